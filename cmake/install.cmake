@@ -37,6 +37,7 @@ install(DIRECTORY docs TYPE DOC)
 install(FILES benchmarks/rpc-bench/report.schema.json
   DESTINATION ${CMAKE_INSTALL_DOCDIR}/benchmarks/rpc-bench)
 install(DIRECTORY benchmarks/rpc-bench/sweeps DESTINATION ${CMAKE_INSTALL_DOCDIR}/benchmarks/rpc-bench)
+install(FILES benchmarks/peers/README.md DESTINATION ${CMAKE_INSTALL_DOCDIR}/benchmarks/peers)
 install(FILES tests/fuzz/README.md DESTINATION ${CMAKE_INSTALL_DOCDIR}/tests/fuzz)
 install(FILES tests/lab/README.md DESTINATION ${CMAKE_INSTALL_DOCDIR}/tests/lab)
 

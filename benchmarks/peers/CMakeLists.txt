@@ -23,13 +23,13 @@ endif()
 
 # The rest serves `./run peers` alone.
 add_executable(rpc-peers EXCLUDE_FROM_ALL
-  driver/contenders.cc driver/distance.cc driver/idle.cc driver/intrusion.cc driver/main.cc
-  driver/results.cc driver/rows.cc driver/schedule.cc driver/ucx.cc)
+  driver/contenders.cc driver/core_speed.cc driver/distance.cc driver/idle.cc driver/intrusion.cc
+  driver/main.cc driver/results.cc driver/rows.cc driver/schedule.cc driver/ucx.cc)
 target_link_libraries(rpc-peers PRIVATE
   rpc_peers_echo rpc_report absl::str_format absl::strings CLI11::CLI11
   nlohmann_json::nlohmann_json Threads::Threads)
 target_compile_options(rpc-peers PRIVATE -O0)
-set_source_files_properties(driver/distance.cc PROPERTIES COMPILE_OPTIONS -O2)
+set_source_files_properties(driver/core_speed.cc driver/distance.cc PROPERTIES COMPILE_OPTIONS -O2)
 
 option(RPC_BUILD_PEERS "Build the gRPC echo for rpc-peers, which needs libgrpc++-dev" OFF)
 if(RPC_BUILD_PEERS)

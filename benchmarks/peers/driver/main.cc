@@ -1,4 +1,5 @@
 // rpc-peers: librpc beside the bare floors, UCX and gRPC, in one table from one run.
+#include <absl/strings/str_format.h>
 #include <fnmatch.h>
 
 #include <CLI/CLI.hpp>
@@ -31,6 +32,8 @@ void declare_flags(CLI::App& app, Arguments& arguments) {
   app.add_option("--max_seconds", arguments.plan.max_seconds, "Print what there is by then")
       ->check(CLI::PositiveNumber);
   app.add_option("--far_ns", arguments.plan.far_ns, "The cache-line round trip that counts as far");
+  app.add_option("--min_speed", arguments.plan.min_speed,
+                 "Count only runs in which each CPU can run so many instructions a nanosecond");
   app.add_option("--test_ms", arguments.conditions.test_ms)->check(CLI::Range(1, 4000));
   app.add_option("--warmup_ms", arguments.conditions.warmup_ms)->check(CLI::Range(0, 1000));
   app.add_option("--cpus", arguments.cpus, "The servers' CPU and the clients'")
@@ -45,12 +48,11 @@ void declare_flags(CLI::App& app, Arguments& arguments) {
 std::vector<Row> choose_rows(const Arguments& arguments, Contenders& contenders) {
   std::vector<Row> rows = standard_rows();
   for (const auto& [transport, test, label, command] : arguments.others) {
-    const auto last_of_transport = std::find_if(rows.rbegin(), rows.rend(), [&](const Row& row) {
-      return row.name.starts_with(transport + ".");
-    });
-    rows.insert(last_of_transport.base(), compare(transport, test, label, command));
+    rows.push_back(compare(transport, test, label, command));
     contenders[command] = reporting_command({"sh", "-c", command});
   }
+  std::ranges::stable_sort(rows, {},
+                           [](const Row& row) { return row.name.substr(0, row.name.find('.')); });
   const auto matches = [](const std::string& pattern, const Row& row) {
     return fnmatch((pattern + "*").c_str(), row.name.c_str(), 0) == 0;
   };
@@ -80,6 +82,23 @@ std::vector<std::string> running_order(const std::vector<Row>& rows, const Conte
   return order;
 }
 
+void print_conditions(const Arguments& arguments, const Outcome& outcome) {
+  const Conditions& conditions = arguments.conditions;
+  std::cout << "Medians of runs of " << conditions.test_ms << " ms on CPUs " << conditions.cpus[0]
+            << " and " << conditions.cpus[1] << ". Far: a cache line's round trip took "
+            << arguments.plan.far_ns << " ns or more.\n";
+  if (std::vector<double> speeds = outcome.speeds; !speeds.empty()) {
+    std::ranges::sort(speeds);
+    std::cout << absl::StrFormat(
+        "Instructions a nanosecond on the slower CPU: %.1f to %.1f, median %.1f.\n", speeds.front(),
+        speeds.back(), speeds[speeds.size() / 2]);
+  }
+  std::cout << "Runs discarded: " << outcome.straddling_runs << " in which the distance changed, "
+            << outcome.disturbed_runs << " in which other programs used those CPUs, and "
+            << outcome.slowed_runs << " below --min_speed.\n"
+            << "* Or no worse than the same ratio of the bare echo (p99) or of memcpy (huge).\n";
+}
+
 int run_peers(int argc, char** argv) {
   Arguments arguments;
   Conditions& conditions = arguments.conditions;
@@ -103,12 +122,8 @@ int run_peers(int argc, char** argv) {
 
   const Outcome outcome =
       run_interleaved(contenders, running_order(rows, contenders), arguments.plan, conditions.cpus);
-  std::cout << outcome.results.table(rows) << "\nMedians of runs of " << conditions.test_ms
-            << " ms on CPUs " << conditions.cpus[0] << " and " << conditions.cpus[1]
-            << ". Far: a cache line's round trip took " << arguments.plan.far_ns << " ns or more.\n"
-            << "Runs discarded: " << outcome.straddling_runs << " in which that changed, and "
-            << outcome.disturbed_runs << " in which other programs used those CPUs.\n"
-            << "* Or no worse than the same ratio of the bare echo (p99) or of memcpy (huge).\n";
+  std::cout << outcome.results.table(rows) << '\n';
+  print_conditions(arguments, outcome);
   return outcome.failed.empty() ? 0 : 1;
 }
 

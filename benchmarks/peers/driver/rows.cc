@@ -1,7 +1,5 @@
 #include "rows.h"
 
-#include <algorithm>
-
 namespace rpc::peers {
 namespace {
 
@@ -54,7 +52,7 @@ Row compare(const std::string& transport, const std::string& test, const std::st
 }
 
 std::vector<Row> standard_rows() {
-  const std::vector<Row> with_others = {
+  std::vector<Row> rows = {
       compare("dpdk", "latency", "bare", "bare dpdk latency", 1.15),
       compare("dpdk", "rate", "bare", "bare dpdk rate", 2),
       compare("dpdk", "rate", "bare_packed", "bare dpdk packed"),
@@ -80,12 +78,7 @@ std::vector<Row> standard_rows() {
       compare("udp", "bulk", "ucx", "UCX tcp bulk"),
       compare("udp", "bulk", "grpc", "gRPC tcp bulk"),
   };
-  std::vector<Row> rows;
-  for (const std::string transport : {"dpdk", "shm", "udp"}) {
-    std::ranges::copy_if(with_others, std::back_inserter(rows),
-                         [&](const Row& row) { return row.name.starts_with(transport); });
-    add_self_comparisons(rows, transport);
-  }
+  for (const char* transport : {"dpdk", "shm", "udp"}) add_self_comparisons(rows, transport);
   return rows;
 }
 

@@ -6,6 +6,7 @@
 #include <iostream>
 #include <thread>
 
+#include "core_speed.h"
 #include "intrusion.h"
 
 namespace rpc::peers {
@@ -30,22 +31,29 @@ class Schedule {
   bool offer_turn(const std::string& name, const Contender& contender) {
     const double before_ns = line_round_trip_ns(cpus_);
     if (has_enough(name, classify(before_ns))) return false;
+    const double speed_before = instructions_per_ns(cpus_);
+    if (speed_before < plan_.min_speed) return false;
     const Intrusion intrusion(cpus_);
     const Sample sample = contender.run();
     const bool was_disturbed = intrusion.is_notable();
+    const double speed = std::min(speed_before, instructions_per_ns(cpus_));
     const double after_ns = line_round_trip_ns(cpus_);
     if (was_disturbed) {
       ++outcome.disturbed_runs;
+    } else if (speed < plan_.min_speed) {
+      ++outcome.slowed_runs;
     } else if (!contender.feels_distance) {
       outcome.results.add(name, Distance::kNear, sample);
       outcome.results.add(name, Distance::kFar, sample);
     } else if (classify(before_ns) == classify(after_ns)) {
       outcome.results.add(name, classify(after_ns), sample);
+      outcome.speeds.push_back(speed);
     } else {
       ++outcome.straddling_runs;
     }
     if (plan_.verbose) {
-      std::cerr << absl::StrFormat("%-26s line %3.0f, %3.0f ns:", name, before_ns, after_ns);
+      std::cerr << absl::StrFormat("%-26s line %3.0f, %3.0f ns, speed %4.1f:", name, before_ns,
+                                   after_ns, speed);
       for (const auto& [metric, value] : sample) std::cerr << absl::StrFormat(" %9.4g", value);
       std::cerr << (was_disturbed ? " (disturbed)\n" : "\n");
     }
