@@ -8,7 +8,6 @@ function(rpc_add_app name library)
   find_package(CLI11 REQUIRED)
   add_executable(${name} main.cc)
   target_link_libraries(${name} PRIVATE ${library} CLI11::CLI11)
-  target_compile_definitions(${name} PRIVATE RPC_VERSION="${PROJECT_VERSION}")
   # CLI11 is slow to optimize. But not -O0: the linker would prefer this file's copies of templates.
   target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-O1>)
   install(TARGETS ${name})

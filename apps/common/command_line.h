@@ -3,6 +3,7 @@
 #pragma once
 
 #include <librpc/options.h>
+#include <librpc/version.h>
 
 #include <CLI/CLI.hpp>
 #include <concepts>
@@ -77,7 +78,7 @@ class BenchFlags {
 inline int run_command(CLI::App& app, int argc, char** argv) {
   constexpr int kUsageError = 2;
   app.require_subcommand(1);
-  app.set_version_flag("--version", RPC_VERSION);
+  app.set_version_flag("--version", std::string(rpc::version()));
   try {
     app.parse(argc, argv);
     if (!std::cout.flush()) throw std::runtime_error("cannot write to standard output");

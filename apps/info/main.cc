@@ -1,5 +1,6 @@
 // rpc-info: which transports can run on this machine, on what, and what would slow them.
 #include <librpc/transport.h>
+#include <librpc/version.h>
 
 #include <CLI/CLI.hpp>
 #include <iostream>
@@ -12,14 +13,14 @@ int main(int argc, char** argv) try {
                "rpc-info");
   bool json = false;
   app.add_flag("--json", json, "Print one JSON object in place of text");
-  app.set_version_flag("--version", RPC_VERSION);
+  app.set_version_flag("--version", std::string(rpc::version()));
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kUsageError;
   }
 
-  const rpc::info::Report report{RPC_VERSION, std::string(rpc::default_transport()),
+  const rpc::info::Report report{std::string(rpc::version()), std::string(rpc::default_transport()),
                                  rpc::survey_transports(), rpc::check_host()};
   (json ? rpc::info::write_json : rpc::info::write_text)(report, std::cout);
   if (std::cout.flush()) return 0;

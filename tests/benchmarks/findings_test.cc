@@ -77,6 +77,8 @@ TEST_CASE("a finding about the machine follows from its record alone") {
     CHECK(codes_of(run) == "oversubscribed_cpus ");
     thread.shares_cpu = false;
     CHECK(codes_of(run) == "cpu_contention ");
+    thread.cpu = -1;
+    CHECK_THAT(find_limits(run).at(0).message, has_text("had the CPUs for 50%"));
   }
   SECTION("advice names --cpus only to a program that has it") {
     thread.cpu_wait = std::chrono::milliseconds(500);

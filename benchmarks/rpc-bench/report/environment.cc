@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 #include <gnu/libc-version.h>
 #include <librpc/diagnostics.h>
+#include <librpc/version.h>
 #include <linux/mempolicy.h>
 #include <sched.h>
 #include <spdlog/version.h>
@@ -78,7 +79,7 @@ std::vector<Fact> build_facts() {
       {"compiler", std::string(RPC_BUILD_COMPILER)},
       {"compiler_flags", std::string(RPC_BUILD_FLAGS)},
       {"commit", std::string(kCommit)},
-      {"librpc", std::string(RPC_BUILD_VERSION)},
+      {"librpc", std::string(version())},
       {"abseil", std::string(RPC_BUILD_ABSEIL)},
       {"spdlog", fmt::format("{}.{}.{}", SPDLOG_VER_MAJOR, SPDLOG_VER_MINOR, SPDLOG_VER_PATCH)},
       {"glibc", std::string(gnu_get_libc_version())},
@@ -107,7 +108,7 @@ ProcessRecord describe_process(int id) {
       .id = id, .host = host_facts(), .build = build_facts(), .peak_rss_bytes = peak_kib * 1024};
 }
 
-std::string version_text() { return fmt::format("{} (commit {})", RPC_BUILD_VERSION, kCommit); }
+std::string version_text() { return fmt::format("{} (commit {})", version(), kCommit); }
 
 std::uint64_t resident_bytes() {
   return second_number("/proc/self/statm") * static_cast<std::uint64_t>(sysconf(_SC_PAGESIZE));

@@ -95,10 +95,12 @@ class Inspection {
       return thread.shares_cpu ? 0 : share(thread.cpu_wait, thread.tally.elapsed);
     });
     if (worst.score < kCpuWaitShare) return {};
+    const int cpu = worst.thread->cpu;
     return Finding{"cpu_contention",
-                   fmt::format("Other programs had CPU {} for {:.0f}% of the time that {} wanted "
-                               "it. Stop them, or choose idle CPUs with {}.",
-                               worst.thread->cpu, 100 * worst.score, worst.name(), way_to_pin()),
+                   fmt::format("Other programs had {} for {:.0f}% of the time that {} wanted "
+                               "to run. Stop them, or choose idle CPUs with {}.",
+                               cpu >= 0 ? fmt::format("CPU {}", cpu) : "the CPUs",
+                               100 * worst.score, worst.name(), way_to_pin()),
                    worst.evidence({{"waiting_fraction", worst.score}})};
   }
 
