@@ -35,7 +35,7 @@ void serve(const Arguments& arguments) {
   serve_store(endpoint);
   rpc::bench::pin_this_thread(arguments.cpus.empty() ? all_cpus : arguments.cpus);
   serve_until_stopped(endpoint);
-  // Longer than the default peer timeout, so that a client that vanished is no failure to drain.
+  // Longer than the default peer timeout, which ends the calls of a client that vanished.
   check(endpoint.shutdown(std::chrono::seconds(10)));
 }
 

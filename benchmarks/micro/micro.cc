@@ -62,10 +62,9 @@ BENCHMARK(pool_allocate_and_free)->Arg(32)->Arg(64 << 10)->Arg(8 << 20);
 void codec_pack_and_unpack(benchmark::State& state) {
   std::array<std::byte, PipeBuffer::kDatagramBytes> datagram{};
   std::vector<std::byte> payload(32);
-  TxPacket packet;
   std::int64_t frames = 0;
   for ([[maybe_unused]] auto iteration : state) {
-    detail::PacketWriter writer(packet, datagram.data(), datagram.size());
+    detail::PacketWriter writer(datagram.data(), datagram.size());
     writer.put(wire::PacketHeader{});
     while (writer.room() >= sizeof(wire::FrameHeader) + payload.size()) {
       writer.put(wire::FrameHeader{.type = wire::FrameType::kRequest,

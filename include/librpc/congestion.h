@@ -50,7 +50,7 @@ struct PathInfo {
   std::uint32_t max_window_bytes = 0;
 };
 
-/// One acknowledgement that covered new packets.
+/// An acknowledgement that covered new packets. Several that arrive together may count as one.
 struct AckEvent {
   Time now;
   /// The round trip through the network alone. Time that may have been spent in either host is

@@ -110,8 +110,9 @@ class LIBRPC_API Endpoint {
 
   /// Refuses new sessions and calls, and runs until those under way have ended and the peers know.
   /// Until the last request is answered, handlers can still call on the sessions that this endpoint
-  /// made. After `grace` it fails what is left, and returns DEADLINE_EXCEEDED. It cannot be
-  /// undone, and `stop()` does not end it.
+  /// made. After `grace` it ends the sessions that are left, and returns DEADLINE_EXCEEDED if
+  /// any had a call under way or something to send; a peer that is merely silent does not count.
+  /// It cannot be undone, and `stop()` does not end it.
   absl::Status shutdown(Duration grace);
 
   /// For an application's own event loop: call `prepare_to_wait()`, wait for this descriptor to be

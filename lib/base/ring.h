@@ -15,18 +15,29 @@ class Ring {
   explicit Ring(std::uint32_t first_position = 0) : begin_(first_position), end_(first_position) {}
 
   bool empty() const { return begin_ == end_; }
+  bool is_full() const { return size() == capacity_; }
   std::uint32_t size() const { return end_ - begin_; }
   std::uint32_t begin_position() const { return begin_; }
   std::uint32_t end_position() const { return end_; }
 
-  T& operator[](std::uint32_t position) { return items_[position & (capacity_ - 1)]; }
+  T& operator[](std::uint32_t position) { return items_[position & mask_]; }
   T& front() { return (*this)[begin_]; }
 
-  void push_back(const T& item) {
-    if (size() == capacity_) [[unlikely]] {
+  /// Where the next item would go, which may be nowhere yet.
+  const T* next_place() const { return items_.get() + (end_ & mask_); }
+
+  void make_room() {
+    if (is_full()) [[unlikely]] {
       grow();
     }
-    (*this)[end_++] = item;
+  }
+
+  /// There must be room. The new item holds whatever was last in its place.
+  T& append() { return (*this)[end_++]; }
+
+  void push_back(const T& item) {
+    make_room();
+    append() = item;
   }
 
   void pop_front() { ++begin_; }
@@ -35,7 +46,7 @@ class Ring {
   void free_if_empty() {
     if (!empty()) return;
     items_.reset();
-    capacity_ = 0;
+    capacity_ = mask_ = 0;
   }
 
  private:
@@ -47,10 +58,12 @@ class Ring {
     }
     items_ = std::move(items);
     capacity_ = capacity;
+    mask_ = capacity - 1;
   }
 
   std::unique_ptr<T[]> items_;
   std::uint32_t capacity_ = 0;
+  std::uint32_t mask_ = 0;
   std::uint32_t begin_;
   std::uint32_t end_;
 };

@@ -26,14 +26,19 @@ void SendControl::start(std::unique_ptr<CongestionController> controller, const 
 
 void SendControl::set_rate_limit(double gbps) {
   limit_ns_per_byte_ = to_ns_per_byte(gbps);
-  ns_per_byte_ = std::max(controller_ns_per_byte_, limit_ns_per_byte_);
+  combine_rates();
 }
 
 void SendControl::apply(const SendLimits& limits) {
   window_bytes_ = std::clamp<std::uint32_t>(limits.window_bytes, 1, max_window_bytes_);
   wake_delay_ = limits.wake_delay;
   controller_ns_per_byte_ = to_ns_per_byte(limits.rate_gbps);
+  combine_rates();
+}
+
+void SendControl::combine_rates() {
   ns_per_byte_ = std::max(controller_ns_per_byte_, limit_ns_per_byte_);
+  is_paced_ = ns_per_byte_ != 0;
 }
 
 // A controller that took a queue for the length of its path would otherwise sleep through others.

@@ -24,7 +24,7 @@ class SendControl {
 
   std::uint32_t window_bytes() const { return window_bytes_; }
   std::uint32_t max_window_bytes() const { return max_window_bytes_; }
-  bool is_paced() const { return ns_per_byte_ != 0; }
+  bool is_paced() const { return is_paced_; }
   double rate_gbps() const { return is_paced() ? kBitsPerByte / ns_per_byte_ : 0; }
 
   /// The earliest time for the next packet of a paced session. It follows the current rate, so a
@@ -56,6 +56,7 @@ class SendControl {
   static constexpr double kBitsPerByte = 8;
 
   void apply(const SendLimits& limits);
+  void combine_rates();
   void watch_min_rtt(Duration known);
   void change_holdup(Holdup holdup, Time now, Counters& counters);
   bool is_held_by_controller() const;
@@ -63,6 +64,7 @@ class SendControl {
   std::uint32_t window_bytes_ = 0;
   Holdup holdup_ = Holdup::kNone;
   bool was_limited_ = false;
+  bool is_paced_ = false;
   Duration wake_delay_ = Duration::max();
   Duration wake_min_rtt_{};
   double ns_per_byte_ = 0;

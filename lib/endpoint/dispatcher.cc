@@ -103,15 +103,28 @@ void Dispatcher::respond(Ticket& ticket, Bytes payload) {
       payload.size() > ticket.connection->terms().max_message_bytes) [[unlikely]] {
     return respond_without_pool(ticket, payload);
   }
-  Block* block = nullptr;
-  if (Payload::needs_block(payload.size())) [[unlikely]] {
-    block = context().pool.allocate(payload.size());
-    if (block == nullptr) [[unlikely]] {
-      return respond_without_pool(ticket, payload);
-    }
+  if (!Payload::needs_block(payload.size())) {
+    ticket.connection->make_room();
+    ticket.connection->callee().respond_small(ticket.call, payload);
+    return retire(ticket);
   }
-  ticket.connection->callee().respond(ticket.call, payload, block);
+  Block* block = context().pool.allocate(payload.size());
+  if (block == nullptr) [[unlikely]] {
+    return respond_without_pool(ticket, payload);
+  }
+  Payload copy;
+  copy.copy_from(payload, block);
+  ticket.connection->callee().respond(ticket.call, std::move(copy));
   retire(ticket);
+}
+
+bool Dispatcher::respond_at_once(Ticket& ticket, Bytes payload) {
+  if (rarely(ticket.is_deferred()) || !ticket.connection->takes_small(payload.size())) return false;
+  Connection& connection = *ticket.connection;
+  connection.callee().respond_small(ticket.call, payload);
+  ticket.connection = nullptr;
+  --connection.context().counters.pending_requests;
+  return true;
 }
 
 [[gnu::noinline]] void Dispatcher::respond_without_pool(Ticket& ticket, Bytes payload) {

@@ -54,7 +54,7 @@ class Dispatcher final : public RequestSink {
   void serve(MethodId method, Handler handler);
 
   bool serves(MethodId method) const override {
-    return method < handlers_.size() && handlers_[method] != nullptr;
+    return usually(method < handlers_.size()) && usually(handlers_[method] != nullptr);
   }
   void on_request(Connection& connection, CallKey call, WholeRequest request) override;
 
@@ -66,6 +66,9 @@ class Dispatcher final : public RequestSink {
 
   /// Answers with a copy.
   void respond(Ticket& ticket, Bytes payload);
+  /// The same, if it is a running handler's small answer and needs no allocation. It declines
+  /// a deferred ticket, so any thread may try.
+  static bool respond_at_once(Ticket& ticket, Bytes payload);
   void answer(Ticket& ticket, Answer&& answer);
 
   /// Any thread.

@@ -176,7 +176,7 @@ absl::Status Endpoint::shutdown(Duration grace) {
   }
   loop.engine().close_sessions(/*initiated=*/true);
   drain([&] { return loop.engine().sessions().size() == 0 && !context.upcalls.has_deferred(); });
-  const std::uint64_t left = context.counters.open_sessions;
+  const std::size_t left = loop.engine().count_unfinished();
   loop.engine().abort_all(Cause::kShuttingDown, "this endpoint shut down");
   loop.poll();
   context.upcalls.rethrow();

@@ -8,11 +8,22 @@
 #include "lib/time/arithmetic.h"
 
 namespace rpc::detail {
+namespace {
+
+// The peer can work on these while the rest of a burst is handled here. A transport that likes
+// large batches pays much for each send. Unpacked messages wait for a full batch.
+std::uint32_t messages_worth_sending(const Config& config) {
+  if (config.max_frames_per_packet == 1) return config.tx_batch_packets;
+  return std::clamp(config.tx_batch_packets / 2, kMaxFramesPerPacket / 2, kMaxFramesPerPacket);
+}
+
+}  // namespace
 
 EventLoop::EventLoop(Setup setup)
     : setup_(std::move(setup)),
       transport_(*setup_.transport),
       has_rx_timestamps_(transport_.info().has_rx_timestamps),
+      worth_sending_(messages_worth_sending(setup_.config)),
       link_(std::make_shared<LoopLink>(*this, transport_.virtual_clock(),
                                        setup_.config.limits.max_message_bytes,
                                        setup_.max_posted_tasks, std::move(setup_.wake_event))),
@@ -93,7 +104,7 @@ bool EventLoop::poll(Time linger_until) {
     take_in(burst.packets, earliest);
     shared.now = clock_.now();
     if (has_output()) flush();
-    engine_.finish_burst();
+    engine_.take_late_ack();
   }
   if (transport_.has_fault()) [[unlikely]] {
     on_transport_fault();
@@ -142,11 +153,6 @@ inline Transport::Burst EventLoop::receive(Time linger_until) {
 
 [[gnu::flatten, gnu::noinline]] void EventLoop::take_in(std::span<const RxPacket> packets,
                                                         Time earliest) {
-  // The peer can work on these while the rest of the burst is handled here. Unpacked messages wait
-  // for a full batch, since each send rings a doorbell.
-  const Config& config = context().config;
-  const std::uint64_t worth_sending =
-      config.max_frames_per_packet > 1 ? 16 : config.tx_batch_packets;
   const Time now = context().now;
   Arrival arrival{.earliest = earliest, .latest = now, .is_alone = packets.size() == 1};
   context().arrived_at = now;
@@ -155,18 +161,20 @@ inline Transport::Burst EventLoop::receive(Time linger_until) {
   const auto messages = [&counters = context().counters] {
     return counters.calls_started + counters.requests_handled;
   };
-  std::uint64_t flush_at = messages() + worth_sending;
+  std::uint64_t flush_at = messages() + worth_sending_;
   for (const RxPacket& packet : packets) {
     if (messages() >= flush_at) [[unlikely]] {
+      engine_.take_late_ack();
       context().now = clock_.now();
       flush();
-      flush_at = messages() + worth_sending;
+      flush_at = messages() + worth_sending_;
     }
     if (has_rx_timestamps_)
       context().arrived_at = arrival.earliest = now - Duration(packet.waited_ns);
     arrival.congestion_marked = packet.congestion_marked;
     engine_.receive(packet, arrival);
   }
+  if (!arrival.is_alone) engine_.take_late_ack();
 }
 
 [[gnu::noinline]] bool EventLoop::flush() {
@@ -186,12 +194,12 @@ inline Transport::Burst EventLoop::receive(Time linger_until) {
     shared.now = clock_.now();
     if (shared.now - built_at > kPromptSend || has_leftovers) engine_.postpone_sent(taken);
     shared.counters.packets_sent += taken;
-    shared.counters.bytes_sent += shared.tx.pop(taken);
-    has_sent |= taken != 0;
     if (taken != packets.size()) [[unlikely]] {
       on_transport_full(taken);
-      break;
+      return has_sent || taken != 0;
     }
+    shared.counters.bytes_sent += shared.tx.pop_all();
+    has_sent = true;
     refusing_since_ = kNever;
   }
   return has_sent;
@@ -199,12 +207,13 @@ inline Transport::Burst EventLoop::receive(Time linger_until) {
 
 void EventLoop::on_transport_full(std::size_t taken) {
   Context& shared = context();
+  shared.counters.bytes_sent += shared.tx.pop(taken);
   ++shared.counters.transport_full;
   refusing_since_ = taken != 0 ? shared.now : std::min(refusing_since_, shared.now);
   // They hold the application's buffers, and keep the sessions from saying that they have ended.
   if (shared.now - refusing_since_ > shared.config.peer_timeout) {
     shared.counters.send_drops += shared.tx.unsent().size();
-    shared.tx.pop(shared.tx.unsent().size());
+    shared.tx.pop_all();
   }
 }
 

@@ -82,6 +82,7 @@ class EventLoop final : public Host {
   Setup setup_;
   Transport& transport_;
   const bool has_rx_timestamps_;
+  const std::uint32_t worth_sending_;
   const std::shared_ptr<LoopLink> link_;
   const Clock clock_;
   BufferPool::Owner pool_;

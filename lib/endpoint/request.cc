@@ -53,6 +53,14 @@ void own_payload(RequestParts& parts) {
   deliver(ticket, {.response = Payload(copy_anywhere(nullptr, payload))});
 }
 
+[[gnu::flatten, gnu::noinline]] void respond_in_general(RequestParts& parts, Bytes payload) {
+  Ticket& ticket = take_ticket(parts);
+  if (!ticket.is_deferred() || ticket.session->link->owner.is_current()) [[likely]] {
+    return ticket.dispatcher->respond(ticket, payload);
+  }
+  post_response(ticket, payload);
+}
+
 RequestParts take_over(RequestParts& parts) {
   own_payload(parts);
   if (parts.ticket != nullptr) {
@@ -114,11 +122,12 @@ Session Request::session() const {
 }
 
 [[gnu::flatten]] void Request::respond(Bytes payload) {
-  detail::Ticket& ticket = detail::take_ticket(parts_);
-  if (!ticket.is_deferred() || ticket.session->link->owner.is_current()) [[likely]] {
-    return ticket.dispatcher->respond(ticket, payload);
+  if (detail::usually(parts_.ticket != nullptr) &&
+      detail::Dispatcher::respond_at_once(*parts_.ticket, payload)) {
+    parts_.ticket = nullptr;
+    return;
   }
-  detail::post_response(ticket, payload);
+  detail::respond_in_general(parts_, payload);
 }
 
 void Request::respond(MsgBuf&& payload) {

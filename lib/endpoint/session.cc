@@ -20,14 +20,14 @@ absl::Status no_session() {
 }
 
 bool is_local(const SharedHandle& handle) {
-  return handle != nullptr && handle->link->owner.is_current();
+  return usually(handle != nullptr) && usually(handle->link->owner.is_current());
 }
 
 bool takes_call(const Connection* connection, std::size_t size) {
-  return connection != nullptr && connection->status().ok() &&
-         size <= connection->terms().max_message_bytes &&
-         connection->context().counters.pending_calls <
-             connection->context().config.max_pending_calls;
+  return usually(connection != nullptr) && usually(connection->status().ok()) &&
+         usually(size <= connection->terms().max_message_bytes) &&
+         usually(connection->context().counters.pending_calls <
+                 connection->context().config.max_pending_calls);
 }
 
 /// For a call that the session does not take, or that the pool has no room for.
@@ -63,6 +63,12 @@ bool is_sampled(std::uint64_t call_number) { return call_number * 0x9e3779b97f4a
   if (deadline != kNever) handle.connection->context().deadlines.schedule(call, deadline);
 }
 
+void notice_call(const SessionHandle& handle) {
+  if (handle.link->clock.simulated() != nullptr) [[unlikely]] {
+    handle.link->loop.notice_work();
+  }
+}
+
 /// `request` is a Payload, or else a function that fills one.
 template <typename Request>
 Call& start_call(const SessionHandle& handle, MethodId method, Request request, Time deadline,
@@ -83,10 +89,29 @@ Call& start_call(const SessionHandle& handle, MethodId method, Request request, 
     add_extras(call, handle, deadline, response_buffer, is_timed);
   }
   connection.caller().start(call);
-  if (handle.link->clock.simulated() != nullptr) [[unlikely]] {
-    handle.link->loop.notice_work();
-  }
+  notice_call(handle);
   return call;
+}
+
+/// Whether a call is small and plain, and finds all that it needs at hand.
+bool starts_at_once(Connection* connection, Bytes payload, const CallOptions& options) {
+  return usually(!options.timeout) && usually(options.response_buffer.empty()) &&
+         takes_call(connection, payload.size()) &&
+         connection->caller().takes_small(payload.size()) &&
+         usually(connection->context().calls.has_spare()) &&
+         usually(!is_sampled(connection->context().counters.calls_started));
+}
+
+CallId start_small_call(const SessionHandle& handle, MethodId method, Bytes payload,
+                        Callback&& on_done) {
+  Connection& connection = *handle.connection;
+  Context& context = connection.context();
+  Call& call = context.calls.take();
+  ++context.counters.calls_started;
+  connection.caller().start_small(call, method, payload);
+  std::construct_at(&call.on_done, std::move(on_done));
+  notice_call(handle);
+  return {call.handle};
 }
 
 ResponseParts refusal_response(absl::Status status) {
@@ -101,7 +126,7 @@ absl::StatusOr<CallId> post_call(const SharedHandle& handle, MethodId method, st
   if (handle->state() >= SessionState::kClosing) return handle->status();
   LoopLink& link = *handle->link;
   if (size > link.max_message_bytes) return too_large("request", size, link.max_message_bytes);
-  const std::uint64_t alias = ++link.calls_from_other_threads | CallPool::kAliasBit;
+  const std::uint64_t alias = CallPool::alias_of(++link.calls_from_other_threads);
   absl::Status status = link.mailbox.offer([&]() -> Mailbox::Task {
     return [handle, method, alias, request = Payload(take_payload()),
             deadline = deadline_of(options, link), buffer = options.response_buffer,
@@ -113,7 +138,7 @@ absl::StatusOr<CallId> post_call(const SharedHandle& handle, MethodId method, st
       }
       ResponseParts response = refusal_response(why_refused(*handle, request.size()));
       request.reset();
-      if (on_done) on_done({}, nullptr, &response);
+      run_callback(on_done, response);
     };
   });
   if (!status.ok()) return status;
@@ -128,6 +153,31 @@ absl::StatusOr<CallId> post_call(const SharedHandle& handle, MethodId method, st
   MsgBuf copy = may_fit ? copy_anywhere(nullptr, payload) : MsgBuf();
   return post_call(
       handle, method, payload.size(), [&] { return std::move(copy); }, options, std::move(on_done));
+}
+
+[[gnu::flatten, gnu::noinline]] absl::StatusOr<CallId> call_in_general(const SharedHandle& shared,
+                                                                       MethodId method,
+                                                                       Bytes payload,
+                                                                       const CallOptions& options,
+                                                                       Callback&& on_done) {
+  if (!is_local(shared)) [[unlikely]] {
+    return post_copy(shared, method, payload, options, std::move(on_done));
+  }
+  const SessionHandle& handle = *shared;
+  if (!takes_call(handle.connection, payload.size())) [[unlikely]] {
+    return refuse_call(handle, payload.size());
+  }
+  Block* block = nullptr;
+  if (Payload::needs_block(payload.size())) [[unlikely]] {
+    block = handle.connection->context().pool.allocate_for_request(payload.size());
+    if (block == nullptr) [[unlikely]] {
+      return refuse_call(handle, payload.size());
+    }
+  }
+  const auto copy = [&](Payload& request) { request.copy_from(payload, block); };
+  return CallId{start_call(handle, method, copy, deadline_of(options, *handle.link),
+                           options.response_buffer, std::move(on_done))
+                    .handle};
 }
 
 /// `call(Callback&&)` starts the call.
@@ -181,24 +231,11 @@ void with_connection(const SharedHandle& handle, bool must_queue, Action action)
 [[gnu::flatten]] absl::StatusOr<CallId> Session::call(MethodId method, Bytes payload,
                                                       const CallOptions& options,
                                                       Callback&& on_done) const {
-  if (!detail::is_local(handle_)) [[unlikely]] {
-    return detail::post_copy(handle_, method, payload, options, std::move(on_done));
+  if (!detail::is_local(handle_) ||
+      !detail::starts_at_once(handle_->connection, payload, options)) {
+    return detail::call_in_general(handle_, method, payload, options, std::move(on_done));
   }
-  const detail::SessionHandle& handle = *handle_;
-  if (!detail::takes_call(handle.connection, payload.size())) [[unlikely]] {
-    return detail::refuse_call(handle, payload.size());
-  }
-  detail::Block* block = nullptr;
-  if (detail::Payload::needs_block(payload.size())) [[unlikely]] {
-    block = handle.connection->context().pool.allocate_for_request(payload.size());
-    if (block == nullptr) [[unlikely]] {
-      return detail::refuse_call(handle, payload.size());
-    }
-  }
-  const auto copy = [&](detail::Payload& request) { request.copy_from(payload, block); };
-  return CallId{detail::start_call(handle, method, copy, detail::deadline_of(options, *handle.link),
-                                   options.response_buffer, std::move(on_done))
-                    .handle};
+  return detail::start_small_call(*handle_, method, payload, std::move(on_done));
 }
 
 absl::StatusOr<CallId> Session::call(MethodId method, MsgBuf&& payload, const CallOptions& options,
@@ -232,7 +269,7 @@ Response Session::call_and_wait(MethodId method, MsgBuf&& payload,
 
 void Session::cancel(CallId call) const {
   // A call from another thread may still be in the mailbox, and the cancel must not overtake it.
-  const bool must_queue = (call.value & detail::CallPool::kAliasBit) != 0;
+  const bool must_queue = detail::CallPool::is_alias(call);
   detail::with_connection(handle_, must_queue, [call](detail::Connection& connection) {
     detail::Call* record = connection.context().calls.find(call);
     if (record == nullptr || record->channel != &connection) return;

@@ -41,10 +41,34 @@ class Payload {
 
   static bool needs_block(std::size_t size) { return size > sizeof(Small); }
 
+  /// Pieces of a fixed size, which may overlap, cost less than a call of memcpy.
+  static void copy_small(Bytes bytes, Small& to) {
+    const auto copy_piece = [&]<std::size_t Size>(std::size_t offset) {
+      std::memcpy(&to[offset], &bytes[offset], Size);
+    };
+    static_assert(sizeof(Small) <= 3 * std::size_t{16});
+    const std::size_t size = bytes.size();
+    if (size >= 16) [[likely]] {
+      copy_piece.operator()<16>(0);
+      copy_piece.operator()<16>((size - 16) / 2);
+      copy_piece.operator()<16>(size - 16);
+    } else if (size >= 8) {
+      copy_piece.operator()<8>(0);
+      copy_piece.operator()<8>(size - 8);
+    } else if (size >= 4) {
+      copy_piece.operator()<4>(0);
+      copy_piece.operator()<4>(size - 4);
+    } else if (size != 0) {
+      copy_piece.operator()<1>(0);
+      copy_piece.operator()<1>(size / 2);
+      copy_piece.operator()<1>(size - 1);
+    }
+  }
+
   /// Fills an empty payload. It takes over `block`, which is null unless `needs_block`.
   void copy_from(Bytes bytes, Block* block) {
     size_ = static_cast<std::uint32_t>(bytes.size());
-    if (block == nullptr) return copy_small(bytes);
+    if (block == nullptr) return copy_small(bytes, small_);
     block_ = block;
     std::memcpy(block->data, bytes.data(), bytes.size());
   }
@@ -70,24 +94,6 @@ class Payload {
   Block* block() const { return block_; }
 
  private:
-  // Pieces of a fixed size, which may overlap, cost less than a call of memcpy.
-  void copy_small(Bytes bytes) {
-    const auto copy_piece = [&]<std::size_t Size>(std::size_t offset) {
-      std::memcpy(&small_[offset], &bytes[offset], Size);
-    };
-    const std::size_t size = bytes.size();
-    if (size >= 16) [[likely]] {
-      copy_piece.operator()<16>(0);
-      if (size > 32) copy_piece.operator()<16>(16);
-      copy_piece.operator()<16>(size - 16);
-    } else if (size >= 8) {
-      copy_piece.operator()<8>(0);
-      copy_piece.operator()<8>(size - 8);
-    } else if (size != 0) {
-      std::memcpy(small_.data(), bytes.data(), size);
-    }
-  }
-
   Block* block_ = nullptr;
   std::uint32_t size_ = 0;
   Small small_{};

@@ -34,6 +34,9 @@ struct Call : Timer<DeadlineTag>, ListNode<SlotQueueTag> {
   Call* next_free = nullptr;
   /// The id is 0 until it has a slot.
   CallKey key;
+  /// Where it was put in the outbox, if it was queued as a small one. It then counts as sent, and
+  /// has no `request` or `method` here.
+  std::uint32_t position = 0;
   MethodId method = 0;
   Sent sent = Sent::kNothing;
   /// Whether the application still waits. If not, the call lives on only to hold its slot.
@@ -52,18 +55,27 @@ struct Call : Timer<DeadlineTag>, ListNode<SlotQueueTag> {
   OutboundMessage sending;
 };
 
+/// Runs the callback of a call that has no record any more.
+inline void run_callback(Callback& on_done, ResponseParts& response) {
+  if (on_done) on_done({}, nullptr, &response);
+}
+
 /// Reuses records, so that a call allocates nothing.
 class CallPool {
  public:
-  /// Set in an alias, and in no handle.
-  static constexpr std::uint64_t kAliasBit = std::uint64_t{1} << 63;
+  /// Aliases are odd, and handles are even.
+  static constexpr std::uint64_t alias_of(std::uint64_t serial) { return 2 * serial + 1; }
+  static constexpr bool is_alias(CallId id) { return id.value % 2 != 0; }
+
+  /// Whether `take` will not allocate.
+  bool has_spare() const { return free_ != nullptr; }
 
   Call& take() {
     if (free_ == nullptr) [[unlikely]] {
       grow();
     }
     Call& call = *std::exchange(free_, free_->next_free);
-    call.handle = (call.handle + kOneUse) & ~kAliasBit;
+    call.handle += kOneUse;
     call.is_awaited = call.is_plain = true;
     return call;
   }
@@ -86,11 +98,11 @@ class CallPool {
 
   /// Null unless the application still waits for the call.
   Call* find(CallId id) {
-    if ((id.value & kAliasBit) != 0) {
+    if (is_alias(id)) {
       const auto entry = aliases_.find(id.value);
       return entry != aliases_.end() ? entry->second : nullptr;
     }
-    const std::uint64_t index = id.value % kOneUse - 1;
+    const std::uint64_t index = id.value % kOneUse / 2 - 1;
     if (index >= calls_.size()) return nullptr;
     Call& call = calls_[index];
     return call.handle == id.value && call.is_awaited ? &call : nullptr;
@@ -108,7 +120,7 @@ class CallPool {
 
   [[gnu::noinline]] void grow() {
     free_ = &calls_.emplace_back();
-    free_->handle = calls_.size();
+    free_->handle = 2 * calls_.size();
   }
 
   Call* free_ = nullptr;

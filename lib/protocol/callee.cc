@@ -109,25 +109,24 @@ void Callee::on_floor(std::uint64_t id) {
 void Callee::respond(CallKey key, Payload&& response) {
   Slot& slot = slots_[key.slot];
   slot.answer = std::move(response);
-  send(slot, key, false);
-}
-
-void Callee::respond(CallKey key, Bytes response, Block* block) {
-  Slot& slot = slots_[key.slot];
-  slot.answer.copy_from(response, block);
-  send(slot, key, block == nullptr);
-}
-
-void Callee::send(Slot& slot, CallKey key, bool surely_fits) {
-  static_assert(sizeof(Payload::Small) <= wire::whole_message_bytes(wire::kMinDatagramBytes));
-  slot.deferral = nullptr;
-  if (!surely_fits && slot.answer.size() > wire::whole_message_bytes(
-                                               channel_.terms().max_datagram_bytes)) [[unlikely]] {
+  if (slot.answer.size() > wire::whole_message_bytes(channel_.terms().max_datagram_bytes))
+      [[unlikely]] {
     return send_large(slot, key);
   }
-  --active_;
-  slot.state = State::kResponded;
   channel_.queue(wire::FrameType::kResponse, key);
+  set_responded(slot);
+}
+
+void Callee::respond_small(CallKey key, Bytes response) {
+  static_assert(sizeof(Payload::Small) <= wire::whole_message_bytes(wire::kMinDatagramBytes));
+  channel_.queue_small(wire::FrameType::kResponse, key, 0, response);
+  set_responded(slots_[key.slot]);
+}
+
+void Callee::set_responded(Slot& slot) {
+  --active_;
+  slot.deferral = nullptr;
+  slot.state = State::kResponded;
 }
 
 [[gnu::noinline]] void Callee::send_large(Slot& slot, CallKey key) {
@@ -138,6 +137,7 @@ void Callee::send(Slot& slot, CallKey key, bool surely_fits) {
     return fail(key, pool_exhausted(unpooled, context.pool.limit_bytes()), Execution::kExecuted);
   }
   context.unpooled_bytes += unpooled;
+  slot.deferral = nullptr;
   slot.state = State::kSending;
   slot.transfer = std::make_unique<Transfer>();
   slot.transfer->unpooled_bytes = unpooled;
@@ -159,33 +159,33 @@ void Callee::send(Slot& slot, CallKey key, bool surely_fits) {
   channel_.queue(wire::FrameType::kError, key);
 }
 
-Written Callee::write_answer(const FrameRef& frame, PacketWriter& writer) {
-  const bool is_error = frame.type == wire::FrameType::kError;
-  const Slot* slot =
-      find({frame.slot, frame.call_id}, is_error ? State::kFailed : State::kResponded);
+Written Callee::write_answer(const QueuedFrame& frame, PacketWriter& writer) {
+  const bool is_error = frame.type() == wire::FrameType::kError;
+  const Slot* slot = find(frame.call(), is_error ? State::kFailed : State::kResponded);
   if (slot == nullptr) [[unlikely]] {
     return Written::kObsolete;
   }
+  if (frame.is_small) return write_small(frame, writer);
   if (writer.room() < sizeof(wire::FrameHeader) + slot->answer.size()) return Written::kNoRoom;
   writer.put(wire::FrameHeader{
-      .type = frame.type,
+      .type = frame.type(),
       .flags = is_error ? static_cast<std::uint8_t>(slot->execution) : std::uint8_t{0},
-      .slot = frame.slot,
+      .slot = frame.header.slot,
       .method = is_error ? slot->code_and_cause : std::uint16_t{0},
       .size = static_cast<std::uint16_t>(slot->answer.size()),
-      .call_id = frame.call_id});
+      .call_id = frame.header.call_id});
   writer.put_payload(slot->answer);
   return Written::kDone;
 }
 
-Written Callee::write_fragment(FrameRef& frame, PacketWriter& writer) {
-  Slot* slot = find({frame.slot, frame.call_id}, State::kSending);
+Written Callee::write_fragment(QueuedFrame& frame, PacketWriter& writer) {
+  Slot* slot = find(frame.call(), State::kSending);
   if (slot == nullptr) return Written::kObsolete;
   return slot->transfer->response.write(channel_, frame, writer, slot->answer, 0, wire::kNoTimeout);
 }
 
-Written Callee::write_grant(const FrameRef& frame, PacketWriter& writer) {
-  Slot* slot = find({frame.slot, frame.call_id}, State::kReceiving);
+Written Callee::write_grant(const QueuedFrame& frame, PacketWriter& writer) {
+  Slot* slot = find(frame.call(), State::kReceiving);
   return slot != nullptr ? slot->transfer->request->write_grant(frame, writer) : Written::kObsolete;
 }
 

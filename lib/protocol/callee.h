@@ -59,13 +59,13 @@ class Callee {
   /// These need a running call.
   void defer(CallKey key, Deferral& deferral) { slots_[key.slot].deferral = &deferral; }
   void respond(CallKey key, Payload&& response);
-  /// With a copy, as `Payload::copy_from` makes it.
-  void respond(CallKey key, Bytes response, Block* block);
+  /// With a copy of a response that the channel `takes_small`.
+  void respond_small(CallKey key, Bytes response);
   void fail(CallKey key, const absl::Status& status, Execution execution);
 
-  Written write_answer(const FrameRef& frame, PacketWriter& writer);
-  Written write_fragment(FrameRef& frame, PacketWriter& writer);
-  Written write_grant(const FrameRef& frame, PacketWriter& writer);
+  Written write_answer(const QueuedFrame& frame, PacketWriter& writer);
+  Written write_fragment(QueuedFrame& frame, PacketWriter& writer);
+  Written write_grant(const QueuedFrame& frame, PacketWriter& writer);
 
   /// Frees the kept answers. The callee must be idle, and they must have been acknowledged.
   void trim();
@@ -90,7 +90,7 @@ class Callee {
     State state = State::kEnded;
     Execution execution = {};
     std::uint16_t code_and_cause = 0;
-    /// The response, or the message of an error.
+    /// The message of an error, or a response that the outbox only names.
     Payload answer;
     std::unique_ptr<Transfer> transfer;
   };
@@ -104,7 +104,7 @@ class Callee {
   bool grow(std::uint32_t size);
   void end(Slot& slot);
   void end_active(Slot& slot);
-  void send(Slot& slot, CallKey key, bool surely_fits);
+  void set_responded(Slot& slot);
   void send_large(Slot& slot, CallKey key);
 
   Channel& channel_;

@@ -9,12 +9,30 @@
 
 namespace rpc::detail {
 
-void Caller::start(Call& call) {
+void Caller::enroll(Call& call) {
   ++context_.counters.pending_calls;
   call.channel = &channel_;
-  call.sent = Call::Sent::kNothing;
+  if (calls_++ != 0) return;
+  if (context_.has_many_sessions()) channel_.prefetch();
   // The peer is now on the short timeout, even if nothing can be sent.
-  if (calls_++ == 0) channel_.wake_by(context_.now + context_.config.busy_probe_interval);
+  channel_.wake_by(context_.now + context_.config.busy_probe_interval);
+}
+
+void Caller::strike_off() {
+  --calls_;
+  --context_.counters.pending_calls;
+}
+
+void Caller::start_small(Call& call, MethodId method, Bytes request) {
+  take_slot(call);
+  call.position = channel_.queue_small(wire::FrameType::kRequest, call.key, method, request);
+  call.sent = Call::Sent::kAll;
+  enroll(call);
+}
+
+void Caller::start(Call& call) {
+  call.sent = Call::Sent::kNothing;
+  enroll(call);
   if (has_free_slot()) [[likely]] {
     return send(call);
   }
@@ -28,13 +46,17 @@ void Caller::start(Call& call) {
   slots_.grow(free_slot_ + 1);
 }
 
+void Caller::take_slot(Call& call) {
+  Slot& slot = slots_[free_slot_];
+  slot.call = &call;
+  call.key = {static_cast<std::uint16_t>(std::exchange(free_slot_, slot.next_free)), ++last_id_};
+}
+
 void Caller::send(Call& call) {
   if (free_slot_ == kNoSlot) [[unlikely]] {
     add_slot();
   }
-  Slot& slot = slots_[free_slot_];
-  slot.call = &call;
-  call.key = {static_cast<std::uint16_t>(std::exchange(free_slot_, slot.next_free)), ++last_id_};
+  take_slot(call);
   if (call.request.size() <= wire::whole_message_bytes(channel_.terms().max_datagram_bytes))
       [[likely]] {
     return channel_.queue(wire::FrameType::kRequest, call.key);
@@ -62,14 +84,12 @@ void Caller::drop_messages(Call& call) {
 void Caller::remove(Call& call) {
   drop_messages(call);
   if (call.key.id != 0) return vacate(call);
-  --calls_;
-  --context_.counters.pending_calls;
+  strike_off();
   call.ListNode<SlotQueueTag>::unlink();
 }
 
 void Caller::vacate(Call& call) {
-  --calls_;
-  --context_.counters.pending_calls;
+  strike_off();
   slots_[call.key.slot] = {.next_free = std::exchange(free_slot_, call.key.slot)};
   if (!waiting_.empty()) [[unlikely]] {
     send_next_waiting();
@@ -103,13 +123,23 @@ void Caller::vacate(Call& call) {
 
 void Caller::call_back(Call& call, Bytes payload, ResponseParts* response) {
   Context& context = context_;
-  if (call.on_done) context.upcalls.run([&] { call.on_done(payload, &context.pool, response); });
+  if (usually(static_cast<bool>(call.on_done)))
+    context.upcalls.run([&] { call.on_done(payload, &context.pool, response); });
   call.on_done.reset();
   context.calls.give_back(call);
 }
 
+// The frame stays as a name, which finds that nobody waits for the call.
+void Caller::recall_if_unsent(Call& call) {
+  if (QueuedFrame* frame = channel_.find_unsent_request(call.position, call.key.id)) {
+    frame->is_small = false;
+    call.sent = Call::Sent::kNothing;
+  }
+}
+
 [[gnu::noinline]] void Caller::complete_later(Call& call, absl::Status status,
                                               bool surely_did_not_run) {
+  recall_if_unsent(call);
   Execution execution = call.receiving != nullptr ? Execution::kExecuted : Execution::kUnknown;
   if (call.receiving == nullptr && (surely_did_not_run || call.sent != Call::Sent::kAll)) {
     execution = Execution::kNotExecuted;
@@ -119,7 +149,7 @@ void Caller::call_back(Call& call, Bytes payload, ResponseParts* response) {
   context_.upcalls.defer(
       [on_done = std::exchange(call.on_done, {}), status = std::move(status), execution]() mutable {
         ResponseParts response{.payload = {}, .status = std::move(status), .execution = execution};
-        if (on_done) on_done({}, nullptr, &response);
+        run_callback(on_done, response);
       });
 }
 
@@ -151,8 +181,7 @@ bool Caller::on_response(CallKey key, Bytes payload) {
   if (call == nullptr) [[unlikely]] {
     return true;
   }
-  if (call->sent != Call::Sent::kAll || payload.size() > channel_.terms().max_message_bytes)
-      [[unlikely]] {
+  if (rarely(!is_sent(*call)) || rarely(payload.size() > channel_.terms().max_message_bytes)) {
     return false;
   }
   if (!call->is_plain) [[unlikely]] {
@@ -171,12 +200,15 @@ bool Caller::on_error(const wire::FrameHeader& frame, Bytes message, std::string
   Call* call = find({frame.slot, frame.call_id});
   if (call == nullptr) return true;
   const auto code = static_cast<absl::StatusCode>(frame.method & 0xff);
-  if (call->sent == Call::Sent::kNothing || code == absl::StatusCode::kOk ||
+  if (!(is_sent(*call) || call->sent == Call::Sent::kPart) || code == absl::StatusCode::kOk ||
       frame.flags > static_cast<std::uint8_t>(Execution::kExecuted)) {
     return false;
   }
   ResponseParts response{.payload = {}, .execution = static_cast<Execution>(frame.flags)};
-  if (call->is_awaited) {
+  if (call->deadline() <= context_.arrived_at) {
+    // The callee gives up when the caller does, and must not race with the caller's timer.
+    response.status = deadline_exceeded();
+  } else if (call->is_awaited) {
     const auto cause = static_cast<Cause>(frame.method >> 8);
     response.status =
         make_status(cause, code,
@@ -190,7 +222,7 @@ bool Caller::on_error(const wire::FrameHeader& frame, Bytes message, std::string
 bool Caller::on_fragment(CallKey key, const Fragment& fragment) {
   Call* call = find(key);
   if (call == nullptr || !call->is_awaited) return true;
-  if (call->sent != Call::Sent::kAll) return false;
+  if (!is_sent(*call)) return false;
   const std::uint32_t size = fragment.header.message_bytes;
   if (call->receiving == nullptr) {
     // The callee has the whole request, and its memory may be what the response needs.
@@ -212,8 +244,8 @@ void Caller::on_grant(CallKey key, const wire::Grant& grant) {
   if (Call* call = find(key)) call->sending.on_grant(channel_, key, grant);
 }
 
-Written Caller::write_request(FrameRef& frame, PacketWriter& writer) {
-  Call* const found = find({frame.slot, frame.call_id});
+Written Caller::write_request(QueuedFrame& frame, PacketWriter& writer) {
+  Call* const found = find(frame.call());
   if (found == nullptr) return Written::kObsolete;
   Call& call = *found;
   const bool is_unsent = call.sent == Call::Sent::kNothing;
@@ -225,8 +257,8 @@ Written Caller::write_request(FrameRef& frame, PacketWriter& writer) {
     }
     return Written::kObsolete;
   }
-  if (frame.type == wire::FrameType::kRequest)
-    return write_whole(call, frame, writer, timeout_of(call));
+  if (frame.is_small) return write_small(frame, writer);
+  if (frame.type() == wire::FrameType::kRequest) return write_whole(call, writer);
   const Written written =
       call.sending.write(channel_, frame, writer, call.request, call.method, timeout_of(call));
   if (written == Written::kDone && call.sent != Call::Sent::kAll) {
@@ -240,26 +272,26 @@ wire::Timeout Caller::timeout_of(const Call& call) const {
                                    : wire::kNoTimeout;
 }
 
-Written Caller::write_whole(Call& call, const FrameRef& frame, PacketWriter& writer,
-                            wire::Timeout timeout) {
+Written Caller::write_whole(Call& call, PacketWriter& writer) const {
+  const wire::Timeout timeout = timeout_of(call);
   const bool has_timeout = timeout != wire::kNoTimeout;
   const std::size_t size = call.request.size() + (has_timeout ? sizeof(wire::Timeout) : 0);
   if (writer.room() < sizeof(wire::FrameHeader) + size) return Written::kNoRoom;
   writer.put(
       wire::FrameHeader{.type = wire::FrameType::kRequest,
                         .flags = has_timeout ? wire::FrameHeader::kHasTimeout : std::uint8_t{0},
-                        .slot = frame.slot,
+                        .slot = call.key.slot,
                         .method = call.method,
                         .size = static_cast<std::uint16_t>(size),
-                        .call_id = frame.call_id});
+                        .call_id = call.key.id});
   if (has_timeout) writer.put(timeout);
   writer.put_payload(call.request);
   call.sent = Call::Sent::kAll;
   return Written::kDone;
 }
 
-Written Caller::write_grant(const FrameRef& frame, PacketWriter& writer) {
-  Call* call = find({frame.slot, frame.call_id});
+Written Caller::write_grant(const QueuedFrame& frame, PacketWriter& writer) {
+  Call* call = find(frame.call());
   if (call == nullptr || call->receiving == nullptr) return Written::kObsolete;
   return call->receiving->write_grant(frame, writer);
 }

@@ -23,6 +23,14 @@ class Caller {
   /// Takes over a record that has been filled in.
   void start(Call& call);
 
+  /// Whether `start_small` can take a request of this size, with no wait and no allocation.
+  bool takes_small(std::size_t size) const {
+    return usually(free_slot_ != kNoSlot) && channel_.takes_small(size);
+  }
+
+  /// The same as `start`, for a plain call whose request is copied straight to the outbox.
+  void start_small(Call& call, MethodId method, Bytes request);
+
   /// Starts the calls that were made before the session opened.
   void on_open();
 
@@ -38,14 +46,12 @@ class Caller {
   bool on_fragment(CallKey key, const Fragment& fragment);
   void on_grant(CallKey key, const wire::Grant& grant);
 
-  Written write_request(FrameRef& frame, PacketWriter& writer);
-  Written write_grant(const FrameRef& frame, PacketWriter& writer);
-  static Written write_whole(Call& call, const FrameRef& frame, PacketWriter& writer,
-                             wire::Timeout timeout);
+  Written write_request(QueuedFrame& frame, PacketWriter& writer);
+  Written write_grant(const QueuedFrame& frame, PacketWriter& writer);
 
   Call* find(CallKey key) const {
-    Call* call = key.slot < slots_.size() ? slots_[key.slot].call : nullptr;
-    return call != nullptr && call->key.id == key.id ? call : nullptr;
+    Call* call = usually(key.slot < slots_.size()) ? slots_[key.slot].call : nullptr;
+    return usually(call != nullptr) && usually(call->key.id == key.id) ? call : nullptr;
   }
 
   /// Frees the slots of an idle caller, and lets the callee do the same.
@@ -63,7 +69,18 @@ class Caller {
     return free_slot_ != kNoSlot || slots_.size() < channel_.terms().slots;
   }
 
+  /// Whether the callee can have seen all of the request.
+  bool is_sent(const Call& call) const {
+    return usually(call.sent == Call::Sent::kAll) &&
+           channel_.find_unsent_request(call.position, call.key.id) == nullptr;
+  }
+
+  void enroll(Call& call);
+  void strike_off();
   void add_slot();
+  void take_slot(Call& call);
+  void recall_if_unsent(Call& call);
+  Written write_whole(Call& call, PacketWriter& writer) const;
   void send(Call& call);
   void send_next_waiting();
   wire::Timeout timeout_of(const Call& call) const;

@@ -15,6 +15,7 @@ void Channel::open(const Agreement& agreement) {
   terms_.max_message_bytes = std::min(terms_.max_message_bytes, own.max_message_bytes);
   terms_.slots = std::min(terms_.slots, own.slots);
   terms_.window_packets = std::min<std::uint16_t>(terms_.window_packets, kMaxWindowPackets);
+  max_unsent_frames_ = 16U * terms_.slots + 2U * terms_.window_packets;
   round_trip_.seed(agreement.round_trip);
   liveness_.heard(context_.now);
   start_controller();
@@ -57,14 +58,87 @@ SessionStats Channel::stats(Time now) const {
 [[gnu::flatten, gnu::noinline]] void Channel::take_late_ack() {
   LateAck& late = context_.late_ack;
   late.channel = nullptr;
-  Bytes no_frames;
-  take_acks(late.header, no_frames, late.arrival);
+  const SentPackets::Acked acked =
+      sent_.acknowledge_oldest(std::exchange(late.packets, 0), context_.now);
+  take_sample(acked.newest, late.hold_ns, late.arrival);
+  follow_ack(acked, 0);
+}
+
+[[gnu::flatten, gnu::noinline]] std::optional<Bytes> Channel::take_acks(
+    const wire::PacketHeader& header, Bytes frames, const Arrival& arrival) {
+  const std::int64_t largest = wire::widen(header.ack_largest, sent_.next_number());
+  const bool lists_ranges =
+      !frames.empty() && frames.front() == static_cast<std::byte>(wire::FrameType::kAckRanges);
+  const bool is_newer = largest > sent_.largest_acked();
+  if (!is_newer && !lists_ranges && !sent_.has_gaps()) return frames;
+  if (largest >= sent_.next_number()) return std::nullopt;
+
+  SentPackets::Acked acked;
+  if (lists_ranges && !take_ack_ranges(largest, frames, acked)) return std::nullopt;
+  sent_.acknowledge({largest - header.ack_run + 1, largest}, acked);
+  const bool is_complete = (header.flags & wire::PacketHeader::kAckComplete) != 0;
+  sent_.finish_ack(largest, is_complete, acked, context_.now);
+  if (acked.packets != 0 && acked.newest_number == largest) [[likely]] {
+    take_sample(acked.newest, header.hold_ns, arrival);
+  }
+  std::uint8_t marked_packets = 0;
+  if (is_newer) marked_packets = header.marks() - std::exchange(marks_echoed_, header.marks());
+  follow_ack(acked, marked_packets);
+  return frames;
+}
+
+void Channel::follow_ack(const SentPackets::Acked& acked, std::uint32_t marked_packets) {
+  if (acked.packets != 0 &&
+      control_.wants_ack(round_trip_.delay(), round_trip_.lowest(), marked_packets)) [[unlikely]] {
+    tell_controller(acked, marked_packets);
+  }
+  if (sent_.has_gaps()) [[unlikely]] {
+    find_lost();
+  }
+  if (acked.packets + acked.spurious != 0) [[likely]] {
+    if (liveness_.has_probed()) [[unlikely]] {
+      // The timer had backed off.
+      wake_by(context_.now + answer_timeout());
+    }
+    liveness_.heard(context_.now);
+    if (rarely(is_sporadic_) && sent_.span() == 0 && !wants_ping_) put_off_timer();
+  }
+  context_.counters.spurious_retransmissions += acked.spurious;
+  outbox_.forget_before(sent_.first_needed_frame(outbox_));
+  if (control_.holdup() != Holdup::kNone && outbox_.has_unsent()) make_ready();
+}
+
+void Channel::take_sample(const SentPackets::Packet& packet, std::uint32_t hold_ns,
+                          const Arrival& arrival) {
+  // The longest hold that a header can state stands for any longer one too.
+  if (hold_ns == saturated_ns(Duration::max())) return;
+  const Duration hold(hold_ns);
+  Duration whole = arrival.latest - packet.sent_at;
+  if (whole < round_trip_.lowest() - round_trip_.lowest() / 8) [[unlikely]] {
+    // The thread may have been descheduled between reading the clock and receiving.
+    whole = context_.host.read_clock() - packet.sent_at;
+  }
+  round_trip_.add_answer_time(packet.asks_for_ack ? whole : std::max(whole, hold) - hold);
+  // The two hosts' clocks may differ by 100 ppm, which over a long hold would look like a queue.
+  const Duration drift = rarely(hold > kLazyAckDelay) ? hold / 10'000 : Duration::zero();
+  const Duration in_hosts = hold + drift + Duration(packet.local_delay_ns);
+  const Duration network = arrival.earliest - packet.sent_at - in_hosts;
+  round_trip_.add_network_time(network, whole);
+  context_.rtt.record(network);
+}
+
+// Moving the timer now costs less than having it fire when the session has left the cache.
+void Channel::put_off_timer() {
+  const Config& config = context_.config;
+  context_.session_timers.schedule(
+      *this, std::min({received_.lazy_ack_at(), liveness_.keepalive_at(true, config),
+                       liveness_.keepalive_at(false, config)}));
 }
 
 [[gnu::noinline]] void Channel::send_ack() {
   if (context_.late_ack.channel == this) take_late_ack();
   PacketWriter writer = context_.tx.begin(terms_.max_datagram_bytes);
-  writer.skip(sizeof(wire::PacketHeader));
+  writer.skip_header();
   const std::span<const NumberRange> older = received_.older_ranges();
   if (!older.empty()) {
     // If the oldest do not fit, they are sent again for nothing, which is safe.
@@ -86,10 +160,9 @@ SessionStats Channel::stats(Time now) const {
       (sent_.unrequested_packets() != 0 && !outbox_.has_unsent())) {
     return send_numbered(writer, outbox_.cursor(), true, true);
   }
-  wire::PacketHeader header = make_header(wire::Kind::kData);
+  wire::PacketHeader& header = writer.header(make_header(wire::Kind::kData));
   header.length = static_cast<std::uint16_t>(writer.size());
   received_.acknowledge(header, context_.tx.departure(), true);
-  wire::store(writer.begin(), header);
   context_.tx.commit(writer, route_);
   ++context_.counters.ack_packets_sent;
 }
@@ -155,8 +228,10 @@ Time Channel::probe_at(bool is_busy) const {
   if (sent_.packets_in_flight() == 0 && !wants_ping_)
     return liveness_.keepalive_at(is_busy, config);
   const bool is_prompt = awaits_answer() || sent_.has_gaps();
-  return liveness_.probe_at(answer_timeout() + (is_prompt ? Duration::zero() : 2 * kLazyAckDelay),
-                            is_busy, config);
+  return liveness_.probe_at(
+      answer_timeout() +
+          (is_prompt ? Duration::zero() : lazy_ack_timeout(sent_.unrequested_packets())),
+      is_busy, config);
 }
 
 bool Channel::run_timers(bool is_busy) {
@@ -192,6 +267,7 @@ void Channel::trim() {
 
 void Channel::stop_sending() {
   Timer<PacingTag>::cancel();
+  is_sporadic_ = false;
   control_.set_holdup(Holdup::kNone, context_.now, context_.counters);
 }
 

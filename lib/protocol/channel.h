@@ -2,7 +2,10 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
+#include "lib/base/branch.h"
+#include "lib/base/prefetch.h"
 #include "lib/congestion/algorithms.h"
 #include "lib/congestion/send_control.h"
 #include "lib/protocol/arrival.h"
@@ -28,6 +31,12 @@ struct Agreement {
 /// What came of asking for the bytes of a frame.
 enum class Written : std::uint8_t { kDone, kNoRoom, kObsolete };
 
+inline Written write_small(const QueuedFrame& frame, PacketWriter& writer) {
+  if (rarely(writer.room() < sizeof(frame.header) + frame.header.size)) return Written::kNoRoom;
+  writer.put_frame(frame.header, frame.payload);
+  return Written::kDone;
+}
+
 class Channel : public ListNode<ReadyTag>, public Timer<SessionTimerTag>, public Timer<PacingTag> {
  public:
   Channel(Context& context, std::uint32_t index, bool is_initiator)
@@ -45,20 +54,44 @@ class Channel : public ListNode<ReadyTag>, public Timer<SessionTimerTag>, public
   const wire::Limits& terms() const { return terms_; }
 
   void queue(wire::FrameType type, CallKey call) {
-    outbox_.push({.type = type, .slot = call.slot, .call_id = call.id});
+    outbox_.push_name(type, call);
     make_ready();
+  }
+
+  /// Whether a message can be queued as a small one, without allocating.
+  bool takes_small(std::size_t size) const {
+    return usually(!Payload::needs_block(size)) && usually(size <= terms_.max_message_bytes) &&
+           usually(outbox_.has_room());
+  }
+  void make_room() { outbox_.make_room(); }
+
+  /// For a message that `takes_small` allows. Returns its position in the outbox.
+  std::uint32_t queue_small(wire::FrameType type, CallKey call, MethodId method, Bytes payload) {
+    const std::uint32_t position = outbox_.push_small(type, call, method, payload);
+    make_ready();
+    return position;
+  }
+
+  QueuedFrame* find_unsent_request(std::uint32_t position, std::uint64_t call_id) {
+    return outbox_.find_unsent_request(position, call_id);
   }
 
   void make_ready() {
     if (!ListNode<ReadyTag>::is_linked()) context_.ready.push_back(*this);
   }
 
-  /// The timer only ever moves earlier, and finds its real time when it fires. So traffic that
-  /// keeps a timeout from being reached costs no work in the wheel.
+  /// The timer finds its real time when it fires, and need not move later. So traffic that keeps a
+  /// timeout from being reached costs no work in the wheel.
   void wake_by(Time time) {
     if (time < Timer<SessionTimerTag>::due()) [[unlikely]] {
       context_.session_timers.schedule(*this, time);
     }
+  }
+
+  /// For a session that is about to send, and may not be in the cache.
+  void prefetch() const {
+    prefetch_object(*this);
+    sent_.prefetch_next();
   }
 
   /// The large messages that have sent all that was granted.
@@ -96,7 +129,8 @@ class Channel : public ListNode<ReadyTag>, public Timer<SessionTimerTag>, public
   wire::Verdict receive(const wire::PacketHeader& header, Bytes frames, const Arrival& arrival,
                         OnFrames on_frames);
 
-  /// Sends what the queue has room for. `write(FrameRef&, PacketWriter&)` returns `Written`.
+  /// Sends what the queue has room for. `write(QueuedFrame&, PacketWriter&)` returns `Written`. It
+  /// is asked for every frame but the small ones that leave for the first time.
   template <typename Write>
   void transmit(Write write);
 
@@ -112,13 +146,14 @@ class Channel : public ListNode<ReadyTag>, public Timer<SessionTimerTag>, public
 
   /// Whether every frame has been acknowledged.
   bool is_settled() const { return !outbox_.has_unsent() && sent_.packets_in_flight() == 0; }
+  bool has_unsent() const { return outbox_.has_unsent(); }
   bool has_unrequested_packets() const { return sent_.unrequested_packets() != 0; }
   bool awaits_answer() const { return sent_.awaits_answer() || wants_ping_; }
 
   /// Whether more has piled up than a peer that follows the protocol can cause.
   bool is_flooded() const {
-    const std::uint32_t max_unsent = 16U * terms_.slots + 2U * terms_.window_packets;
-    return outbox_.unsent_count() > max_unsent || sent_.span() > 3 * kMaxWindowPackets;
+    return rarely(outbox_.unsent_count() > max_unsent_frames_) ||
+           rarely(sent_.span() > 3 * kMaxWindowPackets);
   }
 
   /// When to call `trim`, once it is settled. Probes do not put it off.
@@ -142,19 +177,24 @@ class Channel : public ListNode<ReadyTag>, public Timer<SessionTimerTag>, public
   }
 
  private:
-  static constexpr std::int64_t kPacketsPerAck = 16;
+  static constexpr std::uint32_t kPacketsPerAck = 16;
+
+  /// How much longer the acknowledgement of so many packets may take if none asked for it.
+  static Duration lazy_ack_timeout(std::uint32_t packets) {
+    return 2 * (packets > 1 ? kLazyAckDelay : kLoneAckDelay);
+  }
 
   bool is_window_full(std::uint32_t more_bytes = 0, std::uint32_t more_packets = 0) const {
-    return sent_.bytes_in_flight() + more_bytes >= control_.window_bytes() ||
-           sent_.packets_in_flight() + more_packets >= terms_.window_packets ||
-           sent_.span() >= 2 * kMaxWindowPackets;
+    return rarely(sent_.bytes_in_flight() + more_bytes >= control_.window_bytes()) ||
+           rarely(sent_.packets_in_flight() + more_packets >= terms_.window_packets) ||
+           rarely(sent_.span() >= 2 * kMaxWindowPackets);
   }
 
   Holdup find_holdup() const {
     if (!outbox_.has_unsent())
-      return messages_awaiting_grants != 0 ? Holdup::kGrant : Holdup::kNone;
+      return rarely(messages_awaiting_grants != 0) ? Holdup::kGrant : Holdup::kNone;
     if (is_window_full()) return Holdup::kWindow;
-    if (control_.is_paced() && control_.next_send_at() > context_.now) return Holdup::kRate;
+    if (rarely(control_.is_paced()) && control_.next_send_at() > context_.now) return Holdup::kRate;
     return Holdup::kNone;
   }
 
@@ -166,19 +206,16 @@ class Channel : public ListNode<ReadyTag>, public Timer<SessionTimerTag>, public
   void send_ack();
   void on_held_up(Holdup holdup);
 
-  /// Whether it answers the one packet in flight, in front of a call's frame, with nothing waiting.
-  bool is_routine_ack(const wire::PacketHeader& header, Bytes frames) const {
-    return sent_.span() == 1 &&
-           header.ack_largest == static_cast<std::uint32_t>(sent_.oldest_number()) &&
-           !frames.empty() &&
-           frames.front() <= static_cast<std::byte>(wire::FrameType::kResponse) &&
-           !is_window_full();
-  }
-
-  bool take_acks(const wire::PacketHeader& header, Bytes& frames, const Arrival& arrival);
+  bool receive_acks(const wire::PacketHeader& header, Bytes& frames, const Arrival& arrival);
+  /// Returns the frames that follow them, or nothing if they are malformed.
+  std::optional<Bytes> take_acks(const wire::PacketHeader& header, Bytes frames,
+                                 const Arrival& arrival);
   bool take_ack_ranges(std::int64_t largest, Bytes& frames, SentPackets::Acked& acked);
-  void take_sample(const SentPackets::Packet& packet, Duration hold, const Arrival& arrival);
+  void take_sample(const SentPackets::Packet& packet, std::uint32_t hold_ns,
+                   const Arrival& arrival);
+  void follow_ack(const SentPackets::Acked& acked, std::uint32_t marked_packets);
   void tell_controller(const SentPackets::Acked& acked, std::uint32_t marked_packets);
+  void put_off_timer();
   void find_lost();
   Time probe_at(bool is_busy) const;
   void start_controller();
@@ -188,10 +225,12 @@ class Channel : public ListNode<ReadyTag>, public Timer<SessionTimerTag>, public
   std::uint32_t index_;
   std::uint32_t peer_session_ = 0;
   wire::Limits terms_;
-  std::uint32_t unrequested_bytes_ = 0;
+  std::uint32_t max_unsent_frames_ = 0;
   bool is_initiator_;
   bool wants_ping_ = false;
   bool is_trimmed_ = true;
+  /// Whether its last frames followed a pause, so that a timer is likely to fire before the next.
+  bool is_sporadic_ = false;
   std::uint8_t marks_echoed_ = 0;
   Route route_;
   Outbox outbox_;
@@ -209,14 +248,12 @@ class Channel : public ListNode<ReadyTag>, public Timer<SessionTimerTag>, public
 template <typename OnFrames>
 wire::Verdict Channel::receive(const wire::PacketHeader& header, Bytes frames,
                                const Arrival& arrival, OnFrames on_frames) {
-  const bool is_numbered = (header.flags & wire::PacketHeader::kNumbered) != 0;
+  const bool is_numbered = usually((header.flags & wire::PacketHeader::kNumbered) != 0);
   const std::int64_t number = received_.widen(header.number);
-  if (is_numbered && !received_.is_new(number)) [[unlikely]] {
+  if (is_numbered && rarely(!received_.is_new(number))) {
     return wire::Verdict::kDuplicate;
   }
-  if (arrival.is_alone && is_routine_ack(header, frames)) {
-    context_.late_ack = {this, header, arrival};
-  } else if (!take_acks(header, frames, arrival)) [[unlikely]] {
+  if (!receive_acks(header, frames, arrival)) [[unlikely]] {
     return wire::Verdict::kMalformed;
   }
   if (!is_numbered) return frames.empty() ? wire::Verdict::kAccepted : wire::Verdict::kMalformed;
@@ -226,19 +263,18 @@ wire::Verdict Channel::receive(const wire::PacketHeader& header, Bytes frames,
   }
   received_.record(number, header, arrival);
   if (received_.is_urgent()) make_ready();
-  wake_by(received_.lazy_ack_at());
+  // A request may have made the session busy.
+  wake_by(std::min(received_.lazy_ack_at(), arrival.latest + context_.config.busy_probe_interval));
   return wire::Verdict::kAccepted;
 }
 
 template <typename Write>
 void Channel::transmit(Write write) {
   // A list of ranges does not fit beside a full frame, so it goes first and alone.
-  if (!received_.older_ranges().empty() && received_.has_news()) [[unlikely]] {
-    send_ack();
-  }
+  if (rarely(!received_.older_ranges().empty()) && received_.has_news()) send_ack();
   Holdup holdup = find_holdup();
   for (; holdup == Holdup::kNone && outbox_.has_unsent(); holdup = find_holdup()) {
-    if (!context_.tx.has_room()) {
+    if (!context_.tx.has_room()) [[unlikely]] {
       control_.set_holdup(Holdup::kQueue, context_.now, context_.counters);
       return make_ready();
     }
@@ -248,9 +284,7 @@ void Channel::transmit(Write write) {
   if (holdup != Holdup::kNone) [[unlikely]] {
     on_held_up(holdup);
   }
-  if (!wants_ping_ && !received_.is_urgent()) [[likely]] {
-    return;
-  }
+  if (usually(!wants_ping_) && usually(!received_.is_urgent())) return;
   if (!context_.tx.has_room()) return make_ready();
   send_ack();
 }
@@ -258,22 +292,31 @@ void Channel::transmit(Write write) {
 template <typename Write>
 void Channel::send_frames(Write& write) {
   PacketWriter writer = context_.tx.begin(terms_.max_datagram_bytes);
-  writer.skip(sizeof(wire::PacketHeader));
+  writer.skip_header();
   const std::uint32_t frames_begin = outbox_.cursor();
   bool is_only_responses = true;
   std::uint32_t frames_left = context_.config.max_frames_per_packet;
   do {
     // Writing may queue another frame, which moves the outbox.
-    FrameRef& frame = outbox_.next();
-    const bool is_fresh_response = frame.type == wire::FrameType::kResponse && !frame.is_resend;
-    const Written written = write(frame, writer);
-    if (written == Written::kNoRoom) break;
-    if (written == Written::kObsolete) [[unlikely]] {
-      outbox_.skip();
-      continue;
+    QueuedFrame& frame = outbox_.next();
+    const bool is_response = frame.type() == wire::FrameType::kResponse;
+    if (usually(frame.is_small) && usually(!frame.is_resend)) {
+      if (write_small(frame, writer) == Written::kNoRoom) break;
+      is_only_responses &= is_response;
+    } else {
+      const bool is_fresh_response = is_response && !frame.is_resend;
+      // A copy is lent, so that the writer itself can stay in registers.
+      PacketWriter copy = writer;
+      const Written written = write(frame, copy);
+      if (written == Written::kNoRoom) break;
+      if (written == Written::kObsolete) {
+        outbox_.skip();
+        continue;
+      }
+      writer = copy;
+      is_only_responses &= is_fresh_response;
     }
     outbox_.advance();
-    is_only_responses &= is_fresh_response;
     if (--frames_left == 0) break;
   } while (outbox_.has_unsent());
 
@@ -286,6 +329,7 @@ void Channel::send_frames(Write& write) {
   if (control_.is_paced()) [[unlikely]] {
     control_.on_paced_send(bytes, context_.now);
   }
+  is_sporadic_ = context_.now - frames_sent_at_ > context_.config.min_probe_timeout;
   frames_sent_at_ = context_.now;
   send_numbered(writer, frames_begin, needs_ack(bytes, is_only_responses), false);
 }
@@ -294,11 +338,11 @@ inline bool Channel::needs_ack(std::uint32_t bytes, bool is_only_responses) cons
   // The caller is timing its request, so it will probe if the answer to that is lost.
   const bool is_covered_by_peer = is_only_responses && received_.is_urgent();
   if (!outbox_.has_unsent() && !is_covered_by_peer) return true;
-  if (sent_.unrequested_packets() + 1 >= kPacketsPerAck) return true;
-  if (unrequested_bytes_ + bytes >= control_.window_bytes() / 4) return true;
+  if (rarely(sent_.unrequested_packets() + 1 >= kPacketsPerAck)) return true;
+  if (rarely(sent_.unrequested_bytes() + bytes >= control_.window_bytes() / 4)) return true;
   if (!outbox_.has_unsent()) return false;
-  if (!sent_.awaits_answer() && is_window_full(bytes, 1)) return true;
-  return control_.is_paced() &&
+  if (is_window_full(bytes, 1) && !sent_.awaits_answer()) return true;
+  return rarely(control_.is_paced()) &&
          control_.next_send_at() - context_.now >= round_trip_.smoothed_delay();
 }
 
@@ -307,19 +351,19 @@ inline void Channel::send_numbered(PacketWriter& writer, std::uint32_t frames_be
   const Time now = context_.now;
   const Time departure = context_.tx.departure();
   const auto bytes = static_cast<std::uint16_t>(writer.size());
-  wire::PacketHeader header = make_header(wire::Kind::kData);
+  wire::PacketHeader& header = writer.header(make_header(wire::Kind::kData));
   header.flags |= wire::PacketHeader::kNumbered;
   if (asks_for_ack) header.flags |= wire::PacketHeader::kAckRequest;
   header.length = bytes;
   header.number = static_cast<std::uint32_t>(sent_.next_number());
   header.oldest_distance = static_cast<std::uint16_t>(sent_.span());
   received_.acknowledge(header, departure, lists_ranges);
-  wire::store(writer.begin(), header);
   context_.tx.commit(writer, route_, {index_, header.number});
 
-  if (asks_for_ack ? !sent_.awaits_answer() : sent_.packets_in_flight() == 0) {
+  const std::uint32_t unrequested = sent_.unrequested_packets() + 1;
+  if (!sent_.awaits_answer() && (asks_for_ack || unrequested <= 2)) {
     liveness_.sent(departure);
-    wake_by(departure + (asks_for_ack ? answer_timeout() : 2 * kLazyAckDelay));
+    wake_by(departure + (asks_for_ack ? answer_timeout() : lazy_ack_timeout(unrequested)));
   }
   sent_.add({.sent_at = now,
              .local_delay_ns = saturated_ns(departure - now),
@@ -327,66 +371,33 @@ inline void Channel::send_numbered(PacketWriter& writer, std::uint32_t frames_be
              .frames_end = outbox_.cursor(),
              .bytes = bytes,
              .asks_for_ack = asks_for_ack});
-  unrequested_bytes_ = asks_for_ack || sent_.unrequested_packets() == 1 ? 0 : unrequested_bytes_;
-  if (!asks_for_ack) unrequested_bytes_ += bytes;
   wants_ping_ &= !asks_for_ack;
   is_trimmed_ = false;
   bytes_sent_ += bytes;
 }
 
-inline bool Channel::take_acks(const wire::PacketHeader& header, Bytes& frames,
-                               const Arrival& arrival) {
-  const std::int64_t largest = wire::widen(header.ack_largest, sent_.next_number());
-  const bool lists_ranges =
-      !frames.empty() && frames.front() == static_cast<std::byte>(wire::FrameType::kAckRanges);
-  const bool is_newer = largest > sent_.largest_acked();
-  if (!is_newer && !lists_ranges && !sent_.has_gaps()) return true;
-  if (largest >= sent_.next_number()) return false;
-
-  SentPackets::Acked acked;
-  if (lists_ranges && !take_ack_ranges(largest, frames, acked)) return false;
-  sent_.acknowledge({largest - header.ack_run + 1, largest}, acked);
-  const bool is_complete = (header.flags & wire::PacketHeader::kAckComplete) != 0;
-  sent_.finish_ack(largest, is_complete, acked, context_.now);
-  // The longest hold that a header can state stands for any longer one too.
-  if (acked.packets != 0 && acked.newest_number == largest &&
-      header.hold_ns != saturated_ns(Duration::max())) [[likely]] {
-    take_sample(acked.newest, Duration(header.hold_ns), arrival);
-  }
-  std::uint8_t marked_packets = 0;
-  if (is_newer) marked_packets = header.marks() - std::exchange(marks_echoed_, header.marks());
-  if (acked.packets != 0 &&
-      control_.wants_ack(round_trip_.delay(), round_trip_.lowest(), marked_packets)) [[unlikely]] {
-    tell_controller(acked, marked_packets);
-  }
-  if (sent_.has_gaps()) [[unlikely]] {
-    find_lost();
-  }
-  if (acked.packets + acked.spurious != 0) [[likely]] {
-    if (liveness_.has_probed()) [[unlikely]] {
-      // The timer had backed off.
-      wake_by(context_.now + answer_timeout());
+inline bool Channel::receive_acks(const wire::PacketHeader& header, Bytes& frames,
+                                  const Arrival& arrival) {
+  LateAck& late = context_.late_ack;
+  if (late.channel != this && late.channel != nullptr) late.channel->take_late_ack();
+  if (usually(!frames.empty()) && usually(!sent_.has_gaps())) {
+    const auto first_frame = static_cast<wire::FrameType>(frames.front());
+    const std::uint32_t covered =
+        header.ack_largest - static_cast<std::uint32_t>(sent_.largest_acked());
+    if (covered == late.packets && usually(first_frame != wire::FrameType::kAckRanges)) return true;
+    // It is routine if it comes with a call, and covers the oldest packets with no gap and no mark.
+    const bool is_routine =
+        usually(first_frame <= wire::FrameType::kResponse) && usually(covered <= sent_.span()) &&
+        usually(covered <= header.ack_run) && usually(header.marks() == marks_echoed_);
+    if (is_routine && (!arrival.is_alone || (usually(sent_.span() == 1) && !is_window_full()))) {
+      if (usually(covered > late.packets)) late = {this, covered, header.hold_ns, arrival};
+      return true;
     }
-    liveness_.heard(context_.now);
   }
-  context_.counters.spurious_retransmissions += acked.spurious;
-  outbox_.forget_before(sent_.first_needed_frame(outbox_));
-  if (control_.holdup() != Holdup::kNone && outbox_.has_unsent()) make_ready();
-  return true;
-}
-
-inline void Channel::take_sample(const SentPackets::Packet& packet, Duration hold,
-                                 const Arrival& arrival) {
-  Duration whole = arrival.latest - packet.sent_at;
-  if (whole < round_trip_.lowest() - round_trip_.lowest() / 8) [[unlikely]] {
-    // The thread may have been descheduled between reading the clock and receiving.
-    whole = context_.host.read_clock() - packet.sent_at;
-  }
-  round_trip_.add_answer_time(packet.asks_for_ack ? whole : std::max(whole, hold) - hold);
-  const Duration in_hosts = hold + Duration(packet.local_delay_ns);
-  const Duration network = arrival.earliest - packet.sent_at - in_hosts;
-  round_trip_.add_network_time(network, whole);
-  context_.rtt.record(network);
+  if (late.channel != nullptr) take_late_ack();
+  const std::optional<Bytes> rest = take_acks(header, frames, arrival);
+  frames = rest.value_or(Bytes());
+  return rest.has_value();
 }
 
 }  // namespace rpc::detail

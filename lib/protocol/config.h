@@ -41,6 +41,10 @@ constexpr std::uint32_t kMaxFramesPerPacket = 32;
 /// The longest that an acknowledgement waits when nobody asked for it.
 constexpr Duration kLazyAckDelay = std::chrono::milliseconds(20);
 
+/// The same for a single packet, whose loss its receiver would notice by itself. A session that
+/// calls more often than this sends no packet just to acknowledge.
+constexpr Duration kLoneAckDelay = std::chrono::milliseconds(200);
+
 /// How long a session is quiet before it frees its queues.
 constexpr Duration kTrimDelay = std::chrono::seconds(1);
 

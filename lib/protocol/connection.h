@@ -35,18 +35,14 @@ class Connection final : public Channel {
   bool is_half_open() const { return phase_ == Phase::kHalfOpen; }
   std::uint64_t cookie() const { return cookie_; }
 
+  /// Whether a call is under way, or a frame is waiting to leave.
+  bool is_unfinished() const { return has_calls() || (phase_ == Phase::kOpen && has_unsent()); }
+
   /// Whether a packet with this header belongs to it.
   bool matches(const wire::PacketHeader& header) const {
     const bool is_from_initiator = (header.flags & wire::PacketHeader::kFromInitiator) != 0;
-    return header.token == token() && is_from_initiator != is_initiator() && terms().slots != 0;
-  }
-
-  /// Reads nothing, and so does not wait.
-  void prefetch() const {
-    constexpr std::size_t kLineBytes = 64;
-    for (std::size_t offset = 0; offset < sizeof(*this); offset += kLineBytes) {
-      __builtin_prefetch(reinterpret_cast<const std::byte*>(this) + offset);
-    }
+    return usually(header.token == token()) && usually(is_from_initiator != is_initiator()) &&
+           usually(terms().slots != 0);
   }
 
   Caller& caller() { return caller_; }
@@ -98,8 +94,7 @@ class Connection final : public Channel {
   void refuse(CallKey call, const absl::Status& status);
   void abort_overloaded();
 
-  Written write(FrameRef& frame, PacketWriter& writer);
-  Written write_rare(FrameRef& frame, PacketWriter& writer);
+  Written write(QueuedFrame& frame, PacketWriter& writer);
 
   void on_connected();
   void run_open_timers();

@@ -15,13 +15,15 @@ Time deadline_after(wire::Timeout timeout, Time now) {
 
 // The clock is read anew, since the handlers before this one may have been slow.
 bool has_passed(Time deadline, const Context& context) {
-  return deadline != kNever && deadline <= context.host.read_clock();
+  return rarely(deadline != kNever) && deadline <= context.host.read_clock();
 }
 
-Written write_bare(const FrameRef& frame, PacketWriter& writer, std::uint8_t flags = 0) {
+Written write_bare(const QueuedFrame& frame, PacketWriter& writer, std::uint8_t flags = 0) {
   if (writer.room() < sizeof(wire::FrameHeader)) return Written::kNoRoom;
-  writer.put(wire::FrameHeader{
-      .type = frame.type, .flags = flags, .slot = frame.slot, .call_id = frame.call_id});
+  writer.put(wire::FrameHeader{.type = frame.type(),
+                               .flags = flags,
+                               .slot = frame.header.slot,
+                               .call_id = frame.header.call_id});
   return Written::kDone;
 }
 
@@ -41,7 +43,7 @@ wire::Verdict Connection::on_data(const wire::PacketHeader& header, Bytes frames
   }
   const wire::Verdict verdict =
       receive(header, frames, arrival, [this](Bytes bytes) { return on_frames(bytes); });
-  if (has_too_many_slots_ || is_flooded()) [[unlikely]] {
+  if (rarely(has_too_many_slots_) || is_flooded()) {
     abort_overloaded();
     return wire::Verdict::kAccepted;
   }
@@ -70,7 +72,7 @@ wire::Verdict Connection::on_data(const wire::PacketHeader& header, Bytes frames
     bool is_good = false;
     if (frame.type == wire::FrameType::kRequest) {
       is_good = on_request(frame, body);
-    } else if (frame.type == wire::FrameType::kResponse) {
+    } else if (usually(frame.type == wire::FrameType::kResponse)) {
       is_good = caller_.on_response({frame.slot, frame.call_id}, body);
     } else {
       is_good = on_rare_frame(frame, body);
@@ -112,8 +114,8 @@ bool Connection::is_acceptable(Callee::Novelty novelty) {
 
 void Connection::run(CallKey call, const WholeRequest& request) {
   Context& shared = context();
-  if (shared.counters.pending_requests >= shared.config.max_pending_requests ||
-      has_passed(request.deadline, shared)) [[unlikely]] {
+  if (rarely(shared.counters.pending_requests >= shared.config.max_pending_requests) ||
+      has_passed(request.deadline, shared)) {
     return refuse(call, request.method, request.deadline);
   }
   shared.requests.on_request(*this, call, request);
@@ -209,7 +211,7 @@ bool Connection::on_request_fragment(const wire::FrameHeader& frame, const Fragm
 [[gnu::flatten, gnu::noinline]] void Connection::transmit() {
   if (phase_ == Phase::kOpen) [[likely]] {
     Channel::transmit(
-        [this](FrameRef& frame, PacketWriter& writer) { return write(frame, writer); });
+        [this](QueuedFrame& frame, PacketWriter& writer) { return write(frame, writer); });
   } else if (phase_ == Phase::kDialing) {
     dialer_->transmit();
   } else if (std::exchange(wants_close_, false)) {
@@ -220,30 +222,16 @@ bool Connection::on_request_fragment(const wire::FrameHeader& frame, const Fragm
   }
 }
 
-Written Connection::write(FrameRef& frame, PacketWriter& writer) {
-  if (frame.type == wire::FrameType::kResponse) return callee_.write_answer(frame, writer);
-  if (frame.type == wire::FrameType::kRequest) {
-    if (Call* call = caller_.find({frame.slot, frame.call_id}); call != nullptr && call->is_plain)
-        [[likely]] {
-      return Caller::write_whole(*call, frame, writer, wire::kNoTimeout);
-    }
-  }
-  // A copy is lent, so that the writer itself can stay in registers.
-  PacketWriter copy = writer;
-  const Written written = write_rare(frame, copy);
-  writer = copy;
-  return written;
-}
-
-[[gnu::flatten, gnu::noinline]] Written Connection::write_rare(FrameRef& frame,
-                                                               PacketWriter& writer) {
+[[gnu::flatten, gnu::noinline]] Written Connection::write(QueuedFrame& frame,
+                                                          PacketWriter& writer) {
   using wire::FrameType;
-  switch (frame.type) {
+  switch (frame.type()) {
     case FrameType::kRequest:
     case FrameType::kRequestFragment:
       return caller_.write_request(frame, writer);
     case FrameType::kResponseFragment:
       return callee_.write_fragment(frame, writer);
+    case FrameType::kResponse:
     case FrameType::kError:
       return callee_.write_answer(frame, writer);
     case FrameType::kRequestGrant:
@@ -251,7 +239,7 @@ Written Connection::write(FrameRef& frame, PacketWriter& writer) {
     case FrameType::kResponseGrant:
       return caller_.write_grant(frame, writer);
     case FrameType::kCancel:
-      if (caller_.find({frame.slot, frame.call_id}) == nullptr) return Written::kObsolete;
+      if (caller_.find(frame.call()) == nullptr) return Written::kObsolete;
       return write_bare(frame, writer);
     case FrameType::kDrain:
       return write_bare(frame, writer, static_cast<std::uint8_t>(closing_));

@@ -75,11 +75,14 @@ class Upcalls {
   std::exception_ptr exception_;
 };
 
-/// The acknowledgement in a packet that came alone. It is taken after the reply has been sent, as
-/// if it had arrived a moment later, so that the peer does not wait for the bookkeeping.
+/// A routine acknowledgement that has been put aside. The next in its burst may cover it, and one
+/// that came alone is taken after the reply has been sent, so that the peer does not wait for the
+/// bookkeeping.
 struct LateAck {
   Channel* channel = nullptr;
-  wire::PacketHeader header;
+  /// How many of the oldest packets in flight it covers. It is 0 when there is no channel.
+  std::uint32_t packets = 0;
+  std::uint32_t hold_ns = 0;
   Arrival arrival;
 };
 
@@ -99,6 +102,9 @@ struct Context : Surroundings {
         tx(config, counters),
         budget(config.receive_budget_bytes, config.limits.window_bytes, counters),
         jitter(static_cast<std::uint32_t>(config.seed)) {}
+
+  /// Whether there are more than stay in the cache.
+  bool has_many_sessions() const { return counters.open_sessions >= 256; }
 
   CallPool& calls;
   /// The last reading of the clock.

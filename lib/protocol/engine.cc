@@ -24,15 +24,13 @@ absl::StatusOr<Connection*> Engine::connect(std::string_view address) {
 }
 
 void Engine::prefetch(std::span<const RxPacket> packets) const {
-  // Fewer than this stay in the cache.
-  constexpr std::size_t kManySessions = 256;
-  if (sessions_.size() < kManySessions) return;
+  if (!context_.has_many_sessions()) return;
   std::uint32_t previous = TxQueue::kNoSession;
   for (const RxPacket& packet : packets) {
     if (packet.data.size() < sizeof(wire::PacketHeader)) continue;
     const std::uint32_t index = wire::load<wire::PacketHeader>(packet.data.data()).session();
     if (std::exchange(previous, index) == index) continue;
-    if (const Connection* connection = sessions_.find(index)) connection->prefetch();
+    if (const Connection* connection = sessions_.find(index)) prefetch_object(*connection);
   }
 }
 
@@ -47,8 +45,8 @@ void Engine::receive(const RxPacket& packet, const Arrival& arrival) {
     connection = sessions_.find(header.session());
   }
   wire::Verdict verdict = {};
-  if (connection != nullptr && header.kind == wire::Kind::kData && header.length == data.size() &&
-      connection->matches(header)) [[likely]] {
+  if (usually(connection != nullptr) && usually(header.kind == wire::Kind::kData) &&
+      usually(header.length == data.size()) && connection->matches(header)) {
     if (connection->is_half_open()) [[unlikely]] {
       sessions_.forget_cookie(*connection);
     }
@@ -175,6 +173,15 @@ bool Engine::close_sessions(bool initiated) {
     has_any = true;
   });
   return has_any;
+}
+
+std::size_t Engine::count_unfinished() {
+  // The transport is refusing packets, and they may be anyone's.
+  if (!context_.tx.empty()) return context_.counters.open_sessions;
+  std::size_t count = 0;
+  sessions_.for_each(
+      [&](const Connection& connection) { count += connection.is_unfinished() ? 1 : 0; });
+  return count;
 }
 
 void Engine::abort_all(Cause cause, std::string_view reason) {

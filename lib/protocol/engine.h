@@ -37,8 +37,8 @@ class Engine {
 
   void receive(const RxPacket& packet, const Arrival& arrival);
 
-  /// Must follow a burst, before the timers run. Sending may come between.
-  void finish_burst() {
+  /// Must follow `receive`, before the timers run, and before sending unless the packet came alone.
+  void take_late_ack() {
     if (context_.late_ack.channel != nullptr) context_.late_ack.channel->take_late_ack();
   }
 
@@ -75,6 +75,9 @@ class Engine {
   /// Closes, after their calls, the sessions that this endpoint made or else those that it
   /// accepted. Returns whether there were any.
   bool close_sessions(bool initiated);
+
+  /// The sessions with a call under way or something to send.
+  std::size_t count_unfinished();
 
   void stop_accepting() { acceptor_.stop_accepting(); }
 

@@ -79,11 +79,13 @@ void InboundMessage::queue_grant() {
 }
 
 // An evicted message still repeats its last grant, because only a fragment brings it back.
-Written InboundMessage::write_grant(const FrameRef& frame, PacketWriter& writer) {
+Written InboundMessage::write_grant(const QueuedFrame& frame, PacketWriter& writer) {
   if (frame.is_resend && is_grant_queued_) return Written::kObsolete;
   if (writer.room() < sizeof(wire::FrameHeader) + sizeof(grant_)) return Written::kNoRoom;
-  writer.put(wire::FrameHeader{
-      .type = frame.type, .slot = frame.slot, .size = sizeof(grant_), .call_id = frame.call_id});
+  writer.put(wire::FrameHeader{.type = frame.type(),
+                               .slot = frame.header.slot,
+                               .size = sizeof(grant_),
+                               .call_id = frame.header.call_id});
   writer.put(grant_);
   is_grant_queued_ = false;
   return Written::kDone;

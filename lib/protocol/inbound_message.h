@@ -41,7 +41,7 @@ class InboundMessage final : public ReceiveBudget::Claim {
   Bytes bytes() const { return {data_, size_}; }
   MsgBuf take_buffer() { return std::move(buffer_); }
 
-  Written write_grant(const FrameRef& frame, PacketWriter& writer);
+  Written write_grant(const QueuedFrame& frame, PacketWriter& writer);
 
  private:
   static constexpr std::uint32_t kMinFragmentsInFlight = 4;

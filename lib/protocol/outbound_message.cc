@@ -38,7 +38,7 @@ void OutboundMessage::on_grant(Channel& channel, CallKey call, const wire::Grant
   if (state_ != State::kQueued) proceed(channel, call);
 }
 
-Written OutboundMessage::write(Channel& channel, FrameRef& frame, PacketWriter& writer,
+Written OutboundMessage::write(Channel& channel, QueuedFrame& frame, PacketWriter& writer,
                                const Payload& payload, MethodId method, wire::Timeout timeout) {
   const bool is_resend = frame.is_resend;
   // A new round will reach such a fragment by itself.
@@ -51,18 +51,18 @@ Written OutboundMessage::write(Channel& channel, FrameRef& frame, PacketWriter& 
   if (writer.room() < sizeof(wire::FrameHeader) + size) return Written::kNoRoom;
 
   writer.put(wire::FrameHeader{.type = type_,
-                               .slot = frame.slot,
+                               .slot = frame.header.slot,
                                .method = method,
                                .size = static_cast<std::uint16_t>(size),
-                               .call_id = frame.call_id});
+                               .call_id = frame.header.call_id});
   writer.put(wire::FragmentHeader{payload.size(), index, timeout});
   // The key of another endpoint's buffer belongs to another device.
   Block* block = payload.block();
   const bool is_own = block->pool == nullptr || block->pool == &channel.context().pool;
-  writer.attach(block, body, is_own && !is_resend);
+  channel.context().tx.attach(writer, block, body, is_own && !is_resend);
   if (!is_resend) {
     frame.index = next_++;
-    proceed(channel, {frame.slot, frame.call_id});
+    proceed(channel, frame.call());
   }
   return Written::kDone;
 }

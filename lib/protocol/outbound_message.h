@@ -28,7 +28,7 @@ class OutboundMessage {
 
   void on_grant(Channel& channel, CallKey call, const wire::Grant& grant);
 
-  Written write(Channel& channel, FrameRef& frame, PacketWriter& writer, const Payload& payload,
+  Written write(Channel& channel, QueuedFrame& frame, PacketWriter& writer, const Payload& payload,
                 MethodId method, wire::Timeout timeout);
 
  private:

@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "lib/base/branch.h"
 #include "lib/protocol/arrival.h"
 #include "lib/protocol/config.h"
 #include "lib/protocol/wire.h"
@@ -29,7 +30,7 @@ class ReceivedPackets {
   /// False for a repeat, and for a packet so late that it cannot be told from one.
   bool is_new(std::int64_t number) const {
     if (number > newest_.last) [[likely]] {
-      return number - newest_.last <= kMaxJump;
+      return usually(number - newest_.last <= kMaxJump);
     }
     return fills_gap(number);
   }
@@ -42,7 +43,7 @@ class ReceivedPackets {
       record_out_of_order(number);
       is_urgent_ = true;
     }
-    if (number == newest_.last) newest_arrived_at_ = arrival.earliest;
+    if (usually(number == newest_.last)) newest_arrived_at_ = arrival.earliest;
     if (!older_.empty()) [[unlikely]] {
       forget_below(number - header.oldest_distance);
     }
@@ -52,7 +53,8 @@ class ReceivedPackets {
       is_urgent_ |= !last_was_marked_;
     }
     last_was_marked_ = arrival.congestion_marked;
-    lazy_ack_at_ = std::min(lazy_ack_at_, arrival.latest + kLazyAckDelay);
+    lazy_ack_at_ =
+        std::min(lazy_ack_at_, arrival.latest + (has_news() ? kLazyAckDelay : kLoneAckDelay));
   }
 
   /// Whether anything has arrived since the last acknowledgement.
@@ -73,7 +75,8 @@ class ReceivedPackets {
         static_cast<std::uint16_t>(std::min(newest_.last - newest_.first + 1, kMaxRun));
     header.hold_ns = saturated_ns(departure - newest_arrived_at_);
     header.session_and_marks |= std::uint32_t{marks_} << wire::PacketHeader::kSessionBits;
-    if (older_.empty() || lists_older_ranges) header.flags |= wire::PacketHeader::kAckComplete;
+    if (usually(older_.empty()) || lists_older_ranges)
+      header.flags |= wire::PacketHeader::kAckComplete;
     is_urgent_ = false;
     lazy_ack_at_ = kNever;
   }

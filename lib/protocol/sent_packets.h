@@ -55,14 +55,21 @@ class SentPackets {
   /// Whether a packet that asked for an acknowledgement is still unanswered.
   bool awaits_answer() const { return last_request_ > largest_acked_; }
   /// Packets in flight that no request for an acknowledgement covers.
-  std::int64_t unrequested_packets() const {
-    return next_number_ - 1 - std::max(last_request_, largest_acked_);
-  }
+  std::uint32_t unrequested_packets() const { return unrequested_packets_; }
+  /// The bytes of the last run of such packets.
+  std::uint32_t unrequested_bytes() const { return unrequested_bytes_; }
+
+  void prefetch_next() const { __builtin_prefetch(packets_.next_place()); }
 
   /// Gives the packet the next number.
   void add(const Packet& packet) {
     packets_.push_back(packet);
-    if (packet.asks_for_ack) last_request_ = next_number_;
+    if (packet.asks_for_ack) {
+      last_request_ = next_number_;
+      unrequested_packets_ = unrequested_bytes_ = 0;
+    } else {
+      unrequested_bytes_ = packet.bytes + (unrequested_packets_++ != 0 ? unrequested_bytes_ : 0);
+    }
     ++next_number_;
     bytes_in_flight_ += packet.bytes;
     ++packets_in_flight_;
@@ -92,9 +99,28 @@ class SentPackets {
     }
   }
 
+  /// A whole acknowledgement of the oldest `count` packets, at least one, when there are no gaps.
+  Acked acknowledge_oldest(std::uint32_t count, Time now) {
+    Acked acked{.packets = count,
+                .newest_number = largest_acked_ + count,
+                .newest = at(largest_acked_ + count)};
+    for (; count != 0; --count) {
+      acked.bytes += packets_.front().bytes;
+      packets_.pop_front();
+    }
+    bytes_in_flight_ -= acked.bytes;
+    packets_in_flight_ -= acked.packets;
+    largest_judged_ = largest_acked_ = acked.newest_number;
+    unrequested_packets_ = std::min(unrequested_packets_, packets_.size());
+    latest_round_trip_ = now - acked.newest.sent_at;
+    return acked;
+  }
+
   /// Ends one acknowledgement. Only a complete one is evidence of loss.
   void finish_ack(std::int64_t largest, bool is_complete, const Acked& acked, Time now) {
     largest_acked_ = std::max(largest_acked_, largest);
+    unrequested_packets_ = std::min(unrequested_packets_,
+                                    static_cast<std::uint32_t>(next_number_ - 1 - largest_acked_));
     if (is_complete) largest_judged_ = std::max(largest_judged_, largest);
     if (acked.packets != 0) latest_round_trip_ = now - acked.newest.sent_at;
     if (acked.spurious != 0) [[unlikely]] {
@@ -138,7 +164,9 @@ class SentPackets {
   std::int64_t largest_judged_ = 0;
   std::int64_t last_request_ = 0;
   std::uint32_t bytes_in_flight_ = 0;
+  std::uint32_t unrequested_packets_ = 0;
   std::uint32_t packets_in_flight_ = 0;
+  std::uint32_t unrequested_bytes_ = 0;
   Duration latest_round_trip_{};
   Time loss_check_at_ = kNever;
   bool has_seen_reordering_ = false;

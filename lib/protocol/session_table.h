@@ -28,7 +28,7 @@ class SessionTable {
   void remove(std::uint32_t index);
 
   Connection* find(std::uint32_t index) const {
-    return index < connections_.size() ? connections_[index].get() : nullptr;
+    return usually(index < connections_.size()) ? connections_[index].get() : nullptr;
   }
 
   /// A Reset comes from a peer that does not know the index.

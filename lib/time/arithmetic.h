@@ -21,8 +21,11 @@ constexpr Duration until(Time deadline, Time now) {
 
 /// For a 32-bit field, which holds up to four seconds.
 constexpr std::uint32_t saturated_ns(Duration duration) {
-  return static_cast<std::uint32_t>(
-      std::clamp<std::int64_t>(duration.count(), 0, std::numeric_limits<std::uint32_t>::max()));
+  const auto ns = static_cast<std::uint32_t>(duration.count());
+  if (ns == duration.count()) [[likely]] {
+    return ns;
+  }
+  return duration.count() < 0 ? 0 : std::numeric_limits<std::uint32_t>::max();
 }
 
 }  // namespace rpc::detail

@@ -158,7 +158,7 @@ TEST_CASE("slots are given back even if a new call overtakes the word that they 
   const Session first = bed.open();
   REQUIRE(fill_slots(first) == 0);
   bed.lose_next(wire::FrameType::kFloor);
-  bed.network.run_for(100ms);
+  bed.network.run_for(500ms);
   const std::uint64_t settled = bed.client.counters().packets_sent;
   bed.run_until([&] { return bed.client.counters().packets_sent > settled; });
   CHECK(bed.echoes(first));

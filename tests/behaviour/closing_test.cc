@@ -135,6 +135,15 @@ TEST_CASE("a shutdown fails what is left after its grace") {
   CHECK(bed.network.now() - start < 110ms);
 }
 
+TEST_CASE("a peer that vanished with no call under way does not fail a shutdown") {
+  Testbed bed;
+  const Session session = bed.open();
+  REQUIRE(bed.echoes(session));
+  bed.network.partition(*bed.client.host, *bed.server.host);
+  CHECK(bed.server->shutdown(100ms) == absl::OkStatus());
+  CHECK(bed.server.counters().open_sessions == 0);
+}
+
 TEST_CASE("destroying an endpoint ends its calls, tells its peers, and leaves handles safe") {
   Testbed bed;
   const Session session = bed.open();

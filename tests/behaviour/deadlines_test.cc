@@ -56,6 +56,20 @@ TEST_CASE("a backlog of requests delays a deadline by one pass at most") {
   CHECK(call.took < 9ms);
 }
 
+TEST_CASE("past the deadline, a waiting response is delivered and a waiting error is not") {
+  Testbed bed;
+  const Session session = bed.open();
+  const Call& answered = bed.start(session, kHold, {}, {.timeout = 5ms});
+  const Call& failed = bed.start(session, kHold, {}, {.timeout = 5ms});
+  bed.run_until_held(2);
+  bed.client.host->stall(20ms);
+  bed.network.run_for(10ms);
+  bed.server.held[0].respond();
+  bed.server.held[1].fail(absl::CancelledError("nobody is waiting"));
+  CHECK(bed.finish(answered) == kSuccess);
+  CHECK(bed.finish(failed) == ran(Cause::kDeadlineExceeded));
+}
+
 TEST_CASE("timeouts at the ends of their range") {
   Testbed bed;
   const Session session = bed.open();

@@ -193,6 +193,18 @@ TEST_CASE("a server frees what a vanished client left") {
   CHECK(bed.server.counters().sessions_failed == 3);
 }
 
+TEST_CASE("a server that holds a request notices a dead client within a short timeout") {
+  const SettingTexts settings{{"peer_timeout_ms", "100"}};
+  Testbed bed({.server = settings, .client = settings});
+  const Session session = bed.open();
+  bed.network.run_for(2s);
+  bed.start(session, kHold);
+  bed.run_until_held(1);
+  bed.network.partition(*bed.client.host, *bed.server.host);
+  bed.network.run_for(130ms);
+  CHECK(bed.server.held.front().abandoned());
+}
+
 TEST_CASE("a response that was lost in an outage arrives soon after it, and the session lives") {
   Testbed bed;
   const Session session = bed.open();

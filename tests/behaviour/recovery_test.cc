@@ -49,6 +49,24 @@ TEST_CASE("a lost response is sent again without running the handler again") {
   CHECK(bed.server.counters().retransmissions == 3);
 }
 
+TEST_CASE("a response is soon resent when the report of its loss is lost too") {
+  Testbed bed;
+  const Session session = bed.open();
+  bed.network.run_for(500ms);
+  int responses = 0;
+  bool has_lost_report = false;
+  bed.network.set_filter([&](const sim::Datagram& datagram) {
+    if (has_frame(datagram.data, wire::FrameType::kResponse)) return ++responses != 1;
+    return responses < 2 || std::exchange(has_lost_report, true);
+  });
+  const Call& first = bed.start(session, kEcho);
+  bed.network.run_for(100us);
+  bed.start(session, kEcho);
+  CHECK(bed.finish_all() == 0);
+  CHECK(has_lost_report);
+  CHECK(first.took < 50ms);
+}
+
 TEST_CASE("a request that is resent while its first copy is merely late runs once") {
   Testbed bed;
   const Session session = bed.open();

@@ -22,7 +22,7 @@ void arrive(ReceivedPackets& received, std::initializer_list<std::int64_t> numbe
 struct Flight {
   Flight() {
     for (std::uint32_t position = 0; position < 10; ++position) {
-      outbox.push({.type = wire::FrameType::kRequest, .call_id = position + 1});
+      outbox.push_name(wire::FrameType::kRequest, {.id = position + 1});
       outbox.advance();
       sent.add(
           {.sent_at = Time(), .frames_begin = position, .frames_end = position + 1, .bytes = 100});
@@ -75,7 +75,7 @@ TEST_CASE("a packet is lost three numbers back, or after the round trip and a qu
   const Time now(microseconds(8));
   flight.acknowledge({4, 4}, now);
   CHECK(flight.sent.find_lost(now, microseconds(8), flight.outbox).packets == 1);
-  CHECK(flight.outbox.next().call_id == 1);
+  CHECK(flight.outbox.next().call().id == 1);
   CHECK(flight.outbox.next().is_resend);
   CHECK(flight.sent.loss_check_at() == Time(microseconds(10)));
   CHECK(flight.sent.find_lost(Time(microseconds(10)), microseconds(8), flight.outbox).packets == 2);

@@ -40,7 +40,7 @@ int main(int argc, char** argv) try {
   std::cout << *total << " primes below a million\n";
 
   const auto huge = rpc::call_and_wait(server, kCountPrimes, {0, 4'000'000'000}, {.timeout = 50ms});
-  std::cout << "Below four billion: " << huge.status().code() << '\n';
+  std::cout << "Below four billion: " << rpc::to_string(huge.cause()) << '\n';
 } catch (const std::exception& error) {
   return fail(absl::InternalError(error.what()));
 }

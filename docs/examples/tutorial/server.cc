@@ -14,7 +14,7 @@ absl::StatusOr<std::uint32_t> count_primes(Range range, const rpc::Request& requ
   if (range.from > range.to) return absl::InvalidArgumentError("the range is backwards");
   std::uint32_t count = 0;
   for (std::uint32_t number = range.from; number < range.to; ++number) {
-    if (request.abandoned()) return absl::DeadlineExceededError("nobody is waiting");
+    if (request.abandoned()) return absl::CancelledError("nobody is waiting");
     if (is_prime(number)) ++count;
   }
   return count;

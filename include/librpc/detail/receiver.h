@@ -1,9 +1,9 @@
 // The function type behind `Handler` and `Callback`. It is not part of the API.
 #pragma once
 
+#include <array>
 #include <concepts>
 #include <cstddef>
-#include <cstring>
 #include <memory>
 #include <new>
 #include <type_traits>
@@ -32,24 +32,31 @@ class Receiver {
     }
   }
 
-  Receiver(Receiver&& other) noexcept { take(other); }
+  Receiver(Receiver&& other) noexcept
+      : storage_(other.storage_),
+        invoke_(std::exchange(other.invoke_, nullptr)),
+        relocate_(other.relocate_) {
+    if (relocate_ != nullptr) [[unlikely]] {
+      other.relocate_ = nullptr;
+      relocate_(other.storage_.data(), storage_.data());
+    }
+  }
   Receiver& operator=(Receiver&& other) noexcept {
     if (this == &other) return *this;
-    reset();
-    take(other);
-    return *this;
+    std::destroy_at(this);
+    return *std::construct_at(this, std::move(other));
   }
   Receiver(const Receiver&) = delete;
   Receiver& operator=(const Receiver&) = delete;
   ~Receiver() { reset(); }
 
   explicit operator bool() const { return invoke_ != nullptr; }
-  void operator()(Parts... parts) { invoke_(storage_, parts...); }
+  void operator()(Parts... parts) { invoke_(storage_.data(), parts...); }
 
   void reset() {
     invoke_ = nullptr;
     if (relocate_ != nullptr) [[unlikely]] {
-      std::exchange(relocate_, nullptr)(storage_, nullptr);
+      std::exchange(relocate_, nullptr)(storage_.data(), nullptr);
     }
   }
 
@@ -64,7 +71,7 @@ class Receiver {
   /// `Held` is the function, or a pointer to it.
   template <typename Function, typename Held>
   void hold(Held function) {
-    ::new (static_cast<void*>(storage_)) Held(std::move(function));
+    ::new (static_cast<void*>(storage_.data())) Held(std::move(function));
     invoke_ = [](void* storage, Parts... parts) {
       Held& held = *std::launder(static_cast<Held*>(storage));
       if constexpr (std::same_as<Held, Function>) {
@@ -82,17 +89,7 @@ class Receiver {
     }
   }
 
-  void take(Receiver& other) noexcept {
-    invoke_ = std::exchange(other.invoke_, nullptr);
-    if (other.relocate_ == nullptr) [[likely]] {
-      std::memcpy(storage_, other.storage_, sizeof(storage_));
-    } else {
-      relocate_ = std::exchange(other.relocate_, nullptr);
-      relocate_(other.storage_, storage_);
-    }
-  }
-
-  alignas(void*) std::byte storage_[kWords * sizeof(void*)] = {};
+  alignas(void*) std::array<std::byte, kWords * sizeof(void*)> storage_ = {};
   void (*invoke_)(void* storage, Parts... parts) = nullptr;
   /// Moves the callable, or with no `to` only destroys it. Null if copying its bytes will do.
   void (*relocate_)(void* from, void* to) noexcept = nullptr;
