@@ -32,8 +32,6 @@ void declare_flags(CLI::App& app, Arguments& arguments) {
   app.add_option("--max_seconds", arguments.plan.max_seconds, "Print what there is by then")
       ->check(CLI::PositiveNumber);
   app.add_option("--far_ns", arguments.plan.far_ns, "The cache-line round trip that counts as far");
-  app.add_option("--min_speed", arguments.plan.min_speed,
-                 "Count only runs in which each CPU can run so many instructions a nanosecond");
   app.add_option("--test_ms", arguments.conditions.test_ms)->check(CLI::Range(1, 4000));
   app.add_option("--warmup_ms", arguments.conditions.warmup_ms)->check(CLI::Range(0, 1000));
   app.add_option("--cpus", arguments.cpus, "The servers' CPU and the clients'")
@@ -93,9 +91,9 @@ void print_conditions(const Arguments& arguments, const Outcome& outcome) {
         "Instructions a nanosecond on the slower CPU: %.1f to %.1f, median %.1f.\n", speeds.front(),
         speeds.back(), speeds[speeds.size() / 2]);
   }
-  std::cout << "Runs discarded: " << outcome.straddling_runs << " in which the distance changed, "
-            << outcome.disturbed_runs << " in which other programs used those CPUs, and "
-            << outcome.slowed_runs << " below --min_speed.\n"
+  std::cout << "Runs discarded: " << outcome.straddling_runs
+            << " in which the distance changed, and " << outcome.disturbed_runs
+            << " in which other programs used those CPUs.\n"
             << "* Or no worse than the same ratio of the bare echo (p99) or of memcpy (huge).\n";
 }
 

@@ -31,17 +31,13 @@ class Schedule {
   bool offer_turn(const std::string& name, const Contender& contender) {
     const double before_ns = line_round_trip_ns(cpus_);
     if (has_enough(name, classify(before_ns))) return false;
-    const double speed_before = instructions_per_ns(cpus_);
-    if (speed_before < plan_.min_speed) return false;
     const Intrusion intrusion(cpus_);
     const Sample sample = contender.run();
     const bool was_disturbed = intrusion.is_notable();
-    const double speed = std::min(speed_before, instructions_per_ns(cpus_));
+    const double speed = instructions_per_ns(cpus_);
     const double after_ns = line_round_trip_ns(cpus_);
     if (was_disturbed) {
       ++outcome.disturbed_runs;
-    } else if (speed < plan_.min_speed) {
-      ++outcome.slowed_runs;
     } else if (!contender.feels_distance) {
       outcome.results.add(name, Distance::kNear, sample);
       outcome.results.add(name, Distance::kFar, sample);

@@ -17,8 +17,6 @@ struct Plan {
   int max_seconds = 600;
   /// A cache line's round trip from which the CPUs count as far apart.
   double far_ns = 180;
-  /// The least `instructions_per_ns` at which a run counts.
-  double min_speed = 0;
   bool verbose = false;
 };
 
@@ -30,9 +28,7 @@ struct Outcome {
   int straddling_runs = 0;
   /// Runs during which other programs used the two CPUs.
   int disturbed_runs = 0;
-  /// Runs after which a CPU was below `min_speed`.
-  int slowed_runs = 0;
-  /// `instructions_per_ns` around each run that counts.
+  /// `instructions_per_ns` after each run that counts.
   std::vector<double> speeds;
 };
 
