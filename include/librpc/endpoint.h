@@ -46,7 +46,7 @@ class LIBRPC_API Endpoint {
                                          std::unique_ptr<Transport> transport);
 
   /// Sessions and handlers move with it, but a reference that a handler captured does not. Using
-  /// the endpoint that was moved from throws `UsageError`.
+  /// the endpoint that was moved from throws `UsageError`. Assigning destroys the one replaced.
   Endpoint(Endpoint&& other) noexcept;
   Endpoint& operator=(Endpoint&& other) noexcept;
   Endpoint(const Endpoint&) = delete;
@@ -125,7 +125,7 @@ class LIBRPC_API Endpoint {
   /// The endpoint's clock. Any thread.
   Time now() const;
 
-  /// `host:port`, with the port that was chosen. Any thread.
+  /// `host:port`, with the port that was chosen. It lasts as long as the endpoint. Any thread.
   const std::string& address() const;
 
   /// Every setting in effect, with its source.

@@ -35,7 +35,8 @@ struct CallOptions {
   std::span<std::byte> response_buffer = {};
 };
 
-/// Names a call for `Session::cancel`. It is safe to keep after the call has ended.
+/// Names a call for `Session::cancel`. It is safe to keep after the call has ended. The default
+/// names no call.
 struct CallId {
   std::uint64_t value = 0;
 
@@ -70,8 +71,8 @@ class LIBRPC_API Session {
 
   /// Starts a call with a copy of `payload`; the session need not have connected yet. On success,
   /// `on_done` runs exactly once, and never inside this method. On an error the call was refused:
-  /// it was not sent, and `on_done` never runs. From another thread, some refusals arrive through
-  /// `on_done` instead. An empty `on_done`, `{}`, discards the outcome.
+  /// it was not sent, and `on_done` is left as it was. From another thread, some refusals arrive
+  /// through `on_done` instead. An empty `on_done`, `{}`, discards the outcome.
   absl::StatusOr<CallId> call(MethodId method, Bytes payload, const CallOptions& options,
                               Callback&& on_done) const;
 

@@ -38,6 +38,7 @@ enum class Cause : std::uint8_t {
   kTransportFailed = 15,   ///< UNAVAILABLE: the local device reported an error.
   kVersionMismatch = 16,   ///< FAILED_PRECONDITION
   kSettingsMismatch = 17,  ///< FAILED_PRECONDITION
+  kOther = 255,  ///< The peer is of a later release, and gave a cause that this one lacks.
 };
 
 /// The cause that librpc attached to `status`. Copies of the status keep it.

@@ -101,7 +101,7 @@ Reply<typename M::Output> to_reply(const Response& response) {
 
 }  // namespace detail
 
-/// `on_done` takes a `Reply<Out>`.
+/// `on_done` takes a `Reply<Out>`. If the call is refused, it is destroyed and never runs.
 template <TypedMethod M, std::invocable<Reply<typename M::Output>> OnDone>
 absl::StatusOr<CallId> call(const Session& session, M method, const typename M::Input& input,
                             const CallOptions& options, OnDone on_done) {

@@ -51,10 +51,11 @@ CauseInfo info_of(Cause cause) {
 Cause cause_of(const absl::Status& status) {
   if (status.ok()) return Cause::kNone;
   const auto payload = status.GetPayload(kCausePayload);
-  for (std::size_t index = 0; payload.has_value() && index < kCauses.size(); ++index) {
+  if (!payload.has_value()) return Cause::kNone;
+  for (std::size_t index = 0; index < kCauses.size(); ++index) {
     if (*payload == std::string(kCauses[index].name)) return static_cast<Cause>(index);
   }
-  return Cause::kNone;
+  return Cause::kOther;
 }
 
 std::string_view to_string(Cause cause) { return info_of(cause).name; }

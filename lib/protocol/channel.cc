@@ -230,7 +230,7 @@ Time Channel::probe_at(bool is_busy) const {
   const bool is_prompt = awaits_answer() || sent_.has_gaps();
   return liveness_.probe_at(
       answer_timeout() +
-          (is_prompt ? Duration::zero() : lazy_ack_timeout(sent_.unrequested_packets())),
+          (is_prompt ? Duration::zero() : lazy_ack_timeout(sent_.unrequested_packets() < 2)),
       is_busy, config);
 }
 

@@ -179,9 +179,9 @@ class Channel : public ListNode<ReadyTag>, public Timer<SessionTimerTag>, public
  private:
   static constexpr std::uint32_t kPacketsPerAck = 16;
 
-  /// How much longer the acknowledgement of so many packets may take if none asked for it.
-  static Duration lazy_ack_timeout(std::uint32_t packets) {
-    return 2 * (packets > 1 ? kLazyAckDelay : kLoneAckDelay);
+  /// How much longer an acknowledgement may take if no packet asked for it.
+  static Duration lazy_ack_timeout(bool is_lone_packet) {
+    return 2 * (is_lone_packet ? kLoneAckDelay : kLazyAckDelay);
   }
 
   bool is_window_full(std::uint32_t more_bytes = 0, std::uint32_t more_packets = 0) const {
@@ -336,7 +336,7 @@ void Channel::send_frames(Write& write) {
 
 inline bool Channel::needs_ack(std::uint32_t bytes, bool is_only_responses) const {
   // The caller is timing its request, so it will probe if the answer to that is lost.
-  const bool is_covered_by_peer = is_only_responses && received_.is_urgent();
+  const bool is_covered_by_peer = is_only_responses && received_.is_requested();
   if (!outbox_.has_unsent() && !is_covered_by_peer) return true;
   if (rarely(sent_.unrequested_packets() + 1 >= kPacketsPerAck)) return true;
   if (rarely(sent_.unrequested_bytes() + bytes >= control_.window_bytes() / 4)) return true;
@@ -360,10 +360,11 @@ inline void Channel::send_numbered(PacketWriter& writer, std::uint32_t frames_be
   received_.acknowledge(header, departure, lists_ranges);
   context_.tx.commit(writer, route_, {index_, header.number});
 
-  const std::uint32_t unrequested = sent_.unrequested_packets() + 1;
-  if (!sent_.awaits_answer() && (asks_for_ack || unrequested <= 2)) {
+  if (!sent_.awaits_answer() && (asks_for_ack || sent_.unrequested_packets() < 2)) {
+    // An acknowledgement that was put aside covers all that is in flight.
+    const bool is_lone = sent_.unrequested_packets() == 0 || context_.late_ack.channel == this;
     liveness_.sent(departure);
-    wake_by(departure + (asks_for_ack ? answer_timeout() : lazy_ack_timeout(unrequested)));
+    wake_by(departure + (asks_for_ack ? answer_timeout() : lazy_ack_timeout(is_lone)));
   }
   sent_.add({.sent_at = now,
              .local_delay_ns = saturated_ns(departure - now),

@@ -47,7 +47,7 @@ class ReceivedPackets {
     if (!older_.empty()) [[unlikely]] {
       forget_below(number - header.oldest_distance);
     }
-    is_urgent_ |= (header.flags & wire::PacketHeader::kAckRequest) != 0;
+    is_requested_ |= (header.flags & wire::PacketHeader::kAckRequest) != 0;
     if (arrival.congestion_marked) [[unlikely]] {
       ++marks_;
       is_urgent_ |= !last_was_marked_;
@@ -60,7 +60,9 @@ class ReceivedPackets {
   /// Whether anything has arrived since the last acknowledgement.
   bool has_news() const { return lazy_ack_at_ != kNever; }
   /// Whether the news must go out in this pass.
-  bool is_urgent() const { return is_urgent_; }
+  bool is_urgent() const { return is_urgent_ || is_requested_; }
+  /// Whether the peer asked for it, and so will probe if it does not come.
+  bool is_requested() const { return is_requested_; }
   Time lazy_ack_at() const { return lazy_ack_at_; }
   void make_urgent() { is_urgent_ = true; }
 
@@ -77,7 +79,7 @@ class ReceivedPackets {
     header.session_and_marks |= std::uint32_t{marks_} << wire::PacketHeader::kSessionBits;
     if (usually(older_.empty()) || lists_older_ranges)
       header.flags |= wire::PacketHeader::kAckComplete;
-    is_urgent_ = false;
+    is_urgent_ = is_requested_ = false;
     lazy_ack_at_ = kNever;
   }
 
@@ -96,6 +98,7 @@ class ReceivedPackets {
   Time newest_arrived_at_;
   Time lazy_ack_at_ = kNever;
   bool is_urgent_ = false;
+  bool is_requested_ = false;
   bool last_was_marked_ = false;
   std::uint8_t marks_ = 0;
   std::vector<NumberRange> older_;

@@ -260,6 +260,21 @@ TEST_CASE("a connected peer's impossible frames are counted, and reach no handle
   }
 }
 
+TEST_CASE("an error with a cause from a later release keeps its code and what ran") {
+  Testbed bed;
+  RawPeer peer(bed, bed.server);
+  peer.connect();
+  peer.send({});
+  const Call& call = bed.start(bed.server.events.at(0).session, kEcho);
+  peer.receive();
+  peer.send({{{.type = wire::FrameType::kError,
+               .flags = static_cast<std::uint8_t>(Execution::kNotExecuted),
+               .method = wire::pack_error(absl::StatusCode::kUnauthenticated, Cause{200}),
+               .call_id = 1}}});
+  CHECK(bed.finish(call) == not_run(Cause::kOther));
+  CHECK(call.status.code() == absl::StatusCode::kUnauthenticated);
+}
+
 TEST_CASE("a message cannot change its size, and a packet never sent cannot be acknowledged") {
   Testbed bed;
   RawPeer peer(bed, bed.server);
