@@ -44,13 +44,13 @@ void declare_flags(CLI::App& app, Arguments& arguments) {
 }
 
 std::vector<Row> choose_rows(const Arguments& arguments, Contenders& contenders) {
-  std::vector<Row> rows = standard_rows();
+  std::list<Row> rows = standard_rows();
   for (const auto& [transport, test, label, command] : arguments.others) {
     rows.push_back(compare(transport, test, label, command));
     contenders[command] = reporting_command({"sh", "-c", command});
   }
-  std::ranges::stable_sort(rows, {},
-                           [](const Row& row) { return row.name.substr(0, row.name.find('.')); });
+  // By transport, and otherwise as they were.
+  rows.sort([](const Row& left, const Row& right) { return left.transport() < right.transport(); });
   const auto matches = [](const std::string& pattern, const Row& row) {
     return fnmatch((pattern + "*").c_str(), row.name.c_str(), 0) == 0;
   };
@@ -62,7 +62,7 @@ std::vector<Row> choose_rows(const Arguments& arguments, Contenders& contenders)
   std::erase_if(rows, [&](const Row& row) {
     return std::ranges::none_of(arguments.patterns, [&](auto& each) { return matches(each, row); });
   });
-  return rows;
+  return {rows.begin(), rows.end()};
 }
 
 // Row by row, so that the two sides of a ratio run close together.

@@ -8,7 +8,7 @@ Figure librpc_figure(const std::string& transport, const std::string& test, Metr
 }
 
 // The tail, and the cost that must not grow with sessions or size.
-void add_self_comparisons(std::vector<Row>& rows, const std::string& transport) {
+void add_self_comparisons(std::list<Row>& rows, const std::string& transport) {
   const auto ours = [&](const char* test, Metric metric) {
     return librpc_figure(transport, test, metric);
   };
@@ -51,8 +51,8 @@ Row compare(const std::string& transport, const std::string& test, const std::st
           target};
 }
 
-std::vector<Row> standard_rows() {
-  std::vector<Row> rows = {
+std::list<Row> standard_rows() {
+  std::list<Row> rows = {
       compare("dpdk", "latency", "bare", "bare dpdk latency", 1.15),
       compare("dpdk", "rate", "bare", "bare dpdk rate", 2),
       compare("dpdk", "rate", "bare_packed", "bare dpdk packed"),

@@ -1,6 +1,7 @@
 // The comparisons that the table makes, and their targets.
 #pragma once
 
+#include <list>
 #include <optional>
 #include <string>
 #include <vector>
@@ -29,12 +30,13 @@ struct Row {
   /// A ratio of the machine's own, which replaces the target where it is easier.
   std::optional<Ratio> allowance = {};
 
+  std::string transport() const { return name.substr(0, name.find('.')); }
   bool less_is_better() const;
   /// Its contenders, in the order in which to run them.
   std::vector<std::string> contenders() const;
 };
 
-std::vector<Row> standard_rows();
+std::list<Row> standard_rows();
 
 /// Compares librpc with `contender` in one `test`: latency, rate, unpacked or bulk.
 Row compare(const std::string& transport, const std::string& test, const std::string& reference,
