@@ -13,8 +13,10 @@ trap 'rm -f "$profile"' EXIT
 
 count() {
   local calls
-  calls=$(valgrind --quiet --tool=callgrind --callgrind-out-file="$profile" --compress-strings=no \
-    --compress-pos=no --toggle-collect=counted_calls "$program" "$1://127.0.0.2:0" "$1://127.0.0.1:0")
+  # Valgrind runs one thread at a time, and by default a spinning one can starve memif's handshake.
+  calls=$(valgrind --quiet --tool=callgrind --fair-sched=yes --callgrind-out-file="$profile" \
+    --compress-strings=no --compress-pos=no --toggle-collect=counted_calls \
+    "$program" "$1://127.0.0.2:0" "$1://127.0.0.1:0")
   # The line after "calls=" is the cost of the callee.
   PROGRAM=$program awk -v calls="$calls" '
     /^ob=/ { is_own = substr($0, 4) == ENVIRON["PROGRAM"] }
