@@ -60,6 +60,13 @@ function(rpc_add_test_command name)
     endif()
   endforeach()
   set_tests_properties(${name} PROPERTIES LABELS "${arg_LABELS}" TIMEOUT 300)
+  if(RPC_SANITIZE MATCHES "thread")
+    # A suppression needs names, and binutils comes with the compiler where LLVM's tools do not.
+    find_program(RPC_ADDR2LINE addr2line REQUIRED)
+    set(suppressions ${PROJECT_SOURCE_DIR}/tests/threads/tsan.supp)
+    set_property(TEST ${name} APPEND PROPERTY ENVIRONMENT
+      "TSAN_OPTIONS=suppressions='${suppressions}':external_symbolizer_path='${RPC_ADDR2LINE}'")
+  endif()
   if(NOT RPC_SKIP_IS_FAILURE)
     set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77)
   endif()
