@@ -95,8 +95,8 @@ Call& start_call(const SessionHandle& handle, MethodId method, Request request, 
 
 /// Whether a call is small and plain, and finds all that it needs at hand.
 bool starts_at_once(Connection* connection, Bytes payload, const CallOptions& options) {
-  return usually(!options.timeout) && usually(options.response_buffer.empty()) &&
-         takes_call(connection, payload.size()) &&
+  return usually(!Payload::needs_block(payload.size())) && usually(!options.timeout) &&
+         usually(options.response_buffer.empty()) && takes_call(connection, payload.size()) &&
          connection->caller().takes_small(payload.size()) &&
          usually(connection->context().calls.has_spare()) &&
          usually(!is_sampled(connection->context().counters.calls_started));
@@ -168,7 +168,7 @@ absl::StatusOr<CallId> post_call(const SharedHandle& handle, MethodId method, st
     return refuse_call(handle, payload.size());
   }
   Block* block = nullptr;
-  if (Payload::needs_block(payload.size())) [[unlikely]] {
+  if (Payload::needs_block(payload.size())) {
     block = handle.connection->context().pool.allocate_for_request(payload.size());
     if (block == nullptr) [[unlikely]] {
       return refuse_call(handle, payload.size());

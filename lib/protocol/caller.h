@@ -47,6 +47,7 @@ class Caller {
   void on_grant(CallKey key, const wire::Grant& grant);
 
   Written write_request(QueuedFrame& frame, PacketWriter& writer);
+  Written write_whole(Call& call, PacketWriter& writer) const;
   Written write_grant(const QueuedFrame& frame, PacketWriter& writer);
 
   Call* find(CallKey key) const {
@@ -80,7 +81,6 @@ class Caller {
   void add_slot();
   void take_slot(Call& call);
   void recall_if_unsent(Call& call);
-  Written write_whole(Call& call, PacketWriter& writer) const;
   void send(Call& call);
   void send_next_waiting();
   wire::Timeout timeout_of(const Call& call) const;

@@ -305,15 +305,12 @@ void Channel::send_frames(Write& write) {
       is_only_responses &= is_response;
     } else {
       const bool is_fresh_response = is_response && !frame.is_resend;
-      // A copy is lent, so that the writer itself can stay in registers.
-      PacketWriter copy = writer;
-      const Written written = write(frame, copy);
+      const Written written = write(frame, writer);
       if (written == Written::kNoRoom) break;
       if (written == Written::kObsolete) {
         outbox_.skip();
         continue;
       }
-      writer = copy;
       is_only_responses &= is_fresh_response;
     }
     outbox_.advance();

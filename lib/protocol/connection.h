@@ -95,6 +95,7 @@ class Connection final : public Channel {
   void abort_overloaded();
 
   Written write(QueuedFrame& frame, PacketWriter& writer);
+  Written write_rare(QueuedFrame& frame, PacketWriter& writer);
 
   void on_connected();
   void run_open_timers();

@@ -222,8 +222,22 @@ bool Connection::on_request_fragment(const wire::FrameHeader& frame, const Fragm
   }
 }
 
-[[gnu::flatten, gnu::noinline]] Written Connection::write(QueuedFrame& frame,
-                                                          PacketWriter& writer) {
+Written Connection::write(QueuedFrame& frame, PacketWriter& writer) {
+  if (frame.type() == wire::FrameType::kResponse) return callee_.write_answer(frame, writer);
+  if (frame.type() == wire::FrameType::kRequest && !frame.is_small) {
+    Call* call = caller_.find(frame.call());
+    if (usually(call != nullptr) && usually(call->is_plain))
+      return caller_.write_whole(*call, writer);
+  }
+  // A copy is lent, so that the writer itself can stay in registers.
+  PacketWriter copy = writer;
+  const Written written = write_rare(frame, copy);
+  writer = copy;
+  return written;
+}
+
+[[gnu::flatten, gnu::noinline]] Written Connection::write_rare(QueuedFrame& frame,
+                                                               PacketWriter& writer) {
   using wire::FrameType;
   switch (frame.type()) {
     case FrameType::kRequest:
@@ -231,7 +245,6 @@ bool Connection::on_request_fragment(const wire::FrameHeader& frame, const Fragm
       return caller_.write_request(frame, writer);
     case FrameType::kResponseFragment:
       return callee_.write_fragment(frame, writer);
-    case FrameType::kResponse:
     case FrameType::kError:
       return callee_.write_answer(frame, writer);
     case FrameType::kRequestGrant:
