@@ -33,6 +33,10 @@ expect 0 "--sim_loss has no effect" "$bench" latency --transport udp --sim_loss 
 expect 2 LIBRPC_SLOTS env LIBRPC_SLOTS=many "$bench" latency
 expect 1 "process " "$bench" latency --transport udp --drop_prob 1 --peer_timeout_ms 100 --json lost.json
 check lost.json '.errors != [] and .results.latency_us.p50 == null'
+expect 2 --timeout_ms "$bench" latency --timeout_ms -1
+expect 1 "a call to process 0 failed" "$bench" latency --transport sim --sim_rtt_us 2000 --timeout_ms 1 \
+  --json late.json
+check late.json '.results.failed == 1 and .config.timeout_ms == {value: 1, source: "flag"}'
 
 # Each source of a setting, and a run repeated from its report.
 printf -- '--req_size 64\n--resp_size 1\n' > flags.conf

@@ -16,10 +16,13 @@ bool is_near(double value, double wanted, double tolerance) {
 
 double median_us(const RunRecord& run) { return to_us(total_of(run).latency.quantile(0.5)); }
 
-// One worker of a verified latency run, and a bare endpoint in place of the other.
+// One worker of a run, and a bare endpoint in place of the other.
 class HalfARun : public WorkerHost {
  public:
-  explicit HalfARun(int process) {
+  explicit HalfARun(int process, std::string_view workload = "latency",
+                    SettingTexts flags = {{"verify", "on"}}) {
+    flags["warmup_ms"] = "0";
+    plan = plan_of(workload, flags);
     worker.emplace(*test::must(own.start()), plan, ThreadId{process, 0}, *this);
   }
 
@@ -38,7 +41,7 @@ class HalfARun : public WorkerHost {
     return worker->record().tally;
   }
 
-  const Plan plan = plan_of("latency", {{"verify", "on"}, {"warmup_ms", "0"}});
+  Plan plan;
   std::string failure;
   std::optional<Worker> worker;
   sim::Network network;
@@ -96,6 +99,25 @@ TEST_CASE("a failed call is counted, and names its process") {
   HalfARun run(1);
   CHECK(run.call_for_a_while().failed == 1);
   CHECK_THAT(run.failure, has_text("a call to process 0 failed"));
+}
+
+TEST_CASE("--timeout_ms gives every call a deadline, and by default there is none") {
+  for (const char* size : {"32", "5000"}) {
+    for (const bool is_given : {false, true}) {
+      CAPTURE(size, is_given);
+      SettingTexts flags{{"req_size", size}, {"window_size", "2"}, {"time_one_in", "4"}};
+      if (is_given) flags["timeout_ms"] = "2.5";
+      HalfARun run(1, "server_rate", flags);
+      std::uint64_t with_deadline = 0;
+      run.peer.serve(0, [&](Request request) {
+        const Duration left = request.time_left().value_or(Duration::max());
+        if (left > 2ms && left < 3ms) ++with_deadline;
+        request.respond();
+      });
+      REQUIRE(run.call_for_a_while().completed > 20);
+      CHECK(with_deadline == (is_given ? run.worker->record().calls_made : 0));
+    }
+  }
 }
 
 TEST_CASE("a run is not clean if handlers ran more or less often than calls were made") {

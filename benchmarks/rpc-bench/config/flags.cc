@@ -39,6 +39,7 @@ std::vector<SettingSpec> load_flags() {
       integer_flag("idle_sessions", "0", 0, 1e6, "Further sessions of each calling thread, unused"),
       integer_flag("calls", "0", 0, 1e15, "Measure this many calls in place of test_ms"),
       real_flag("stagger_ms", "0", 0, 1e9, "Callers join this far apart, and leave in that order"),
+      real_flag("timeout_ms", "0", 0, 1e9, "A deadline on every call; 0 for none"),
       real_flag("handler_us", "0", 0, 1e7, "Time that each handler spends"),
       real_flag("rate_limit_gbps", "0", 0, 1e6, "A cap on each session's rate; 0 for none"),
       real_flag("throttle_link_gbps", "25", 1e-3, 1e6,

@@ -11,8 +11,6 @@ namespace {
 constexpr std::size_t kOpenLoopCalls = 1024;
 constexpr std::size_t kOpenLoopBytes = 128 << 20;
 
-constexpr CallOptions kNoOptions;
-
 std::size_t most_outstanding(const Traffic& traffic, std::size_t targets) {
   const auto window = (traffic.routing == Routing::kPerTarget ? targets : 1) * traffic.batch_size *
                       traffic.concurrency;
@@ -31,6 +29,7 @@ Caller::Caller(Endpoint& endpoint, const Plan& plan, ThreadId id, WorkerHost& ho
       thread_(plan.of(id)),
       traffic_(plan.traffic[thread_.traffic]),
       method_(thread_.traffic),
+      options_{.timeout = plan.timeout},
       batch_size_(traffic_.calls_per_second > 0 ? 1 : traffic_.batch_size),
       verify_(plan.verify),
       sizes_vary_(traffic_.requests->smallest() != traffic_.requests->largest()),
@@ -97,7 +96,7 @@ inline void Caller::send(Call& call) {
     return;
   }
   const absl::StatusOr<CallId> id = call.flow->session.call(
-      method_, buffers_.small(call.request_bytes), kNoOptions, completion(call));
+      method_, buffers_.small(call.request_bytes), options_, completion(call));
   if (!id.ok()) [[unlikely]]
     fail(call, id.status());
 }
@@ -109,7 +108,7 @@ inline void Caller::send(Call& call) {
   const Session& session = call.flow->session;
   if (!verify_ && call.request_bytes <= SendBuffers::kCopiedBytes) {
     const Bytes payload = buffers_.small(call.request_bytes);
-    return session.call(method_, payload, kNoOptions, completion(call)).status();
+    return session.call(method_, payload, options_, completion(call)).status();
   }
   const bool holds_tag = call.request_bytes >= sizeof(CallTag);
   call.tag =
@@ -117,7 +116,7 @@ inline void Caller::send(Call& call) {
   absl::StatusOr<MsgBuf> buffer =
       buffers_.pooled(call.request_bytes, verify_ ? std::optional(call.tag) : std::nullopt);
   if (!buffer.ok()) return buffer.status();
-  return session.call(method_, *std::move(buffer), kNoOptions, completion(call)).status();
+  return session.call(method_, *std::move(buffer), options_, completion(call)).status();
 }
 
 inline void Caller::start_call(Call& call) {

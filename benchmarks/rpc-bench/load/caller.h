@@ -81,6 +81,7 @@ class Caller {
   const ThreadPlan& thread_;
   const Traffic traffic_;
   const MethodId method_;
+  const CallOptions options_;
   const std::uint32_t batch_size_;
   const bool verify_;
   const bool sizes_vary_;

@@ -77,6 +77,8 @@ struct Plan {
   /// Unset if the run counts calls.
   std::optional<Duration> measured = {};
   Duration sample_interval{};
+  /// Of every call.
+  std::optional<Duration> timeout = {};
   Duration handler_time{};
   double rate_limit_gbps = 0;
   double assumed_link_gbps = 0;

@@ -111,6 +111,7 @@ Plan make_plan(Config& config) {
   config.choose("time_one_in", std::int64_t{is_flat_out ? plan.traffic.front().time_one_in : 1});
   plan.traffic.front().time_one_in = config.count("time_one_in");
 
+  if (config.real("timeout_ms") > 0) plan.timeout = config.duration("timeout_ms");
   plan.handler_time = config.duration("handler_us");
   plan.rate_limit_gbps = config.real("rate_limit_gbps");
   if (config.is_simulated()) config.choose("throttle_link_gbps", config.real("sim_link_gbps"));
