@@ -168,6 +168,15 @@ TEST_CASE("--calls measures exactly that many") {
   CHECK(total_of(simulated("server_rate", flags)).completed == 1001);
 }
 
+TEST_CASE("untimed calls count in full, and one in --time_one_in is timed") {
+  const RunRecord run = simulated("server_rate", {{"calls", "8000"}, {"time_one_in", "16"}});
+  const Tally total = total_of(run);
+  CHECK(total.completed == 8000);
+  CHECK(total.payload_bytes == 8000 * 64);
+  CHECK(run.processes[1].threads[0].sessions[0].payload_bytes == total.payload_bytes);
+  CHECK(is_near(total.latency.count(), 500, 0.1));
+}
+
 TEST_CASE("calls spread over the active sessions and leave the idle ones") {
   const RunRecord run = simulated(
       "server_rate", {{"sessions", "100"}, {"idle_sessions", "50"}, {"window_size", "8"}});

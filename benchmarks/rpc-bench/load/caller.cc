@@ -53,6 +53,7 @@ void Caller::start(std::span<Flow> flows) {
   const bool stays_bound =
       traffic_.routing == Routing::kPerTarget && traffic_.calls_per_second == 0;
   picks_flows_ = flows.size() > 1 && !stays_bound;
+  repeats_ = back_to_back_ && batch_size_ == 1 && sends_copies_ && !picks_flows_;
   for (Call& call : calls_) call.flow = &flows[call.batch % flows.size()];
   if (traffic_.calls_per_second == 0) {
     for (std::uint32_t batch = 0; batch < unfinished_.size(); ++batch) start_batch(batch);
@@ -64,6 +65,11 @@ void Caller::start(std::span<Flow> flows) {
   send_due_calls();
 }
 
+void Caller::allow(std::uint64_t calls) {
+  last_call_ = made_ + calls;
+  repeat_until_ = std::min(repeat_until_, last_call_);
+}
+
 void Caller::abandon() {
   abandoned_ = true;
   allow(0);
@@ -71,9 +77,10 @@ void Caller::abandon() {
 
 // The gaps are random, or the same place in every burst would be timed.
 inline bool Caller::takes_turn_to_be_timed() {
-  if (--calls_until_timed_ != 0) [[likely]]
+  if (made_ != next_timed_) [[likely]]
     return false;
-  calls_until_timed_ = 1 + random_.below(2 * static_cast<std::uint32_t>(traffic_.time_one_in) - 1);
+  next_timed_ += 1 + random_.below(2 * static_cast<std::uint32_t>(traffic_.time_one_in) - 1);
+  if (repeats_) repeat_until_ = std::min(next_timed_, last_call_);
   return true;
 }
 
@@ -88,17 +95,29 @@ inline Flow& Caller::pick_flow() {
   return flows_[next_flow_];
 }
 
+inline void Caller::send_copy(const Call& call, Callback&& on_done) {
+  const absl::StatusOr<CallId> id = call.flow->session.call(
+      method_, buffers_.small(call.request_bytes), options_, std::move(on_done));
+  if (!id.ok()) [[unlikely]]
+    fail(call, id.status());
+}
+
 inline void Caller::send(Call& call) {
   if (picks_flows_) call.flow = &pick_flow();
   ++made_;
-  if (!sends_copies_) [[unlikely]] {
-    if (const absl::Status status = send_pooled(call); !status.ok()) fail(call, status);
-    return;
-  }
-  const absl::StatusOr<CallId> id = call.flow->session.call(
-      method_, buffers_.small(call.request_bytes), options_, completion(call));
-  if (!id.ok()) [[unlikely]]
-    fail(call, id.status());
+  if (sends_copies_) [[likely]]
+    return send_copy(call, completion(call));
+  if (const absl::Status status = send_pooled(call); !status.ok()) fail(call, status);
+}
+
+// The call is neither timed nor verified, so its callback need not ask.
+inline void Caller::repeat(Call& call) {
+  ++made_;
+  send_copy(call, [this, &call](const Response& response) {
+    if (!response.ok()) [[unlikely]]
+      return fail(call, response.status());
+    count_and_continue(call, response.payload().size());
+  });
 }
 
 [[gnu::noinline]] absl::Status Caller::send_pooled(Call& call) {
@@ -158,14 +177,17 @@ inline void Caller::complete(Call& call, const Response& response) {
     tally_.latency.record(endpoint_.now() - call.started);
   if (verify_) [[unlikely]]
     check(call, response.payload());
-  const std::size_t bytes = call.request_bytes + response.payload().size();
+  count_and_continue(call, response.payload().size());
+}
+
+inline void Caller::count_and_continue(Call& call, std::size_t response_bytes) {
+  const std::size_t bytes = call.request_bytes + response_bytes;
   call.flow->payload_bytes += bytes;
   tally_.payload_bytes += bytes;
   ++tally_.completed;
-  if (batch_size_ != 1 && --unfinished_[call.batch] != 0) return;
-  if (!back_to_back_ || made_ >= last_call_) [[unlikely]]
-    return continue_slowly(call);
-  batch_size_ == 1 ? start_call(call) : start_batch(call.batch);
+  if (made_ < repeat_until_) [[likely]]
+    return repeat(call);
+  start_next(call);
 }
 
 [[gnu::noinline]] void Caller::check(const Call& call, Bytes payload) {
@@ -175,9 +197,12 @@ inline void Caller::complete(Call& call, const Response& response) {
   }
 }
 
-[[gnu::noinline]] void Caller::continue_slowly(Call& call) {
+[[gnu::noinline]] void Caller::start_next(Call& call) {
+  if (batch_size_ != 1 && --unfinished_[call.batch] != 0) return;
   if (made_ >= last_call_) {
     if (outstanding() == 0) on_drained_();
+  } else if (back_to_back_) {
+    batch_size_ == 1 ? start_call(call) : start_batch(call.batch);
   } else if (traffic_.calls_per_second > 0) {
     idle_calls_.push_back(&call);
     if (!timer_is_set_) send_due_calls();

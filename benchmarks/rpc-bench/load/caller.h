@@ -34,7 +34,7 @@ class Caller {
   void start(std::span<Flow> flows);
 
   /// Lets only so many more calls start.
-  void allow(std::uint64_t calls) { last_call_ = made_ + calls; }
+  void allow(std::uint64_t calls);
 
   /// Starts no more calls, and counts no more failures.
   void abandon();
@@ -45,7 +45,7 @@ class Caller {
  private:
   struct Call {
     Flow* flow = nullptr;
-    /// `kNever` unless it is timed.
+    /// `kNever` unless it is timed. A repeated call ignores it.
     Time started = kNever;
     std::uint32_t request_bytes = 0;
     std::uint32_t batch = 0;
@@ -58,19 +58,28 @@ class Caller {
   bool takes_turn_to_be_timed();
   Flow& pick_flow();
   void send(Call& call);
+  void repeat(Call& call);
+  void send_copy(const Call& call, Callback&& on_done);
   absl::Status send_pooled(Call& call);
   Callback completion(Call& call);
   void complete(Call& call, const Response& response);
   void check(const Call& call, Bytes payload);
-  void continue_slowly(Call& call);
+  void count_and_continue(Call& call, std::size_t response_bytes);
+  void start_next(Call& call);
   void fail(const Call& call, const absl::Status& status);
 
   std::uint64_t made_ = 0;
   std::uint64_t last_call_ = std::numeric_limits<std::uint64_t>::max();
+  /// The value of `made_` at which a call is timed.
+  std::uint64_t next_timed_ = 0;
+  /// While `made_` is below it, a call that ends is sent again as it was. One comparison so stands
+  /// for every choice that `start_next` makes, whose cost would count against the library.
+  std::uint64_t repeat_until_ = 0;
+  /// Whether the traffic allows that: one size, one flow, and no batch, pause or check.
+  bool repeats_ = false;
   std::span<Flow> flows_;
   bool picks_flows_ = false;
   std::uint32_t next_flow_ = 0;
-  std::uint32_t calls_until_timed_ = 1;
   Random random_;
   Tally& tally_;
   std::vector<Call> calls_;
