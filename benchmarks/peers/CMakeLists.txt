@@ -22,11 +22,15 @@ if(RPC_DPDK_FOUND)
 endif()
 
 # The rest serves `./run peers` alone.
+add_library(rpc_peers_table STATIC EXCLUDE_FROM_ALL driver/results.cc driver/rows.cc)
+target_link_libraries(rpc_peers_table PRIVATE absl::str_format absl::strings)
+target_compile_options(rpc_peers_table PRIVATE -O0)
+
 add_executable(rpc-peers EXCLUDE_FROM_ALL
   driver/contenders.cc driver/core_speed.cc driver/distance.cc driver/idle.cc driver/intrusion.cc
-  driver/main.cc driver/results.cc driver/rows.cc driver/schedule.cc driver/ucx.cc)
+  driver/main.cc driver/schedule.cc driver/ucx.cc)
 target_link_libraries(rpc-peers PRIVATE
-  rpc_peers_echo rpc_report absl::str_format absl::strings CLI11::CLI11
+  rpc_peers_echo rpc_peers_table rpc_report absl::str_format absl::strings CLI11::CLI11
   nlohmann_json::nlohmann_json Threads::Threads)
 target_compile_options(rpc-peers PRIVATE -O0)
 set_source_files_properties(driver/core_speed.cc driver/distance.cc PROPERTIES COMPILE_OPTIONS -O2)

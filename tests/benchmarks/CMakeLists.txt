@@ -2,6 +2,10 @@ rpc_add_test(bench_test LABELS plain
   SOURCES config_test.cc findings_test.cc load_test.cc plan_test.cc report_test.cc
   LIBRARIES rpc_bench)
 
+rpc_add_test(peers_test LABELS plain
+  SOURCES peers_test.cc
+  LIBRARIES rpc_peers_table absl::strings)
+
 # rpc_add_bench_test(name script [argument...])
 function(rpc_add_bench_test name script)
   rpc_add_test_command(bench_${name} LABELS process

@@ -15,9 +15,12 @@ namespace rpc::peers {
 namespace {
 
 constexpr int kMessageBytes = 32;
+constexpr int kLargerMessageBytes = 256;
 constexpr int kBulkBytes = 8 << 20;
 constexpr int kHugeBytes = 80 << 20;
 constexpr int kManySessions = 20'000;
+// Long enough that no call misses it, even on a busy machine.
+constexpr int kTimeoutMs = 5000;
 
 Sample read_report(const std::string& text) {
   const nlohmann::json results = nlohmann::json::parse(text).at("results");
@@ -45,6 +48,15 @@ Sample run_memcpy(std::size_t bytes, const Conditions& conditions) {
   return {{Metric::kGbps, meter.per_second() * static_cast<double>(bytes) * 8e-9}};
 }
 
+Contender reporting_command(std::vector<std::string> command, const Conditions& conditions,
+                            int stretch = 1) {
+  command.insert(command.end(),
+                 {"--cpus", absl::StrCat(conditions.cpus[0], ",", conditions.cpus[1]), "--test_ms",
+                  absl::StrCat(conditions.test_ms * stretch), "--warmup_ms",
+                  absl::StrCat(conditions.warmup_ms * stretch)});
+  return {[command = std::move(command)] { return read_report(Child(command).finish()); }};
+}
+
 class Roster {
  public:
   explicit Roster(Conditions conditions) : conditions_(std::move(conditions)) {}
@@ -52,16 +64,23 @@ class Roster {
   void add_librpc(const std::string& transport) {
     const auto add = [&](const char* test, const std::string& flags, int stretch = 1) {
       add_program(absl::StrCat("librpc ", transport, " ", test), "rpc-bench",
-                  absl::StrCat(flags, " --transport ", transport, " --resp_size ", kMessageBytes,
+                  absl::StrCat(flags, " --transport ", transport, " --timeout_ms ", kTimeoutMs,
                                " --num_processes 2 --wait spin --json -"),
                   stretch);
     };
-    const std::string rate =
-        absl::StrCat("server_rate --window_size 64 --req_size ", kMessageBytes);
-    const std::string bulk = "large_rpc_tput --concurrency 1 --req_size ";
-    add("latency", absl::StrCat("latency --req_size ", kMessageBytes));
+    const auto each_way = [](int bytes) {
+      return absl::StrCat(" --req_size ", bytes, " --resp_size ", bytes);
+    };
+    const std::string window = "server_rate --window_size 64";
+    const std::string rate = window + each_way(kMessageBytes);
+    const std::string larger_rate = window + each_way(kLargerMessageBytes);
+    const std::string bulk =
+        absl::StrCat("large_rpc_tput --concurrency 1 --resp_size ", kMessageBytes, " --req_size ");
+    add("latency", "latency" + each_way(kMessageBytes));
     add("rate", rate);
     add("unpacked", rate + " --packing off");
+    add("rate_256", larger_rate);
+    add("unpacked_256", larger_rate + " --packing off");
     add("beside_idle", absl::StrCat(rate, " --idle_sessions ", kManySessions));
     add("spread", absl::StrCat(rate, " --packing off --sessions ", kManySessions), 3);
     add("bulk", absl::StrCat(bulk, kBulkBytes));
@@ -73,6 +92,8 @@ class Roster {
   void add_echo(const std::string& who, const char* program, int frame_bytes) {
     add_program(who + " latency", program, "latency");
     add_program(who + " rate", program, "rate");
+    add_program(who + " rate_256", program,
+                absl::StrCat("rate --message_bytes ", kLargerMessageBytes));
     add_program(who + " packed", program, "rate --messages_per_frame 32");
     add_program(who + " bulk", program, absl::StrCat("bulk --frame_bytes ", frame_bytes));
   }
@@ -88,13 +109,9 @@ class Roster {
                    int stretch = 1) {
     const std::filesystem::path path = conditions_.programs / program;
     if (!std::filesystem::exists(path)) return;
-    std::vector<std::string> command = absl::StrSplit(
-        absl::StrCat(flags, " --cpus ", conditions_.cpus[0], ",", conditions_.cpus[1],
-                     " --test_ms ", conditions_.test_ms * stretch, " --warmup_ms ",
-                     conditions_.warmup_ms * stretch),
-        ' ');
+    std::vector<std::string> command = absl::StrSplit(flags, ' ');
     command.insert(command.begin(), path);
-    contenders[name] = reporting_command(std::move(command));
+    contenders[name] = reporting_command(std::move(command), conditions_, stretch);
   }
 
   Conditions conditions_;
@@ -126,8 +143,8 @@ Contenders standard_contenders(const Conditions& conditions) {
   return std::move(roster.contenders);
 }
 
-Contender reporting_command(std::vector<std::string> command) {
-  return {[command = std::move(command)] { return read_report(Child(command).finish()); }};
+Contender shell_contender(const std::string& command, const Conditions& conditions) {
+  return reporting_command({"sh", "-c", command, "sh"}, conditions);
 }
 
 }  // namespace rpc::peers

@@ -22,7 +22,8 @@ using Contenders = std::map<std::string, Contender>;
 /// Those whose programs this build lacks are left out.
 Contenders standard_contenders(const Conditions& conditions);
 
-/// A command that prints the `results` of an rpc-bench report.
-Contender reporting_command(std::vector<std::string> command);
+/// A shell command that prints the `results` of an rpc-bench report. Its `"$@"` holds the
+/// conditions, as the floors' flags.
+Contender shell_contender(const std::string& command, const Conditions& conditions);
 
 }  // namespace rpc::peers

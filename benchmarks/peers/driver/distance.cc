@@ -9,6 +9,7 @@
 #include "report/environment.h"
 
 namespace rpc::peers {
+namespace {
 
 double line_round_trip_ns(const CpuPair& cpus) {
   constexpr int kBatches = 15;
@@ -41,6 +42,12 @@ double line_round_trip_ns(const CpuPair& cpus) {
   const double round_trip = std::async(std::launch::async, play, false).get();
   partner.get();
   return round_trip;
+}
+
+}  // namespace
+
+Distance probe_distance(const CpuPair& cpus, double far_ns) {
+  return line_round_trip_ns(cpus) < far_ns ? Distance::kNear : Distance::kFar;
 }
 
 }  // namespace rpc::peers

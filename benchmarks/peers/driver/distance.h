@@ -10,7 +10,11 @@ namespace rpc::peers {
 
 enum class Distance : std::uint8_t { kNear, kFar };
 
-/// The median time in which a cache line goes from one CPU to the other and back.
-double line_round_trip_ns(const CpuPair& cpus);
+inline const char* name_of(Distance distance) {
+  return distance == Distance::kNear ? "near" : "far";
+}
+
+/// Far if a cache line needs `far_ns` or more to go from one CPU to the other and back.
+Distance probe_distance(const CpuPair& cpus, double far_ns);
 
 }  // namespace rpc::peers

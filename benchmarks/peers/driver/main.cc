@@ -18,6 +18,7 @@ struct Arguments {
   std::vector<std::tuple<std::string, std::string, std::string, std::string>> others;
   std::vector<int> cpus;
   bool list = false;
+  bool probe = false;
   Conditions conditions;
   Plan plan;
 };
@@ -26,7 +27,8 @@ void declare_flags(CLI::App& app, Arguments& arguments) {
   app.option_defaults()->always_capture_default();
   app.add_option("rows", arguments.patterns, "Patterns for the rows' starts: udp, '*.latency'");
   app.add_flag("--list", arguments.list, "Name the rows, and run nothing");
-  app.add_option("--runs", arguments.plan.runs, "Runs for each figure")->check(CLI::Range(1, 1000));
+  app.add_flag("--probe", arguments.probe, "Print the present state, and run nothing");
+  app.add_option("--runs", arguments.plan.runs, "Rounds for each row")->check(CLI::Range(1, 1000));
   app.add_option("--state", arguments.plan.state, "Go on until this state has its runs")
       ->check(CLI::IsMember({"near", "far", "both", "any"}));
   app.add_option("--max_seconds", arguments.plan.max_seconds, "Print what there is by then")
@@ -43,11 +45,14 @@ void declare_flags(CLI::App& app, Arguments& arguments) {
   app.add_flag("--verbose", arguments.plan.verbose, "Show each run on standard error");
 }
 
-std::vector<Row> choose_rows(const Arguments& arguments, Contenders& contenders) {
+std::vector<Row> choose_rows(const Arguments& arguments) {
   std::list<Row> rows = standard_rows();
   for (const auto& [transport, test, label, command] : arguments.others) {
-    rows.push_back(compare(transport, test, label, command));
-    contenders[command] = reporting_command({"sh", "-c", command});
+    const Row row = other_row(transport, test, label, command);
+    if (std::ranges::count(rows, row.name, &Row::name) > 0) {
+      throw CLI::ValidationError("--other", "there is already a row " + row.name);
+    }
+    rows.push_back(row);
   }
   // By transport, and otherwise as they were.
   rows.sort([](const Row& left, const Row& right) { return left.transport() < right.transport(); });
@@ -65,19 +70,16 @@ std::vector<Row> choose_rows(const Arguments& arguments, Contenders& contenders)
   return {rows.begin(), rows.end()};
 }
 
-// Row by row, so that the two sides of a ratio run close together.
-std::vector<std::string> running_order(const std::vector<Row>& rows, const Contenders& contenders) {
-  std::vector<std::string> order;
-  for (const Row& row : rows) {
+std::vector<Row> runnable_rows(std::vector<Row> rows, const Contenders& contenders) {
+  std::erase_if(rows, [&](const Row& row) {
     for (const std::string& name : row.contenders()) {
-      if (std::ranges::count(order, name) == 0) order.push_back(name);
+      if (contenders.contains(name)) continue;
+      std::cerr << row.name << ": this build has no " << name << '\n';
+      return true;
     }
-  }
-  std::erase_if(order, [&](const std::string& name) {
-    if (!contenders.contains(name)) std::cerr << name << ": not in this build\n";
-    return !contenders.contains(name);
+    return false;
   });
-  return order;
+  return rows;
 }
 
 void print_conditions(const Arguments& arguments, const Outcome& outcome) {
@@ -91,8 +93,8 @@ void print_conditions(const Arguments& arguments, const Outcome& outcome) {
         "Instructions a nanosecond on the slower CPU: %.1f to %.1f, median %.1f.\n", speeds.front(),
         speeds.back(), speeds[speeds.size() / 2]);
   }
-  std::cout << "Runs discarded: " << outcome.straddling_runs
-            << " in which the distance changed, and " << outcome.disturbed_runs
+  std::cout << "Rounds discarded: " << outcome.straddling_rounds
+            << " in which the distance changed, and " << outcome.disturbed_rounds
             << " in which other programs used those CPUs.\n"
             << "* Or no worse than the same ratio of the bare echo (p99) or of memcpy (huge).\n";
 }
@@ -100,13 +102,12 @@ void print_conditions(const Arguments& arguments, const Outcome& outcome) {
 int run_peers(int argc, char** argv) {
   Arguments arguments;
   Conditions& conditions = arguments.conditions;
-  Contenders contenders;
   std::vector<Row> rows;
   CLI::App app("Compares librpc with bare echoes, UCX and gRPC");
   declare_flags(app, arguments);
   try {
     app.parse(argc, argv);
-    rows = choose_rows(arguments, contenders);
+    rows = choose_rows(arguments);
     conditions.cpus = choose_cpus(arguments.cpus);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : 2;
@@ -115,11 +116,18 @@ int run_peers(int argc, char** argv) {
     for (const Row& row : rows) std::cout << row.name << '\n';
     return 0;
   }
+  if (arguments.probe) {
+    std::cout << name_of(probe_distance(conditions.cpus, arguments.plan.far_ns)) << '\n';
+    return 0;
+  }
   conditions.programs = std::filesystem::read_symlink("/proc/self/exe").parent_path();
-  contenders.merge(standard_contenders(conditions));
+  Contenders contenders = standard_contenders(conditions);
+  for (const auto& [transport, test, label, command] : arguments.others) {
+    contenders[command] = shell_contender(command, conditions);
+  }
 
   const Outcome outcome =
-      run_interleaved(contenders, running_order(rows, contenders), arguments.plan, conditions.cpus);
+      run_interleaved(contenders, runnable_rows(rows, contenders), arguments.plan, conditions.cpus);
   std::cout << outcome.results.table(rows) << '\n';
   print_conditions(arguments, outcome);
   return outcome.failed.empty() ? 0 : 1;

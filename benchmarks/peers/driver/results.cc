@@ -44,51 +44,55 @@ std::string to_markdown(std::vector<Line> lines) {
   return text;
 }
 
-}  // namespace
-
-void Results::add(const std::string& contender, Distance distance, const Sample& sample) {
-  samples_[{contender, distance}].push_back(sample);
+std::optional<double> value_in(const Round& round, const Figure& figure) {
+  const Sample& sample = round.at(figure.contender);
+  if (!sample.contains(figure.metric)) return std::nullopt;
+  return sample.at(figure.metric);
 }
 
-std::size_t Results::count(const std::string& contender, Distance distance) const {
-  const auto found = samples_.find({contender, distance});
-  return found != samples_.end() ? found->second.size() : 0;
-}
-
-std::optional<double> Results::median(const Figure& figure, Distance distance) const {
-  if (count(figure.contender, distance) == 0) return std::nullopt;
+std::optional<double> median(std::span<const Round> rounds, const Ratio& ratio) {
   std::vector<double> values;
-  for (const Sample& sample : samples_.at({figure.contender, distance})) {
-    if (sample.contains(figure.metric)) values.push_back(sample.at(figure.metric));
+  for (const Round& round : rounds) {
+    const std::optional<double> ours = value_in(round, ratio.ours);
+    const std::optional<double> theirs = ratio.theirs ? value_in(round, *ratio.theirs) : 1;
+    if (ours && theirs && *theirs > 0) values.push_back(*ours / *theirs);
   }
   if (values.empty()) return std::nullopt;
   std::ranges::sort(values);
   return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
 }
 
-std::optional<double> Results::value(const Ratio& ratio, Distance distance) const {
-  const std::optional<double> ours = median(ratio.ours, distance);
-  const std::optional<double> theirs = ratio.theirs ? median(*ratio.theirs, distance) : 1;
-  if (!ours || !theirs) return std::nullopt;
-  return *ours / *theirs;
+}  // namespace
+
+void Results::add(const Row& row, Distance distance, const Round& round) {
+  rounds_[{row.name, distance}].push_back(round);
+}
+
+std::size_t Results::count(const Row& row, Distance distance) const {
+  return rounds(row, distance).size();
+}
+
+std::span<const Round> Results::rounds(const Row& row, Distance distance) const {
+  const auto found = rounds_.find({row.name, distance});
+  if (found == rounds_.end()) return {};
+  return found->second;
 }
 
 std::array<std::string, 4> Results::cells(const Row& row, Distance distance) const {
-  const std::optional<double> ratio = value(row.ratio, distance);
+  const std::span<const Round> all = rounds(row, distance);
+  const std::optional<double> ratio = median(all, row.ratio);
   std::string verdict = number(ratio);
   if (ratio && row.target) {
     const auto meets = [&](double goal) {
       return row.less_is_better() ? *ratio <= goal : *ratio >= goal;
     };
-    const auto allowed = row.allowance ? value(*row.allowance, distance) : std::nullopt;
+    const auto allowed = row.allowance ? median(all, *row.allowance) : std::nullopt;
     verdict += meets(*row.target) || (allowed && meets(*allowed)) ? " met" : " MISSED";
     if (allowed && !meets(*row.target)) verdict += " (* " + number(allowed) + ")";
   }
   const std::optional<Figure>& theirs = row.ratio.theirs;
-  return {number(median(row.ratio.ours, distance)), theirs ? number(median(*theirs, distance)) : "",
-          verdict,
-          std::to_string(std::min(count(row.ratio.ours.contender, distance),
-                                  count(theirs.value_or(row.ratio.ours).contender, distance)))};
+  return {number(median(all, {row.ratio.ours})), theirs ? number(median(all, {*theirs})) : "",
+          verdict, std::to_string(all.size())};
 }
 
 std::string Results::table(const std::vector<Row>& rows) const {

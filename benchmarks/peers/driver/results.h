@@ -3,7 +3,7 @@
 
 #include <array>
 #include <map>
-#include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -13,21 +13,23 @@
 
 namespace rpc::peers {
 
+/// One run of each contender of a row, made one after the other in one state.
+using Round = std::map<std::string, Sample>;
+
 class Results {
  public:
-  void add(const std::string& contender, Distance distance, const Sample& sample);
-  std::size_t count(const std::string& contender, Distance distance) const;
+  void add(const Row& row, Distance distance, const Round& round);
+  std::size_t count(const Row& row, Distance distance) const;
 
-  /// In Markdown. Each figure is a median, and each ratio is taken within one state.
+  /// In Markdown. Each ratio is taken within a round, and the table has the medians over rounds.
   std::string table(const std::vector<Row>& rows) const;
 
  private:
-  std::optional<double> median(const Figure& figure, Distance distance) const;
-  std::optional<double> value(const Ratio& ratio, Distance distance) const;
-  /// The two figures, their ratio with its verdict, and the number of samples.
+  std::span<const Round> rounds(const Row& row, Distance distance) const;
+  /// The two figures, their ratio with its verdict, and the number of rounds.
   std::array<std::string, 4> cells(const Row& row, Distance distance) const;
 
-  std::map<std::pair<std::string, Distance>, std::vector<Sample>> samples_;
+  std::map<std::pair<std::string, Distance>, std::vector<Round>> rounds_;
 };
 
 }  // namespace rpc::peers

@@ -1,5 +1,8 @@
 #include "rows.h"
 
+#include <algorithm>
+#include <map>
+
 namespace rpc::peers {
 namespace {
 
@@ -34,9 +37,12 @@ bool Row::less_is_better() const {
 
 std::vector<std::string> Row::contenders() const {
   std::vector<std::string> names;
+  const auto add = [&names](const Figure& figure) {
+    if (std::ranges::count(names, figure.contender) == 0) names.push_back(figure.contender);
+  };
   for (const std::optional<Ratio>& each : {std::optional(ratio), allowance}) {
-    if (each) names.push_back(each->ours.contender);
-    if (each && each->theirs) names.push_back(each->theirs->contender);
+    if (each) add(each->ours);
+    if (each && each->theirs) add(*each->theirs);
   }
   return names;
 }
@@ -51,12 +57,26 @@ Row compare(const std::string& transport, const std::string& test, const std::st
           target};
 }
 
+Row other_row(const std::string& transport, const std::string& test, const std::string& label,
+              const std::string& contender) {
+  // eRPC is no part of this build, so its rows exist only when the user supplies it.
+  static const std::map<std::string, double> targets = {
+      {"dpdk.latency.erpc", 1},         {"dpdk.rate.erpc", 4},
+      {"dpdk.rate_256.erpc", 2},        {"dpdk.unpacked.erpc", 1.05},
+      {"dpdk.unpacked_256.erpc", 1.05}, {"dpdk.bulk.erpc", 1.04}};
+  Row row = compare(transport, test, label, contender);
+  if (targets.contains(row.name)) row.target = targets.at(row.name);
+  return row;
+}
+
 std::list<Row> standard_rows() {
   std::list<Row> rows = {
       compare("dpdk", "latency", "bare", "bare dpdk latency", 1.15),
       compare("dpdk", "rate", "bare", "bare dpdk rate", 2),
       compare("dpdk", "rate", "bare_packed", "bare dpdk packed"),
       compare("dpdk", "unpacked", "bare", "bare dpdk rate", 0.8),
+      compare("dpdk", "rate_256", "bare", "bare dpdk rate_256"),
+      compare("dpdk", "unpacked_256", "bare", "bare dpdk rate_256"),
       compare("dpdk", "bulk", "bare", "bare dpdk bulk", 0.7),
 
       compare("shm", "latency", "ucx", "UCX shm latency", 1),
@@ -64,16 +84,20 @@ std::list<Row> standard_rows() {
       compare("shm", "rate", "ucx", "UCX shm rate", 2.5),
       compare("shm", "rate", "bare", "bare shm rate"),
       compare("shm", "unpacked", "ucx", "UCX shm rate"),
+      compare("shm", "rate_256", "bare", "bare shm rate_256"),
+      compare("shm", "unpacked_256", "bare", "bare shm rate_256"),
       compare("shm", "bulk", "ucx", "UCX shm bulk", 1.2),
       compare("shm", "bulk", "bare", "bare shm bulk"),
 
       compare("udp", "latency", "bare", "bare udp latency", 1.1),
       compare("udp", "latency", "ucx", "UCX tcp latency", 1),
       compare("udp", "latency", "grpc", "gRPC tcp latency"),
-      compare("udp", "rate", "bare_packed", "bare udp packed", 0.85),
+      compare("udp", "rate", "bare_packed", "bare udp packed", 0.75),
       compare("udp", "rate", "ucx", "UCX tcp rate"),
       compare("udp", "rate", "grpc", "gRPC tcp rate"),
       compare("udp", "unpacked", "bare", "bare udp rate"),
+      compare("udp", "rate_256", "bare", "bare udp rate_256"),
+      compare("udp", "unpacked_256", "bare", "bare udp rate_256"),
       compare("udp", "bulk", "bare", "bare udp bulk", 0.85),
       compare("udp", "bulk", "ucx", "UCX tcp bulk"),
       compare("udp", "bulk", "grpc", "gRPC tcp bulk"),

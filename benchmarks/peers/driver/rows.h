@@ -32,14 +32,18 @@ struct Row {
 
   std::string transport() const { return name.substr(0, name.find('.')); }
   bool less_is_better() const;
-  /// Its contenders, in the order in which to run them.
+  /// Its contenders, each once, in the order in which to run them.
   std::vector<std::string> contenders() const;
 };
 
 std::list<Row> standard_rows();
 
-/// Compares librpc with `contender` in one `test`: latency, rate, unpacked or bulk.
+/// Compares librpc with `contender` in one `test`, such as latency, rate or bulk.
 Row compare(const std::string& transport, const std::string& test, const std::string& reference,
             const std::string& contender, std::optional<double> target = {});
+
+/// The same for a contender that the user supplies. It has a target if the label is a known one.
+Row other_row(const std::string& transport, const std::string& test, const std::string& label,
+              const std::string& contender);
 
 }  // namespace rpc::peers

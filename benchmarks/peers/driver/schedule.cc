@@ -14,12 +14,12 @@ namespace {
 
 class Schedule {
  public:
-  Schedule(const Plan& plan, const CpuPair& cpus) : plan_(plan), cpus_(cpus) {}
+  Schedule(const Contenders& contenders, const Plan& plan, const CpuPair& cpus)
+      : contenders_(contenders), plan_(plan), cpus_(cpus) {}
 
-  bool is_complete(const std::vector<std::string>& names) const {
+  bool is_complete(const std::vector<Row>& rows) const {
     const auto complete_in = [&](Distance distance) {
-      return std::ranges::all_of(names,
-                                 [&](const auto& name) { return has_enough(name, distance); });
+      return std::ranges::all_of(rows, [&](const Row& row) { return has_enough(row, distance); });
     };
     const bool near = complete_in(Distance::kNear);
     const bool far = complete_in(Distance::kFar);
@@ -27,69 +27,87 @@ class Schedule {
     return (near || plan_.state == "far") && (far || plan_.state == "near");
   }
 
-  /// Runs the contender unless it has enough in the present state, and says whether it did.
-  bool offer_turn(const std::string& name, const Contender& contender) {
-    const double before_ns = line_round_trip_ns(cpus_);
-    if (has_enough(name, classify(before_ns))) return false;
-    const Intrusion intrusion(cpus_);
-    const Sample sample = contender.run();
-    const bool was_disturbed = intrusion.is_notable();
-    const double speed = instructions_per_ns(cpus_);
-    const double after_ns = line_round_trip_ns(cpus_);
-    if (was_disturbed) {
-      ++outcome.disturbed_runs;
-    } else if (!contender.feels_distance) {
-      outcome.results.add(name, Distance::kNear, sample);
-      outcome.results.add(name, Distance::kFar, sample);
-    } else if (classify(before_ns) == classify(after_ns)) {
-      outcome.results.add(name, classify(after_ns), sample);
-      outcome.speeds.push_back(speed);
-    } else {
-      ++outcome.straddling_runs;
+  bool has_failed(const Row& row) const {
+    return std::ranges::any_of(row.contenders(),
+                               [&](const auto& name) { return outcome.failed.contains(name); });
+  }
+
+  /// Starts a round unless the row has enough in the present state, and says whether it did.
+  bool offer_turn(const Row& row) {
+    const Distance distance = probe();
+    if (has_enough(row, distance) || has_failed(row)) return false;
+    Round round;
+    bool feels_distance = false;
+    for (const std::string& name : row.contenders()) {
+      const std::optional<Sample> sample = run(name, distance);
+      if (!sample) return true;
+      round[name] = *sample;
+      feels_distance |= contenders_.at(name).feels_distance;
     }
-    if (plan_.verbose) {
-      std::cerr << absl::StrFormat("%-26s line %3.0f, %3.0f ns, speed %4.1f:", name, before_ns,
-                                   after_ns, speed);
-      for (const auto& [metric, value] : sample) std::cerr << absl::StrFormat(" %9.4g", value);
-      std::cerr << (was_disturbed ? " (disturbed)\n" : "\n");
+    for (const Distance each : {Distance::kNear, Distance::kFar}) {
+      if (each == distance || !feels_distance) outcome.results.add(row, each, round);
     }
+    outcome.speeds.push_back(instructions_per_ns(cpus_));
     return true;
   }
 
   Outcome outcome;
 
  private:
-  Distance classify(double line_ns) const {
-    return line_ns < plan_.far_ns ? Distance::kNear : Distance::kFar;
+  /// Nothing if the run failed, was disturbed, or did not end in the state `distance`.
+  std::optional<Sample> run(const std::string& name, Distance distance) {
+    const Contender& contender = contenders_.at(name);
+    const Intrusion intrusion(cpus_);
+    Sample sample;
+    try {
+      sample = contender.run();
+    } catch (const std::exception& error) {
+      std::cerr << name << ": " << error.what() << '\n';
+      outcome.failed.insert(name);
+      return std::nullopt;
+    }
+    const char* flaw = nullptr;
+    if (intrusion.is_notable()) {
+      ++outcome.disturbed_rounds;
+      flaw = " (disturbed)";
+    } else if (contender.feels_distance && probe() != distance) {
+      ++outcome.straddling_rounds;
+      flaw = " (the state changed)";
+    }
+    if (plan_.verbose) {
+      std::cerr << absl::StrFormat("%-26s %-4s", name, name_of(distance));
+      for (const auto& [metric, value] : sample) std::cerr << absl::StrFormat(" %9.4g", value);
+      std::cerr << (flaw != nullptr ? flaw : "") << '\n';
+    }
+    if (flaw != nullptr) return std::nullopt;
+    return sample;
   }
 
-  bool has_enough(const std::string& name, Distance distance) const {
-    return outcome.results.count(name, distance) >= plan_.runs;
+  Distance probe() const { return probe_distance(cpus_, plan_.far_ns); }
+
+  bool has_enough(const Row& row, Distance distance) const {
+    return outcome.results.count(row, distance) >= plan_.runs;
   }
 
+  const Contenders& contenders_;
   const Plan& plan_;
   CpuPair cpus_;
 };
 
 }  // namespace
 
-Outcome run_interleaved(const Contenders& contenders, std::vector<std::string> order,
-                        const Plan& plan, const CpuPair& cpus) {
+Outcome run_interleaved(const Contenders& contenders, std::vector<Row> rows, const Plan& plan,
+                        const CpuPair& cpus) {
   using Clock = std::chrono::steady_clock;
   const Clock::time_point end = Clock::now() + std::chrono::seconds(plan.max_seconds);
-  Schedule schedule(plan, cpus);
-  while (!schedule.is_complete(order) && Clock::now() < end) {
+  Schedule schedule(contenders, plan, cpus);
+  while (!schedule.is_complete(rows) && Clock::now() < end) {
     bool has_run = false;
-    for (const std::string& name : order) {
+    for (const Row& row : rows) {
       if (Clock::now() >= end) break;
-      try {
-        has_run |= schedule.offer_turn(name, contenders.at(name));
-      } catch (const std::exception& error) {
-        std::cerr << name << ": " << error.what() << '\n';
-        schedule.outcome.failed.push_back(name);
-      }
+      has_run |= schedule.offer_turn(row);
     }
-    for (const std::string& name : schedule.outcome.failed) std::erase(order, name);
+    std::erase_if(rows, [&](const Row& row) { return schedule.has_failed(row); });
     // CPUs that fall idle are placed anew when they wake.
     if (!has_run) std::this_thread::sleep_for(std::chrono::milliseconds(20));
   }

@@ -1,6 +1,7 @@
-// Interleaves the contenders' runs, and files each under the state that it ran in.
+// Runs the rows in rounds, and files each round under the state that it ran in.
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -10,7 +11,7 @@
 namespace rpc::peers {
 
 struct Plan {
-  /// How many runs each contender should have in a state.
+  /// How many rounds each row should have in a state.
   std::size_t runs = 5;
   /// The state to wait for: "near", "far", "both", or "any" for whichever comes first.
   std::string state = "near";
@@ -23,16 +24,16 @@ struct Plan {
 struct Outcome {
   Results results;
   /// The contenders that could not run.
-  std::vector<std::string> failed;
-  /// Runs during which the state changed.
-  int straddling_runs = 0;
-  /// Runs during which other programs used the two CPUs.
-  int disturbed_runs = 0;
-  /// `instructions_per_ns` after each run that counts.
+  std::set<std::string> failed;
+  /// Rounds during which the state changed.
+  int straddling_rounds = 0;
+  /// Rounds during which other programs used the two CPUs.
+  int disturbed_rounds = 0;
+  /// `instructions_per_ns` after each round that counts.
   std::vector<double> speeds;
 };
 
-Outcome run_interleaved(const Contenders& contenders, std::vector<std::string> order,
-                        const Plan& plan, const CpuPair& cpus);
+Outcome run_interleaved(const Contenders& contenders, std::vector<Row> rows, const Plan& plan,
+                        const CpuPair& cpus);
 
 }  // namespace rpc::peers
