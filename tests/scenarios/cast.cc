@@ -1,7 +1,5 @@
 #include "tests/scenarios/cast.h"
 
-#include <absl/strings/str_join.h>
-
 #include <initializer_list>
 #include <string>
 
@@ -17,34 +15,33 @@ sim::HostOptions any_host(Stage& stage) {
           .has_rx_timestamps = dice.chance(0.7)};
 }
 
-Options any_options(Stage& stage, Ledger& ledger) {
+/// Returns whether it chose a value for the setting.
+bool maybe_set(Dice& dice, Options& options, double chance, const char* name,
+               std::initializer_list<std::int64_t> values) {
+  if (!dice.chance(chance)) return false;
+  options.settings[name] = std::to_string(dice.one_of(values));
+  return true;
+}
+
+Options any_options(Stage& stage, std::int64_t max_message_bytes) {
   Dice& dice = stage.dice;
   const std::int64_t timeout_ms = stage.peer_timeout / 1ms;
   Options options{.cc = any_controller(dice),
-                  .max_message_bytes = kMaxMessageBytes,
+                  .max_message_bytes = max_message_bytes,
                   .peer_timeout_ms = timeout_ms,
                   .settings = {{"hugepages", "off"}},
                   .read_environment = false};
   const auto vary = [&](double chance, const char* name, std::initializer_list<std::int64_t> to) {
-    if (!dice.chance(chance)) return false;
-    options.settings[name] = std::to_string(dice.one_of(to));
-    return true;
+    maybe_set(dice, options, chance, name, to);
   };
   vary(0.3, "packing", {0});
   vary(0.6, "slots", {1, 2, 8});
   vary(0.5, "receive_window_bytes", {1024, 8000, 50'000});
   vary(0.5, "unscheduled_bytes", {0, 1000, 1'000'000});
-  vary(0.6, "receive_budget_bytes", {kMaxMessageBytes, 2 * kMaxMessageBytes});
+  vary(0.6, "receive_budget_bytes", {max_message_bytes, 2 * max_message_bytes});
   vary(0.6, "stall_eviction_ms", {1, 10});
   vary(0.3, "min_probe_timeout_us", {10, 100});
   vary(0.25, "idle_timeout_ms", {2 * timeout_ms});
-  for (const char* bound : {"max_pending_calls", "max_pending_requests", "max_sessions"}) {
-    if (vary(0.05, bound, {2, 8})) ledger.excuse({Cause::kOverloaded});
-  }
-  if (!stage.is_gentle && vary(0.05, "max_inbound_slots", {0, 16})) {
-    // The peer is told only once.
-    ledger.excuse({Cause::kOverloaded, Cause::kPeerRestarted});
-  }
   return options;
 }
 
@@ -55,20 +52,41 @@ std::string any_controller(Dice& dice) {
   return dice.pick(kAlgorithms).name;
 }
 
-Cast choose_cast(Stage& stage, Ledger& ledger) {
-  Cast cast;
-  for (std::uint64_t count = 2 + stage.dice.below(3); count != 0; --count) {
-    const sim::HostOptions host = any_host(stage);
-    const Member& member =
-        cast.emplace_back(Member{stage.network().add_host(host), any_options(stage, ledger)});
-    stage.count("cc " + *member.options.cc);
-    if (!stage.is_tracing()) continue;
-    stage.note(member.address(), ": mtu=", *host.mtu, " rx_ring=", host.rx_ring_packets,
-               " tx_queue=", host.tx_queue_packets, " cc=", *member.options.cc,
-               " peer_timeout_ms=", *member.options.peer_timeout_ms, " ",
-               absl::StrJoin(member.options.settings, " ", absl::PairFormatter("=")));
+std::optional<std::uint64_t> Member::setting(const std::string& name) const {
+  const auto found = options.settings.find(name);
+  if (found == options.settings.end()) return std::nullopt;
+  return std::stoull(found->second);
+}
+
+void Member::stall(Duration time, FaultLog& faults) {
+  const Time from = now();
+  host.stall(time);
+  free_since = now();
+  faults.add({.kind = FaultKind::kPause, .host = address(), .from = from, .until = free_since});
+}
+
+Member any_member(Stage& stage, std::int64_t max_message_bytes) {
+  const sim::HostOptions host = any_host(stage);
+  Member member{stage.network(), stage.network().add_host(host),
+                any_options(stage, max_message_bytes)};
+  stage.count("cc " + *member.options.cc);
+  stage.note(member.address(), ": mtu=", *host.mtu, " rx_ring=", host.rx_ring_packets,
+             " tx_queue=", host.tx_queue_packets);
+  return member;
+}
+
+void lower_some_bounds(Stage& stage, Member& member, FaultLog& faults) {
+  const auto lower = [&](const char* name, std::initializer_list<std::int64_t> to) {
+    return maybe_set(stage.dice, member.options, 0.05, name, to);
+  };
+  lower("max_pending_calls", {2, 8});
+  lower("max_pending_requests", {2, 8});
+  if (lower("max_sessions", {2, 8})) {
+    faults.add({.kind = FaultKind::kSessionLimit, .host = member.address()});
   }
-  return cast;
+  if (!stage.is_gentle && lower("max_inbound_slots", {0, 16})) {
+    faults.add({.kind = FaultKind::kSlotLimit, .host = member.address()});
+  }
 }
 
 }  // namespace rpc::test::scenarios

@@ -1,8 +1,12 @@
 // The hosts of a scenario, each with settings of its own.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <deque>
+#include <optional>
+#include <string>
 #include <vector>
 
 #include "librpc/rpc.h"
@@ -11,12 +15,9 @@
 
 namespace rpc::test::scenarios {
 
-/// Every member allows this much, and no more.
-inline constexpr std::size_t kMaxMessageBytes = 30'000;
-
 struct KnownSession {
   Session session;
-  bool has_connected = false;
+  SessionEnd* end = nullptr;
   bool has_ended = false;
 };
 
@@ -29,17 +30,25 @@ struct KnownCall {
 struct Member {
   const std::string& address() const { return host.address(); }
   Endpoint* endpoint() const { return host.endpoint(); }
-  Time now() const { return endpoint() != nullptr ? endpoint()->now() : Time(); }
-
-  void stall(Duration time) {
-    host.stall(time);
-    free_since = now();
+  /// The host's clock, which runs ahead of the network's while it is stalled.
+  Time now() const {
+    return std::max(endpoint() != nullptr ? endpoint()->now() : Time(), network.now());
   }
 
+  /// The value of a numeric setting, if the scenario chose one.
+  std::optional<std::uint64_t> setting(const std::string& name) const;
+
+  void stall(Duration time, FaultLog& faults);
+
+  const sim::Network& network;
   sim::Host& host;
   Options options;
   /// When its latest stall ends.
   Time free_since = {};
+  /// The largest message that travels in one packet, and the size of a larger one's pieces.
+  std::size_t unfragmented_bytes = 0;
+  std::size_t fragment_bytes = 0;
+  std::size_t deferred_requests = 0;
   std::vector<KnownSession> sessions = {};
   /// Its latest calls, ended or not.
   std::deque<KnownCall> calls = {};
@@ -47,8 +56,11 @@ struct Member {
 
 using Cast = std::deque<Member>;
 
-/// Adds two to four hosts to the network, and does not start them.
-Cast choose_cast(Stage& stage, Ledger& ledger);
+/// Adds a host to the network, and does not start it. Its settings reach no bound that fails calls.
+Member any_member(Stage& stage, std::int64_t max_message_bytes);
+
+/// Gives the member some bounds that are low enough to be reached.
+void lower_some_bounds(Stage& stage, Member& member, FaultLog& faults);
 
 std::string any_controller(Dice& dice);
 

@@ -1,9 +1,8 @@
 #include "tests/scenarios/ledger.h"
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
-
-#include "tests/support/datagrams.h"
 
 namespace rpc::test::scenarios {
 namespace {
@@ -11,8 +10,12 @@ namespace {
 /// Timers are coarse, and an endpoint reads its clock once for a whole pass.
 constexpr Duration kDeadlineSlack = 1ms;
 constexpr std::uint64_t kSpoiled = ~std::uint64_t{0};
+/// Bounds the memory of a long scenario.
+constexpr std::size_t kMostWatchedBuffers = 4096;
 
-std::uint64_t response_seed(const CallRecord& call) { return call.index + (1U << 20); }
+std::uint64_t response_seed(const CallRecord& call) {
+  return call.index + (std::uint64_t{1} << 32);
+}
 
 Cause planned_cause(Plan plan) {
   switch (plan) {
@@ -31,13 +34,37 @@ Cause planned_cause(Plan plan) {
   }
 }
 
+/// What docs/failures.md says of the handler, for the causes that leave no choice.
+std::optional<Execution> promised_execution(Cause cause) {
+  switch (cause) {
+    case Cause::kNone:
+    case Cause::kApplication:
+    case Cause::kRequestDropped:
+    case Cause::kHandlerThrew:
+      return Execution::kExecuted;
+    case Cause::kUnknownMethod:
+    case Cause::kSessionClosed:
+    case Cause::kPeerUnreachable:
+      return Execution::kNotExecuted;
+    default:
+      return std::nullopt;
+  }
+}
+
 }  // namespace
 
 Buffer CallRecord::request() const {
-  return joined(encode(index), pattern(request_bytes - kLeastRequestBytes, index));
+  Buffer bytes(request_bytes);
+  std::memcpy(bytes.data(), &index, sizeof(index));
+  fill_pattern(std::span(bytes).subspan(kLeastRequestBytes), index);
+  return bytes;
 }
 
 Buffer CallRecord::response() const { return pattern(response_bytes, response_seed(*this)); }
+
+Ledger::Ledger(Stage& stage)
+    : stage_(stage),
+      faults_(stage.peer_timeout, stage.is_gentle ? Duration::max() : stage.peer_timeout / 2) {}
 
 CallRecord& Ledger::add(CallRecord call) {
   call.index = static_cast<std::uint32_t>(calls_.size());
@@ -45,77 +72,98 @@ CallRecord& Ledger::add(CallRecord call) {
   return calls_.emplace_back(std::move(call));
 }
 
-void Ledger::refused(CallRecord& call, const absl::Status& status) {
-  stage_.note("call ", call.index, " is refused: ", status.message());
+void Ledger::refused(CallRecord& call, Cause cause, Time now) {
+  stage_.note("call ", call.index, " is refused: ", to_string(cause));
   stage_.count("refused");
-  stage_.require(is_excused(cause_of(status)), "call ", call.index,
-                 " was refused for no reason: ", status.message());
+  stage_.require(faults_.explains_refusal(*call.session, cause, now), "call ", call.index,
+                 " was refused with ", to_string(cause), ", which nothing explains");
+  call.response_buffer = Buffer();
   call.was_refused = true;
   --pending_;
 }
 
-const CallRecord* Ledger::executed(const Request& request, const std::string& address) {
-  const Bytes payload = request.payload();
-  if (payload.size() < CallRecord::kLeastRequestBytes ||
-      decode<std::uint32_t>(payload) >= calls_.size()) {
+const CallRecord* Ledger::executed(Bytes payload, std::optional<Duration> time_left,
+                                   std::string_view address, Time now) {
+  std::uint32_t index = 0;
+  const bool has_index = payload.size() >= sizeof(index);
+  if (has_index) std::memcpy(&index, payload.data(), sizeof(index));
+  if (!has_index || index >= calls_.size()) {
     stage_.require(false, "a handler got a request that nobody made");
     return nullptr;
   }
-  CallRecord& call = calls_[decode<std::uint32_t>(payload)];
+  CallRecord& call = calls_[index];
   stage_.note("call ", call.index, " runs");
   stage_.require(++call.executions == 1, "call ", call.index, " ran twice");
   stage_.require(!call.was_refused && !call.said_not_executed, "call ", call.index,
                  " ran after its caller was told that it would not");
-  stage_.require(call.callee == address, "call ", call.index, " ran on the wrong host");
+  stage_.require(call.session->peer == address, "call ", call.index, " ran on the wrong host");
   stage_.require(payload.size() == call.request_bytes &&
                      is_pattern(payload.subspan(CallRecord::kLeastRequestBytes), call.index),
                  "call ", call.index, " has the wrong request");
-  stage_.require(call.deadline != kNever || !request.time_left(), "call ", call.index,
-                 " has a deadline that it was not given");
+  // Time on the wire is not counted, so the handler may be given more than is really left.
+  stage_.require(time_left
+                     ? call.deadline != kNever && *time_left <= call.deadline - call.started_at &&
+                           *time_left + kDeadlineSlack >= call.deadline - now
+                     : call.deadline == kNever,
+                 "call ", call.index, " reached its handler with the wrong deadline");
   return &call;
 }
 
-void Ledger::completed(CallRecord& call, const Response& response, std::optional<Time> now,
-                       Time free_since) {
+void Ledger::completed(CallRecord& call, const Outcome& outcome, Time now, Time free_since) {
   const auto check = [&](bool holds, std::string_view what) {
-    stage_.require(holds, "call ", call.index, " ", what, " (", response.status().message(), ")");
+    stage_.require(holds, "call ", call.index, " ", what, " (", outcome.status.message(), ")");
   };
-  stage_.note("call ", call.index, " ends ", to_string(response.cause()), "/",
-              to_string(response.execution()));
-  stage_.count(to_string(response.cause()));
-  stage_.count(to_string(response.execution()));
+  stage_.note("call ", call.index, " ends ", to_string(outcome.cause), "/",
+              to_string(outcome.execution));
+  stage_.count(to_string(outcome.cause));
+  stage_.count(to_string(outcome.execution));
   check(++call.completions == 1 && !call.was_refused, "completed twice");
   --pending_;
 
-  call.said_not_executed = response.execution() == Execution::kNotExecuted;
+  call.said_not_executed = outcome.execution == Execution::kNotExecuted;
   check(!call.said_not_executed || call.executions == 0, "ran, but is said not to have");
-  check(response.execution() != Execution::kExecuted || call.executions != 0,
+  check(outcome.execution != Execution::kExecuted || call.executions != 0,
         "is said to have run, but did not");
-  check(response.ok() == (response.cause() == Cause::kNone), "has a status with no cause");
-  check(explains(call, response.cause(), now.value_or(kNever - 1h)),
-        "ended in a way that nothing explains");
-  check(!now || *now - kDeadlineSlack <= std::max(call.deadline, free_since),
-        "outlived its deadline");
-  check(response.payload().size() == (response.ok() ? call.response_bytes : 0) &&
-            is_pattern(response.payload(), response_seed(call)),
+  check(outcome.status.ok() == (outcome.cause == Cause::kNone), "has a status with no cause");
+  check(explains(call, outcome.cause, now), "ended in a way that nothing explains");
+  check(promised_execution(outcome.cause).value_or(outcome.execution) == outcome.execution,
+        "has an execution that its cause rules out");
+  check(now - kDeadlineSlack <= std::max(call.deadline, free_since), "outlived its deadline");
+  check(outcome.payload.size() == (outcome.status.ok() ? call.response_bytes : 0) &&
+            is_pattern(outcome.payload, response_seed(call)),
         "has the wrong response");
+  const std::size_t megabytes = (call.request_bytes + call.response_bytes) >> 20;
+  if (megabytes != 0 && outcome.status.ok()) stage_.count("megabytes", megabytes);
+
+  if (call.response_buffer.empty()) return;
   fill_pattern(call.response_buffer, kSpoiled);
+  watched_.push_back(&call);
+  if (watched_.size() > kMostWatchedBuffers) check_oldest_buffer();
+}
+
+void Ledger::session_ended(SessionEnd& session, Cause cause, Time now) {
+  stage_.require(faults_.explains_session_end(session, cause, now), "a session of ", session.host,
+                 " with ", session.peer, " ended with ", to_string(cause),
+                 ", which nothing explains");
+  session.ended_with = cause;
+  // The host's clock may be ahead of the faults that lose its notice.
+  faults_.add(
+      {.kind = FaultKind::kSessionEnded, .session = &session, .from = stage_.network().now()});
 }
 
 bool Ledger::explains(const CallRecord& call, Cause cause, Time now) const {
   if (cause == Cause::kCancelled) return call.was_cancelled;
   if (cause == Cause::kDeadlineExceeded) return now >= call.deadline;
-  return cause == planned_cause(call.plan) || is_excused(cause);
+  return cause == planned_cause(call.plan) ||
+         faults_.explains_call_failure(*call.session, cause, call.started_at, now);
 }
 
-void Ledger::excuse(std::initializer_list<Cause> causes) {
-  for (const Cause cause : causes) excused_.set(static_cast<std::size_t>(cause));
-}
-
-void Ledger::excuse_lost_peers() {
-  // A path that loses every large handshake message looks like one with a small MTU.
-  excuse({Cause::kPeerUnreachable, Cause::kPeerSilent, Cause::kPeerRestarted,
-          Cause::kSettingsMismatch});
+void Ledger::check_oldest_buffer() {
+  CallRecord& call = *watched_.front();
+  watched_.pop_front();
+  stage_.require(is_pattern(call.response_buffer, kSpoiled), "call ", call.index,
+                 " had its response buffer written after it ended");
+  call.response_buffer = Buffer();
 }
 
 MsgBuf Ledger::lend(Buffer bytes) {
@@ -130,11 +178,9 @@ MsgBuf Ledger::lend(Buffer bytes) {
 void Ledger::audit() {
   stage_.require(lent_ == 0, lent_, " lent buffers were never released");
   for (const CallRecord& call : calls_) {
-    if (call.was_refused) continue;
-    stage_.require(call.completions == 1, "call ", call.index, " never ended");
-    stage_.require(is_pattern(call.response_buffer, kSpoiled), "call ", call.index,
-                   " had its response buffer written after it ended");
+    stage_.require(call.was_refused || call.completions == 1, "call ", call.index, " never ended");
   }
+  while (!watched_.empty()) check_oldest_buffer();
 }
 
 }  // namespace rpc::test::scenarios

@@ -1,15 +1,14 @@
 // The record of every call, and the rules that each must keep.
 #pragma once
 
-#include <bitset>
 #include <cstddef>
 #include <cstdint>
 #include <deque>
-#include <initializer_list>
 #include <optional>
-#include <string>
+#include <string_view>
 
 #include "librpc/rpc.h"
+#include "tests/scenarios/fault_log.h"
 #include "tests/scenarios/stage.h"
 #include "tests/support/pattern.h"
 
@@ -39,7 +38,8 @@ struct CallRecord {
   Plan plan = Plan::kAnswer;
   std::size_t request_bytes = kLeastRequestBytes;
   std::size_t response_bytes = 0;
-  std::string callee;
+  SessionEnd* session = nullptr;
+  Time started_at = {};
   Time deadline = kNever;
   Buffer response_buffer = {};
 
@@ -50,26 +50,31 @@ struct CallRecord {
   int completions = 0;
 };
 
+/// What a `Response` says. Only the library can make one of those.
+struct Outcome {
+  Cause cause = Cause::kNone;
+  Execution execution = Execution::kExecuted;
+  Bytes payload = {};
+  absl::Status status = {};
+};
+
 class Ledger {
  public:
-  explicit Ledger(Stage& stage) : stage_(stage) {}
+  explicit Ledger(Stage& stage);
+
+  FaultLog& faults() { return faults_; }
 
   CallRecord& add(CallRecord call);
   std::size_t size() const { return calls_.size(); }
   std::size_t pending() const { return pending_; }
 
-  void refused(CallRecord& call, const absl::Status& status);
+  void refused(CallRecord& call, Cause cause, Time now);
   /// Null if the request is none that was made.
-  const CallRecord* executed(const Request& request, const std::string& address);
-  /// A caller that is being destroyed has no `now`. `free_since` is the end of its latest stall.
-  void completed(CallRecord& call, const Response& response, std::optional<Time> now,
-                 Time free_since);
-
-  /// Allows calls and sessions to fail with these causes.
-  void excuse(std::initializer_list<Cause> causes);
-  void excuse_lost_peers();
-  void revoke_excuses() { excused_.reset(); }
-  bool is_excused(Cause cause) const { return excused_[static_cast<std::size_t>(cause)]; }
+  const CallRecord* executed(Bytes payload, std::optional<Duration> time_left,
+                             std::string_view address, Time now);
+  /// `free_since` is the end of the caller's latest stall.
+  void completed(CallRecord& call, const Outcome& outcome, Time now, Time free_since = {});
+  void session_ended(SessionEnd& session, Cause cause, Time now);
 
   /// A buffer that is spoiled and freed as soon as the library lets go of it.
   MsgBuf lend(Buffer bytes);
@@ -79,12 +84,15 @@ class Ledger {
 
  private:
   bool explains(const CallRecord& call, Cause cause, Time now) const;
+  void check_oldest_buffer();
 
   Stage& stage_;
+  FaultLog faults_;
   std::deque<CallRecord> calls_;
   std::size_t pending_ = 0;
   std::size_t lent_ = 0;
-  std::bitset<256> excused_;
+  /// Ended calls whose response buffers are watched for late writes, oldest first.
+  std::deque<CallRecord*> watched_;
 };
 
 }  // namespace rpc::test::scenarios

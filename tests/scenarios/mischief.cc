@@ -1,6 +1,6 @@
 #include "tests/scenarios/mischief.h"
 
-#include "tests/support/datagrams.h"
+#include <algorithm>
 
 namespace rpc::test::scenarios {
 
@@ -12,7 +12,6 @@ void Mischief::strike(Duration time_left) {
     stage_.note(member.address(), " restarts");
     return workload_.start(member);
   }
-  if (!stage_.is_gentle) ledger_.excuse_lost_peers();
 
   const Duration lasting = dice.any_scale(time_left);
   const std::uint64_t roll = dice.below(stage_.is_gentle ? 85 : 100);
@@ -22,22 +21,31 @@ void Mischief::strike(Duration time_left) {
     const Member& peer = dice.pick(cast_);
     stage_.note(member.address(), " cannot reach ", peer.address(), " for ", lasting.count());
     network.partition(member.host, peer.host);
-    network.schedule(lasting, [&] { network.heal(member.host, peer.host); });
+    faults_.add({.kind = FaultKind::kPartition,
+                 .host = member.address(),
+                 .peer = peer.address(),
+                 .from = network.now()});
+    network.schedule(lasting, [this, &member, &peer] { heal(member, peer); });
   } else if (roll < 60) {
     // Stalls add up, so one on top of another could outlast the storm.
     if (member.free_since > network.now()) return;
     stage_.note(member.address(), " stalls for ", lasting.count());
-    member.stall(lasting);
+    member.stall(lasting, faults_);
   } else if (roll < 70) {
     stage_.note(member.address(), " cannot send for ", lasting.count());
-    if (!stage_.is_gentle) ledger_.excuse({Cause::kTransportStalled});
+    faults_.add(
+        {.kind = FaultKind::kSendsRefused, .host = member.address(), .from = network.now()});
     member.host.refuse_sends(true);
-    network.schedule(lasting, [&member] { member.host.refuse_sends(false); });
+    network.schedule(lasting, [this, &member] { allow_sends(member); });
   } else if (roll < 85) {
     replay();
   } else if (roll < 88) {
     stage_.note(member.address(), " has a device error");
-    ledger_.excuse({Cause::kTransportFailed});
+    // The endpoint notices in its next pass, and fails the sessions made until then too.
+    faults_.add({.kind = FaultKind::kDeviceError,
+                 .host = member.address(),
+                 .from = network.now(),
+                 .until = member.now()});
     member.host.fail_device(absl::UnavailableError("the link is down"));
   } else {
     take_down(member, time_left);
@@ -58,16 +66,51 @@ void Mischief::change_weather(Duration time_left) {
               faults.duplication, ", reordering ", faults.reordering, ", late reads ",
               faults.late_read, ", delays to ", faults.max_delay.count(), ", partial sends ",
               faults.partial_send);
-  stage_.network().set_faults(faults);
+  weather_ = faults;
+  sim::Network& network = stage_.network();
+  network.set_faults(weather_);
+
+  // Loss that took every probe would be a partition. So that it can excuse nothing, heavy loss
+  // lasts for a quarter of the timeout at most, and then stays away for half of it.
+  const Time now = network.now();
+  if (now >= heavy_loss_until_ + stage_.peer_timeout / 2) {
+    heavy_loss_until_ = now + stage_.peer_timeout / 4;
+    network.schedule(heavy_loss_until_ - now, [this] { end_heavy_loss(); });
+  }
+  faults_.end(FaultKind::kHeavyLoss, now);
+  if (now >= heavy_loss_until_) return end_heavy_loss();
+  faults_.add({.kind = FaultKind::kHeavyLoss, .from = now, .until = heavy_loss_until_});
+}
+
+void Mischief::end_heavy_loss() {
+  stage_.note("loss falls to 0.01 at most, partial sends to 0.1, and delays are short");
+  weather_.loss = std::min(weather_.loss, 0.01);
+  weather_.burst_loss = 0;
+  weather_.partial_send = std::min(weather_.partial_send, 0.1);
+  weather_.max_delay = std::min(weather_.max_delay, stage_.peer_timeout / 32);
+  stage_.network().set_faults(weather_);
+}
+
+void Mischief::heal(const Member& from, const Member& to) {
+  stage_.network().heal(from.host, to.host);
+  faults_.end(FaultKind::kPartition, stage_.network().now(), from.address(), to.address());
+}
+
+void Mischief::allow_sends(const Member& member) {
+  member.host.refuse_sends(false);
+  faults_.end(FaultKind::kSendsRefused, stage_.network().now(), member.address());
 }
 
 void Mischief::overhear(const sim::Datagram& datagram) {
   constexpr std::size_t kKept = 24;
-  const bool is_data = decode<wire::Kind>(datagram.data) == wire::Kind::kData;
-  if (!stage_.dice.chance(is_data ? 0.05 : 0.5)) return;
+  // The datagrams that follow a connect are likely to be its handshake, which is worth replaying.
+  constexpr std::size_t kHandshakeDatagrams = 8;
+  if (sessions_seen_ != faults_.session_count()) datagrams_since_connect_ = 0;
+  sessions_seen_ = faults_.session_count();
+  if (!stage_.dice.chance(++datagrams_since_connect_ <= kHandshakeDatagrams ? 0.5 : 0.05)) return;
   Overheard& place =
       overheard_.size() < kKept ? overheard_.emplace_back() : stage_.dice.pick(overheard_);
-  place = {&datagram.from, &datagram.to, joined({}, datagram.data)};
+  place = {&datagram.from, &datagram.to, Buffer(datagram.data.begin(), datagram.data.end())};
 }
 
 void Mischief::replay() {
@@ -79,23 +122,31 @@ void Mischief::replay() {
 
 void Mischief::take_down(Member& member, Duration time_left) {
   Dice& dice = stage_.dice;
-  ledger_.excuse({Cause::kShuttingDown});
-  if (dice.chance(0.35)) {
+  const bool drains = dice.chance(0.35);
+  const bool crashes = dice.chance(0.6);
+  if (drains || !crashes) {
+    faults_.add(
+        {.kind = FaultKind::kShutdown, .host = member.address(), .from = stage_.network().now()});
+  }
+  if (drains) {
     stage_.note(member.address(), " shuts down");
     stage_.count(member.endpoint()->shutdown(dice.any_scale(time_left)).ok() ? "drained" : "cut");
   }
-  const bool crashes = dice.chance(0.6);
   stage_.note(member.address(), crashes ? " crashes" : " stops");
+  faults_.add({.kind = FaultKind::kDown, .host = member.address(), .from = stage_.network().now()});
   crashes ? member.host.crash() : member.host.stop();
+  faults_.end(FaultKind::kShutdown, stage_.network().now(), member.address());
   if (dice.chance(0.6)) workload_.start(member);
 }
 
 void Mischief::relent() {
   stage_.note("the faults stop");
-  stage_.network().set_faults({});
+  weather_ = {};
+  stage_.network().set_faults(weather_);
+  faults_.end(FaultKind::kHeavyLoss, stage_.network().now());
   for (Member& member : cast_) {
-    member.host.refuse_sends(false);
-    for (const Member& peer : cast_) stage_.network().heal(member.host, peer.host);
+    allow_sends(member);
+    for (const Member& peer : cast_) heal(member, peer);
     if (member.endpoint() == nullptr) workload_.start(member);
   }
 }

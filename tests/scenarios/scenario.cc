@@ -8,15 +8,20 @@
 #include "tests/scenarios/mischief.h"
 #include "tests/scenarios/stage.h"
 #include "tests/scenarios/workload.h"
-#include "tests/support/datagrams.h"
 
 namespace rpc::test::scenarios {
 namespace {
+
+constexpr std::int64_t kMaxMessageBytes = 30'000;
 
 class Scenario {
  public:
   explicit Scenario(ScenarioOptions options)
       : options_(std::move(options)), stage_(options_.seed, options_.trace) {
+    for (std::uint64_t count = 2 + stage_.dice.below(3); count != 0; --count) {
+      lower_some_bounds(stage_, cast_.emplace_back(any_member(stage_, kMaxMessageBytes)),
+                        ledger_.faults());
+    }
     stage_.network().set_filter([this](const sim::Datagram& datagram) { return watch(datagram); });
   }
 
@@ -26,8 +31,7 @@ class Scenario {
     } catch (const std::exception& error) {
       stage_.require(false, "an exception escaped: ", error.what());
     }
-    workload_.wind_down();
-    for (const Member& member : cast_) member.host.crash();
+    workload_.crash_all();
     stage_.strike();
     ledger_.audit();
     return std::move(stage_.verdict);
@@ -68,7 +72,7 @@ class Scenario {
   }
 
   void finish_calls(std::string_view when) {
-    const auto is_done = [&] { return ledger_.pending() == 0 && workload_.deferred() == 0; };
+    const auto is_done = [&] { return workload_.is_idle(); };
     const bool finished = stage_.run_until(is_done, 10 * stage_.peer_timeout + 10s);
     stage_.require(finished, ledger_.pending(), " calls made no progress ", when);
   }
@@ -81,22 +85,7 @@ class Scenario {
     }
     finish_calls("on sessions that had survived");
     stage_.run_for(2 * stage_.peer_timeout + 2s);
-    for (const Member& member : cast_) {
-      const Counters counters = member.endpoint()->counters();
-      const auto check_none = [&](std::uint64_t count, std::string_view what) {
-        stage_.require(count == 0, member.address(), " has ", count, " ", what);
-      };
-      check_none(counters.pending_calls, "calls left");
-      check_none(counters.pending_requests, "requests left");
-      check_none(counters.buffers_in_use, "buffers left");
-      check_none(counters.receive_budget_used_bytes, "bytes of its budget taken");
-      check_none(counters.malformed_packets, "malformed packets from sound peers");
-      stage_.count("retransmissions", counters.retransmissions);
-      stage_.count("duplicate_requests", counters.duplicate_requests);
-      stage_.count("messages_delayed", counters.messages_delayed);
-      stage_.count("messages_evicted", counters.messages_evicted);
-      stage_.count("marked_packets", counters.marked_packets);
-    }
+    workload_.check_nothing_is_left();
   }
 
   void close_everything() {
@@ -115,44 +104,32 @@ class Scenario {
   }
 
   void check_new_sessions() {
-    ledger_.revoke_excuses();
+    // Each host now needs two sessions and one slot of each, which even the lowest bounds allow.
+    for (const Member& member : cast_) {
+      for (const FaultKind kind : {FaultKind::kSessionLimit, FaultKind::kSlotLimit}) {
+        ledger_.faults().end(kind, stage_.network().now(), member.address());
+      }
+    }
+    stage_.run_for(1ms);
     for (std::size_t index = 0; index < cast_.size(); ++index) {
       Member& member = cast_[index];
       workload_.plain_call(member, workload_.connect(member, cast_[(index + 1) % cast_.size()]));
       finish_calls("on a new session");
     }
-    ledger_.excuse({Cause::kShuttingDown});
   }
 
   bool watch(const sim::Datagram& datagram) {
-    std::uint64_t& fingerprint = stage_.verdict.fingerprint;
-    fingerprint = fingerprint * 1'000'003 + stage_.network().now().time_since_epoch().count() +
-                  datagram.data.size();
-    if (stage_.is_tracing()) {
-      stage_.note("  ", datagram.from.address(), " > ", datagram.to.address(), " ",
-                  describe(datagram.data));
-    }
-    excuse_lost_farewell(datagram.data);
+    stage_.record(datagram);
     mischief_.overhear(datagram);
     return !options_.tamper || options_.tamper(stage_.network(), datagram);
   }
 
-  /// A peer that misses every Close learns of the end from a Reset, as after a restart.
-  void excuse_lost_farewell(Bytes datagram) {
-    constexpr int kMostCloses = 6;
-    if (decode<wire::Kind>(datagram) == wire::Kind::kClose &&
-        ++closes_[decode<wire::PacketHeader>(datagram).token] >= kMostCloses) {
-      ledger_.excuse({Cause::kPeerRestarted});
-    }
-  }
-
-  std::map<std::uint64_t, int> closes_;
   ScenarioOptions options_;
   Stage stage_;
   Ledger ledger_{stage_};
-  Cast cast_ = choose_cast(stage_, ledger_);
+  Cast cast_;
   Workload workload_{stage_, ledger_, cast_};
-  Mischief mischief_{stage_, ledger_, cast_, workload_};
+  Mischief mischief_{stage_, ledger_.faults(), cast_, workload_};
 };
 
 }  // namespace

@@ -20,13 +20,15 @@ struct ScenarioOptions {
   absl::AnyInvocable<bool(sim::Network&, const sim::Datagram&)> tamper = nullptr;
 };
 
+/// How often each thing happened, to show what the scenarios reach.
+using Tally = std::map<std::string, std::uint64_t, std::less<>>;
+
 struct Verdict {
   /// The first rule that was broken; empty if none was.
   std::string violation;
   /// Depends on the time and size of every datagram.
   std::uint64_t fingerprint = 0;
-  /// How often each thing happened, to show what the scenarios reach.
-  std::map<std::string, std::uint64_t, std::less<>> tally;
+  Tally tally;
 };
 
 Verdict run_scenario(ScenarioOptions options);

@@ -1,72 +1,24 @@
-// RPC_SEEDS=FIRST-LAST chooses the seeds. RPC_SEEDS=SEED replays one, and prints all that happens.
 #include "tests/scenarios/scenario.h"
 
-#include <absl/strings/numbers.h>
-#include <absl/strings/str_split.h>
-
-#include <cstdlib>
-#include <iostream>
-#include <set>
-#include <tuple>
-#include <utility>
+#include <cstddef>
+#include <cstdint>
 
 #include "librpc/log.h"
+#include "tests/scenarios/seeds.h"
 #include "tests/support/catch.h"
-#include "tests/support/datagrams.h"
+#include "tests/support/pattern.h"
 
 namespace rpc::test::scenarios {
 namespace {
 
 constexpr std::uint64_t kQuickSeeds = 1000;
 
-std::pair<std::uint64_t, std::uint64_t> chosen_seeds() {
-  const char* text = std::getenv("RPC_SEEDS");  // NOLINT(concurrency-mt-unsafe): one thread.
-  if (text == nullptr) return {1, kQuickSeeds};
-  const std::pair<std::string, std::string> ends = absl::StrSplit(text, absl::MaxSplits('-', 1));
-  std::uint64_t first = 0;
-  std::uint64_t last = 0;
-  if (!absl::SimpleAtoi(ends.first, &first) ||
-      !absl::SimpleAtoi(ends.second.empty() ? ends.first : ends.second, &last) || last < first) {
-    FAIL("RPC_SEEDS is '" << text << "', but must be SEED or FIRST-LAST");
-  }
-  return {first, last};
-}
-
-/// Gives each resent request a new id, so that the callee acts as if its deduplication were broken.
-class RepeatDisguiser {
- public:
-  bool operator()(sim::Network& network, const sim::Datagram& datagram) {
-    if (!is_numbered(datagram.data)) return true;
-    const auto header = decode<wire::PacketHeader>(datagram.data);
-    std::vector<Frame> frames = frames_of(datagram.data);
-    bool changed = false;
-    for (Frame& frame : frames) {
-      if (frame.header.type != wire::FrameType::kRequest) continue;
-      if (seen_.emplace(&datagram.from, header.token, frame.header.call_id).second) continue;
-      ++frame.header.call_id;
-      changed = true;
-    }
-    if (changed) network.inject(datagram.from, datagram.to, data_packet(header, frames));
-    return !changed;
-  }
-
- private:
-  std::set<std::tuple<const sim::Host*, std::uint64_t, std::uint64_t>> seen_;
-};
-
 TEST_CASE("every call ends exactly once, whatever happens", "[seeds]") {
-  set_logger(nullptr);
-  const auto [first, last] = chosen_seeds();
-  decltype(Verdict::tally) tally;
-  for (std::uint64_t seed = first; seed - first <= last - first; ++seed) {
-    INFO("replay with: RPC_SEEDS=" << seed << " scenario_test [seeds]");
-    const Verdict verdict =
-        run_scenario({.seed = seed, .trace = first == last ? &std::cout : nullptr});
-    CHECK(verdict.violation == "");  // NOLINT(readability-container-size-empty): shows the text.
-    for (const auto& [what, times] : verdict.tally) tally[what] += times;
-  }
-  for (const auto& [what, times] : tally) std::cout << what << ": " << times << '\n';
-  if (last - first + 1 < kQuickSeeds) return;
+  const Seeds seeds = chosen_seeds("RPC_SEEDS", kQuickSeeds);
+  Tally tally = run_seeds(seeds, "[seeds]", [](std::uint64_t seed, std::ostream* trace) {
+    return run_scenario({.seed = seed, .trace = trace});
+  });
+  if (seeds.count() < kQuickSeeds) return;
 
   // The checks mean little unless the scenarios get this far.
   for (const char* what : {"none",
@@ -102,14 +54,22 @@ TEST_CASE("a seed replays exactly") {
   CHECK(run_scenario({.seed = 1}).fingerprint != run_scenario({.seed = 2}).fingerprint);
 }
 
-TEST_CASE("the scenarios catch a callee that runs repeated requests") {
+TEST_CASE("the scenarios catch a message that changes on its way") {
   set_logger(nullptr);
-  int caught = 0;
-  for (std::uint64_t seed = 1; seed <= 200 && caught == 0; ++seed) {
-    const Verdict verdict = run_scenario({.seed = seed, .tamper = RepeatDisguiser()});
-    caught += verdict.violation.ends_with("ran twice") ? 1 : 0;
+  const auto corrupt = [](sim::Network& network, const sim::Datagram& datagram) {
+    // Whatever the format, the middle of a large datagram is payload or padding.
+    if (datagram.data.size() < 1000) return true;
+    Buffer changed(datagram.data.begin(), datagram.data.end());
+    changed[changed.size() / 2] ^= std::byte{1};
+    network.inject(datagram.from, datagram.to, changed);
+    return false;
+  };
+  bool is_caught = false;
+  for (std::uint64_t seed = 1; seed <= 50 && !is_caught; ++seed) {
+    is_caught =
+        run_scenario({.seed = seed, .tamper = corrupt}).violation.ends_with("wrong request");
   }
-  CHECK(caught != 0);
+  CHECK(is_caught);
 }
 
 }  // namespace

@@ -1,12 +1,11 @@
 #include "tests/scenarios/stage.h"
 
+#include <absl/strings/escaping.h>
+
 #include <ostream>
 
 namespace rpc::test::scenarios {
 namespace {
-
-/// Far more than the longest sound scenario takes.
-constexpr std::uint64_t kMostEvents = 5'000'000;
 
 sim::NetworkOptions any_network(Dice& dice) {
   return {.seed = dice.next(),
@@ -21,10 +20,10 @@ sim::NetworkOptions any_network(Dice& dice) {
 
 }  // namespace
 
-Stage::Stage(std::uint64_t seed, std::ostream* trace)
+Stage::Stage(std::uint64_t seed, std::ostream* trace, std::optional<Duration> timeout)
     : dice(seed),
-      is_gentle(dice.chance(0.4)),
-      peer_timeout(dice.one_of<Duration>({is_gentle ? 1s : 40ms, 400ms, 5s})),
+      is_gentle(timeout || dice.chance(0.4)),
+      peer_timeout(timeout.value_or(dice.one_of<Duration>({is_gentle ? 1s : 40ms, 400ms, 5s}))),
       network_options(any_network(dice)),
       trace_(trace),
       network_(std::in_place, network_options) {
@@ -36,7 +35,7 @@ Stage::Stage(std::uint64_t seed, std::ostream* trace)
 bool Stage::run_until(absl::FunctionRef<bool()> done, Duration limit) {
   network_->run_until(
       [&] {
-        require(++events_ < kMostEvents, "the endpoints never come to rest");
+        require(events_left_-- != 0, "the endpoints never come to rest");
         return !verdict.violation.empty() || done();
       },
       limit);
@@ -45,6 +44,16 @@ bool Stage::run_until(absl::FunctionRef<bool()> done, Duration limit) {
 
 void Stage::run_for(Duration time) {
   run_until([] { return false; }, time);
+}
+
+void Stage::record(const sim::Datagram& datagram) {
+  verdict.fingerprint = verdict.fingerprint * 1'000'003 +
+                        network_->now().time_since_epoch().count() + datagram.data.size();
+  if (!is_tracing()) return;
+  constexpr std::size_t kShownBytes = 64;
+  note("  ", datagram.from.address(), " > ", datagram.to.address(), " ", datagram.data.size(),
+       " bytes ",
+       absl::BytesToHexString(detail::to_absl(as_text(datagram.data).substr(0, kShownBytes))));
 }
 
 void Stage::count(std::string_view what, std::uint64_t times) {

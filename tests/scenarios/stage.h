@@ -17,7 +17,8 @@ using namespace std::chrono_literals;
 
 class Stage {
  public:
-  Stage(std::uint64_t seed, std::ostream* trace);
+  /// A `timeout` fixes the peer timeout and makes the scenario gentle. Otherwise the seed chooses.
+  Stage(std::uint64_t seed, std::ostream* trace, std::optional<Duration> timeout = {});
 
   sim::Network& network() { return *network_; }
   /// Destroys the endpoints, whose last callbacks need the other parts.
@@ -26,6 +27,11 @@ class Stage {
   /// Runs until `done` or for `limit`, and stops early once a rule is broken.
   bool run_until(absl::FunctionRef<bool()> done, Duration limit);
   void run_for(Duration time);
+  /// Raises the number of events after which the endpoints are taken to be spinning.
+  void allow_events(std::uint64_t more) { events_left_ += more; }
+
+  /// Adds a datagram to the fingerprint and the trace.
+  void record(const sim::Datagram& datagram);
 
   template <typename... Parts>
   void require(bool holds, const Parts&... what) {
@@ -52,7 +58,8 @@ class Stage {
   void write_note(std::string_view what);
 
   std::ostream* trace_;
-  std::uint64_t events_ = 0;
+  /// Far more than the longest sound scenario of a hundred small calls takes.
+  std::uint64_t events_left_ = 5'000'000;
   std::optional<sim::Network> network_;
 };
 

@@ -1,10 +1,12 @@
 #include "tests/scenarios/workload.h"
 
+#include <absl/strings/str_join.h>
+
 #include <algorithm>
+#include <memory>
 #include <stdexcept>
 #include <utility>
-
-#include "lib/protocol/wire.h"
+#include <variant>
 
 namespace rpc::test::scenarios {
 namespace {
@@ -15,6 +17,12 @@ constexpr std::size_t kMostCalls = 100;
 constexpr std::size_t kMostSessions = 12;
 constexpr std::size_t kRememberedCalls = 6;
 
+std::size_t size_fact(const std::vector<Fact>& facts, std::string_view name) {
+  const auto found = std::ranges::find(facts, name, &Fact::name);
+  if (found == facts.end()) throw std::runtime_error(detail::concat("there is no fact ", name));
+  return std::get<std::int64_t>(found->value);
+}
+
 }  // namespace
 
 void Workload::start(Member& member) {
@@ -22,10 +30,26 @@ void Workload::start(Member& member) {
   for (KnownSession& stale : member.sessions) stale.has_ended = true;
   const absl::StatusOr<Endpoint*> started = member.host.start(member.options);
   if (!started.ok()) throw std::runtime_error(started.status().ToString());
+  stage_.note(member.address(), " starts: cc=", *member.options.cc,
+              " peer_timeout_ms=", *member.options.peer_timeout_ms, " ",
+              absl::StrJoin(member.options.settings, " ", absl::PairFormatter("=")));
+  ledger_.faults().end(FaultKind::kDown, member.now(), member.address());
+  const std::vector<Fact> facts = (*started)->facts();
+  member.unfragmented_bytes = size_fact(facts, "unfragmented_up_to_bytes");
+  member.fragment_bytes = size_fact(facts, "fragment_bytes");
   const auto handler = [this, &member](Request request) { handle(member, request); };
   (*started)->serve(kInline, handler);
   (*started)->serve_on_workers(kOnWorkers, handler);
   (*started)->on_session_event([this, &member](const SessionEvent& e) { on_event(member, e); });
+}
+
+void Workload::crash_all() {
+  wind_down();
+  for (const Member& member : cast_) {
+    ledger_.faults().add(
+        {.kind = FaultKind::kDown, .host = member.address(), .from = stage_.network().now()});
+    member.host.crash();
+  }
 }
 
 void Workload::act(Member& member) {
@@ -38,17 +62,14 @@ void Workload::act(Member& member) {
       const Duration timeout = dice.any_scale(2 * stage_.peer_timeout);
       const bool has_timeout = dice.chance(0.25);
       if (ledger_.size() >= kMostCalls) return;
-      call(member, session, any_call(), has_timeout ? std::optional(timeout) : std::nullopt);
+      random_call(member, session, has_timeout ? std::optional(timeout) : std::nullopt);
     }
   } else if (roll < 91) {
     cancel(member);
   } else if (roll < 94) {
     close(member, session);
   } else if (roll < 96) {
-    stage_.note(member.address(), " drops its handles to a session with ", session.peer());
-    ledger_.excuse({Cause::kSessionClosed});
-    member.calls.clear();
-    std::erase_if(member.sessions, [&](const KnownSession& s) { return s.session == session; });
+    drop_handles(member, session);
   } else if (session.status().ok()) {
     const SessionOptions options{any_controller(dice), dice.one_of({0.0, 0.05, 5.0})};
     stage_.note(member.address(), " sets cc ", *options.cc, ", limit ", options.rate_limit_gbps);
@@ -69,54 +90,88 @@ Session Workload::any_session(Member& member) {
 
 Session Workload::connect(Member& from, const Member& to) {
   stage_.note(from.address(), " connects to ", to.address());
-  from.sessions.push_back({from.endpoint()->connect(to.address())});
+  SessionEnd& end = ledger_.faults().add_session(
+      {.host = from.address(), .peer = to.address(), .opened_at = stage_.network().now()});
+  from.sessions.push_back({from.endpoint()->connect(to.address()), &end});
   return from.sessions.back().session;
 }
 
 void Workload::close(const Member& member, const Session& session) {
   stage_.note(member.address(), " closes a session with ", session.peer());
-  ledger_.excuse({Cause::kSessionClosed});
+  ledger_.faults().add({.kind = FaultKind::kClose, .session = &end_of(member, session)});
   session.close();
 }
 
-std::size_t Workload::any_size() {
-  Dice& dice = stage_.dice;
-  const std::uint32_t datagram = stage_.network_options.mtu - 28;
-  const std::uint64_t roll = dice.below(100);
-  if (roll < 65) return dice.any_scale(datagram);
-  if (roll < 70) return detail::wire::whole_message_bytes(datagram) - 1 + dice.below(3);
-  if (roll < 75) return 3 * detail::wire::fragment_bytes(datagram) - 1 + dice.below(3);
-  if (roll < 95) return dice.below(6 * datagram);
-  return kMaxMessageBytes - dice.any_scale(kMaxMessageBytes / 2);
+void Workload::drop_handles(Member& member, const Session& session) {
+  stage_.note(member.address(), " drops its handles to a session with ", session.peer());
+  const SessionEnd& end = end_of(member, session);
+  if (!end.is_accepted) ledger_.faults().add({.kind = FaultKind::kClose, .session = &end});
+  member.calls.clear();
+  std::erase_if(member.sessions, [&](const KnownSession& s) { return s.session == session; });
 }
 
-CallRecord Workload::any_call() {
+// Keeping a handle to recognize a dropped session by would keep the session open.
+SessionEnd& Workload::end_of(const Member& member, const Session& session, bool is_accepted) {
+  const auto known = std::ranges::find(member.sessions, session, &KnownSession::session);
+  if (known != member.sessions.end()) return *known->end;
+  return ledger_.faults().add_session({.host = member.address(),
+                                       .peer = session.peer(),
+                                       .is_accepted = is_accepted,
+                                       .is_anonymous = true,
+                                       .opened_at = stage_.network().now()});
+}
+
+std::size_t Workload::any_size(const Member& member) {
+  Dice& dice = stage_.dice;
+  const auto most = static_cast<std::uint64_t>(*member.options.max_message_bytes);
+  if (dice.chance(mix_.large_share)) {
+    return most - (dice.chance(0.5) ? dice.any_scale(most / 2) : dice.below(most / 2));
+  }
+  if (dice.chance(mix_.medium_share)) {
+    return dice.chance(0.25) ? 3 * member.fragment_bytes - 1 + dice.below(3)
+                             : dice.below(6 * member.fragment_bytes);
+  }
+  const std::uint64_t roll = dice.below(100);
+  if (roll < 88) return dice.any_scale(member.unfragmented_bytes);
+  if (roll < 94) return member.unfragmented_bytes - 1 + dice.below(3);
+  // Here a message fits in one packet or not by what else the packet has to carry.
+  return member.unfragmented_bytes - 32 + dice.below(64);
+}
+
+CallRecord Workload::any_call(const Member& member) {
   Dice& dice = stage_.dice;
   CallRecord call;
-  if (dice.chance(0.3)) {
+  if (dice.chance(mix_.unusual_share)) {
     call.plan = dice.one_of(
         {Plan::kAnswerLater, Plan::kAnswerLater, Plan::kAnswerSlowly, Plan::kCallBackFirst});
-  } else if (dice.chance(0.1)) {
+  } else if (dice.chance(mix_.unusual_share / 3)) {
     call.plan = dice.one_of(
         {Plan::kAnswerTooMuch, Plan::kFail, Plan::kDrop, Plan::kThrow, Plan::kUnknownMethod});
   }
-  call.request_bytes = std::max(any_size(), CallRecord::kLeastRequestBytes);
-  call.response_bytes = any_size();
+  call.request_bytes = std::max(any_size(member), CallRecord::kLeastRequestBytes);
+  call.response_bytes = any_size(member);
   if (dice.chance(0.2)) call.response_buffer.resize(dice.below(3 * call.response_bytes + 1));
   return call;
 }
 
-void Workload::plain_call(Member& member, const Session& session) {
-  call(member, session, {.request_bytes = 9000, .response_bytes = 9000, .callee = {}}, {});
+void Workload::random_call(Member& member, const Session& session,
+                           std::optional<Duration> timeout) {
+  call(member, session, end_of(member, session), any_call(member), timeout);
 }
 
-void Workload::call(Member& member, const Session& session, CallRecord planned,
+void Workload::plain_call(Member& member, const Session& session) {
+  call(member, session, end_of(member, session), {.request_bytes = 9000, .response_bytes = 9000},
+       {});
+}
+
+void Workload::call(Member& member, const Session& session, SessionEnd& end, CallRecord planned,
                     std::optional<Duration> timeout, absl::AnyInvocable<void()> then) {
   Dice& dice = stage_.dice;
   CallRecord& record = ledger_.add(std::move(planned));
-  record.callee = session.peer();
+  record.session = &end;
+  record.started_at = member.now();
   if (timeout) record.deadline = member.now() + *timeout;
-  stage_.note(member.address(), " makes call ", record.index, " to ", record.callee, ": plan ",
+  stage_.note(member.address(), " makes call ", record.index, " to ", end.peer, ": plan ",
               static_cast<int>(record.plan), ", ", record.request_bytes, " bytes for ",
               record.response_bytes, ", timeout ", timeout ? timeout->count() : -1);
 
@@ -125,9 +180,10 @@ void Workload::call(Member& member, const Session& session, CallRecord planned,
   const CallOptions options{.timeout = timeout, .response_buffer = record.response_buffer};
   auto shared_then = std::make_shared<absl::AnyInvocable<void()>>(std::move(then));
   Callback on_done = [this, &member, &record, shared_then](const Response& response) {
-    const bool is_alive = member.endpoint() != nullptr;
-    ledger_.completed(record, response, is_alive ? std::optional(member.now()) : std::nullopt,
-                      member.free_since);
+    // An endpoint that is being destroyed has no clock to ask, but may have been stalled.
+    ledger_.completed(
+        record, {response.cause(), response.execution(), response.payload(), response.status()},
+        std::max(member.now(), member.free_since), member.free_since);
     if (*shared_then) (*shared_then)();
     react(member);
   };
@@ -136,7 +192,14 @@ void Workload::call(Member& member, const Session& session, CallRecord planned,
           ? session.call(method, record.request(), options, std::move(on_done))
           : session.call(method, any_buffer(member, record.request()), options, std::move(on_done));
   if (!id.ok()) {
-    ledger_.refused(record, id.status());
+    const Time now = member.now();
+    const std::optional<std::uint64_t> limit = member.setting("max_pending_calls");
+    if (limit && member.endpoint() != nullptr &&
+        member.endpoint()->counters().pending_calls >= *limit) {
+      ledger_.faults().add(
+          {.kind = FaultKind::kCallLimit, .host = member.address(), .from = now, .until = now});
+    }
+    ledger_.refused(record, cause_of(id.status()), now);
     if (*shared_then) (*shared_then)();
     return;
   }
@@ -150,6 +213,31 @@ void Workload::cancel(Member& member) {
   stage_.note(member.address(), " cancels call ", call.record->index);
   call.record->was_cancelled = true;
   call.session.cancel(call.id);
+}
+
+bool Workload::is_idle() const {
+  return ledger_.pending() == 0 && std::ranges::all_of(cast_, [](const Member& member) {
+           return member.deferred_requests == 0;
+         });
+}
+
+void Workload::check_nothing_is_left() {
+  for (const Member& member : cast_) {
+    const Counters counters = member.endpoint()->counters();
+    const auto check_none = [&](std::uint64_t count, std::string_view what) {
+      stage_.require(count == 0, member.address(), " has ", count, " ", what);
+    };
+    check_none(counters.pending_calls, "calls left");
+    check_none(counters.pending_requests, "requests left");
+    check_none(counters.buffers_in_use, "buffers left");
+    check_none(counters.receive_budget_used_bytes, "bytes of its budget taken");
+    check_none(counters.malformed_packets, "malformed packets from sound peers");
+    stage_.count("retransmissions", counters.retransmissions);
+    stage_.count("duplicate_requests", counters.duplicate_requests);
+    stage_.count("messages_delayed", counters.messages_delayed);
+    stage_.count("messages_evicted", counters.messages_evicted);
+    stage_.count("marked_packets", counters.marked_packets);
+  }
 }
 
 void Workload::react(Member& member) {
@@ -166,36 +254,34 @@ MsgBuf Workload::any_buffer(const Member& member, Buffer bytes) {
 }
 
 void Workload::handle(Member& member, Request& request) {
-  const CallRecord* record = ledger_.executed(request, member.address());
+  const CallRecord* record =
+      ledger_.executed(request.payload(), request.time_left(), member.address(), member.now());
   if (record == nullptr) return;
+  SessionEnd& caller = *record->session;
+  SessionEnd& callee = end_of(member, request.session(), !caller.is_accepted);
+  FaultLog::pair(caller, callee);
   react(member);
-  const auto defer = [&] {
-    ++deferred_;
-    return [this, &member, record, kept = std::move(request)]() mutable {
-      --deferred_;
-      stage_.require(std::ranges::equal(kept.payload(), record->request()), "call ", record->index,
-                     " lost its request while it was deferred");
-      answer(member, kept, *record);
-    };
-  };
   switch (record->plan) {
     case Plan::kAnswerSlowly:
-      member.stall(stage_.dice.any_scale(stage_.peer_timeout / (stage_.is_gentle ? 200 : 4)));
+      member.stall(stage_.dice.any_scale(stage_.peer_timeout / (stage_.is_gentle ? 200 : 4)),
+                   ledger_.faults());
       [[fallthrough]];
     case Plan::kAnswer:
       return answer(member, request, *record);
     case Plan::kAnswerLater:
-      return stage_.network().schedule(stage_.dice.any_scale(2 * stage_.peer_timeout), defer());
+      return stage_.network().schedule(stage_.dice.any_scale(mix_.longest_deferral),
+                                       defer(member, request, *record));
     case Plan::kCallBackFirst: {
       const Session back = request.session();
       const std::optional<Duration> timeout = request.time_left();
-      CallRecord nested = any_call();
+      CallRecord nested = any_call(member);
       // Nested calls that each wait for a slot which another holds would deadlock.
       nested.plan = Plan::kAnswer;
-      return call(member, back, std::move(nested), timeout.value_or(stage_.peer_timeout), defer());
+      return call(member, back, callee, std::move(nested), timeout.value_or(stage_.peer_timeout),
+                  defer(member, request, *record));
     }
     case Plan::kAnswerTooMuch:
-      return request.respond(Buffer(kMaxMessageBytes + 1));
+      return request.respond(Buffer(*member.options.max_message_bytes + 1));
     case Plan::kFail:
       return request.fail(absl::NotFoundError(std::string(stage_.dice.any_scale(5000), 'x')));
     case Plan::kThrow:
@@ -205,6 +291,24 @@ void Workload::handle(Member& member, Request& request) {
     case Plan::kDrop:
       return;
   }
+}
+
+absl::AnyInvocable<void()> Workload::defer(Member& member, Request& request,
+                                           const CallRecord& call) {
+  const std::optional<std::uint64_t> limit = member.setting("max_pending_requests");
+  if (++member.deferred_requests == limit) {
+    ledger_.faults().add({.kind = FaultKind::kRequestLimit,
+                          .host = member.address(),
+                          .from = stage_.network().now()});
+  }
+  return [this, &member, &call, limit, kept = std::move(request)]() mutable {
+    if (member.deferred_requests-- == limit) {
+      ledger_.faults().end(FaultKind::kRequestLimit, member.now(), member.address());
+    }
+    stage_.require(same_bytes(kept.payload(), call.request()), "call ", call.index,
+                   " lost its request while it was deferred");
+    answer(member, kept, call);
+  };
 }
 
 void Workload::answer(const Member& member, Request& request, const CallRecord& call) {
@@ -217,17 +321,23 @@ void Workload::on_event(Member& member, const SessionEvent& event) {
   const bool is_connect = event.kind == SessionEvent::Kind::kConnected;
   stage_.note(member.address(), " sees a session with ", event.session.peer(),
               is_connect ? " connect" : " end ", event.status.message());
-  stage_.require(
-      event.kind != SessionEvent::Kind::kFailed || ledger_.is_excused(cause_of(event.status)),
-      "a session failed for no reason: ", event.status.message());
+  if (!is_connect) {
+    ledger_.session_ended(end_of(member, event.session, event.accepted),
+                          cause_of(event.session.status()), member.now());
+  }
 
   const auto known = std::ranges::find(member.sessions, event.session, &KnownSession::session);
   if (known != member.sessions.end()) {
-    stage_.require(!known->has_ended && !(is_connect && known->has_connected),
+    stage_.require(!known->has_ended && !(is_connect && known->end->has_connected),
                    "a session's events came twice or out of order");
-    (is_connect ? known->has_connected : known->has_ended) = true;
+    (is_connect ? known->end->has_connected : known->has_ended) = true;
   } else if (is_connect && event.accepted) {
-    member.sessions.push_back({.session = event.session, .has_connected = true});
+    SessionEnd& end = ledger_.faults().add_session({.host = member.address(),
+                                                    .peer = event.session.peer(),
+                                                    .is_accepted = true,
+                                                    .opened_at = stage_.network().now(),
+                                                    .has_connected = true});
+    member.sessions.push_back({event.session, &end});
   }
   react(member);
 }

@@ -9,13 +9,32 @@
 
 namespace rpc::test::scenarios {
 
+/// What kinds of call are made.
+struct Mix {
+  /// The share of calls that are deferred or slow. Calls that are planned to fail follow it.
+  double unusual_share = 0.3;
+  Duration longest_deferral = {};
+  /// The share of messages that are within a factor of two of `max_message_bytes`.
+  double large_share = 0.05;
+  /// The share of the others that take several packets.
+  double medium_share = 0.2;
+};
+
 class Workload {
  public:
   Workload(Stage& stage, Ledger& ledger, Cast& cast)
-      : stage_(stage), ledger_(ledger), cast_(cast) {}
+      : stage_(stage),
+        ledger_(ledger),
+        cast_(cast),
+        mix_{.longest_deferral = 2 * stage.peer_timeout} {}
+
+  void set_mix(const Mix& mix) { mix_ = mix; }
 
   /// Starts the member's endpoint, or starts it again.
   void start(Member& member);
+
+  /// Crashes every host, while the parts that their last callbacks need still exist.
+  void crash_all();
 
   /// Does something at random. Callbacks and handlers do so too, until `wind_down`.
   void act(Member& member);
@@ -24,22 +43,30 @@ class Workload {
   Session connect(Member& from, const Member& to);
   void close(const Member& member, const Session& session);
 
+  void random_call(Member& member, const Session& session, std::optional<Duration> timeout);
+  /// Cancels one of the member's latest calls, which may have ended.
+  void cancel(Member& member);
+
   /// A large call that is answered at once.
   void plain_call(Member& member, const Session& session);
 
-  /// Requests that are yet to be answered.
-  std::size_t deferred() const { return deferred_; }
+  /// Whether every call has ended, and every request has been answered.
+  bool is_idle() const;
+  /// Checks that the endpoints hold nothing for any call, and tallies their counters.
+  void check_nothing_is_left();
 
  private:
   Session any_session(Member& member);
-  std::size_t any_size();
-  CallRecord any_call();
-  void call(Member& member, const Session& session, CallRecord planned,
+  void drop_handles(Member& member, const Session& session);
+  SessionEnd& end_of(const Member& member, const Session& session, bool is_accepted = false);
+  std::size_t any_size(const Member& member);
+  CallRecord any_call(const Member& member);
+  void call(Member& member, const Session& session, SessionEnd& end, CallRecord planned,
             std::optional<Duration> timeout, absl::AnyInvocable<void()> then = nullptr);
-  void cancel(Member& member);
   void react(Member& member);
 
   void handle(Member& member, Request& request);
+  absl::AnyInvocable<void()> defer(Member& member, Request& request, const CallRecord& call);
   void answer(const Member& member, Request& request, const CallRecord& call);
   void on_event(Member& member, const SessionEvent& event);
 
@@ -49,7 +76,7 @@ class Workload {
   Stage& stage_;
   Ledger& ledger_;
   Cast& cast_;
-  std::size_t deferred_ = 0;
+  Mix mix_;
   bool is_winding_down_ = false;
 };
 
