@@ -1,6 +1,7 @@
 // rpc-smr: a key-value store replicated with Raft, its client and its benchmark.
 #include <chrono>
 #include <iostream>
+#include <optional>
 #include <random>
 #include <stdexcept>
 #include <string>
@@ -10,6 +11,9 @@
 #include "common/process.h"
 #include "smr/bench.h"
 #include "smr/client.h"
+#include "smr/data_directory.h"
+#include "smr/database.h"
+#include "smr/disk_thread.h"
 #include "smr/replica.h"
 
 namespace apps::smr {
@@ -19,6 +23,8 @@ struct Arguments {
   rpc::Options options;
   std::vector<std::string> cluster;
   ReplicaOptions replica;
+  std::string data_directory;
+  bool is_memory_only = false;
   ClientOptions client;
   std::string key;
   std::string value;
@@ -38,14 +44,27 @@ void serve(Arguments& arguments) {
     throw CLI::ValidationError(std::string(status.message()));
   }
   arguments.options.settings.try_emplace("address", options.cluster[options.id - 1]);
-  absl::Status expelled;
+  // It is opened first, so that a second process is refused before it disturbs anything.
+  std::optional<Database> database;
+  if (!arguments.is_memory_only) {
+    if (arguments.data_directory.empty()) {
+      arguments.data_directory = default_data_directory(options.cluster[options.id - 1]);
+    }
+    database.emplace(arguments.data_directory, options);
+  }
+  absl::Status failure;
   rpc::Endpoint endpoint = value_or_throw(rpc::Endpoint::create(arguments.options));
-  check(start_replica(endpoint, options, [&](const absl::Status& reason) {
-    expelled = reason;
+  std::optional<DiskThread> writer;
+  if (database) writer.emplace(endpoint, *std::move(database));
+  options.on_notice = [](const std::string& text) { std::cerr << "rpc-smr: " + text + '\n'; };
+  options.on_failure = [&](const absl::Status& reason) {
+    failure = reason;
     endpoint.stop();
-  }));
+  };
+  check(start_replica(endpoint, options, writer ? writer->disk() : nullptr));
+  if (writer) std::cout << "Keeping data in " << arguments.data_directory << '\n';
   serve_until_stopped(endpoint);
-  check(expelled);
+  check(failure);
 }
 
 struct Connection {
@@ -89,7 +108,7 @@ void add_milliseconds(CLI::App& command, const char* name, std::chrono::millisec
 }
 
 int run(int argc, char** argv) {
-  CLI::App app("A key-value store replicated with Raft. Its log is only in memory.", "rpc-smr");
+  CLI::App app("A key-value store replicated with Raft.", "rpc-smr");
   Arguments args;
   add_setting_flags(app, args.options);
   const auto add_command = [&](const char* name, const char* help) {
@@ -114,6 +133,13 @@ int run(int argc, char** argv) {
   server->add_option("--id", args.replica.id, "Its place in --cluster, from 1")->required();
   add_milliseconds(*server, "--election_timeout_ms", args.replica.election_timeout,
                    "The silence after which a leader is replaced");
+  CLI::Option* data_directory = server->add_option(
+      "--data_dir", args.data_directory,
+      "Where it keeps its data; by default rpc-smr/ADDRESS in $XDG_STATE_HOME or ~/.local/state");
+  server->add_flag("--memory_only", args.is_memory_only, "Keep nothing on disk, for benchmarks")
+      ->excludes(data_directory);
+  server->add_flag("--accept_data_loss", args.replica.accepts_data_loss,
+                   "If it has no data, join even when most replicas have lost theirs");
   server->callback([&] { serve(args); });
 
   CLI::App* get = add_client_command("get", "Print a key's value");

@@ -40,7 +40,7 @@ struct Outcome {
 };
 
 struct ReplicaStatus {
-  /// "leader", "follower", "candidate" or "stopped".
+  /// "leader", "follower", "candidate", "joining" or "stopped".
   std::string role;
   std::uint64_t term = 0;
   std::uint64_t last_applied = 0;

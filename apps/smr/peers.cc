@@ -8,57 +8,96 @@
 
 namespace apps::smr {
 
-Peers::Peers(rpc::Endpoint& endpoint, const ReplicaOptions& options,
-             absl::AnyInvocable<void(const absl::Status&)> on_expelled)
+Peers::Peers(rpc::Endpoint& endpoint, const ReplicaOptions& options, const Metadata& metadata)
     : endpoint_(endpoint),
       options_(options),
-      cluster_hash_(raft_digest(absl::StrJoin(options.cluster, ",").c_str(), 0)),
-      on_expelled_(std::move(on_expelled)),
+      metadata_(metadata),
+      addresses_hash_(raft_digest(absl::StrJoin(options.cluster, ",").c_str(), 0)),
       peers_(options.cluster.size()) {}
 
-bool Peers::send(std::uint64_t id, WireMessage message) {
-  Peer& peer = peers_.at(id - 1);
-  if (!peer.session.status().ok()) peer.session = endpoint_.connect(options_.cluster[id - 1]);
+void Peers::send(std::uint64_t id, WireMessage message) {
   // Raft repeats what matters, so an old message need not wait for a peer that may be dead.
   const bool is_large = message.type == RAFT_IO_INSTALL_SNAPSHOT;
   const rpc::Duration timeout = options_.election_timeout * (is_large ? kSnapshotTimeouts : 1);
-  const auto call = rpc::call(
-      peer.session, kDeliver, {cluster_hash_, options_.id, options_.seed, std::move(message)},
-      {.timeout = timeout},
-      [this, &peer](const rpc::Reply<rpc::Empty>& reply) { on_reply(peer, reply); });
-  return call.ok() && peer.is_reachable;
+  const Envelope envelope{identify(metadata_.cluster_id), metadata_.members.at(id - 1).incarnation,
+                          std::move(message)};
+  const auto call =
+      rpc::call(session_with(id), kDeliver, envelope, {.timeout = timeout},
+                [this, id](const rpc::Reply<rpc::Empty>& reply) { on_reply(id, reply.status()); });
+  if (!call.ok()) peers_[id - 1].is_reachable = false;
 }
 
-void Peers::on_reply(Peer& peer, const rpc::Reply<rpc::Empty>& reply) {
-  peer.is_reachable = reply.ok();
-  if (reply.cause() != rpc::Cause::kApplication) return;
-  // One wrongly started replica also refuses the others, and that must not end them.
-  peer.disagrees = absl::IsFailedPrecondition(reply.status());
-  const std::size_t disagreeing = std::ranges::count(peers_, true, &Peer::disagrees);
-  if (absl::IsAlreadyExists(reply.status()) || 2 * disagreeing >= peers_.size()) {
-    on_expelled_(reply.status());
-  }
+void Peers::ask(std::uint64_t id, JoinStep step, std::uint64_t cluster_id,
+                const std::function<void(absl::StatusOr<JoinAnswer>)>& on_answer) {
+  const rpc::Duration timeout =
+      options_.election_timeout * (step == JoinStep::kCopy ? kSnapshotTimeouts : 1);
+  const auto call =
+      rpc::call(session_with(id), kJoin, {identify(cluster_id), step}, {.timeout = timeout},
+                [this, id, on_answer](rpc::Reply<JoinAnswer> reply) {
+                  on_reply(id, reply.status());
+                  on_answer(std::move(reply));
+                });
+  if (!call.ok()) endpoint_.run_after({}, [on_answer, error = call.status()] { on_answer(error); });
 }
 
-absl::Status Peers::admit(const Envelope& envelope) {
-  if (envelope.cluster != cluster_hash_) {
+absl::Status Peers::check_sender(const Sender& sender) const {
+  if (sender.addresses != addresses_hash_) {
     return absl::FailedPreconditionError(absl::StrCat(
         "replica ", options_.id,
         " was started with another --cluster: ", absl::StrJoin(options_.cluster, ",")));
   }
-  if (envelope.sender == 0 || envelope.sender > peers_.size() || envelope.sender == options_.id) {
+  if (sender.id == 0 || sender.id > peers_.size() || sender.id == options_.id) {
     return absl::FailedPreconditionError(
-        absl::StrCat("replica ", options_.id, " has no peer with the --id ", envelope.sender));
+        absl::StrCat("replica ", options_.id, " has no peer with the --id ", sender.id));
   }
-  // It has forgotten its votes and its log, so it could help to elect a leader that lacks a put.
-  std::optional<std::uint64_t>& known = peers_[envelope.sender - 1].incarnation;
-  if (known && known != envelope.incarnation) {
-    return absl::AlreadyExistsError(absl::StrCat(
-        "replica ", envelope.sender, " has run in this cluster before and lost its log, so it ",
-        "cannot rejoin; to start afresh, stop every replica first"));
-  }
-  known = envelope.incarnation;
   return absl::OkStatus();
+}
+
+absl::Status Peers::admit(const Envelope& envelope) {
+  const Sender& sender = envelope.sender;
+  if (absl::Status status = check_sender(sender); !status.ok()) return status;
+  if (!metadata_.has_joined()) return absl::UnavailableError("this replica has not joined yet");
+  if (sender.cluster_id != metadata_.cluster_id) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("replicas ", sender.id, " and ", options_.id,
+                     " hold the data of different clusters that had these addresses"));
+  }
+  // It lacks what its replacement has promised since, so it could help to elect a leader that
+  // lacks a put.
+  if (sender.incarnation != metadata_.members[sender.id - 1].incarnation) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        "replica ", sender.id, " has since run with other data, so this data is out of date; ",
+        "delete its data directory and start it again"));
+  }
+  // A replica with outdated data thus hears from no leader. It calls an election, and so learns
+  // from all the others that it is refused.
+  if (envelope.receiver_incarnation != metadata_.incarnation) {
+    return absl::UnavailableError("this message is for another incarnation");
+  }
+  peers_[sender.id - 1].refuses_us = false;
+  return absl::OkStatus();
+}
+
+const rpc::Session& Peers::session_with(std::uint64_t id) {
+  rpc::Session& session = peers_.at(id - 1).session;
+  if (!session.status().ok()) session = endpoint_.connect(options_.cluster[id - 1]);
+  return session;
+}
+
+Sender Peers::identify(std::uint64_t cluster_id) const {
+  return {addresses_hash_, cluster_id, options_.id, metadata_.incarnation};
+}
+
+void Peers::on_reply(std::uint64_t id, const absl::Status& status) {
+  Peer& peer = peers_[id - 1];
+  peer.is_reachable = status.ok();
+  const bool refuses_us =
+      rpc::cause_of(status) == rpc::Cause::kApplication && absl::IsFailedPrecondition(status);
+  if (std::exchange(peer.refuses_us, refuses_us) || !refuses_us) return;
+  // One wrongly started replica also refuses the others, and that must not end them.
+  const std::size_t refusals = std::ranges::count(peers_, true, &Peer::refuses_us);
+  if (2 * refusals >= peers_.size()) return options_.on_failure(status);
+  options_.on_notice(absl::StrCat("refused by replica ", id, ": ", status.message()));
 }
 
 }  // namespace apps::smr

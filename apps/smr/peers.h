@@ -1,49 +1,36 @@
-// A replica's sessions with the others.
+// A replica's sessions with the others, and its checks of who they are.
 #pragma once
 
-#include <absl/functional/any_invocable.h>
 #include <absl/status/status.h>
-#include <librpc/typed.h>
+#include <absl/status/statusor.h>
 
 #include <cstdint>
-#include <optional>
-#include <tuple>
+#include <functional>
 #include <vector>
 
-#include "common/field_codec.h"
-#include "smr/raft_message.h"
+#include "smr/peer_methods.h"
+#include "smr/persistent_state.h"
 #include "smr/replica_options.h"
 
 namespace apps::smr {
 
-struct Envelope {
-  /// A hash of the list of replicas.
-  std::uint64_t cluster = 0;
-  std::uint64_t sender = 0;
-  /// Differs each time that the sender starts.
-  std::uint64_t incarnation = 0;
-  WireMessage message;
-
-  static auto fields(auto& self) {
-    return std::tie(self.cluster, self.sender, self.incarnation, self.message);
-  }
-};
-
-/// Raft's messages are one-way: its answers are calls in the other direction.
-inline constexpr rpc::Method<Envelope, rpc::Empty, FieldCodec> kDeliver{13};
-
-/// How many election timeouts a snapshot may take to arrive.
-inline constexpr int kSnapshotTimeouts = 10;
-
+/// Calls `on_failure` if so many of the others refuse this replica that it can have no majority.
 class Peers {
  public:
-  /// `on_expelled` runs when this replica must not take part: a peer knew an earlier run of it, or
-  /// too many have another list of members.
-  Peers(rpc::Endpoint& endpoint, const ReplicaOptions& options,
-        absl::AnyInvocable<void(const absl::Status&)> on_expelled);
+  /// `metadata` is this replica's own, and is read as it changes.
+  Peers(rpc::Endpoint& endpoint, const ReplicaOptions& options, const Metadata& metadata);
 
-  /// Returns whether the peer has been getting its messages.
-  bool send(std::uint64_t id, WireMessage message);
+  void send(std::uint64_t id, WireMessage message);
+
+  /// Whether the peer has been getting its messages.
+  bool is_reachable(std::uint64_t id) const { return peers_.at(id - 1).is_reachable; }
+
+  /// `on_answer` runs once, in a later `poll()`.
+  void ask(std::uint64_t id, JoinStep step, std::uint64_t cluster_id,
+           const std::function<void(absl::StatusOr<JoinAnswer>)>& on_answer);
+
+  /// Whether the sender is another replica of the same list. If not, the error is for it.
+  absl::Status check_sender(const Sender& sender) const;
 
   /// Whether the message may be passed to Raft. If not, the error is for its sender.
   absl::Status admit(const Envelope& envelope);
@@ -51,18 +38,18 @@ class Peers {
  private:
   struct Peer {
     rpc::Session session;
-    std::optional<std::uint64_t> incarnation;
     bool is_reachable = true;
-    /// About who the members are.
-    bool disagrees = false;
+    bool refuses_us = false;
   };
 
-  void on_reply(Peer& peer, const rpc::Reply<rpc::Empty>& reply);
+  const rpc::Session& session_with(std::uint64_t id);
+  Sender identify(std::uint64_t cluster_id) const;
+  void on_reply(std::uint64_t id, const absl::Status& status);
 
   rpc::Endpoint& endpoint_;
   const ReplicaOptions& options_;
-  const std::uint64_t cluster_hash_;
-  absl::AnyInvocable<void(const absl::Status&)> on_expelled_;
+  const Metadata& metadata_;
+  const std::uint64_t addresses_hash_;
   /// In the order of the cluster. This replica's own place is unused.
   std::vector<Peer> peers_;
 };

@@ -38,7 +38,8 @@ bool visit_numbers(Message& message, Visit visit) {
   }
 }
 
-// Raft frees the entries of one message as one batch.
+}  // namespace
+
 raft_entry* copy_entries(std::span<const WireEntry> entries) {
   if (entries.empty()) return nullptr;
   std::size_t total = 0;
@@ -57,7 +58,17 @@ raft_entry* copy_entries(std::span<const WireEntry> entries) {
   return copies;
 }
 
-}  // namespace
+void skip_entries_through(WireMessage& wire, std::uint64_t index, std::uint64_t term) {
+  if (wire.type != RAFT_IO_APPEND_ENTRIES || wire.numbers.size() < 3) return;
+  std::uint64_t& previous_index = wire.numbers[1];
+  std::uint64_t& previous_term = wire.numbers[2];
+  if (previous_index >= index) return;
+  const auto count = static_cast<std::ptrdiff_t>(
+      std::min<std::uint64_t>(index - previous_index, wire.entries.size()));
+  wire.entries.erase(wire.entries.begin(), wire.entries.begin() + count);
+  previous_index = index;
+  previous_term = term;
+}
 
 WireMessage to_wire(const raft_message& message) {
   WireMessage wire{.type = static_cast<std::uint16_t>(message.type)};

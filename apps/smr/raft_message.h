@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string_view>
 #include <tuple>
 #include <vector>
@@ -30,6 +31,14 @@ struct WireMessage {
     return std::tie(self.type, self.numbers, self.entries, self.snapshot);
   }
 };
+
+/// Copies them into one batch, which Raft must take over. Null if there are none.
+raft_entry* copy_entries(std::span<const WireEntry> entries);
+
+/// Makes an AppendEntries begin no earlier than the receiver's snapshot, which ends at `index`.
+/// What a snapshot includes is committed, so it matches the leader's log. But libraft rejects what
+/// it has no entry to compare with, and the leader would then step back by one entry a heartbeat.
+void skip_entries_through(WireMessage& wire, std::uint64_t index, std::uint64_t term);
 
 /// The result views the entries or snapshot of `message`.
 WireMessage to_wire(const raft_message& message);

@@ -2,141 +2,75 @@
 
 #include <absl/strings/str_cat.h>
 
-#include <algorithm>
-#include <memory>
+#include <optional>
 #include <set>
 #include <utility>
 
 #include "common/sizes.h"
+#include "smr/joiner.h"
+#include "smr/journal.h"
 #include "smr/methods.h"
-#include "smr/raft_io.h"
-#include "smr/state_machine.h"
+#include "smr/peers.h"
+#include "smr/raft_node.h"
 
 namespace apps::smr {
 namespace {
 
+/// A peer's message leaves about one answer of 100 bytes waiting for the disk. A healthy disk has a
+/// few waiting, so this is reached only by one that has stalled.
+constexpr std::size_t kMaxBacklog = 16384;
+
 class Replica {
  public:
-  Replica(rpc::Endpoint& endpoint, ReplicaOptions options,
-          absl::AnyInvocable<void(const absl::Status&)> on_expelled)
-      : options_(std::move(options)),
-        peers_(endpoint, options_, std::move(on_expelled)),
-        io_(endpoint, options_, peers_) {
-    bind_state_machine();
-    const std::string& address = options_.cluster[options_.id - 1];
-    if (raft_init(&raft_, io_.get(), &fsm_, options_.id, address.c_str()) != 0) {
-      throw std::bad_alloc();
-    }
-  }
-  Replica(const Replica&) = delete;
-  Replica& operator=(const Replica&) = delete;
-
-  ~Replica() {
-    raft_close(&raft_, nullptr);
-    io_.finish_operations();
+  Replica(rpc::Endpoint& endpoint, ReplicaOptions options, std::shared_ptr<Disk> disk)
+      : endpoint_(endpoint),
+        options_(std::move(options)),
+        journal_(std::move(disk)),
+        peers_(endpoint, options_, journal_.metadata()),
+        joiner_(endpoint, options_, journal_, peers_, [this] { start_raft(); }) {
+    journal_.metadata().has_joined() ? start_raft() : joiner_.start();
   }
 
-  absl::Status start() {
-    const auto timeout_ms = static_cast<unsigned>(options_.election_timeout.count());
-    raft_set_election_timeout(&raft_, timeout_ms);
-    raft_set_heartbeat_timeout(&raft_, std::max(timeout_ms / 10, 1U));
-    raft_set_install_snapshot_timeout(&raft_, timeout_ms * kSnapshotTimeouts);
-    raft_set_snapshot_threshold(&raft_, options_.snapshot_entries);
-    raft_set_snapshot_trailing(&raft_, options_.snapshot_entries);
-    // Otherwise a replica that was cut off deposes the leader when it comes back.
-    raft_set_pre_vote(&raft_, true);
-    if (raft_start(&raft_) != 0) return absl::InternalError(raft_errmsg(&raft_));
-    io_.finish_operations();
-    return absl::OkStatus();
+  absl::Status receive(Envelope envelope) {
+    if (absl::Status status = peers_.admit(envelope); !status.ok()) return status;
+    if (journal_.backlog() >= kMaxBacklog) return absl::UnavailableError("its disk has stalled");
+    return node_->receive(envelope.sender.id, std::move(envelope.message));
   }
 
-  absl::Status receive(const Envelope& envelope) { return io_.receive(envelope); }
+  void answer_joiner(const JoinRequest& join, rpc::Request& request) {
+    const absl::Status status = peers_.check_sender(join.sender);
+    if (!status.ok()) return request.fail(status);
+    if (join.step == JoinStep::kFence) joiner_.fence(join.sender);
+    const PersistentState& state = journal_.state();
+    JoinAnswer answer;
+    answer.state.metadata = state.metadata;
+    answer.last_term = state.last_term();
+    answer.last_index = state.last_index();
+    if (join.step == JoinStep::kCopy && node_) answer.state = node_->copy_state();
+    journal_.after_sync([request = std::move(request), answer = std::move(answer)]() mutable {
+      rpc::respond(request, kJoin, answer);
+    });
+  }
 
   void execute(const Command& command, rpc::Request& request) {
     const absl::Status sizes = check_sizes(command.key, command.value.value_or(""));
     if (!sizes.ok()) return request.fail(sizes);
-    if (raft_state(&raft_) != RAFT_LEADER) return redirect(request);
-
-    const raft_buffer entry = raft_copy(request.payload());
-    auto* proposal = new Proposal{.request = std::move(request)};
-    proposal->apply.data = proposal;
-    if (const int error = raft_apply(&raft_, &proposal->apply, &entry, 1, on_decided)) {
-      raft_free(entry.base);
-      on_decided(&proposal->apply, error, nullptr);
-    }
-    io_.finish_operations();
+    if (!node_) return rpc::respond(request, kExecute, Outcome{});
+    node_->execute(std::move(request));
   }
 
-  ReplicaStatus status() {
-    static_assert(RAFT_UNAVAILABLE == 0 && RAFT_FOLLOWER == 1 && RAFT_LEADER == 3);
-    constexpr std::array kRoles = {"stopped", "follower", "candidate", "leader"};
-    return {kRoles.at(raft_state(&raft_)), raft_.current_term, raft_last_applied(&raft_)};
-  }
+  ReplicaStatus status() { return node_ ? node_->status() : ReplicaStatus{"joining"}; }
 
  private:
-  struct Proposal {
-    struct raft_apply apply = {};
-    rpc::Request request;
-  };
+  void start_raft() { node_.emplace(endpoint_, options_, journal_, peers_); }
 
-  static Replica& of(raft_fsm* fsm) { return *static_cast<Replica*>(fsm->data); }
-
-  static void on_decided(struct raft_apply* apply, int error, void* found) {
-    const std::unique_ptr<Proposal> proposal(static_cast<Proposal*>(apply->data));
-    Outcome outcome{.is_committed = error == 0};
-    if (error == 0 && found != nullptr) outcome.value = *static_cast<const std::string*>(found);
-    rpc::respond(proposal->request, kExecute, outcome);
-  }
-
-  void redirect(rpc::Request& request) {
-    raft_id leader = 0;
-    const char* address = nullptr;
-    raft_leader(&raft_, &leader, &address);
-    Outcome outcome;
-    if (address != nullptr) outcome.leader = address;
-    rpc::respond(request, kExecute, outcome);
-  }
-
-  void bind_state_machine() {
-    fsm_.version = 1;
-    fsm_.data = this;
-    fsm_.apply = [](raft_fsm* fsm, const raft_buffer* entry, void** found) {
-      Command command;
-      if (!FieldCodec::decode(bytes_of(*entry), command)) return RAFT_MALFORMED;
-      *found = const_cast<std::string*>(of(fsm).state_.apply(command));
-      return 0;
-    };
-    fsm_.snapshot = [](raft_fsm* fsm, raft_buffer** buffers, unsigned* count) {
-      *buffers = raft_new<raft_buffer>();
-      **buffers = of(fsm).take_snapshot();
-      *count = 1;
-      return 0;
-    };
-    fsm_.restore = [](raft_fsm* fsm, raft_buffer* snapshot) {
-      StateMachine restored;
-      if (!FieldCodec::decode(bytes_of(*snapshot), restored)) return RAFT_MALFORMED;
-      of(fsm).state_ = std::move(restored);
-      raft_free(snapshot->base);
-      return 0;
-    };
-  }
-
-  raft_buffer take_snapshot() {
-    // A snapshot costs as much as the state is large, so the gaps between them grow with it.
-    raft_set_snapshot_threshold(&raft_,
-                                std::max<unsigned>(options_.snapshot_entries, state_.size()));
-    const std::size_t size = FieldCodec::size(state_);
-    const raft_buffer snapshot{raft_new<std::byte>(size), size};
-    FieldCodec::encode(state_, bytes_of(snapshot));
-    return snapshot;
-  }
-
+  rpc::Endpoint& endpoint_;
   const ReplicaOptions options_;
+  Journal journal_;
   Peers peers_;
-  RaftIo io_;
-  StateMachine state_;
-  raft_fsm fsm_ = {};
-  raft raft_ = {};
+  Joiner joiner_;
+  /// Set once the replica has joined. Until then it neither votes nor stores entries.
+  std::optional<RaftNode> node_;
 };
 
 }  // namespace
@@ -154,18 +88,21 @@ absl::Status check_members(const ReplicaOptions& options) {
 }
 
 absl::Status start_replica(rpc::Endpoint& endpoint, const ReplicaOptions& options,
-                           absl::AnyInvocable<void(const absl::Status&)> on_expelled) {
+                           std::shared_ptr<Disk> disk) {
   if (absl::Status status = check_members(options); !status.ok()) return status;
-  const auto replica = std::make_shared<Replica>(endpoint, options, std::move(on_expelled));
+  const auto replica = std::make_shared<Replica>(endpoint, options, std::move(disk));
   rpc::serve(endpoint, kExecute, [replica](const Command& command, rpc::Request& request) {
     replica->execute(command, request);
   });
   rpc::serve(endpoint, kStatus, [replica](rpc::Empty) { return replica->status(); });
-  rpc::serve(endpoint, kDeliver, [replica](const Envelope& envelope, rpc::Request& request) {
-    const absl::Status status = replica->receive(envelope);
+  rpc::serve(endpoint, kDeliver, [replica](Envelope envelope, rpc::Request& request) {
+    const absl::Status status = replica->receive(std::move(envelope));
     status.ok() ? request.respond() : request.fail(status);
   });
-  return replica->start();
+  rpc::serve(endpoint, kJoin, [replica](const JoinRequest& join, rpc::Request& request) {
+    replica->answer_joiner(join, request);
+  });
+  return absl::OkStatus();
 }
 
 }  // namespace apps::smr

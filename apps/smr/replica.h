@@ -1,10 +1,12 @@
 // One member of a replicated key-value store.
 #pragma once
 
-#include <absl/functional/any_invocable.h>
 #include <absl/status/status.h>
 #include <librpc/endpoint.h>
 
+#include <memory>
+
+#include "smr/disk.h"
 #include "smr/replica_options.h"
 
 namespace apps::smr {
@@ -12,9 +14,9 @@ namespace apps::smr {
 /// Whether the id and the list of replicas make sense.
 absl::Status check_members(const ReplicaOptions& options);
 
-/// Starts a replica that lasts as long as `endpoint`, which must stay where it is. `on_expelled`
-/// runs in `poll()` if the others will not work with this one.
+/// Starts a replica that lasts as long as `endpoint`, which must stay where it is. With no `disk`,
+/// it keeps its state only in memory.
 absl::Status start_replica(rpc::Endpoint& endpoint, const ReplicaOptions& options,
-                           absl::AnyInvocable<void(const absl::Status&)> on_expelled);
+                           std::shared_ptr<Disk> disk);
 
 }  // namespace apps::smr

@@ -1,8 +1,11 @@
 // How one replica is set up. The members of a cluster never change.
 #pragma once
 
+#include <absl/status/status.h>
+
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -19,6 +22,12 @@ struct ReplicaOptions {
   unsigned snapshot_entries = 16384;
   /// It must differ each time that any replica starts.
   std::uint64_t seed = 0;
+  /// Whether a replica with no data may join when so many lack theirs that puts may be lost.
+  bool accepts_data_loss = false;
+  /// Runs in `poll()` with news for the operator.
+  std::function<void(const std::string&)> on_notice = [](const std::string&) {};
+  /// Runs in `poll()` when the replica cannot take part, and should be stopped.
+  std::function<void(const absl::Status&)> on_failure = [](const absl::Status&) {};
 };
 
 }  // namespace apps::smr

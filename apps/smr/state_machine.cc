@@ -1,5 +1,6 @@
 #include "smr/state_machine.h"
 
+#include <span>
 #include <utility>
 
 namespace apps::smr {
@@ -12,6 +13,12 @@ const std::string* StateMachine::apply(const Command& command) {
   }
   const auto entry = values_.find(key);
   return entry != values_.end() ? &entry->second : nullptr;
+}
+
+std::string StateMachine::encode() const {
+  std::string snapshot(FieldCodec::size(*this), '\0');
+  FieldCodec::encode(*this, std::as_writable_bytes(std::span(snapshot)));
+  return snapshot;
 }
 
 bool StateMachine::is_new(const Command& put) {

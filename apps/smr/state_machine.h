@@ -18,7 +18,9 @@ class StateMachine {
 
   std::size_t size() const { return values_.size(); }
 
-  /// FieldCodec makes the snapshots.
+  /// A snapshot, which FieldCodec decodes.
+  std::string encode() const;
+
   static auto fields(auto& self) {
     return std::tie(self.values_, self.recent_writers_, self.older_writers_);
   }

@@ -1,150 +1,13 @@
-// Three replicas and a client on the simulator.
-#include <absl/strings/str_cat.h>
+// Replication, and what must be on disk before it is acknowledged.
+#include "tests/apps/smr/cluster.h"
 
-#include <librpc/sim.h>
-
-#include <array>
-#include <chrono>
-#include <random>
+#include <algorithm>
 #include <string>
 #include <vector>
 
-#include "smr/client.h"
-#include "smr/replica.h"
 #include "smr/state_machine.h"
-#include "tests/support/catch.h"
 
 namespace apps::smr {
-namespace {
-
-using namespace std::chrono_literals;
-using rpc::test::must;
-
-class Cluster {
- public:
-  explicit Cluster(std::uint64_t seed = 1) : random(seed), network({.seed = seed}) {
-    for (rpc::sim::Host*& host : hosts)
-      addresses.push_back((host = &network.add_host())->address());
-    for (std::size_t index = 0; index < hosts.size(); ++index) start(index, addresses);
-  }
-
-  void start(std::size_t index, const std::vector<std::string>& members) {
-    const ReplicaOptions options{members, index + 1, 50ms, 32, random()};
-    REQUIRE_OK(start_replica(
-        start_host(*hosts[index]), options,
-        [this, index](const absl::Status& why) { expulsions[index] = why.ToString(); }));
-  }
-
-  Client make_client() { return {endpoint, {addresses, 20ms, 20s, random()}}; }
-
-  ReplicaStatus status(std::size_t index) {
-    return must(rpc::call_and_wait(endpoint.connect(addresses[index]), kStatus, {}));
-  }
-
-  /// The one with the latest term, once there is one.
-  std::size_t leader() {
-    for (int attempt = 0; attempt < 1000; ++attempt, network.run_for(10ms)) {
-      std::size_t found = 0;
-      std::uint64_t term = 0;
-      for (std::size_t index = 0; index < hosts.size(); ++index) {
-        if (hosts[index]->endpoint() == nullptr) continue;
-        const ReplicaStatus replica = status(index);
-        if (replica.role != "leader" || replica.term < term) continue;
-        found = index;
-        term = replica.term;
-      }
-      if (term != 0) return found;
-    }
-    throw std::runtime_error("no leader was elected");
-  }
-
-  /// From the other replicas. The client can still reach it.
-  void cut_off(std::size_t index, bool is_cut = true) {
-    for (const rpc::sim::Host* other : hosts) {
-      const auto change = is_cut ? &rpc::sim::Network::partition : &rpc::sim::Network::heal;
-      (network.*change)(*hosts[index], *other);
-      (network.*change)(*other, *hosts[index]);
-    }
-  }
-
-  static rpc::Endpoint& start_host(rpc::sim::Host& host) {
-    return *must(host.start({.settings = {{"hugepages", "off"}}, .read_environment = false}));
-  }
-
-  std::mt19937_64 random;
-  std::array<std::string, 3> expulsions;
-  rpc::sim::Network network;
-  std::array<rpc::sim::Host*, 3> hosts{};
-  std::vector<std::string> addresses;
-  rpc::Endpoint& endpoint = start_host(network.add_host());
-};
-
-/// Writes new keys until told to stop, reading one of its own as it goes. Returns what went wrong.
-rpc::Task<std::string> write_and_check(rpc::Endpoint& endpoint, Client& client, std::string name,
-                                       const bool& should_stop) {
-  int puts = 0;
-  while (!should_stop) {
-    const std::string value = std::to_string(puts++);
-    for (const std::string& key : std::vector{absl::StrCat(name, "/", value), name}) {
-      const absl::Status status = co_await client.put(key, value);
-      if (!status.ok()) co_return status.ToString();
-    }
-    const auto latest = co_await client.get(name);
-    if (!latest.ok() || *latest != value) co_return "a stale read of " + name;
-    co_await rpc::sleep_for(endpoint, 10ms);
-  }
-  while (puts-- > 0) {
-    const std::string key = name + "/" + std::to_string(puts);
-    const auto value = co_await client.get(key);
-    if (!value.ok() || *value != std::to_string(puts)) co_return "lost " + key;
-  }
-  co_return "";
-}
-
-void run_through_faults(int seed) {
-  CAPTURE(seed);
-  Cluster cluster(seed);
-  cluster.network.set_faults({.loss = 0.01, .duplication = 0.01, .reordering = 0.05});
-  bool should_stop = false;
-  std::array clients{cluster.make_client(), cluster.make_client()};
-  std::vector<rpc::Task<std::string>> writers;
-  while (writers.size() < 4) {
-    writers.push_back(write_and_check(cluster.endpoint, clients[writers.size() % 2],
-                                      std::to_string(writers.size()), should_stop));
-  }
-  const auto pass_time = [&] { cluster.network.run_for(cluster.random() % 200'000 * 1us); };
-  for (int fault = 0; fault < 6; ++fault) {
-    const std::size_t victim = (cluster.leader() + (fault % 3 == 2 ? 1 : 0)) % 3;
-    pass_time();
-    cluster.cut_off(victim);
-    pass_time();
-    cluster.cut_off(victim, false);
-    cluster.hosts[cluster.random() % 3]->stall(cluster.random() % 100 * 1ms);
-    pass_time();
-  }
-  const std::size_t last_leader = cluster.leader();
-  const std::uint64_t applied = cluster.status(last_leader).last_applied;
-  cluster.hosts[last_leader]->crash();
-  cluster.network.run_for(500ms);
-  should_stop = true;
-
-  for (auto& writer : writers) {
-    const std::string complaint = rpc::run_task(cluster.endpoint, std::move(writer));
-    INFO(complaint);
-    CHECK(complaint.empty());
-  }
-  CHECK(applied > 100);
-  CHECK(cluster.status(cluster.leader()).last_applied > applied);
-  CHECK(cluster.expulsions == std::array<std::string, 3>{});
-}
-
-}  // namespace
-
-TEST_CASE("No acknowledged put is lost through loss, partitions, stalls and the leader's death") {
-  run_through_faults(GENERATE(range(1, 9)));
-}
-
-TEST_CASE("The same with more seeds", "[.soak]") { run_through_faults(GENERATE(range(9, 301))); }
 
 TEST_CASE("A replica that fell behind the log catches up from a snapshot") {
   Cluster cluster;
@@ -173,10 +36,23 @@ TEST_CASE("A replica that fell behind the log catches up from a snapshot") {
   }
 }
 
+TEST_CASE("A replica that missed more entries than fit in a message catches up") {
+  Cluster cluster({.snapshot_entries = 1000});
+  REQUIRE_OK(cluster.put("key", ""));
+  const std::size_t leader = cluster.leader();
+  const std::size_t laggard = (leader + 1) % 3;
+  cluster.network.run_for(50ms);
+  cluster.kill(laggard);
+  for (int put = 0; put < 200; ++put) REQUIRE_OK(cluster.put("key", std::string(16'000, 'v')));
+  cluster.restart(laggard);
+  cluster.network.run_for(500ms);
+  CHECK(cluster.status(laggard).last_applied == cluster.status(leader).last_applied);
+}
+
 TEST_CASE("A client that knows one follower finds the leader") {
   Cluster cluster;
   const std::size_t follower = (cluster.leader() + 1) % 3;
-  cluster.network.run_for(10ms);
+  cluster.network.run_for(50ms);
   Client client(cluster.endpoint, {.cluster = {cluster.addresses[follower]}});
   REQUIRE_OK(rpc::run_task(cluster.endpoint, client.put("key", "")));
   CHECK(must(rpc::run_task(cluster.endpoint, client.get("key"))) == "");
@@ -185,27 +61,79 @@ TEST_CASE("A client that knows one follower finds the leader") {
       rpc::run_task(cluster.endpoint, client.put("key", std::string(20'000, 'v')))));
 }
 
-TEST_CASE("A replica that has lost its log is not let back in") {
-  Cluster cluster;
-  const std::size_t leader = cluster.leader();
-  const std::size_t follower = (leader + 1) % 3;
-  cluster.network.run_for(10ms);
-  cluster.hosts[follower]->crash();
-  cluster.start(follower, cluster.addresses);
-  cluster.network.run_for(500ms);
-  CHECK_THAT(cluster.expulsions[follower], rpc::test::has_text("cannot rejoin"));
-  CHECK(cluster.expulsions[leader].empty());
-  CHECK(cluster.leader() == leader);
+TEST_CASE("Every replica can be killed at once, and restart from its snapshot and log") {
+  Cluster cluster({.size = GENERATE(1U, 3U)});
+  for (int key = 0; key < 50; ++key) REQUIRE_OK(cluster.put(std::to_string(key), "kept"));
+  for (std::size_t index = 0; index < cluster.hosts.size(); ++index) {
+    REQUIRE(cluster.disks[index]->contents.snapshot.index > 32);
+    cluster.restart(index);
+  }
+  for (int key = 0; key < 50; ++key) REQUIRE(cluster.get(std::to_string(key)) == "kept");
 }
 
-TEST_CASE("A replica with another list of members is told so, and the rest carry on") {
+TEST_CASE("A put is not acknowledged before a majority has synced it") {
   Cluster cluster;
-  cluster.hosts[2]->crash();
+  REQUIRE_OK(cluster.put("key", "old"));
   const std::size_t leader = cluster.leader();
-  cluster.start(2, {cluster.addresses[1], cluster.addresses[0], cluster.addresses[2]});
-  cluster.network.run_for(500ms);
-  CHECK_THAT(cluster.expulsions[2], rpc::test::has_text("another --cluster"));
-  CHECK(cluster.expulsions[leader].empty());
+  cluster.kill((leader + 1) % 3);
+  cluster.disks[(leader + GENERATE(0, 2)) % 3]->least_sync_time = 1h;
+  CHECK_FALSE(cluster.put("key", "new", 500ms).ok());
+}
+
+TEST_CASE("A commit is not announced before the leader has synced it") {
+  Cluster cluster;
+  REQUIRE_OK(cluster.put("key", "old"));
+  const std::size_t leader = cluster.leader();
+  const std::uint64_t synced = cluster.status(leader).last_applied;
+  cluster.kill((leader + 1) % 3);
+  cluster.disks[leader]->least_sync_time = 1h;
+  REQUIRE_FALSE(cluster.put("key", "new", 200ms).ok());
+  CHECK(cluster.status((leader + 2) % 3).last_applied == synced);
+}
+
+TEST_CASE("A vote does not count before it is synced") {
+  Cluster cluster;
+  REQUIRE_OK(cluster.put("key", "value"));
+  const std::size_t leader = cluster.leader();
+  cluster.network.run_for(50ms);
+  cluster.kill(leader);
+  cluster.disks[(leader + 1) % 3]->least_sync_time = 1h;
+  CHECK_THROWS_WITH(cluster.leader(), "no leader was elected");
+}
+
+TEST_CASE("A leader's term and its voters' votes are on their disks") {
+  Cluster cluster;
+  const std::size_t leader = cluster.leader();
+  const std::uint64_t term = cluster.status(leader).term;
+  const auto has_voted = [&](const auto& disk) {
+    return disk->contents.metadata.term == term && disk->contents.metadata.vote == leader + 1;
+  };
+  CHECK(std::ranges::count_if(cluster.disks, has_voted) >= 2);
+}
+
+TEST_CASE("A new leader commits earlier entries through one of its own term") {
+  Cluster cluster;
+  REQUIRE_OK(cluster.put("key", "value"));
+  cluster.kill(cluster.leader());
+  const std::size_t leader = cluster.leader();
+  cluster.network.run_for(50ms);
+  const PersistentState& stored = cluster.disks[leader]->contents;
+  CHECK(stored.last_term() == cluster.status(leader).term);
+  CHECK(stored.last_index() == cluster.status(leader).last_applied);
+}
+
+TEST_CASE("Concurrent puts share a sync") {
+  Cluster cluster;
+  Client client = cluster.make_client();
+  REQUIRE_OK(rpc::run_task(cluster.endpoint, client.put("key", "")));
+  for (const auto& disk : cluster.disks) disk->writes = 0;
+  std::vector<rpc::Task<absl::Status>> puts;
+  while (puts.size() < 100) puts.push_back(client.put(std::to_string(puts.size()), ""));
+  for (auto& put : puts) {
+    const absl::Status status = rpc::run_task(cluster.endpoint, std::move(put));
+    REQUIRE_OK(status);
+  }
+  for (const auto& disk : cluster.disks) CHECK(disk->writes < 25);
 }
 
 TEST_CASE("A repeated put does not undo a later one") {

@@ -1,20 +1,34 @@
 #!/usr/bin/env bash
-# Kills the leader of three processes under load. usage: end_to_end.sh RPC_SMR TRANSPORT
+# Kills the leader of three processes under load, and then all of them.
+# usage: end_to_end.sh RPC_SMR TRANSPORT
 # shellcheck source=tests/benchmarks/common.sh
 source "$(dirname "$0")/../../benchmarks/common.sh"
 smr=$bench
-export LIBRPC_TRANSPORT=$2
+export LIBRPC_TRANSPORT=$2 XDG_STATE_HOME=$PWD/state
+
+# start ID [FLAGS]
+start() {
+  "$smr" serve --id "$@" > "$port.$1.log" 2>&1 &
+  replicas[$1]=$!
+}
+
+# crash ID...
+crash() {
+  local id
+  for id; do kill -KILL "${replicas[id]}"; done
+  for id; do wait "${replicas[id]}" 2> /dev/null || true; done
+}
+
+data_of() { echo "$XDG_STATE_HOME/rpc-smr/127.0.0.1:$((port + $1 - 1))"; }
 
 # The replicas must know each other's ports before they start, so this tries some.
 start_cluster() {
-  local id port=$((10000 + RANDOM % 20000))
+  local id
+  port=$((10000 + RANDOM % 20000))
   export RPC_SMR_CLUSTER=127.0.0.1:$port,127.0.0.1:$((port + 1)),127.0.0.1:$((port + 2))
   replicas=()
-  for id in 1 2 3; do
-    "$smr" serve --id $id > "$port.$id.log" 2>&1 &
-    replicas[id]=$!
-  done
-  for id in 1 2 3; do await test -s "$port.$id.log"; done
+  for id in 1 2 3; do start $id; done
+  for id in 1 2 3; do await grep -qs 'Listening\|^rpc-smr:' "$port.$id.log"; done
   [[ $(cat "$port".?.log | grep -c Listening) == 3 ]] && return
   kill "${replicas[@]}" 2> /dev/null
   return 1
@@ -36,11 +50,15 @@ leader_has_applied() {
 load=$!
 await leader_has_applied 300
 killed=$leader
-kill -KILL "${replicas[killed]}"
-wait "${replicas[killed]}" 2> /dev/null || true
+crash "$killed"
 await leader_has_applied 0
 [[ $leader != "$killed" ]] || fail "a dead replica leads"
 await leader_has_applied $((applied + 300))
+start "$killed"
+await leader_has_applied $((applied + 100))
+crash 1 2 3
+for id in 1 2 3; do start $id; done
+await leader_has_applied $((applied + 100))
 kill -TERM "$load"
 wait "$load" || fail "the load failed: $(cat bench.log)"
 
@@ -53,10 +71,40 @@ check report.json ".results.completed <= $keys_read"
 
 # The rest does not depend on the transport.
 if [[ $2 == udp ]]; then
-  expect 1 "cannot rejoin" timeout 60 "$smr" serve --id "$killed"
   expect 1 "there is no key 'shape'" "$smr" get shape
   expect 2 "from 1 to 3" "$smr" serve --id 4
-  kill "${replicas[leader]}"
-  wait "${replicas[leader]}" || fail "the leader did not stop cleanly"
+  expect 2 "excludes" "$smr" serve --id 1 --memory_only --data_dir data
+  expect 1 "another process is using it" "$smr" serve --id 1
+  expect 1 "give --data_dir" env -u HOME -u XDG_STATE_HOME "$smr" serve --id 1
+
+  # A replica whose data is gone copies the store, and the old data is then refused.
+  crash 1
+  mv "$(data_of 1)" old
+  start 1
+  await grep -q "copied the store" "$port.1.log"
+  crash 1
+  expect 1 "out of date" timeout 60 "$smr" serve --id 1 --data_dir old
+
+  kill "${replicas[2]}"
+  wait "${replicas[2]}" || fail "a replica did not stop cleanly"
   expect 1 "no leader answered" "$smr" put colour red --timeout_ms 100
+  crash 3
+
+  # A replica whose disk fills up stops, and has lost nothing when it has room again.
+  export RPC_SMR_CLUSTER=127.0.0.1:$port
+  (trap '' XFSZ && ulimit -f 200 && exec "$smr" serve --id 1 --data_dir full) > full.log 2>&1 &
+  replicas[1]=$!
+  value=$(printf '%16000s' x) puts=0
+  "$smr" put 0 "$value"
+  while "$smr" put $((puts + 1)) "$value" --timeout_ms 1000 2> /dev/null; do puts=$((puts + 1)); done
+  await grep -q "replica.db: disk I/O error" full.log
+  wait "${replicas[1]}" && fail "a replica that could not write exited with 0"
+  start 1 --data_dir full
+  [[ $("$smr" get $puts) == "$value" ]] || fail "a full disk lost a put"
+  crash 1
+
+  rm -r "$XDG_STATE_HOME"
+  start 1 --memory_only
+  "$smr" put colour green
+  [[ ! -e $XDG_STATE_HOME ]] || fail "--memory_only wrote to disk"
 fi
