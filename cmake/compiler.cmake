@@ -10,7 +10,11 @@ if(RPC_WARNINGS_AS_ERRORS)
   add_compile_options(-Werror)
 endif()
 
+# The library's own invariants, and the standard library's bounds checks.
+set(rpc_assertions RPC_ASSERTIONS _GLIBCXX_ASSERTIONS)
+
 if(RPC_SANITIZE)
+  add_compile_definitions(${rpc_assertions})
   add_compile_options(-fsanitize=${RPC_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${RPC_SANITIZE})
 endif()

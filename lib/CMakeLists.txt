@@ -19,21 +19,23 @@ add_library(rpc
 
 # A call passes through all of these, so they are compiled as one unit and inline into each other.
 set(call_path
+  call/callee.cc
+  call/caller.cc
+  call/connection_frames.cc
+  call/engine.cc
+  call/inbound_message.cc
+  call/outbound_message.cc
   congestion/send_control.cc
   endpoint/dispatcher.cc
   endpoint/event_loop.cc
   endpoint/request.cc
   endpoint/session.cc
-  protocol/callee.cc
-  protocol/caller.cc
-  protocol/channel.cc
-  protocol/connection_frames.cc
-  protocol/engine.cc
-  protocol/inbound_message.cc
-  protocol/outbound_message.cc
+  packet/link.cc
 )
 # These share the same heavy headers, which are then parsed once.
 set(session_path
+  call/connection.cc
+  call/receive_budget.cc
   endpoint/endpoint.cc
   endpoint/mailbox.cc
   endpoint/response.cc
@@ -41,15 +43,15 @@ set(session_path
   endpoint/setup.cc
   endpoint/waiter.cc
   endpoint/worker_pool.cc
-  protocol/acceptor.cc
-  protocol/connection.cc
-  protocol/dialer.cc
-  protocol/receive_budget.cc
-  protocol/received_packets.cc
-  protocol/secrets.cc
-  protocol/sent_packets.cc
-  protocol/session_table.cc
-  protocol/tx_queue.cc
+  packet/acceptor.cc
+  packet/dialer.cc
+  packet/link_lifetime.cc
+  packet/multiplexer.cc
+  packet/received_packets.cc
+  packet/secrets.cc
+  packet/send_buffer.cc
+  packet/sent_packets.cc
+  packet/tx_queue.cc
   time/clock.cc
 )
 set(controllers congestion/algorithms.cc congestion/dcqcn.cc congestion/swift.cc congestion/timely.cc)
@@ -73,6 +75,21 @@ target_link_libraries(rpc
 set_target_properties(rpc PROPERTIES POSITION_INDEPENDENT_CODE ON)
 # Otherwise position-independent code cannot inline one of its own functions into another.
 target_compile_options(rpc PRIVATE -fno-semantic-interposition)
+# Pairing neighbouring stores takes more instructions than it saves, and a wide load of fields that
+# were just stored stalls the processor.
+target_compile_options(rpc PRIVATE -fno-tree-slp-vectorize)
+
+# Tests link these objects ahead of the library, so they run the core with its assertions on while
+# the benchmarks of the same build run without them.
+if(RPC_BUILD_TESTS AND NOT RPC_SANITIZE)
+  add_library(rpc_checked_core OBJECT ${call_path} ${session_path})
+  set_target_properties(rpc_checked_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  target_compile_definitions(rpc_checked_core PUBLIC ${rpc_assertions})
+  target_compile_options(rpc_checked_core PRIVATE $<$<CONFIG:Release>:-O1>)
+  target_include_directories(rpc_checked_core PRIVATE $<TARGET_PROPERTY:rpc,INCLUDE_DIRECTORIES>)
+  target_link_libraries(rpc_checked_core PRIVATE $<TARGET_PROPERTY:rpc,LINK_LIBRARIES>)
+endif()
+
 if(RPC_SANITIZE MATCHES "address")
   # Unoptimized, it would take minutes over the simulated tests.
   target_compile_options(rpc PRIVATE $<$<CONFIG:Debug>:-O1>)

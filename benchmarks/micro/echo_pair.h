@@ -1,7 +1,6 @@
-// A client and a server in one thread, making small calls with nothing in between.
+// A client and a server in one thread, making short calls with deadlines, with nothing in between.
 #pragma once
 
-#include <array>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
@@ -18,6 +17,7 @@ namespace rpc::micro {
 struct EchoShape {
   bool packing = true;
   std::size_t in_flight = 64;
+  std::size_t payload_bytes = 32;
   /// Calls go to these in turn.
   std::size_t active_sessions = 1;
   std::size_t idle_sessions = 0;
@@ -27,6 +27,7 @@ class EchoPair {
  public:
   explicit EchoPair(const EchoShape& shape)
       : shape_(shape),
+        payload_(shape.payload_bytes),
         client_(open(to_client_, to_server_)),
         server_(open(to_server_, to_client_)) {
     server_.serve(kEcho, [](Request request) { request.respond(request.payload()); });
@@ -48,6 +49,7 @@ class EchoPair {
 
  private:
   static constexpr MethodId kEcho = 1;
+  static constexpr CallOptions kOptions{.timeout = std::chrono::milliseconds(100)};
   /// About what they take for real, so that timers fire as often.
   static constexpr Duration kCallTime = std::chrono::nanoseconds(200);
   static constexpr Duration kHandshakeTime = std::chrono::microseconds(20);
@@ -67,16 +69,17 @@ class EchoPair {
 
   void start_call() {
     if (++next_session_ >= shape_.active_sessions) next_session_ = 0;
-    const auto call = sessions_[next_session_].call(kEcho, payload_, {}, [this](Response response) {
-      if (!response.ok()) throw std::runtime_error(response.status().ToString());
-      ++completed_;
-      start_call();
-    });
+    const auto call =
+        sessions_[next_session_].call(kEcho, payload_, kOptions, [this](Response response) {
+          if (!response.ok()) throw std::runtime_error(response.status().ToString());
+          ++completed_;
+          start_call();
+        });
     if (!call.ok()) throw std::runtime_error(call.status().ToString());
   }
 
   EchoShape shape_;
-  std::array<std::byte, 32> payload_{};
+  std::vector<std::byte> payload_;
   std::uint64_t completed_ = 0;
   std::size_t next_session_ = 0;
   SteppedClock clock_;

@@ -8,9 +8,9 @@
 #include <vector>
 
 #include "echo_pair.h"
+#include "lib/base/bytes.h"
+#include "lib/call/frames.h"
 #include "lib/memory/buffer_pool.h"
-#include "lib/protocol/tx_queue.h"
-#include "lib/protocol/wire.h"
 #include "lib/time/timing_wheel.h"
 
 namespace rpc::micro {
@@ -53,28 +53,32 @@ void pool_allocate_and_free(benchmark::State& state) {
   for ([[maybe_unused]] auto iteration : state) {
     detail::Block* block = pool->allocate(state.range(0));
     benchmark::DoNotOptimize(block);
-    detail::release_inline(block);
+    detail::release(block);
   }
 }
 BENCHMARK(pool_allocate_and_free)->Arg(32)->Arg(64 << 10)->Arg(8 << 20);
 
 /// Packs 32-byte requests into a datagram, and walks over them as a receiver does.
 void codec_pack_and_unpack(benchmark::State& state) {
-  std::array<std::byte, PipeBuffer::kDatagramBytes> datagram{};
-  std::vector<std::byte> payload(32);
+  constexpr std::uint16_t kBodyBytes = sizeof(wire::RequestHeader) + 32;
+  constexpr std::ptrdiff_t kFrameBytes = sizeof(wire::FrameHeader) + kBodyBytes;
+  std::array<std::byte, wire::max_payload_bytes(PipeBuffer::kDatagramBytes)> packet{};
+  const std::vector<std::byte> payload(kBodyBytes - sizeof(wire::RequestHeader));
   std::int64_t frames = 0;
   for ([[maybe_unused]] auto iteration : state) {
-    detail::PacketWriter writer(datagram.data(), datagram.size());
-    writer.put(wire::PacketHeader{});
-    while (writer.room() >= sizeof(wire::FrameHeader) + payload.size()) {
-      writer.put(wire::FrameHeader{.type = wire::FrameType::kRequest,
-                                   .size = static_cast<std::uint16_t>(payload.size())});
-      writer.put_bytes(payload.data(), payload.size());
+    std::byte* next = packet.data();
+    while (packet.data() + packet.size() - next >= kFrameBytes) {
+      next = detail::store(
+          next, wire::FrameHeader{.type = wire::FrameType::kRequest, .size = kBodyBytes});
+      next = detail::store(next, wire::RequestHeader());
+      detail::copy_short(payload, next);
+      next += payload.size();
     }
-    benchmark::DoNotOptimize(datagram);
-    for (std::size_t offset = sizeof(wire::PacketHeader); offset < writer.size(); ++frames) {
-      offset += sizeof(wire::FrameHeader) + wire::load<wire::FrameHeader>(&datagram[offset]).size;
-    }
+    benchmark::DoNotOptimize(packet);
+    wire::for_each_frame(Bytes(packet.data(), next), [&](wire::FrameType, wire::CallKey, Bytes) {
+      ++frames;
+      return true;
+    });
   }
   state.SetItemsProcessed(frames);
 }

@@ -92,6 +92,7 @@ class LIBRPC_API Request {
 /// Any callable that takes a `Request`. If it throws before answering, the call fails with
 /// `Cause::kHandlerThrew` and the endpoint carries on. It is move-only, and only the library can
 /// call it.
-using Handler = detail::Receiver<Request, detail::Ticket&, MethodId, Bytes, MsgBuf*>;
+using Handler =
+    detail::Receiver<detail::Uses::kMany, Request, detail::Ticket&, MethodId, Bytes, MsgBuf*>;
 
 }  // namespace rpc

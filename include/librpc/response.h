@@ -74,6 +74,7 @@ class LIBRPC_API Response {
 /// Any callable that takes a `Response`. Captures of up to 32 bytes cost no allocation. If it
 /// throws, `poll()` finishes its pass and then rethrows. It is move-only, and only the library can
 /// call it.
-using Callback = detail::Receiver<Response, Bytes, detail::BufferPool*, detail::ResponseParts*>;
+using Callback = detail::Receiver<detail::Uses::kOnce, Response, Bytes, detail::BufferPool*,
+                                  detail::ResponseParts*>;
 
 }  // namespace rpc

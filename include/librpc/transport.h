@@ -127,6 +127,9 @@ struct TransportInfo {
   /// Whether it sends ECT and reports CE.
   bool has_ecn = false;
   bool has_rx_timestamps = false;
+  /// Short messages share a datagram up to this size. Where a datagram costs little, a smaller one
+  /// lets the peer start on the first messages while the rest are being written.
+  std::uint32_t packing_bytes = 65535;
 };
 
 /// Totals that only the transport can know.

@@ -1,8 +1,12 @@
+// Copies bytes, and the structs that travel as bytes.
 #pragma once
 
 #include <algorithm>
 #include <cstddef>
+#include <cstring>
+#include <type_traits>
 
+#include "lib/base/branch.h"
 #include "librpc/types.h"
 
 namespace rpc::detail {
@@ -11,6 +15,41 @@ namespace rpc::detail {
 /// `memcpy` may not be given the null pointer of an empty span.
 inline std::byte* copy_bytes(Bytes from, std::byte* to) {
   return std::copy(from.begin(), from.end(), to);
+}
+
+/// The same, for bytes that are often few. Two pieces of a fixed size, which may overlap, cost less
+/// than a call of `memcpy`.
+inline void copy_short(Bytes from, std::byte* to) {
+  const auto copy_both_ends = [&](std::size_t piece) {
+    std::memcpy(to, from.data(), piece);
+    std::memcpy(to + from.size() - piece, from.data() + from.size() - piece, piece);
+  };
+  if (usually(from.size() - 16 <= 16)) return copy_both_ends(16);
+  if (from.size() - 32 <= 32) return copy_both_ends(32);
+  copy_bytes(from, to);
+}
+
+/// Copies, because the bytes may be unaligned, or in memory that a peer can still write.
+template <typename T>
+T load(const std::byte* bytes) {
+  static_assert(std::has_unique_object_representations_v<T>);
+  T value;
+  std::memcpy(&value, bytes, sizeof(T));
+  return value;
+}
+
+/// Returns the end of the copy.
+template <typename T>
+std::byte* store(std::byte* bytes, const T& value) {
+  static_assert(std::has_unique_object_representations_v<T>);
+  std::memcpy(bytes, &value, sizeof(T));
+  return bytes + sizeof(T);
+}
+
+template <typename T>
+Bytes bytes_of(const T& value) {
+  static_assert(std::has_unique_object_representations_v<T>);
+  return std::as_bytes(std::span(&value, 1));
 }
 
 }  // namespace rpc::detail

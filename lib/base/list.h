@@ -53,6 +53,14 @@ class List {
     head_.previous_ = &node;
   }
 
+  /// Calls `visit(item)` for each in turn, until it returns false.
+  template <typename Visit>
+  void visit_while(Visit visit) {
+    for (ListNode<Tag>* node = head_.next_; node != &head_; node = node->next_) {
+      if (!visit(static_cast<Item&>(*node))) return;
+    }
+  }
+
   /// Calls `visit(item)` for each, which may remove that item and no other.
   template <typename Visit>
   void for_each(Visit visit) {
@@ -60,6 +68,8 @@ class List {
       visit(static_cast<Item&>(*std::exchange(node, node->next_)));
     }
   }
+
+  Item& front() { return static_cast<Item&>(*head_.next_); }
 
   Item& pop_front() {
     ListNode<Tag>& node = *head_.next_;

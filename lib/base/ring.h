@@ -15,33 +15,22 @@ class Ring {
   explicit Ring(std::uint32_t first_position = 0) : begin_(first_position), end_(first_position) {}
 
   bool empty() const { return begin_ == end_; }
-  bool is_full() const { return size() == capacity_; }
   std::uint32_t size() const { return end_ - begin_; }
   std::uint32_t begin_position() const { return begin_; }
   std::uint32_t end_position() const { return end_; }
 
   T& operator[](std::uint32_t position) { return items_[position & mask_]; }
+  const T& operator[](std::uint32_t position) const { return items_[position & mask_]; }
   T& front() { return (*this)[begin_]; }
 
-  /// Where the next item would go, which may be nowhere yet.
-  const T* next_place() const { return items_.get() + (end_ & mask_); }
-
-  void make_room() {
-    if (is_full()) [[unlikely]] {
+  void push_back(const T& item) {
+    if (size() == capacity_) [[unlikely]] {
       grow();
     }
-  }
-
-  /// There must be room. The new item holds whatever was last in its place.
-  T& append() { return (*this)[end_++]; }
-
-  void push_back(const T& item) {
-    make_room();
-    append() = item;
+    (*this)[end_++] = item;
   }
 
   void pop_front() { ++begin_; }
-  void pop_until(std::uint32_t position) { begin_ = position; }
 
   void free_if_empty() {
     if (!empty()) return;

@@ -48,8 +48,8 @@ void SendControl::watch_min_rtt(Duration known) { wake_min_rtt_ = known - known 
   // A session that had nothing to send earns no credit for that time.
   Duration catch_up{};
   if (ns_per_byte_ == limit_ns_per_byte_) {
-    if (holdup_ != Holdup::kNone) catch_up = kRateLimitCatchUp;
-  } else if (holdup_ == Holdup::kRate || holdup_ == Holdup::kQueue) {
+    if (blocker_ != Blocker::kNone) catch_up = kRateLimitCatchUp;
+  } else if (blocker_ == Blocker::kRate || blocker_ == Blocker::kQueue) {
     catch_up = kControllerCatchUp;
   }
   last_slot_at_ = std::max(next_send_at(), now - catch_up);
@@ -57,27 +57,27 @@ void SendControl::watch_min_rtt(Duration known) { wake_min_rtt_ = known - known 
 }
 
 bool SendControl::is_held_by_controller() const {
-  return (holdup_ == Holdup::kWindow && window_bytes_ < max_window_bytes_) ||
-         (holdup_ == Holdup::kRate && controller_ns_per_byte_ > limit_ns_per_byte_);
+  return (blocker_ == Blocker::kWindow && window_bytes_ < max_window_bytes_) ||
+         (blocker_ == Blocker::kRate && controller_ns_per_byte_ > limit_ns_per_byte_);
 }
 
-[[gnu::noinline]] void SendControl::change_holdup(Holdup holdup, Time now, Counters& counters) {
-  if (holdup_ != Holdup::kNone && holdup_ != Holdup::kQueue) {
+[[gnu::noinline]] void SendControl::change_blocker(Blocker blocker, Time now, Counters& counters) {
+  if (blocker_ != Blocker::kNone && blocker_ != Blocker::kQueue) {
     constexpr std::array kTotals = {&Counters::rate_limited_ns, &Counters::window_limited_ns,
                                     &Counters::grant_limited_ns};
-    const std::size_t index = static_cast<std::size_t>(holdup_) - 1;
-    const Duration elapsed = std::max(now, holdup_since_) - holdup_since_;
-    held_up_[index] += elapsed;
+    const std::size_t index = static_cast<std::size_t>(blocker_) - 1;
+    const Duration elapsed = std::max(now, limited_since_) - limited_since_;
+    limited_for_[index] += elapsed;
     counters.*kTotals[index] += elapsed.count();
   }
-  holdup_ = holdup;
-  holdup_since_ = now;
+  blocker_ = blocker;
+  limited_since_ = now;
   was_limited_ |= is_held_by_controller();
 }
 
-Duration SendControl::time_held_up(Holdup holdup, Time now) const {
-  const Duration ongoing = holdup == holdup_ ? now - holdup_since_ : Duration::zero();
-  return held_up_[static_cast<std::size_t>(holdup) - 1] + ongoing;
+Duration SendControl::time_limited(Blocker blocker, Time now) const {
+  const Duration ongoing = blocker == blocker_ ? now - limited_since_ : Duration::zero();
+  return limited_for_[static_cast<std::size_t>(blocker) - 1] + ongoing;
 }
 
 void SendControl::on_ack(AckEvent ack) {

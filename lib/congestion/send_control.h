@@ -14,7 +14,7 @@ namespace rpc::detail {
 
 /// What keeps a session from sending the data that it has. `kQueue` is a wait for room in the
 /// endpoint's own batch, whose time is not added up.
-enum class Holdup : std::uint8_t { kNone, kRate, kWindow, kGrant, kQueue };
+enum class Blocker : std::uint8_t { kNone, kRate, kWindow, kGrant, kQueue };
 
 /// Keeps a copy of the controller's limits, so that an uncongested session never touches it.
 class SendControl {
@@ -37,14 +37,16 @@ class SendControl {
   void on_paced_send(std::uint32_t bytes, Time now);
 
   /// Records why sending stopped, and adds up the time spent so.
-  void set_holdup(Holdup holdup, Time now, Counters& counters) {
-    if (holdup != holdup_) [[unlikely]] {
-      change_holdup(holdup, now, counters);
+  void set_blocker(Blocker blocker, Time now, Counters& counters) {
+    if (blocker != blocker_) [[unlikely]] {
+      change_blocker(blocker, now, counters);
     }
   }
-  Holdup holdup() const { return holdup_; }
-  Duration time_held_up(Holdup holdup, Time now) const;
+  Blocker blocker() const { return blocker_; }
+  Duration time_limited(Blocker blocker, Time now) const;
 
+  /// Whether the controller held data back since it was last told of an acknowledgement.
+  bool was_limited() const { return was_limited_; }
   bool wants_ack(Duration delay, Duration min_rtt, std::uint32_t marked_packets) const {
     return delay >= wake_delay_ || marked_packets != 0 || was_limited_ || min_rtt < wake_min_rtt_;
   }
@@ -58,11 +60,11 @@ class SendControl {
   void apply(const SendLimits& limits);
   void combine_rates();
   void watch_min_rtt(Duration known);
-  void change_holdup(Holdup holdup, Time now, Counters& counters);
+  void change_blocker(Blocker blocker, Time now, Counters& counters);
   bool is_held_by_controller() const;
 
   std::uint32_t window_bytes_ = 0;
-  Holdup holdup_ = Holdup::kNone;
+  Blocker blocker_ = Blocker::kNone;
   bool was_limited_ = false;
   bool is_paced_ = false;
   Duration wake_delay_ = Duration::max();
@@ -75,9 +77,9 @@ class SendControl {
   double controller_ns_per_byte_ = 0;
   double limit_ns_per_byte_ = 0;
   std::unique_ptr<CongestionController> controller_;
-  Time holdup_since_;
-  /// Indexed by Holdup, less one.
-  std::array<Duration, 3> held_up_{};
+  Time limited_since_;
+  /// Indexed by Blocker, less one.
+  std::array<Duration, 3> limited_for_{};
 };
 
 }  // namespace rpc::detail

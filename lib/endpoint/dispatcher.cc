@@ -5,19 +5,57 @@
 #include "lib/base/status.h"
 #include "lib/base/text.h"
 #include "lib/endpoint/event_loop.h"
+#include "lib/memory/access.h"
 
 namespace rpc::detail {
+namespace {
 
-void deliver(Ticket& ticket, Answer&& answer) {
-  if (!ticket.is_deferred()) return ticket.dispatcher->answer(ticket, std::move(answer));
-  // The loop may free the ticket, and with it the last share of the link, before `post` returns.
-  const std::shared_ptr<LoopLink> link = ticket.session->link;
-  if (link->owner.is_current()) return ticket.dispatcher->answer(ticket, std::move(answer));
-  link->mailbox.post(
-      [owner = std::unique_ptr<Ticket>(&ticket), answer = std::move(answer)]() mutable {
-        Ticket& posted = *owner.release();
-        posted.dispatcher->answer(posted, std::move(answer));
-      });
+bool is_on_other_thread(const Ticket& ticket) {
+  return ticket.is_deferred() && !ticket.session->shared->owner.is_current();
+}
+
+/// Has the endpoint's thread run `answer(Ticket&)`.
+template <typename Answer>
+void post_answer(Ticket& ticket, Answer answer) {
+  // The loop may free the ticket, and with it the last share of the handle, before `post` returns.
+  const std::shared_ptr<LoopHandle> loop = ticket.session->shared;
+  loop->mailbox.post([owner = std::unique_ptr<Ticket>(&ticket),
+                      answer = std::move(answer)]() mutable { answer(*owner.release()); });
+}
+
+/// Null if nobody waits for the answer. Endpoint's thread only.
+Callee* use_up(Ticket& ticket) {
+  if (rarely(ticket.is_deferred())) return ticket.dispatcher->redeem(ticket);
+  return &std::exchange(ticket.connection, nullptr)->callee();
+}
+
+void post_response(Ticket& ticket, Bytes payload, MsgBuf* buffer) {
+  const std::size_t limit = ticket.session->shared->max_message_bytes;
+  if (payload.size() > limit) return fail(ticket, too_large("response", payload.size(), limit));
+  post_answer(ticket,
+              [response = buffer != nullptr ? std::move(*buffer) : copy_anywhere(nullptr, payload)](
+                  Ticket& posted) mutable { respond(posted, response.bytes(), &response); });
+}
+
+[[gnu::noinline]] void respond_deferred(Ticket& ticket, Bytes payload, MsgBuf* buffer) {
+  if (is_on_other_thread(ticket)) return post_response(ticket, payload, buffer);
+  if (Callee* const callee = use_up(ticket)) callee->respond(ticket.key, payload, buffer);
+}
+
+}  // namespace
+
+void respond(Ticket& ticket, Bytes payload, MsgBuf* buffer) {
+  if (rarely(ticket.is_deferred())) return respond_deferred(ticket, payload, buffer);
+  use_up(ticket)->respond(ticket.key, payload, buffer);
+}
+
+[[gnu::noinline]] void fail(Ticket& ticket, absl::Status error, Execution execution) {
+  if (is_on_other_thread(ticket)) {
+    return post_answer(ticket, [error = std::move(error), execution](Ticket& posted) {
+      fail(posted, error, execution);
+    });
+  }
+  if (Callee* const callee = use_up(ticket)) callee->fail(ticket.key, error, execution);
 }
 
 absl::Status unanswered(const std::exception_ptr& exception) {
@@ -33,48 +71,78 @@ absl::Status unanswered(const std::exception_ptr& exception) {
   }
 }
 
-void Dispatcher::serve(MethodId method, Handler handler) {
-  if (method >= handlers_.size()) handlers_.resize(method + std::size_t{1});
+Dispatcher::Dispatcher(CallContext& context, SessionRegistry& sessions, std::size_t workers)
+    : context_(context),
+      deferred_(context.config.max_pending_requests),
+      sessions_(sessions),
+      worker_count_(workers) {
+  running_.dispatcher = this;
+}
+
+void Dispatcher::serve(MethodId method, Handler handler, bool on_workers) {
+  HandlerTable::Entry entry;
+  if (handler) {
+    if (on_workers && workers_ == nullptr) workers_ = std::make_unique<WorkerPool>(worker_count_);
+    (on_workers ? entry.on_workers : entry.on_loop) = std::make_shared<Handler>(std::move(handler));
+  }
   // The old one may be running.
-  if (handlers_[method] != nullptr)
-    context().upcalls.defer([old = std::move(handlers_[method])] {});
-  if (handler) handlers_[method] = std::make_unique<Handler>(std::move(handler));
+  if (auto old = handlers_.set(method, std::move(entry)).on_loop) {
+    context_.upcalls.defer([old = std::move(old)] {});
+  }
 }
 
-[[gnu::flatten]] void Dispatcher::on_request(Connection& connection, CallKey call,
-                                             WholeRequest request) {
-  Counters& counters = context().counters;
-  const MethodId method = request.method;
-  if (!serves(method)) [[unlikely]] {
-    return refuse_unknown(connection, call, method);
-  }
-  Handler& handler = *handlers_[method];
-  ++counters.requests_handled;
-  ++counters.pending_requests;
+void Dispatcher::on_request(Connection& connection, const WholeRequest& request) {
   running_.connection = &connection;
-  running_.call = call;
+  running_.key = request.key;
   running_.deadline = request.deadline;
+  // The clock is read anew, since the handlers before this one may have been slow.
+  if (request.deadline != kNever && rarely(context_.clock.refresh() >= running_.deadline)) {
+    return submit_or_refuse(request.method, request.payload, request.buffer);
+  }
+  Handler* const handler = handlers_.on_loop(request.method);
+  if (rarely(handler == nullptr) || rarely(connection.closing() != Cause::kNone) ||
+      rarely(!deferred_.has_room())) {
+    return submit_or_refuse(request.method, request.payload, request.buffer);
+  }
+  ++requests_handled_;
+  running_method_ = request.method;
   try {
-    handler(running_, method, request.payload, request.buffer);
+    (*handler)(running_, request.method, request.payload, request.buffer);
   } catch (...) {
-    return on_unanswered(method, std::current_exception());
+    return on_unanswered(std::current_exception());
   }
-  if (running_.connection != nullptr) [[unlikely]] {
-    on_unanswered(method, nullptr);
-  }
+  if (rarely(running_.connection != nullptr)) on_unanswered(nullptr);
 }
 
-[[gnu::noinline]] void Dispatcher::refuse_unknown(Connection& connection, CallKey call,
-                                                  MethodId method) {
-  ++context().counters.requests_refused;
-  connection.callee().fail(call, unknown_method(method), Execution::kNotExecuted);
+[[gnu::noinline]] void Dispatcher::submit_or_refuse(MethodId method, Bytes payload,
+                                                    MsgBuf* buffer) {
+  Connection& connection = *running_.connection;
+  const absl::Status objection = objection_to(connection, method, running_.deadline);
+  if (!objection.ok()) return refuse_request(connection, running_.key, objection);
+  ++requests_handled_;
+  workers_->submit(handlers_.on_workers(method), Request(running_, method, payload, buffer));
 }
 
-[[gnu::noinline]] void Dispatcher::on_unanswered(MethodId method,
-                                                 const std::exception_ptr& exception) {
+absl::Status Dispatcher::objection_to(const Connection& connection, MethodId method,
+                                      Time deadline) {
+  if (deadline <= context_.clock.now()) return deadline_exceeded();
+  if (const Cause closing = connection.closing(); closing != Cause::kNone) {
+    return make_status(closing, closing == Cause::kShuttingDown ? "it is shutting down"
+                                                                : "it is closing the session");
+  }
+  if (!deferred_.has_room()) {
+    return make_status(Cause::kOverloaded,
+                       concat("it has reached its max_pending_requests of ", deferred_.limit()));
+  }
+  const bool is_served =
+      handlers_.on_loop(method) != nullptr || handlers_.on_workers(method) != nullptr;
+  return is_served ? absl::OkStatus() : unknown_method(method);
+}
+
+[[gnu::noinline]] void Dispatcher::on_unanswered(const std::exception_ptr& exception) {
   absl::Status status = unanswered(exception);
-  if (exception != nullptr) log_exception(status, method, context().now);
-  if (running_.connection != nullptr) answer(running_, {.error = std::move(status)});
+  if (exception != nullptr) log_exception(status, running_method_, context_.clock.now());
+  if (running_.connection != nullptr) fail(running_, std::move(status));
 }
 
 void Dispatcher::log_exception(const absl::Status& status, MethodId method, Time now) {
@@ -87,86 +155,26 @@ Ticket* Dispatcher::defer() {
   if (spare_tickets_.empty()) spare_tickets_.push_back(std::make_unique<Ticket>());
   Ticket* ticket = spare_tickets_.back().release();
   spare_tickets_.pop_back();
+  deferred_.acquire();
   ticket->is_abandoned.store(false, std::memory_order_relaxed);
   ticket->dispatcher = this;
   ticket->connection = std::exchange(running_.connection, nullptr);
-  ticket->call = running_.call;
+  ticket->key = running_.key;
   ticket->deadline = running_.deadline;
   ticket->session = sessions_.handle_of(*ticket->connection);
   ticket->return_to = nullptr;
-  ticket->connection->callee().defer(ticket->call, *ticket);
+  ticket->connection->callee().defer(ticket->key, *ticket);
   return ticket;
 }
 
-void Dispatcher::respond(Ticket& ticket, Bytes payload) {
-  if (ticket.is_abandoned.load(std::memory_order_relaxed) ||
-      payload.size() > ticket.connection->terms().max_message_bytes) [[unlikely]] {
-    return respond_without_pool(ticket, payload);
-  }
-  if (!Payload::needs_block(payload.size())) {
-    ticket.connection->make_room();
-    ticket.connection->callee().respond_small(ticket.call, payload);
-    return retire(ticket);
-  }
-  Block* block = context().pool.allocate(payload.size());
-  if (block == nullptr) [[unlikely]] {
-    return respond_without_pool(ticket, payload);
-  }
-  Payload copy;
-  copy.copy_from(payload, block);
-  ticket.connection->callee().respond(ticket.call, std::move(copy));
-  retire(ticket);
-}
-
-bool Dispatcher::respond_at_once(Ticket& ticket, Bytes payload) {
-  if (rarely(ticket.is_deferred()) || !ticket.connection->takes_small(payload.size())) return false;
-  Connection& connection = *ticket.connection;
-  connection.callee().respond_small(ticket.call, payload);
-  ticket.connection = nullptr;
-  --connection.context().counters.pending_requests;
-  return true;
-}
-
-[[gnu::noinline]] void Dispatcher::respond_without_pool(Ticket& ticket, Bytes payload) {
-  if (ticket.is_abandoned) return retire(ticket);
-  const wire::Limits& terms = ticket.connection->terms();
-  if (payload.size() > terms.max_message_bytes) {
-    answer(ticket, {.error = too_large("response", payload.size(), terms.max_message_bytes)});
-  } else if (payload.size() > terms.max_datagram_bytes) {
-    answer(ticket, {.error = pool_exhausted(payload.size(), context().pool.limit_bytes())});
-  } else {
-    // The handler has run, so a small answer is not worth losing. The slots bound these.
-    answer(ticket, {.response = Payload(copy_anywhere(nullptr, payload))});
-  }
-}
-
-void Dispatcher::answer(Ticket& ticket, Answer&& answer) {
-  if (ticket.is_abandoned.load(std::memory_order_relaxed)) return retire(ticket);
-  const std::uint32_t limit = ticket.connection->terms().max_message_bytes;
-  if (answer.response.size() > limit) {
-    answer.error = too_large("response", answer.response.size(), limit);
-  }
-  Callee& callee = ticket.connection->callee();
-  if (answer.error.ok()) {
-    callee.respond(ticket.call, std::move(answer.response));
-  } else {
-    callee.fail(ticket.call, answer.error, answer.execution);
-  }
-  retire(ticket);
-}
-
-void Dispatcher::retire(Ticket& ticket) {
-  --context().counters.pending_requests;
-  ticket.connection = nullptr;
-  if (ticket.is_deferred()) [[unlikely]] {
-    keep_for_reuse(ticket);
-  }
-}
-
-[[gnu::noinline]] void Dispatcher::keep_for_reuse(Ticket& ticket) {
-  ticket.session->link->loop.notice_work();
+[[gnu::noinline]] Callee* Dispatcher::redeem(Ticket& ticket) {
+  deferred_.release();
+  ticket.session->shared->notice_work();
   ticket.session.reset();
   spare_tickets_.emplace_back(&ticket);
+  if (ticket.is_abandoned.load(std::memory_order_relaxed)) return nullptr;
+  ticket.connection->callee().resume(ticket.key);
+  return &ticket.connection->callee();
 }
 
 }  // namespace rpc::detail

@@ -1,16 +1,20 @@
-// Runs handlers, and brings their answers back to the protocol.
+// Runs handlers, and brings their answers back to the call layer.
 #pragma once
 
 #include <absl/status/status.h>
 
+#include <cstdint>
 #include <exception>
 #include <memory>
+#include <mutex>
 #include <vector>
 
 #include "lib/base/log.h"
+#include "lib/base/quota.h"
+#include "lib/call/connection.h"
+#include "lib/endpoint/handler_table.h"
 #include "lib/endpoint/session_registry.h"
-#include "lib/memory/payload.h"
-#include "lib/protocol/connection.h"
+#include "lib/endpoint/worker_pool.h"
 #include "librpc/request.h"
 
 namespace rpc::detail {
@@ -25,68 +29,64 @@ struct Ticket : Deferral {
   /// These two are for the endpoint's thread. The connection is valid unless abandoned.
   Dispatcher* dispatcher = nullptr;
   Connection* connection = nullptr;
-  CallKey call;
+  wire::CallKey key = {};
   Time deadline = kNever;
   std::shared_ptr<SessionHandle> session;
   /// Where a dropped Request leaves it, while whoever runs the handler can tell why it was dropped.
   Ticket** return_to = nullptr;
 };
 
-/// A response, or else an error.
-struct Answer {
-  Payload response = {};
-  absl::Status error = {};
-  Execution execution = Execution::kExecuted;
-};
-
-/// Any thread. It uses the ticket up.
-void deliver(Ticket& ticket, Answer&& answer);
+/// Each of these two uses the ticket up, on any thread. `buffer` holds `payload` and may be taken
+/// over, unless it is null.
+void respond(Ticket& ticket, Bytes payload, MsgBuf* buffer);
+void fail(Ticket& ticket, absl::Status error, Execution execution = Execution::kExecuted);
 
 /// The error of a handler that left its request unanswered, by an exception if there is one.
 absl::Status unanswered(const std::exception_ptr& exception);
 
 class Dispatcher final : public RequestSink {
  public:
-  Dispatcher(Context& context, SessionRegistry& sessions) : context_(context), sessions_(sessions) {
-    running_.dispatcher = this;
-  }
+  Dispatcher(CallContext& context, SessionRegistry& sessions, std::size_t workers);
 
-  void serve(MethodId method, Handler handler);
+  /// An empty handler removes the method.
+  void serve(MethodId method, Handler handler, bool on_workers);
 
-  bool serves(MethodId method) const override {
-    return usually(method < handlers_.size()) && usually(handlers_[method] != nullptr);
-  }
-  void on_request(Connection& connection, CallKey call, WholeRequest request) override;
+  /// Waits for running worker handlers, and drops the requests that have not started.
+  void stop_workers() { workers_.reset(); }
 
-  Context& context() { return context_; }
+  absl::Status objection_to(const Connection& connection, MethodId method, Time deadline) override;
+  void on_request(Connection& connection, const WholeRequest& request) override;
+
+  CallContext& context() { return context_; }
   SessionRegistry& sessions() { return sessions_; }
+  std::uint64_t requests_handled() const { return requests_handled_; }
+  std::size_t pending_requests() const { return deferred_.used(); }
 
   /// Exchanges the running handler's ticket for a deferred one.
   Ticket* defer();
 
-  /// Answers with a copy.
-  void respond(Ticket& ticket, Bytes payload);
-  /// The same, if it is a running handler's small answer and needs no allocation. It declines
-  /// a deferred ticket, so any thread may try.
-  static bool respond_at_once(Ticket& ticket, Bytes payload);
-  void answer(Ticket& ticket, Answer&& answer);
+  /// Takes back a deferred ticket, and returns the callee that waits for its answer, if any does.
+  /// The ticket stays readable until the next `defer`.
+  Callee* redeem(Ticket& ticket);
 
   /// Any thread.
   void log_exception(const absl::Status& status, MethodId method, Time now);
 
  private:
-  void respond_without_pool(Ticket& ticket, Bytes payload);
-  void retire(Ticket& ticket);
-  void keep_for_reuse(Ticket& ticket);
-  void refuse_unknown(Connection& connection, CallKey call, MethodId method);
-  void on_unanswered(MethodId method, const std::exception_ptr& exception);
+  void submit_or_refuse(MethodId method, Bytes payload, MsgBuf* buffer);
+  void on_unanswered(const std::exception_ptr& exception);
 
-  Context& context_;
-  SessionRegistry& sessions_;
-  std::vector<std::unique_ptr<Handler>> handlers_;
+  CallContext& context_;
+  HandlerTable handlers_;
   /// Its connection is null once the call has been answered or deferred.
   Ticket running_;
+  MethodId running_method_ = 0;
+  Quota deferred_;
+  std::uint64_t requests_handled_ = 0;
+  SessionRegistry& sessions_;
   std::vector<std::unique_ptr<Ticket>> spare_tickets_;
+  std::size_t worker_count_;
+  std::unique_ptr<WorkerPool> workers_;
   std::mutex log_mutex_;
   LogLimiter exception_log_;
 };

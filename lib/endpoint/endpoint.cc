@@ -7,6 +7,7 @@
 #include "lib/base/status.h"
 #include "lib/base/text.h"
 #include "lib/endpoint/event_loop.h"
+#include "lib/memory/access.h"
 
 namespace rpc {
 namespace detail {
@@ -44,7 +45,8 @@ absl::StatusOr<Connection*> dial(EventLoop& loop, std::string_view address,
                        concat(algorithm.status().message()));
   }
   absl::StatusOr<Connection*> connection = loop.engine().connect(split.rest);
-  if (connection.ok()) (*connection)->set_congestion_control(**algorithm, options.rate_limit_gbps);
+  if (connection.ok())
+    (*connection)->link().set_congestion_control(**algorithm, options.rate_limit_gbps);
   return connection;
 }
 
@@ -79,27 +81,25 @@ Endpoint::~Endpoint() {
 }
 
 void Endpoint::adopt() {
-  detail::any_thread(loop_).link().owner.adopt();
+  detail::any_thread(loop_).handle().owner.adopt();
   loop_->context().pool.owner().adopt();
 }
 
 void Endpoint::serve(MethodId method, Handler handler) {
-  detail::own_thread(loop_).dispatcher().serve(method, std::move(handler));
+  detail::own_thread(loop_).dispatcher().serve(method, std::move(handler), /*on_workers=*/false);
 }
 
 void Endpoint::serve_on_workers(MethodId method, Handler handler) {
   detail::EventLoop& loop = detail::own_thread(loop_);
   // Threads would make a simulation depend on the machine's scheduler.
-  if (!handler || loop.link().clock.simulated() != nullptr)
-    return serve(method, std::move(handler));
-  serve(method, [&workers = loop.workers(), shared = std::make_shared<Handler>(std::move(handler))](
-                    Request request) { workers.submit(shared, std::move(request)); });
+  const bool has_threads = loop.handle().clock.simulated() == nullptr;
+  loop.dispatcher().serve(method, std::move(handler), /*on_workers=*/has_threads);
 }
 
 Session Endpoint::connect(std::string_view address, const SessionOptions& options) {
   detail::EventLoop& loop = detail::own_thread(loop_);
   const absl::StatusOr<detail::Connection*> connection = detail::dial(loop, address, options);
-  loop.notice_work();
+  loop.handle().notice_work();
   return connection.ok() ? loop.sessions().add_initiated(**connection, address)
                          : loop.sessions().add_failed(address, connection.status());
 }
@@ -109,10 +109,11 @@ void Endpoint::on_session_event(absl::AnyInvocable<void(const SessionEvent&)> li
 }
 
 absl::StatusOr<MsgBuf> Endpoint::allocate(std::size_t size) {
-  const detail::LoopLink& link = detail::any_thread(loop_).link();
-  if (size > link.max_message_bytes)
-    return detail::too_large("buffer", size, link.max_message_bytes);
-  if (!link.owner.is_current()) return detail::Access::adopt(detail::allocate_on_heap(size), size);
+  const detail::LoopHandle& handle = detail::any_thread(loop_).handle();
+  if (size > handle.max_message_bytes)
+    return detail::too_large("buffer", size, handle.max_message_bytes);
+  if (!handle.owner.is_current())
+    return detail::Access::adopt(detail::allocate_on_heap(size), size);
   detail::BufferPool& pool = loop_->context().pool;
   detail::Block* block = pool.allocate_for_request(size);
   if (block == nullptr) return detail::pool_exhausted(size, pool.limit_bytes());
@@ -120,13 +121,13 @@ absl::StatusOr<MsgBuf> Endpoint::allocate(std::size_t size) {
 }
 
 absl::Status Endpoint::post(absl::AnyInvocable<void()> task) {
-  return detail::any_thread(loop_).shared_link()->mailbox.offer([&] { return std::move(task); });
+  return detail::any_thread(loop_).shared_handle()->mailbox.offer([&] { return std::move(task); });
 }
 
 void Endpoint::run_after(Duration delay, absl::AnyInvocable<void()> task) {
   detail::EventLoop& loop = detail::own_thread(loop_);
-  loop.task_timers().add(detail::after(loop.read_clock(), delay), std::move(task));
-  loop.notice_work();
+  loop.task_timers().add(detail::after(loop.context().clock.refresh(), delay), std::move(task));
+  loop.handle().notice_work();
 }
 
 bool Endpoint::poll() {
@@ -147,35 +148,35 @@ bool Endpoint::run_until(absl::FunctionRef<bool()> done, Duration limit) {
                                          detail::EventLoop::Interrupts::kStopAndExceptions);
 }
 
-void Endpoint::stop() { detail::any_thread(loop_).shared_link()->mailbox.request_stop(); }
+void Endpoint::stop() { detail::any_thread(loop_).shared_handle()->mailbox.request_stop(); }
 
 absl::Status Endpoint::shutdown(Duration grace) {
   detail::EventLoop& loop = detail::outside_poll(loop_);
-  detail::Context& context = loop.context();
+  detail::CallContext& context = loop.context();
   // What other threads have already handed over counts as under way.
   loop.poll();
-  const Time deadline = detail::after(loop.read_clock(), grace);
+  const Time deadline = detail::after(loop.context().clock.refresh(), grace);
   const auto drain = [&](absl::FunctionRef<bool()> done) {
-    loop.run(done, detail::until(deadline, loop.read_clock()),
+    loop.run(done, detail::until(deadline, loop.context().clock.refresh()),
              detail::EventLoop::Interrupts::kNone);
   };
-  loop.engine().stop_accepting();
+  loop.engine().multiplexer().acceptor().stop_accepting();
   // Until its requests have arrived and been answered, a server may need its own sessions.
   if (loop.engine().close_sessions(/*initiated=*/false)) {
     // A closing session takes no new request, so one that has none need not be looked at again.
-    const detail::SessionTable& sessions = loop.engine().sessions();
-    std::uint32_t index = 0;
+    std::uint32_t id = 0;
     drain([&] {
-      for (; index < sessions.index_limit(); ++index) {
-        detail::Connection* session = sessions.find(index);
-        if (session != nullptr && !session->is_initiator() && !session->callee().is_idle())
+      for (; id < loop.engine().id_limit(); ++id) {
+        detail::Connection* session = loop.engine().find(id);
+        if (session != nullptr && !session->link().is_initiator() && !session->callee().is_idle()) {
           return false;
+        }
       }
       return true;
     });
   }
   loop.engine().close_sessions(/*initiated=*/true);
-  drain([&] { return loop.engine().sessions().size() == 0 && !context.upcalls.has_deferred(); });
+  drain([&] { return !loop.engine().has_sessions() && !context.upcalls.has_deferred(); });
   const std::size_t left = loop.engine().count_unfinished();
   loop.engine().abort_all(Cause::kShuttingDown, "this endpoint shut down");
   loop.poll();
@@ -193,7 +194,7 @@ Duration Endpoint::prepare_to_wait() {
   return loop.prepare_to_wait(false);
 }
 
-Time Endpoint::now() const { return detail::any_thread(loop_).read_clock(); }
+Time Endpoint::now() const { return detail::any_thread(loop_).handle().clock.now(); }
 
 const std::string& Endpoint::address() const {
   return detail::any_thread(loop_).setup().transport->info().address;
@@ -206,8 +207,10 @@ std::vector<Setting> Endpoint::settings() const {
 std::vector<Fact> Endpoint::facts() const {
   detail::EventLoop& loop = detail::own_thread(loop_);
   const TransportInfo& info = loop.setup().transport->info();
-  const detail::wire::Limits& limits = loop.context().config.limits;
-  const std::int64_t fragment = detail::wire::fragment_bytes(limits.max_datagram_bytes);
+  const detail::Engine::Config& config = loop.setup().engine;
+  const detail::wire::Limits& limits = config.link.limits;
+  const std::uint32_t payload = detail::wire::max_payload_bytes(limits.max_datagram_bytes);
+  const std::int64_t fragment = detail::wire::fragment_bytes(payload);
   const bool has_hugepages = loop.context().pool.hugepage_bytes() != 0;
   std::vector<Fact> facts = {
       {"transport", info.name},
@@ -215,17 +218,15 @@ std::vector<Fact> Endpoint::facts() const {
       {"link_gbps", info.link_gbps},
       {"ecn", info.has_ecn},
       {"rx_timestamps", info.has_rx_timestamps},
-      {"clock", std::string(loop.link().clock.name())},
+      {"clock", std::string(loop.handle().clock.name())},
       {"wire_version", std::int64_t{detail::wire::kVersion}},
       {"max_datagram_bytes", std::int64_t{limits.max_datagram_bytes}},
       {"window_packets", std::int64_t{limits.window_packets}},
-      {"unfragmented_up_to_bytes",
-       std::int64_t{detail::wire::whole_message_bytes(limits.max_datagram_bytes)}},
+      {"unfragmented_up_to_bytes", std::int64_t{detail::wire::short_message_bytes(payload)}},
       {"fragment_bytes", fragment},
-      {"messages_per_packet", std::int64_t{loop.context().config.max_frames_per_packet}},
-      {"held_in_place_up_to_bytes", std::int64_t{sizeof(detail::Payload::Small)}},
+      {"packed_up_to_bytes", std::int64_t{config.link.packing_bytes}},
       {"granted_above_bytes", fragment * detail::wire::unscheduled_fragments(
-                                             limits.unscheduled_bytes, limits.max_datagram_bytes)},
+                                             config.call.limits.unscheduled_bytes, payload)},
       {"msgbuf_page_bytes",
        has_hugepages ? std::int64_t{detail::Region::kUnitBytes} : std::int64_t{getpagesize()}},
   };
@@ -237,13 +238,19 @@ std::vector<Fact> Endpoint::facts() const {
 
 Counters Endpoint::counters() const {
   detail::EventLoop& loop = detail::own_thread(loop_);
-  Counters counters = loop.context().counters;
+  detail::CallContext& context = loop.context();
+  Counters counters = context.counters;
+  counters.calls_started = context.calls.started();
+  counters.pending_calls = context.pending_calls.used();
+  counters.requests_handled = loop.dispatcher().requests_handled();
+  counters.pending_requests = loop.dispatcher().pending_requests();
+  counters.receive_budget_used_bytes = context.budget.used_bytes();
   const TransportCounters transport = loop.setup().transport->counters();
   counters.receive_overruns = transport.receive_overruns;
   counters.receive_errors = transport.receive_errors;
   counters.send_drops += transport.send_drops;
   counters.zero_copy_sends = transport.zero_copy_sends;
-  detail::BufferPool& pool = loop.context().pool;
+  detail::BufferPool& pool = context.pool;
   pool.collect();
   counters.buffers_in_use = pool.blocks_in_use();
   counters.pool_bytes = pool.mapped_bytes();
@@ -252,7 +259,7 @@ Counters Endpoint::counters() const {
 }
 
 EndpointStats Endpoint::stats() const {
-  return {counters(), loop_->context().call_latency, loop_->context().rtt};
+  return {counters(), loop_->context().call_latency, loop_->engine().multiplexer().context().rtt};
 }
 
 }  // namespace rpc

@@ -28,37 +28,22 @@ Ticket& take_ticket(RequestParts& parts) {
 
 /// Null on another thread.
 BufferPool* usable_pool(const Ticket* ticket) {
-  if (ticket == nullptr || (ticket->is_deferred() && !ticket->session->link->owner.is_current())) {
+  if (ticket == nullptr ||
+      (ticket->is_deferred() && !ticket->session->shared->owner.is_current())) {
     return nullptr;
   }
   return &ticket->dispatcher->context().pool;
 }
 
 Time clock_of(const Ticket& ticket) {
-  return ticket.is_deferred() ? ticket.session->link->clock.now()
-                              : ticket.dispatcher->context().host.read_clock();
+  return ticket.is_deferred() ? ticket.session->shared->clock.now()
+                              : ticket.dispatcher->context().clock.refresh();
 }
 
 void own_payload(RequestParts& parts) {
   if (parts.payload.empty() || !parts.buffer.empty()) return;
   parts.buffer = copy_anywhere(usable_pool(parts.ticket), parts.payload);
   parts.payload = parts.buffer.bytes();
-}
-
-[[gnu::noinline]] void post_response(Ticket& ticket, Bytes payload) {
-  const std::size_t limit = ticket.session->link->max_message_bytes;
-  if (payload.size() > limit) {
-    return deliver(ticket, {.error = too_large("response", payload.size(), limit)});
-  }
-  deliver(ticket, {.response = Payload(copy_anywhere(nullptr, payload))});
-}
-
-[[gnu::flatten, gnu::noinline]] void respond_in_general(RequestParts& parts, Bytes payload) {
-  Ticket& ticket = take_ticket(parts);
-  if (!ticket.is_deferred() || ticket.session->link->owner.is_current()) [[likely]] {
-    return ticket.dispatcher->respond(ticket, payload);
-  }
-  post_response(ticket, payload);
 }
 
 RequestParts take_over(RequestParts& parts) {
@@ -91,9 +76,8 @@ void Request::drop() noexcept {
     return;
   }
   const bool is_unwinding = std::uncaught_exceptions() != 0;
-  deliver(ticket,
-          {.error = is_unwinding ? detail::make_status(Cause::kHandlerThrew, "the handler threw")
-                                 : detail::unanswered(nullptr)});
+  detail::fail(ticket, is_unwinding ? detail::make_status(Cause::kHandlerThrew, "the handler threw")
+                                    : detail::unanswered(nullptr));
 }
 
 MsgBuf Request::take_payload() {
@@ -122,26 +106,20 @@ Session Request::session() const {
 }
 
 [[gnu::flatten]] void Request::respond(Bytes payload) {
-  if (detail::usually(parts_.ticket != nullptr) &&
-      detail::Dispatcher::respond_at_once(*parts_.ticket, payload)) {
-    parts_.ticket = nullptr;
-    return;
-  }
-  detail::respond_in_general(parts_, payload);
+  detail::respond(detail::take_ticket(parts_), payload, nullptr);
 }
 
 void Request::respond(MsgBuf&& payload) {
-  // A size beyond any limit would not fit a Payload, and the other form refuses it unread.
-  if (payload.size() > detail::kLargestMessageBytes) return respond(payload.bytes());
   detail::Ticket& ticket = detail::take_ticket(parts_);
-  deliver(ticket, {.response = detail::Payload(std::move(payload))});
+  MsgBuf buffer = std::move(payload);
+  detail::respond(ticket, buffer.bytes(), &buffer);
 }
 
 void Request::fail(const absl::Status& status) {
   const absl::StatusCode code = status.ok() ? absl::StatusCode::kUnknown : status.code();
   const std::string_view message(status.message().data(), status.message().size());
-  deliver(detail::take_ticket(parts_),
-          {.error = detail::make_status(Cause::kApplication, code, message)});
+  detail::fail(detail::take_ticket(parts_),
+               detail::make_status(Cause::kApplication, code, message));
 }
 
 }  // namespace rpc

@@ -8,6 +8,7 @@
 #include "lib/base/status.h"
 #include "lib/base/text.h"
 #include "lib/endpoint/event_loop.h"
+#include "lib/memory/access.h"
 
 namespace rpc {
 namespace detail {
@@ -20,171 +21,77 @@ absl::Status no_session() {
 }
 
 bool is_local(const SharedHandle& handle) {
-  return usually(handle != nullptr) && usually(handle->link->owner.is_current());
+  return usually(handle != nullptr) && usually(handle->shared->owner.is_current());
 }
 
-bool takes_call(const Connection* connection, std::size_t size) {
-  return usually(connection != nullptr) && usually(connection->status().ok()) &&
-         usually(size <= connection->terms().max_message_bytes) &&
-         usually(connection->context().counters.pending_calls <
-                 connection->context().config.max_pending_calls);
-}
-
-/// For a call that the session does not take, or that the pool has no room for.
-absl::Status why_refused(const SessionHandle& handle, std::size_t size) {
-  Context& context = handle.link->loop.context();
-  ++context.counters.calls_refused;
-  if (absl::Status status = handle.status(); !status.ok()) return status;
-  const std::size_t limit = handle.connection->terms().max_message_bytes;
-  if (size > limit) return too_large("request", size, limit);
-  if (takes_call(handle.connection, size)) return pool_exhausted(size, context.pool.limit_bytes());
-  return make_status(Cause::kOverloaded,
-                     concat("this endpoint has reached its max_pending_calls of ",
-                            context.config.max_pending_calls));
-}
-
+/// For a call that the session's caller did not take.
 [[gnu::noinline]] absl::StatusOr<CallId> refuse_call(const SessionHandle& handle,
                                                      std::size_t size) {
-  return why_refused(handle, size);
+  CallContext& context = handle.shared->loop.context();
+  ++context.counters.calls_refused;
+  if (handle.caller == nullptr) return handle.status();
+  const std::size_t limit = handle.connection->max_message_bytes();
+  if (size > limit) return too_large("request", size, limit);
+  if (context.pending_calls.has_room()) return pool_exhausted(size, context.pool.limit_bytes());
+  return make_status(
+      Cause::kOverloaded,
+      concat("this endpoint has reached its max_pending_calls of ", context.pending_calls.limit()));
 }
 
-Time deadline_of(const CallOptions& options, const LoopLink& link) {
-  return options.timeout ? after(link.clock.now(), *options.timeout) : kNever;
-}
-
-// One in 64, spread by a hash so that the choice does not follow a batch's pattern.
-bool is_sampled(std::uint64_t call_number) { return call_number * 0x9e3779b97f4a7c15U >> 58 == 0; }
-
-[[gnu::noinline]] void add_extras(Call& call, const SessionHandle& handle, Time deadline,
-                                  std::span<std::byte> response_buffer, bool is_timed) {
-  call.is_plain = false;
-  call.response_buffer = response_buffer;
-  if (is_timed) call.started_at = handle.link->clock.now();
-  if (deadline != kNever) handle.connection->context().deadlines.schedule(call, deadline);
-}
-
-void notice_call(const SessionHandle& handle) {
-  if (handle.link->clock.simulated() != nullptr) [[unlikely]] {
-    handle.link->loop.notice_work();
+/// Endpoint's thread only.
+absl::StatusOr<CallId> start_call(const SessionHandle& handle, const NewCall& call,
+                                  Callback&& on_done) {
+  if (usually(handle.caller != nullptr)) {
+    const CallId id = handle.caller->start(call, std::move(on_done));
+    if (usually(id != CallId())) return id;
   }
+  return refuse_call(handle, call.payload.size());
 }
 
-/// `request` is a Payload, or else a function that fills one.
-template <typename Request>
-Call& start_call(const SessionHandle& handle, MethodId method, Request request, Time deadline,
-                 const std::span<std::byte>& response_buffer, Callback&& on_done) {
-  Connection& connection = *handle.connection;
-  Context& context = connection.context();
-  Call& call = context.calls.take();
-  const bool is_timed = is_sampled(context.counters.calls_started++);
-  // The old callback is empty, so there is nothing to destroy.
-  std::construct_at(&call.on_done, std::move(on_done));
-  if constexpr (std::same_as<Request, Payload>) {
-    call.request = std::move(request);
-  } else {
-    request(call.request);
-  }
-  call.method = method;
-  if (is_timed || deadline != kNever || !response_buffer.empty()) [[unlikely]] {
-    add_extras(call, handle, deadline, response_buffer, is_timed);
-  }
-  connection.caller().start(call);
-  notice_call(handle);
-  return call;
-}
-
-/// Whether a call is small and plain, and finds all that it needs at hand.
-bool starts_at_once(Connection* connection, Bytes payload, const CallOptions& options) {
-  return usually(!Payload::needs_block(payload.size())) && usually(!options.timeout) &&
-         usually(options.response_buffer.empty()) && takes_call(connection, payload.size()) &&
-         connection->caller().takes_small(payload.size()) &&
-         usually(connection->context().calls.has_spare()) &&
-         usually(!is_sampled(connection->context().counters.calls_started));
-}
-
-CallId start_small_call(const SessionHandle& handle, MethodId method, Bytes payload,
-                        Callback&& on_done) {
-  Connection& connection = *handle.connection;
-  Context& context = connection.context();
-  Call& call = context.calls.take();
-  ++context.counters.calls_started;
-  connection.caller().start_small(call, method, payload);
-  std::construct_at(&call.on_done, std::move(on_done));
-  notice_call(handle);
-  return {call.handle};
-}
-
-ResponseParts refusal_response(absl::Status status) {
-  return {.payload = {}, .status = std::move(status), .execution = Execution::kNotExecuted};
-}
-
-/// `take_payload` runs only if the call is accepted.
-absl::StatusOr<CallId> post_call(const SharedHandle& handle, MethodId method, std::size_t size,
-                                 absl::FunctionRef<MsgBuf()> take_payload,
-                                 const CallOptions& options, Callback&& on_done) {
+/// Hands the call to the endpoint's thread. `buffer` is taken only if the call is accepted.
+[[gnu::noinline]] absl::StatusOr<CallId> post_call(const SharedHandle& handle, MethodId method,
+                                                   Bytes payload, MsgBuf* buffer,
+                                                   const CallOptions& options, Callback&& on_done) {
   if (handle == nullptr) return no_session();
   if (handle->state() >= SessionState::kClosing) return handle->status();
-  LoopLink& link = *handle->link;
-  if (size > link.max_message_bytes) return too_large("request", size, link.max_message_bytes);
-  const std::uint64_t alias = CallPool::alias_of(++link.calls_from_other_threads);
-  absl::Status status = link.mailbox.offer([&]() -> Mailbox::Task {
-    return [handle, method, alias, request = Payload(take_payload()),
-            deadline = deadline_of(options, link), buffer = options.response_buffer,
+  LoopHandle& loop = *handle->shared;
+  if (payload.size() > loop.max_message_bytes) {
+    return too_large("request", payload.size(), loop.max_message_bytes);
+  }
+  // Copied here, and not under the mailbox's lock.
+  MsgBuf copy = buffer == nullptr ? copy_anywhere(nullptr, payload) : MsgBuf();
+  const Time deadline = options.timeout ? after(loop.clock.now(), *options.timeout) : kNever;
+  const CallId alias = CallDirectory::foreign_alias(++loop.calls_from_other_threads);
+  absl::Status status = loop.mailbox.offer([&]() -> Mailbox::Task {
+    return [handle, method, deadline, alias, options = options,
+            request = std::move(buffer != nullptr ? *buffer : copy),
             on_done = std::move(on_done)]() mutable {
-      if (takes_call(handle->connection, request.size())) {
-        Call& call =
-            start_call(*handle, method, std::move(request), deadline, buffer, std::move(on_done));
-        return handle->connection->context().calls.set_alias(call, alias);
-      }
-      ResponseParts response = refusal_response(why_refused(*handle, request.size()));
-      request.reset();
-      run_callback(on_done, response);
+      options.timeout = until(deadline, handle->shared->clock.now());
+      const absl::StatusOr<CallId> id = start_call(
+          *handle, {method, request.bytes(), &request, options, alias}, std::move(on_done));
+      request = {};
+      // NOLINTNEXTLINE(bugprone-use-after-move): a refusal takes nothing.
+      if (!id.ok()) fail_callback(on_done, id.status(), Execution::kNotExecuted);
     };
   });
   if (!status.ok()) return status;
-  return CallId{alias};
+  return alias;
 }
 
-[[gnu::noinline]] absl::StatusOr<CallId> post_copy(const SharedHandle& handle, MethodId method,
-                                                   Bytes payload, const CallOptions& options,
-                                                   Callback&& on_done) {
-  // Copied here and not under the mailbox's lock, unless it will be refused for its size.
-  const bool may_fit = handle != nullptr && payload.size() <= handle->link->max_message_bytes;
-  MsgBuf copy = may_fit ? copy_anywhere(nullptr, payload) : MsgBuf();
-  return post_call(
-      handle, method, payload.size(), [&] { return std::move(copy); }, options, std::move(on_done));
-}
-
-[[gnu::flatten, gnu::noinline]] absl::StatusOr<CallId> call_in_general(const SharedHandle& shared,
-                                                                       MethodId method,
-                                                                       Bytes payload,
-                                                                       const CallOptions& options,
-                                                                       Callback&& on_done) {
-  if (!is_local(shared)) [[unlikely]] {
-    return post_copy(shared, method, payload, options, std::move(on_done));
-  }
-  const SessionHandle& handle = *shared;
-  if (!takes_call(handle.connection, payload.size())) [[unlikely]] {
-    return refuse_call(handle, payload.size());
-  }
-  Block* block = nullptr;
-  if (Payload::needs_block(payload.size())) {
-    block = handle.connection->context().pool.allocate_for_request(payload.size());
-    if (block == nullptr) [[unlikely]] {
-      return refuse_call(handle, payload.size());
-    }
-  }
-  const auto copy = [&](Payload& request) { request.copy_from(payload, block); };
-  return CallId{start_call(handle, method, copy, deadline_of(options, *handle.link),
-                           options.response_buffer, std::move(on_done))
-                    .handle};
+/// `buffer` holds `payload` and may be taken over, unless it is null.
+absl::StatusOr<CallId> make_call(const SharedHandle& handle, MethodId method, Bytes payload,
+                                 MsgBuf* buffer, const CallOptions& options, Callback&& on_done) {
+  if (!is_local(handle))
+    return post_call(handle, method, payload, buffer, options, std::move(on_done));
+  handle->shared->notice_work();
+  return start_call(*handle, {method, payload, buffer, options}, std::move(on_done));
 }
 
 /// `call(Callback&&)` starts the call.
 template <typename StartCall>
 Response wait_for_call(const SharedHandle& handle, StartCall call) {
   const auto refused = [](const absl::Status& status) {
-    ResponseParts parts = refusal_response(status);
+    ResponseParts parts{.payload = {}, .status = status, .execution = Execution::kNotExecuted};
     return Response(parts);
   };
   if (!is_local(handle)) {
@@ -196,7 +103,7 @@ Response wait_for_call(const SharedHandle& handle, StartCall call) {
         });
     return id.ok() ? future.get() : refused(id.status());
   }
-  EventLoop& loop = handle->link->loop;
+  EventLoop& loop = handle->shared->loop;
   loop.check_may_poll();
   std::optional<Response> result;
   const absl::StatusOr<CallId> id =
@@ -220,9 +127,9 @@ void with_connection(const SharedHandle& handle, bool must_queue, Action action)
   auto task = [handle, action] {
     if (handle->connection == nullptr) return;
     action(*handle->connection);
-    handle->link->loop.notice_work();
+    handle->shared->notice_work();
   };
-  is_local(handle) && !must_queue ? task() : handle->link->mailbox.post(std::move(task));
+  is_local(handle) && !must_queue ? task() : handle->shared->mailbox.post(std::move(task));
 }
 
 }  // namespace
@@ -231,27 +138,16 @@ void with_connection(const SharedHandle& handle, bool must_queue, Action action)
 [[gnu::flatten]] absl::StatusOr<CallId> Session::call(MethodId method, Bytes payload,
                                                       const CallOptions& options,
                                                       Callback&& on_done) const {
-  if (!detail::is_local(handle_) ||
-      !detail::starts_at_once(handle_->connection, payload, options)) {
-    return detail::call_in_general(handle_, method, payload, options, std::move(on_done));
-  }
-  return detail::start_small_call(*handle_, method, payload, std::move(on_done));
+  return detail::make_call(handle_, method, payload, nullptr, options, std::move(on_done));
 }
 
 absl::StatusOr<CallId> Session::call(MethodId method, MsgBuf&& payload, const CallOptions& options,
                                      Callback&& on_done) const {
-  if (!detail::is_local(handle_)) {
-    return detail::post_call(
-        handle_, method, payload.size(), [&] { return std::move(payload); }, options,
-        std::move(on_done));
-  }
-  if (!detail::takes_call(handle_->connection, payload.size())) {
-    return detail::refuse_call(*handle_, payload.size());
-  }
-  return CallId{detail::start_call(*handle_, method, detail::Payload(std::move(payload)),
-                                   detail::deadline_of(options, *handle_->link),
-                                   options.response_buffer, std::move(on_done))
-                    .handle};
+  absl::StatusOr<CallId> id =
+      detail::make_call(handle_, method, payload.bytes(), &payload, options, std::move(on_done));
+  // A short request was copied to its packet.
+  if (id.ok()) payload = {};
+  return id;
 }
 
 Response Session::call_and_wait(MethodId method, Bytes payload, const CallOptions& options) const {
@@ -269,13 +165,9 @@ Response Session::call_and_wait(MethodId method, MsgBuf&& payload,
 
 void Session::cancel(CallId call) const {
   // A call from another thread may still be in the mailbox, and the cancel must not overtake it.
-  const bool must_queue = detail::CallPool::is_alias(call);
-  detail::with_connection(handle_, must_queue, [call](detail::Connection& connection) {
-    detail::Call* record = connection.context().calls.find(call);
-    if (record == nullptr || record->channel != &connection) return;
-    connection.caller().abandon(*record,
-                                detail::make_status(Cause::kCancelled, "the call was cancelled"));
-  });
+  detail::with_connection(
+      handle_, detail::CallDirectory::is_foreign(call),
+      [call](detail::Connection& connection) { connection.caller().cancel(call); });
 }
 
 void Session::close() const {
@@ -298,11 +190,11 @@ absl::Status Session::configure(const SessionOptions& options) const {
   if (state() >= SessionState::kClosed) return status();
   if (!detail::is_local(handle_))
     throw UsageError("Session::configure needs the endpoint's thread");
-  detail::EventLoop& loop = handle_->link->loop;
+  detail::EventLoop& loop = handle_->shared->loop;
   const auto algorithm = loop.setup().check(options);
   if (!algorithm.ok()) return algorithm.status();
-  handle_->connection->set_congestion_control(**algorithm, options.rate_limit_gbps);
-  loop.notice_work();
+  handle_->connection->link().set_congestion_control(**algorithm, options.rate_limit_gbps);
+  handle_->shared->notice_work();
   return absl::OkStatus();
 }
 
@@ -312,7 +204,7 @@ SessionStats Session::stats() const {
                                                                 : SessionStats();
   }
   if (!detail::is_local(handle_)) throw UsageError("Session::stats needs the endpoint's thread");
-  return handle_->connection->stats(handle_->link->clock.now());
+  return handle_->connection->stats();
 }
 
 }  // namespace rpc

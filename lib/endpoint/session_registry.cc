@@ -36,20 +36,20 @@ bool has_ended(SessionState state) {
 
 SessionHandle::~SessionHandle() {
   if (!closes_when_dropped_ || state_ >= SessionState::kClosed) return;
-  auto close = [loop = &link->loop, index = index_] {
-    loop->sessions().close_if_dropped(index);
-    loop->notice_work();
+  auto close = [loop = &shared->loop, id = id_] {
+    loop->sessions().close_if_dropped(id);
+    loop->handle().notice_work();
   };
-  link->owner.is_current() ? close() : link->mailbox.post(close);
+  shared->owner.is_current() ? close() : shared->mailbox.post(close);
 }
 
 absl::Status SessionHandle::status() const {
-  const std::lock_guard lock(link->status_mutex);
+  const std::lock_guard lock(shared->status_mutex);
   return status_;
 }
 
 void SessionHandle::set_state(SessionState state, absl::Status status) {
-  const std::lock_guard lock(link->status_mutex);
+  const std::lock_guard lock(shared->status_mutex);
   status_ = std::move(status);
   state_ = state;
 }
@@ -61,21 +61,23 @@ Session to_session(std::shared_ptr<SessionHandle> handle) {
 }
 
 SessionRegistry::Entry& SessionRegistry::entry_of(const Connection& connection) {
-  if (connection.index() >= entries_.size()) entries_.resize(connection.index() + std::size_t{1});
-  return entries_[connection.index()];
+  if (connection.link().id() >= entries_.size())
+    entries_.resize(connection.link().id() + std::size_t{1});
+  return entries_[connection.link().id()];
 }
 
 Session SessionRegistry::add_initiated(Connection& connection, std::string_view address) {
-  auto handle = std::make_shared<SessionHandle>(link_, std::string(address));
+  auto handle = std::make_shared<SessionHandle>(loop_, std::string(address));
   handle->connection = &connection;
-  handle->index_ = connection.index();
+  if (connection.status().ok()) handle->caller = &connection.caller();
+  handle->id_ = connection.link().id();
   handle->closes_when_dropped_ = true;
   entry_of(connection).handle = handle;
   return to_session(std::move(handle));
 }
 
 Session SessionRegistry::add_failed(std::string_view address, const absl::Status& status) {
-  auto handle = std::make_shared<SessionHandle>(link_, std::string(address));
+  auto handle = std::make_shared<SessionHandle>(loop_, std::string(address));
   handle->set_state(SessionState::kFailed, status);
   ++engine_.context().counters.sessions_failed;
   SessionEvent event{SessionEvent::Kind::kFailed, to_session(std::move(handle)), false, status};
@@ -89,16 +91,17 @@ Session SessionRegistry::add_failed(std::string_view address, const absl::Status
 std::shared_ptr<SessionHandle> SessionRegistry::handle_of(Connection& connection) {
   Entry& entry = entry_of(connection);
   if (std::shared_ptr<SessionHandle> handle = entry.handle.lock()) return handle;
-  auto handle = std::make_shared<SessionHandle>(link_, connection.peer_name());
+  auto handle = std::make_shared<SessionHandle>(loop_, connection.peer_name());
   handle->connection = &connection;
+  if (connection.status().ok()) handle->caller = &connection.caller();
   handle->set_state(connection.state(), connection.status());
   entry = {handle, handle};
   return handle;
 }
 
-void SessionRegistry::close_if_dropped(std::uint32_t index) {
-  Connection* connection = engine_.sessions().find(index);
-  if (connection == nullptr || !connection->is_initiator()) return;
+void SessionRegistry::close_if_dropped(std::uint32_t id) {
+  Connection* connection = engine_.find(id);
+  if (connection == nullptr || !connection->link().is_initiator()) return;
   const Entry& entry = entry_of(*connection);
   if (entry.handle.expired() || entry.owned != nullptr) connection->close(Cause::kSessionClosed);
 }
@@ -113,20 +116,22 @@ void SessionRegistry::on_state_change(Connection& connection) {
   std::shared_ptr<SessionHandle> handle;
   if (is_news) {
     handle = handle_of(connection);
-  } else if (connection.index() < entries_.size()) {
-    handle = entries_[connection.index()].handle.lock();
+  } else if (connection.link().id() < entries_.size()) {
+    handle = entries_[connection.link().id()].handle.lock();
   }
-  if (has_ended(state) && connection.index() < entries_.size()) entries_[connection.index()] = {};
+  if (has_ended(state) && connection.link().id() < entries_.size())
+    entries_[connection.link().id()] = {};
+  if (handle != nullptr && state >= SessionState::kClosing) handle->caller = nullptr;
   if (handle != nullptr && has_ended(state)) {
     handle->connection = nullptr;
-    handle->last_stats = std::make_unique<SessionStats>(connection.stats(engine_.context().now));
+    handle->last_stats = std::make_unique<SessionStats>(connection.stats());
   }
   // Last, because another thread that sees the end may read the figures.
   if (handle != nullptr) handle->set_state(state, connection.status());
   if (!is_news) return;
 
   SessionEvent event{SessionEvent::Kind::kConnected, to_session(std::move(handle)),
-                     !connection.is_initiator(), connection.status()};
+                     !connection.link().is_initiator(), connection.status()};
   Upcalls& upcalls = engine_.context().upcalls;
   // A server hears of a session before its first request, and of an end after the failed calls.
   if (!has_ended(state)) return upcalls.run([&] { report(event); });
@@ -140,9 +145,11 @@ void SessionRegistry::report(const SessionEvent& event) {
 }
 
 std::string SessionRegistry::peer_name(const Connection& connection) const {
-  const std::uint32_t index = connection.index();
-  const auto handle = index < entries_.size() ? entries_[index].handle.lock() : nullptr;
-  return handle != nullptr ? handle->peer : engine_.context().host.describe(connection.route());
+  const std::uint32_t id = connection.link().id();
+  const auto handle = id < entries_.size() ? entries_[id].handle.lock() : nullptr;
+  return handle != nullptr
+             ? handle->peer
+             : connection.link().context().transport.describe(connection.link().route());
 }
 
 }  // namespace rpc::detail

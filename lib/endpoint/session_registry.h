@@ -11,8 +11,8 @@
 #include <string_view>
 #include <vector>
 
-#include "lib/endpoint/loop_link.h"
-#include "lib/protocol/engine.h"
+#include "lib/call/engine.h"
+#include "lib/endpoint/loop_handle.h"
 #include "librpc/session.h"
 
 namespace rpc::detail {
@@ -20,8 +20,8 @@ namespace rpc::detail {
 /// What the copies of one Session share.
 class SessionHandle {
  public:
-  SessionHandle(std::shared_ptr<LoopLink> loop_link, std::string peer_address)
-      : link(std::move(loop_link)), peer(std::move(peer_address)) {}
+  SessionHandle(std::shared_ptr<LoopHandle> loop, std::string peer_address)
+      : shared(std::move(loop)), peer(std::move(peer_address)) {}
   SessionHandle(const SessionHandle&) = delete;
   SessionHandle& operator=(const SessionHandle&) = delete;
   ~SessionHandle();
@@ -32,7 +32,9 @@ class SessionHandle {
 
   /// For the endpoint's thread. Null once the session has ended.
   Connection* connection = nullptr;
-  const std::shared_ptr<LoopLink> link;
+  /// The same, and null as soon as the session refuses new calls.
+  Caller* caller = nullptr;
+  const std::shared_ptr<LoopHandle> shared;
   const std::string peer;
   /// Set before the state says that the session has ended.
   std::unique_ptr<SessionStats> last_stats;
@@ -41,7 +43,7 @@ class SessionHandle {
   friend class SessionRegistry;
 
   absl::Status status_;
-  std::uint32_t index_ = 0;
+  std::uint32_t id_ = 0;
   std::atomic<SessionState> state_ = SessionState::kConnecting;
   bool closes_when_dropped_ = false;
 };
@@ -54,8 +56,8 @@ class SessionRegistry final : public SessionObserver {
  public:
   using Listener = absl::AnyInvocable<void(const SessionEvent&)>;
 
-  SessionRegistry(const std::shared_ptr<LoopLink>& link, Engine& engine)
-      : link_(link), engine_(engine) {}
+  SessionRegistry(const std::shared_ptr<LoopHandle>& loop, Engine& engine)
+      : loop_(loop), engine_(engine) {}
 
   Session add_initiated(Connection& connection, std::string_view address);
   /// A session that failed before it began.
@@ -63,8 +65,8 @@ class SessionRegistry final : public SessionObserver {
 
   std::shared_ptr<SessionHandle> handle_of(Connection& connection);
 
-  /// Closes the session at this index, if the application made it and has let go of it.
-  void close_if_dropped(std::uint32_t index);
+  /// Closes the session with this id, if the application made it and has let go of it.
+  void close_if_dropped(std::uint32_t id);
 
   void set_listener(Listener listener);
 
@@ -80,7 +82,7 @@ class SessionRegistry final : public SessionObserver {
   Entry& entry_of(const Connection& connection);
   void report(const SessionEvent& event);
 
-  const std::shared_ptr<LoopLink>& link_;
+  const std::shared_ptr<LoopHandle>& loop_;
   Engine& engine_;
   std::vector<Entry> entries_;
   /// Shared, so that a listener may replace itself.

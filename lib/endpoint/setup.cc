@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <bit>
 #include <cerrno>
 #include <cmath>
 #include <string>
@@ -79,43 +80,50 @@ wire::Limits choose_limits(Settings& settings, const TransportInfo& info) {
   const std::int64_t window =
       settings.integer(setting::kReceiveWindowBytes, std::min(wanted, capacity / 2 * datagram));
   const std::int64_t window_packets = std::max(capacity * 3 / 4, window / datagram + 1);
-  return {
-      .max_datagram_bytes = static_cast<std::uint32_t>(datagram),
-      .max_message_bytes = static_cast<std::uint32_t>(settings.integer(setting::kMaxMessageBytes)),
-      .window_bytes = static_cast<std::uint32_t>(window),
-      .unscheduled_bytes =
-          static_cast<std::uint32_t>(settings.integer(setting::kUnscheduledBytes, window / 8)),
-      .window_packets =
-          static_cast<std::uint16_t>(std::min<std::int64_t>(window_packets, kMaxWindowPackets)),
-      .slots = static_cast<std::uint16_t>(settings.integer(setting::kSlots))};
+  return {.window_bytes = static_cast<std::uint32_t>(window),
+          .window_packets =
+              static_cast<std::uint16_t>(std::min<std::int64_t>(window_packets, kMaxWindowPackets)),
+          .max_datagram_bytes = static_cast<std::uint16_t>(datagram)};
 }
 
-Config make_config(Settings& settings, const TransportInfo& info) {
-  const auto count = [&settings](const SettingSpec& spec, std::int64_t automatic = 0) {
-    return static_cast<std::size_t>(settings.integer(spec, automatic));
-  };
+std::size_t count(Settings& settings, const SettingSpec& spec, std::int64_t automatic = 0) {
+  return static_cast<std::size_t>(settings.integer(spec, automatic));
+}
+
+LinkConfig make_link_config(Settings& settings, const TransportInfo& info) {
   const wire::Limits limits = choose_limits(settings, info);
   const milliseconds peer_timeout(settings.integer(setting::kPeerTimeoutMs));
+  const auto busy_probe_interval =
+      std::min<Duration>(Duration(peer_timeout) / 8, milliseconds(500));
+  const std::uint32_t packing_bytes =
+      std::min<std::uint32_t>(info.packing_bytes, limits.max_datagram_bytes);
   return {.limits = limits,
-          .max_frames_per_packet = settings.flag(setting::kPacking) ? kMaxFramesPerPacket : 1,
+          .packing_bytes = settings.flag(setting::kPacking) ? packing_bytes : 0,
           .peer_timeout = peer_timeout,
           .idle_timeout =
               milliseconds(settings.integer(setting::kIdleTimeoutMs, 60 * peer_timeout.count())),
           .min_probe_timeout = microseconds(settings.integer(setting::kMinProbeTimeoutUs)),
-          .busy_probe_interval = std::min<Duration>(Duration(peer_timeout) / 8, milliseconds(500)),
-          .stall_eviction = milliseconds(settings.integer(setting::kStallEvictionMs)),
-          .receive_budget_bytes =
-              count(setting::kReceiveBudgetBytes,
-                    std::max<std::int64_t>(std::int64_t{2} * limits.max_message_bytes, 256 << 20)),
-          .max_sessions = count(setting::kMaxSessions),
-          .max_pending_calls = count(setting::kMaxPendingCalls),
-          .max_pending_requests = count(setting::kMaxPendingRequests),
-          .max_inbound_slots = count(setting::kMaxInboundSlots),
+          .busy_probe_interval = busy_probe_interval,
+          .ack_delay = std::min(kMaxAckDelay, busy_probe_interval),
+          .max_links = count(settings, setting::kMaxSessions),
           .drop_probability = settings.real(setting::kDropProb),
-          .seed = count(setting::kSeed),
-          .link_gbps = info.link_gbps,
-          .wire_overhead_bytes = info.wire_overhead_bytes,
-          .tx_batch_packets = std::max(info.tx_batch_packets, 1U)};
+          .seed = count(settings, setting::kSeed)};
+}
+
+CallConfig make_call_config(Settings& settings, std::uint32_t window_bytes) {
+  const std::int64_t message_bytes = settings.integer(setting::kMaxMessageBytes);
+  return {
+      .limits = {.max_message_bytes = static_cast<std::uint32_t>(message_bytes),
+                 .unscheduled_bytes = static_cast<std::uint32_t>(
+                     settings.integer(setting::kUnscheduledBytes, window_bytes / 8)),
+                 .last_slot = static_cast<std::uint16_t>(settings.integer(setting::kSlots) - 1)},
+      .receive_window_bytes = window_bytes,
+      .stall_eviction = milliseconds(settings.integer(setting::kStallEvictionMs)),
+      .receive_budget_bytes = count(settings, setting::kReceiveBudgetBytes,
+                                    std::max<std::int64_t>(2 * message_bytes, 256 << 20)),
+      .max_pending_calls = count(settings, setting::kMaxPendingCalls),
+      .max_pending_requests = count(settings, setting::kMaxPendingRequests),
+      .max_inbound_slots = count(settings, setting::kMaxInboundSlots)};
 }
 
 std::int64_t numa_node_of(const Transport& transport) {
@@ -128,7 +136,7 @@ std::int64_t numa_node_of(const Transport& transport) {
 
 void choose_resources(Setup& setup) {
   Settings& settings = *setup.settings;
-  const auto budget = static_cast<std::int64_t>(setup.config.receive_budget_bytes);
+  const auto budget = static_cast<std::int64_t>(setup.engine.call.receive_budget_bytes);
   setup.memory_limit_bytes =
       settings.integer(setting::kMemoryLimitBytes, std::max(4 * budget, std::int64_t{4} << 30));
   setup.placement = {.hugepages = settings.flag(setting::kHugepages),
@@ -143,16 +151,16 @@ void choose_resources(Setup& setup) {
 
 // A message that could never be admitted would wait for ever.
 absl::Status check_sizes(const Setup& setup) {
-  const wire::Limits& limits = setup.config.limits;
+  const wire::Limits& limits = setup.engine.link.limits;
   if (limits.max_datagram_bytes < wire::kMinDatagramBytes) {
     return absl::InvalidArgumentError(concat("the transport carries datagrams of ",
                                              limits.max_datagram_bytes, " bytes, but librpc needs ",
                                              wire::kMinDatagramBytes, "; raise mtu"));
   }
-  const std::size_t message = limits.max_message_bytes;
-  if (setup.config.receive_budget_bytes < message) {
+  const std::size_t message = setup.engine.call.limits.max_message_bytes;
+  if (setup.engine.call.receive_budget_bytes < message) {
     return absl::InvalidArgumentError(
-        concat("receive_budget_bytes (", setup.config.receive_budget_bytes,
+        concat("receive_budget_bytes (", setup.engine.call.receive_budget_bytes,
                ") must be at least max_message_bytes (", message, ")"));
   }
   if (setup.memory_limit_bytes < 4 * message) {
@@ -165,10 +173,10 @@ absl::Status check_sizes(const Setup& setup) {
 
 absl::Status connect_to_kernel(Setup& setup) {
   if (const VirtualClock* simulated = setup.transport->virtual_clock()) {
-    setup.key = {simulated->seed(), ~simulated->seed()};
+    setup.engine.key = {simulated->seed(), ~simulated->seed()};
     return absl::OkStatus();
   }
-  if (getentropy(setup.key.data(), sizeof(setup.key)) != 0) {
+  if (getentropy(setup.engine.key.data(), sizeof(setup.engine.key)) != 0) {
     return absl::ErrnoToStatus(errno, "cannot draw the endpoint's secret key");
   }
   setup.wake_event = net::FileDescriptor(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
@@ -192,7 +200,7 @@ absl::StatusOr<const PreparedAlgorithm*> Setup::check(const SessionOptions& opti
         concat("rate_limit_gbps is ", options.rate_limit_gbps, ", but must be 0 or more"));
   }
   return options.cc ? algorithms.choose(*options.cc, *settings, transport->info())
-                    : default_algorithm;
+                    : engine.default_algorithm;
 }
 
 absl::StatusOr<Setup> Setup::make(const Options& options, std::unique_ptr<Transport> transport) {
@@ -210,13 +218,15 @@ absl::StatusOr<Setup> Setup::make(const Options& options, std::unique_ptr<Transp
   const TransportInfo& info = setup.transport->info();
   settings.text(setting::kAddress, info.address);
   settings.text(setting::kTransport, info.name);
-  setup.config = make_config(settings, info);
+  setup.engine.link = make_link_config(settings, info);
+  setup.engine.call = make_call_config(settings, setup.engine.link.limits.window_bytes);
+  setup.engine.link.parameters = std::bit_cast<wire::Parameters>(setup.engine.call.limits);
   choose_resources(setup);
 
   setup.algorithms = AlgorithmTable(options.congestion_algorithms);
   const auto algorithm = setup.algorithms.choose(settings.text(setting::kCc), settings, info);
   if (!algorithm.ok()) return algorithm.status();
-  setup.default_algorithm = *algorithm;
+  setup.engine.default_algorithm = *algorithm;
 
   absl::Status status = check_sizes(setup);
   if (status.ok()) status = connect_to_kernel(setup);

@@ -7,11 +7,10 @@
 #include <memory>
 #include <string_view>
 
+#include "lib/call/engine.h"
 #include "lib/congestion/algorithms.h"
 #include "lib/endpoint/waiter.h"
 #include "lib/memory/region.h"
-#include "lib/protocol/config.h"
-#include "lib/protocol/secrets.h"
 #include "librpc/options.h"
 #include "librpc/session.h"
 #include "librpc/transport.h"
@@ -28,10 +27,8 @@ struct Setup {
   /// A transport may keep a reference, so it does not move.
   std::unique_ptr<Settings> settings;
   AlgorithmTable algorithms;
-  const PreparedAlgorithm* default_algorithm = nullptr;
   std::unique_ptr<Transport> transport;
-  Config config;
-  Secrets::Key key{};
+  Engine::Config engine;
 
   std::size_t memory_limit_bytes = 0;
   Region::Placement placement;

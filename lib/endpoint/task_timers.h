@@ -7,14 +7,14 @@
 #include <utility>
 
 #include "lib/base/list.h"
-#include "lib/protocol/context.h"
+#include "lib/call/upcalls.h"
 #include "lib/time/timing_wheel.h"
 
 namespace rpc::detail {
 
 class TaskTimers {
  public:
-  TaskTimers() = default;
+  explicit TaskTimers(Alarm& alarm) : wheel_(&alarm) {}
   TaskTimers(const TaskTimers&) = delete;
   TaskTimers& operator=(const TaskTimers&) = delete;
   ~TaskTimers() {

@@ -52,11 +52,11 @@ void WorkerPool::work() {
 void WorkerPool::run(Job& job) {
   RequestParts& parts = Access::parts(job.request);
   if (job.request.abandoned()) {
-    return deliver(*std::exchange(parts.ticket, nullptr),
-                   {.error = deadline_exceeded(), .execution = Execution::kNotExecuted});
+    return fail(*std::exchange(parts.ticket, nullptr), deadline_exceeded(),
+                Execution::kNotExecuted);
   }
   Dispatcher& dispatcher = *parts.ticket->dispatcher;
-  const Clock clock = parts.ticket->session->link->clock;
+  const Clock clock = parts.ticket->session->shared->clock;
   Ticket* dropped = nullptr;
   parts.ticket->return_to = &dropped;
   std::exception_ptr exception;
@@ -67,7 +67,7 @@ void WorkerPool::run(Job& job) {
     exception = std::current_exception();
     dispatcher.log_exception(unanswered(exception), parts.method, clock.now());
   }
-  if (dropped != nullptr) deliver(*dropped, {.error = unanswered(exception)});
+  if (dropped != nullptr) fail(*dropped, unanswered(exception));
 }
 
 }  // namespace rpc::detail

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <utility>
 
+#include "lib/base/bytes.h"
 #include "lib/memory/block.h"
 #include "librpc/msgbuf.h"
 #include "librpc/transport.h"
@@ -18,13 +20,6 @@ struct Access {
     buffer.data_ = block->data;
     buffer.size_ = size;
     return buffer;
-  }
-
-  /// Takes the buffer's reference, which is null for a default-made one.
-  static Block* extract(MsgBuf&& buffer) {
-    buffer.data_ = nullptr;
-    buffer.size_ = 0;
-    return std::exchange(buffer.block_, nullptr);
   }
 
   static Block* block_of(const MsgBuf& buffer) { return buffer.block_; }
@@ -50,5 +45,17 @@ struct Access {
 
 /// A copy of `bytes`, in `pool` if it has room and is this thread's, otherwise on the heap.
 MsgBuf copy_anywhere(BufferPool* pool, Bytes bytes);
+
+/// Takes over `buffer`, which holds `payload`. If that is null, it copies `payload` into a block
+/// from `allocate(size)`, and gives nothing if there is none.
+template <typename Allocate>
+std::optional<MsgBuf> hold_payload(Bytes payload, MsgBuf* buffer, Allocate allocate) {
+  if (buffer != nullptr) return std::move(*buffer);
+  if (payload.empty()) return MsgBuf();
+  Block* const block = allocate(payload.size());
+  if (block == nullptr) return std::nullopt;
+  copy_bytes(payload, block->data);
+  return Access::adopt(block, payload.size());
+}
 
 }  // namespace rpc::detail

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
+#include <sanitizer/asan_interface.h>
 
 #include <array>
 #include <bit>
@@ -61,6 +62,8 @@ class BufferPool {
 
   /// Takes back a block that has no references. Owner's thread only.
   void recycle(Block* block) {
+    // A stale use of a pooled buffer would otherwise go unseen by AddressSanitizer.
+    ASAN_POISON_MEMORY_REGION(block->data, block->capacity);
     --blocks_in_use_;
     bytes_in_use_ -= block->capacity;
     block->next_free = std::exchange(free_[block->size_class], block);
@@ -100,6 +103,7 @@ class BufferPool {
   }
 
   Block* lend(Block* block) {
+    ASAN_UNPOISON_MEMORY_REGION(block->data, block->capacity);
     block->references = 1;
     ++blocks_in_use_;
     bytes_in_use_ += block->capacity;
@@ -132,15 +136,5 @@ class BufferPool {
   Block* freed_elsewhere_ = nullptr;
   bool closed_ = false;
 };
-
-/// `release`, with its common case in view of the inliner.
-inline void release_inline(Block* block) noexcept {
-  if (block->references == 1 && block->pool != nullptr && block->pool->owner().is_current())
-      [[likely]] {
-    block->pool->recycle(block);
-  } else {
-    release(block);
-  }
-}
 
 }  // namespace rpc::detail

@@ -2,6 +2,7 @@
 
 #include <linux/mempolicy.h>
 #include <linux/mman.h>
+#include <sanitizer/asan_interface.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -51,7 +52,10 @@ std::unique_ptr<Region> Region::map(std::size_t size, const Placement& placement
   return std::unique_ptr<Region>(new Region({memory, size}, on_hugepages));
 }
 
-Region::~Region() { munmap(memory_.data(), memory_.size()); }
+Region::~Region() {
+  ASAN_UNPOISON_MEMORY_REGION(memory_.data(), memory_.size());
+  munmap(memory_.data(), memory_.size());
+}
 
 Block* Region::carve(std::size_t size) {
   if (size > memory_.size() - carved_bytes_) return nullptr;

@@ -7,6 +7,7 @@
 #include <cstdint>
 
 #include "lib/base/list.h"
+#include "lib/time/alarm.h"
 #include "librpc/types.h"
 
 namespace rpc::detail {
@@ -36,6 +37,9 @@ class Timer : public ListNode<Tag> {
 template <typename Item, typename Tag, int TickBits>
 class TimingWheel {
  public:
+  /// `alarm`, if given, is set for each timer that is scheduled.
+  explicit TimingWheel(Alarm* alarm = nullptr) : alarm_(alarm) {}
+
   /// No timer is due before this. It may be earlier than any timer, but moves on after `expire`.
   Time next_check() const { return next_check_; }
 
@@ -46,6 +50,7 @@ class TimingWheel {
     if (due > kLatest) return;
     timer.due_ = due;
     insert(item);
+    if (alarm_ != nullptr) alarm_->set_by(next_check_);
   }
 
   /// Calls `fire(item)` for each timer that is due, in tick order. `fire` may schedule, cancel and
@@ -120,6 +125,7 @@ class TimingWheel {
   }
 
   Time next_check_ = kNever;
+  Alarm* alarm_;
   std::uint64_t tick_ = 0;
   Slot overdue_;
   std::array<std::uint64_t, kLevels> occupied_{};

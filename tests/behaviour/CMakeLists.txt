@@ -13,6 +13,7 @@ rpc_add_test(behaviour_test
     liveness_test.cc
     receive_budget_test.cc
     recovery_test.cc
+    scheduling_test.cc
     small_messages_test.cc
   LIBRARIES rpc_testbed)
 

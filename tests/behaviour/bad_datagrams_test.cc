@@ -32,9 +32,10 @@ std::vector<Sent> record_a_session(Testbed& bed) {
   return {sent.begin(), sent.end()};
 }
 
-Frame echo_request(std::uint16_t slot, std::uint64_t call_id) {
-  return {{.type = wire::FrameType::kRequest, .slot = slot, .method = kEcho, .call_id = call_id},
-          pattern(8)};
+constexpr wire::CallKey kFirstKey = wire::make_key(0, 1);
+
+Frame echo_request(std::uint16_t slot, std::uint64_t generation) {
+  return RawPeer::request(slot, generation, kEcho, pattern(8));
 }
 
 TEST_CASE("noise is counted and dropped, and hardly logged") {
@@ -103,7 +104,7 @@ TEST_CASE("a request that is repeated in new packets runs once, also after its s
   const std::uint16_t slot = GENERATE(0, 3);
   peer.send({echo_request(slot, 1)});
   peer.send({echo_request(slot, 1)});
-  if (slot != 0) peer.send({{{.type = wire::FrameType::kFloor, .call_id = 1}}});
+  if (slot != 0) peer.send({{{.type = wire::FrameType::kFloor, .key = kFirstKey}}});
   peer.idle_for(3s);
   peer.send({echo_request(slot, 1)});
   CHECK(bed.server.handled == 1);
@@ -125,14 +126,13 @@ TEST_CASE("without the token, nobody can inject into a session, close it or rese
     if (header.kind != wire::Kind::kData) continue;
     const std::uint64_t token = header.token;
     header.number += 5;
-    header.flags |= wire::PacketHeader::kNumbered;
     for (int bit = 0; bit < 64; ++bit) {
       header.token = token ^ (std::uint64_t{1} << bit);
       header.kind = wire::Kind::kData;
-      const Frame response{{.type = wire::FrameType::kResponse, .call_id = 1}};
+      const Frame response{{.type = wire::FrameType::kResponse, .key = kFirstKey}};
       bed.network.inject(*model.from, *model.to,
                          data_packet(header, {echo_request(9, 9), response}));
-      for (const wire::Kind kind : {wire::Kind::kClose, wire::Kind::kReset}) {
+      for (const wire::Kind kind : {wire::Kind::kAck, wire::Kind::kClose, wire::Kind::kReset}) {
         header.kind = kind;
         bed.network.inject(*model.from, *model.to, data_packet(header, {}));
         bed.network.inject(*model.to, *model.from, data_packet(header, {}));
@@ -161,6 +161,20 @@ TEST_CASE("without the nonce, nobody can answer a handshake") {
   }
   CHECK(bed.finish(call) == kSuccess);
   CHECK(dropped_by(bed.client) >= 3);
+}
+
+TEST_CASE("a session that has no token yet takes no packet for its own") {
+  Testbed bed;
+  bed.server.host->stall(1ms);
+  const Call& call = bed.start(bed.client.connect(bed.server), kEcho);
+  bed.network.run_for(10us);
+  const std::uint64_t token = GENERATE(std::uint64_t{0}, ~std::uint64_t{0});
+  for (const wire::Kind kind :
+       {wire::Kind::kData, wire::Kind::kAck, wire::Kind::kClose, wire::Kind::kReset}) {
+    bed.network.inject(*bed.server.host, *bed.client.host,
+                       packet({.kind = kind, .token = token}, {}));
+  }
+  CHECK(bed.finish(call) == kSuccess);
 }
 
 TEST_CASE("only a sender that receives at its address takes a place, and only one") {
@@ -220,7 +234,7 @@ TEST_CASE("a handshake with impossible limits opens nothing") {
     return decode<wire::Kind>(peer.exchange(RawPeer::padded(open)).at(0)) == wire::Kind::kAccept;
   };
   CHECK_FALSE(is_accepted([](wire::Limits& limits) { limits.max_datagram_bytes = 64; }));
-  CHECK_FALSE(is_accepted([](wire::Limits& limits) { limits.slots = 0; }));
+  CHECK_FALSE(is_accepted([](wire::Limits& limits) { limits.window_bytes = 0; }));
   CHECK_FALSE(is_accepted([](wire::Limits& limits) { limits.window_packets = 0; }));
   CHECK(is_accepted([](wire::Limits&) {}));
 }
@@ -232,20 +246,24 @@ TEST_CASE("a connected peer's impossible frames are counted, and reach no handle
     frame.body = joined(encode(wire::FragmentHeader{message_bytes, index}), pattern(bytes));
     return frame;
   };
-  const std::size_t full = wire::fragment_bytes(RawPeer::kDatagramBytes);
+  const std::size_t full = wire::fragment_bytes(wire::max_payload_bytes(RawPeer::kDatagramBytes));
+  const auto frame_of = [](Type type, Buffer body = {}) {
+    return Frame{{.type = type, .key = kFirstKey}, std::move(body)};
+  };
   const std::vector<std::pair<const char*, Frame>> cases{
-      {"unknown type", {{.type = Type{99}, .call_id = 1}}},
+      {"unknown type", frame_of(Type{99})},
       {"slot out of range", echo_request(1024, 1)},
-      {"missing timeout",
-       {{.type = Type::kRequest, .flags = wire::FrameHeader::kHasTimeout, .call_id = 1}}},
-      {"missing fragment header", {{.type = Type::kRequestFragment, .call_id = 1}}},
+      {"short request header", frame_of(Type::kRequest, pattern(5))},
+      {"missing fragment header", frame_of(Type::kRequestFragment)},
       {"index past the end", fragment(5000, 4, full)},
       {"index that overflows", fragment(5000, 0xffffffff, full)},
       {"short fragment", fragment(5000, 0, full - 1)},
       {"long last fragment", fragment(5000, 3, full)},
       {"message over the limit", fragment(0xffffffff, 0, full)},
-      {"short grant", {{.type = Type::kResponseGrant, .call_id = 1}, pattern(3)}},
-      {"broken ranges", {{.type = Type::kAckRanges}, pattern(5)}},
+      {"short grant", frame_of(Type::kResponseGrant, pattern(3))},
+      {"short error", frame_of(Type::kError, pattern(2))},
+      {"error that is a success", frame_of(Type::kError, encode(wire::ErrorHeader{}))},
+      {"drain without a cause", frame_of(Type::kDrain)},
   };
   for (const auto& [name, frame] : cases) {
     INFO(name);
@@ -267,10 +285,11 @@ TEST_CASE("an error with a cause from a later release keeps its code and what ra
   peer.send({});
   const Call& call = bed.start(bed.server.events.at(0).session, kEcho);
   peer.receive();
-  peer.send({{{.type = wire::FrameType::kError,
-               .flags = static_cast<std::uint8_t>(Execution::kNotExecuted),
-               .method = wire::pack_error(absl::StatusCode::kUnauthenticated, Cause{200}),
-               .call_id = 1}}});
+  const wire::ErrorHeader error{
+      .code = static_cast<std::uint8_t>(absl::StatusCode::kUnauthenticated),
+      .cause = Cause{200},
+      .execution = Execution::kNotExecuted};
+  peer.send({{{.type = wire::FrameType::kError, .key = kFirstKey}, encode(error)}});
   CHECK(bed.finish(call) == not_run(Cause::kOther));
   CHECK(call.status.code() == absl::StatusCode::kUnauthenticated);
 }
@@ -282,9 +301,35 @@ TEST_CASE("a message cannot change its size, and a packet never sent cannot be a
   peer.send({RawPeer::fragment(0, 1, 2000, 0)});
   peer.send({RawPeer::fragment(0, 1, 900'000, 100)});
   wire::PacketHeader header = peer.next_header();
-  header.ack_largest += 1000;
+  header.ack += 1000;
   peer.exchange(data_packet(header, {}));
   CHECK(bed.server.counters().malformed_packets == 2);
+}
+
+TEST_CASE("an acknowledgement with impossible ranges is counted, and the session carries on") {
+  Testbed bed;
+  RawPeer peer(bed, bed.server);
+  peer.connect();
+  wire::PacketHeader header = peer.next_header();
+  header.kind = wire::Kind::kAck;
+  peer.exchange(packet(header, pattern(5)));
+  peer.exchange(packet(header, encode(wire::NumberRange{header.ack + 5, header.ack + 9})));
+  CHECK(bed.server.counters().malformed_packets == 2);
+  CHECK(peer.send({echo_request(0, 1)}).size() == 1);
+}
+
+TEST_CASE("a packet that is reflected to its sender is a stray") {
+  Testbed bed;
+  const Session session = bed.open();
+  const std::deque<Sent>& sent = bed.capture();
+  const Call& call = bed.start(session, kHold);
+  bed.run_until_held(1);
+  bed.network.partition(*bed.client.host, *bed.server.host);
+  bed.network.inject(*bed.server.host, *bed.client.host, sent.at(0).data);
+  bed.network.run_for(10us);
+  CHECK(bed.client.counters().stray_packets == 1);
+  CHECK(bed.client.handled == 0);
+  CHECK(call.completions == 0);
 }
 
 }  // namespace

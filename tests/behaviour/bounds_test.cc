@@ -1,6 +1,7 @@
 // Every queue and pool has a bound. At the bound there is a quick refusal, and then recovery.
 #include <utility>
 
+#include "tests/behaviour/raw_peer.h"
 #include "tests/behaviour/testbed.h"
 
 namespace rpc::test::behaviour {
@@ -164,6 +165,24 @@ TEST_CASE("slots are given back even if a new call overtakes the word that they 
   CHECK(bed.echoes(first));
   bed.network.run_for(100ms);
   CHECK(fill_slots(bed.open()) == 0);
+}
+
+TEST_CASE("a peer that keeps calling and takes no answers is cut off") {
+  Testbed bed({.server = {{"slots", "4"}}});
+  RawPeer peer(bed, bed.server);
+  peer.connect();
+  const Session session = bed.server.events.at(0).session;
+  // Each answer fills a packet. A window of them may be in flight, and about as many queued.
+  for (std::uint64_t generation = 1; generation <= 3000 && session.status().ok(); ++generation) {
+    wire::PacketHeader header = peer.next_header();
+    header.ack = wire::kFirstNumber;
+    peer.exchange(
+        data_packet(header, {RawPeer::request(0, generation, kDownload, download(1400))}));
+  }
+  check_overloaded(session.status(), "answers it did not take");
+  CHECK(bed.server.counters().open_sessions == 0);
+  CHECK(bed.echoes(bed.open()));
+  bed.check_nothing_left();
 }
 
 }  // namespace

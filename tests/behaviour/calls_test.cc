@@ -102,9 +102,16 @@ TEST_CASE("calls that are ready together share datagrams, unless packing is off"
   const SettingTexts settings{{"packing", packing ? "on" : "off"}};
   Testbed bed({.server = settings, .client = settings});
   const Session session = bed.open();
+  const auto call_twenty_times = [&] {
+    for (int count = 0; count < 20; ++count) bed.start(session, kEcho, pattern(32));
+    CHECK(bed.finish_all() == 0);
+  };
+  // A fresh session has a small send buffer, and so makes small packets.
   const std::deque<Sent>& sent = bed.capture();
-  for (int count = 0; count < 20; ++count) bed.start(session, kEcho, pattern(32));
-  CHECK(bed.finish_all() == 0);
+  call_twenty_times();
+  CHECK(sent.at(0).data.size() <= 256);
+  bed.capture();
+  call_twenty_times();
   for (const auto type : {wire::FrameType::kRequest, wire::FrameType::kResponse}) {
     const auto carries = [type](const Sent& datagram) { return has_frame(datagram.data, type); };
     CHECK(std::ranges::count_if(sent, carries) == (packing ? 1 : 20));

@@ -193,5 +193,71 @@ TEST_CASE("a request that expires in a paused server's queue does not run") {
   CHECK(bed.server.handled == 0);
 }
 
+TEST_CASE("a request that is resent, or waits for the window, carries the time that is then left") {
+  Testbed bed({.server = {{"receive_window_bytes", "2000"}}});
+  const Session session = bed.open();
+  const std::size_t size = GENERATE(10, 2000);
+  if (GENERATE(true, false)) {
+    bed.network.partition(*bed.client.host, *bed.server.host);
+  } else {
+    bed.server.host->stall(30ms);
+    for (int count = 0; count < 4; ++count) bed.start(session, kSink, pattern(1400));
+    bed.network.run_for(10us);
+  }
+  const Time deadline = bed.network.now() + 100ms;
+  bed.start(session, kHold, pattern(size), {.timeout = 100ms});
+  bed.network.run_for(30ms);
+  bed.network.heal(*bed.client.host, *bed.server.host);
+  bed.run_until_held(1);
+  const Duration error = bed.server.held[0].time_left().value() - (deadline - bed.network.now());
+  CHECK(std::chrono::abs(error) < 20us);
+}
+
+TEST_CASE("a call that follows a slow callback in the same pass gets its whole timeout") {
+  Testbed bed;
+  const Session session = bed.open();
+  const Call* late = nullptr;
+  REQUIRE_OK(
+      session.call(kEcho, Bytes(), {}, [&](const Response&) { bed.client.host->stall(10ms); }));
+  REQUIRE_OK(session.call(kEcho, Bytes(), {}, [&](const Response&) {
+    late = &bed.start(session, kHold, {}, {.timeout = 5ms});
+  }));
+  const Time start = bed.network.now();
+  bed.run_until([&] { return late != nullptr; });
+  CHECK(bed.finish(*late) == maybe_run(Cause::kDeadlineExceeded));
+  CHECK(bed.network.now() - start >= 15ms);
+  CHECK(bed.server.held.size() == 1);
+}
+
+TEST_CASE("a request that expires behind a slow handler in the same packet does not run") {
+  Testbed bed;
+  const Session session = bed.open();
+  bed.server->serve(kSpare, [&](Request request) {
+    bed.server.host->stall(10ms);
+    request.respond();
+  });
+  const std::deque<Sent>& sent = bed.capture();
+  bed.start(session, kSpare);
+  const Call& expired = bed.start(session, kEcho, {}, {.timeout = 5ms});
+  const Call& patient = bed.start(session, kEcho, {}, {.timeout = 50ms});
+  CHECK(bed.finish(expired).cause == Cause::kDeadlineExceeded);
+  CHECK(bed.finish(patient) == kSuccess);
+  CHECK(frames_of(sent.at(0).data).size() == 3);
+  CHECK(bed.server.handled == 1);
+}
+
+TEST_CASE("the id of another session's call cancels nothing") {
+  Testbed bed;
+  // A call that has to wait for its session gets another kind of id.
+  const bool is_connected = GENERATE(true, false);
+  const Session first = is_connected ? bed.open() : bed.client.connect(bed.server);
+  const Session second = is_connected ? bed.open() : bed.client.connect(bed.server);
+  const Call& on_first = bed.start(first, kEcho);
+  const Call& on_second = bed.start(second, kEcho);
+  first.cancel(on_second.id);
+  second.cancel(on_first.id);
+  CHECK(bed.finish_all() == 0);
+}
+
 }  // namespace
 }  // namespace rpc::test::behaviour

@@ -125,7 +125,7 @@ TEST_CASE("a peer of another version, or one that needs an unknown feature, is r
     Buffer changed = joined({}, datagram.data);
     const std::size_t place = is_version ? offsetof(wire::Handshake, version)
                                          : offsetof(wire::Handshake, required_features);
-    if (place < changed.size()) changed[place] = std::byte{2};
+    if (place < changed.size()) changed[place] = std::byte{wire::kVersion + 1};
     bed.network.inject(datagram.from, datagram.to, changed);
     return false;
   });

@@ -1,4 +1,4 @@
-// Wire version 1, byte for byte. Deployed peers rely on these bytes, so a change that fails here
+// Wire version 2, byte for byte. Deployed peers rely on these bytes, so a change that fails here
 // needs a new version or a feature bit, and not a new expectation.
 #include <absl/strings/escaping.h>
 #include <absl/strings/str_split.h>
@@ -13,17 +13,20 @@
 namespace rpc::test::behaviour {
 namespace {
 
+// The dialogues take their time, and probes would change the numbers of later packets.
 const SettingTexts kGoldenLimits{{"max_message_bytes", "65536"},
+                                 {"min_probe_timeout_us", "10000"},
                                  {"receive_window_bytes", "16384"},
                                  {"unscheduled_bytes", "1408"},
                                  {"slots", "8"}};
 
-// Datagram, message, window and unscheduled bytes; window packets; slots.
-const std::string kOwnLimits = " c0050000 00000100 00400000 80050000 1000 0800";
-const std::string kTheirLimits = " c0050000 00000100 00400000 80050000 .... 0800";
+// Window bytes and packets; datagram, message and unscheduled bytes; last slot; reserved.
+const std::string kOwnLimits = " 00400000 1000 c005 00000100 80050000 0700 0000";
+const std::string kTheirLimits = " 00400000 .... c005 00000100 80050000 0700 0000";
 
 /// Talks to an endpoint in hexadecimal. Spaces part the fields, "ab*3" repeats, and ".." stands for
-/// any byte. "$name" is eight secret bytes, which are learned when they first arrive.
+/// any byte. "$name" is eight secret bytes, which are learned when they first arrive, and "~name"
+/// is their complement.
 class Dialogue {
  public:
   Dialogue(Testbed& bed, const Node& target) : peer(bed, target) {}
@@ -32,10 +35,7 @@ class Dialogue {
 
   /// In a packet with a sound header.
   void say_frames(const std::string& fields) {
-    const Buffer frames = bytes_of(fields);
-    wire::PacketHeader header = peer.next_header();
-    header.length = static_cast<std::uint16_t>(sizeof(header) + frames.size());
-    hear(peer.exchange(joined(encode(header), frames)));
+    hear(peer.exchange(packet(peer.next_header(), bytes_of(fields))));
   }
 
   void expect(const std::string& fields) {
@@ -68,6 +68,15 @@ class Dialogue {
     return absl::StrSplit(fields, ' ', absl::SkipEmpty());
   }
 
+  std::string complement_of(const std::string& field) const {
+    const auto secret = decode<std::uint64_t>(from_hex(secrets_.at('$' + field.substr(1))));
+    return to_hex(encode(~secret));
+  }
+
+  static std::string to_hex(Bytes bytes) {
+    return absl::BytesToHexString(std::string(as_text(bytes)));
+  }
+
   Buffer bytes_of(const std::string& fields) const {
     std::string digits;
     for (const std::string& field : split(fields)) {
@@ -81,6 +90,10 @@ class Dialogue {
     std::string digits;
     for (const std::string& field : split(fields)) {
       const std::string next = hex.substr(std::min(digits.size(), hex.size()), 16);
+      if (field[0] == '~') {
+        digits += complement_of(field);
+        continue;
+      }
       digits += field[0] == '$' ? learned.emplace(field, next).first->second : repeated(field);
     }
     const auto fits = [](char wanted, char got) { return wanted == '.' || wanted == got; };
@@ -90,68 +103,86 @@ class Dialogue {
   }
 
   void hear(const std::vector<Buffer>& datagrams) {
-    for (const Buffer& datagram : datagrams) {
-      heard_.push_back(absl::BytesToHexString(std::string(as_text(datagram))));
-    }
+    for (const Buffer& datagram : datagrams) heard_.push_back(to_hex(datagram));
   }
 
   std::vector<std::string> heard_;
   std::map<std::string, std::string> secrets_;
 };
 
-// A handshake message: kind, version, cause, reserved; initiator's session; nonce; cookie; token;
-// acceptor's session; optional and required features; time; limits.
-// A packet header: kind; flags; length; session and marks; token; number; largest acknowledged;
-// run; distance to the oldest; hold time.
-// A frame header: type; flags; slot; method; size; call id.
+// A handshake message: kind, version, cause, reserved; initiator's link; nonce; cookie; token;
+// acceptor's link; optional and required features; time; limits.
+// A packet header: kind; flags; length; link; token; number; acknowledgement; its delay; oldest;
+// marks; cause.
+// A frame header: type; flags; size; slot; generation.
 
 TEST_CASE("golden datagrams: an acceptor's session, from Hello to Reset") {
   Testbed bed({.server = kGoldenLimits});
   Dialogue talk(bed, bed.server);
-  talk.say("b3010000 07000000 1122334455667788 00*8 00*8 00*4 0000 0000 a1a2a3a4" + kOwnLimits);
-  talk.expect("b4010000 07000000 1122334455667788 $cookie 00*8 00*4 0000 0000 a1a2a3a4" +
+  talk.say("b3020000 07000000 1122334455667788 00*8 00*8 00*4 0000 0000 a1a2a3a4" + kOwnLimits);
+  talk.expect("b4020000 07000000 1122334455667788 $cookie 00*8 00*4 0000 0000 a1a2a3a4" +
               kTheirLimits);
-  talk.say("b5010000 07000000 1122334455667788 $cookie 00*8 00*4 0000 0000 70170000" + kOwnLimits +
+  talk.say("b5020000 07000000 1122334455667788 $cookie 00*8 00*4 0000 0000 70170000" + kOwnLimits +
            " 00*1408");
-  talk.expect("b6010000 07000000 1122334455667788 00*8 $token 00000000 0000 0000 00*4" +
+  talk.expect("b6020000 07000000 1122334455667788 00*8 $token 00000000 0000 0000 00*4" +
               kTheirLimits + " 00*1408");
 
   talk.say(
-      "b0 0f 3200 00000000 $token 01000000 00000000 0100 0000 00000000"
-      " 01 00 0300 0100 0200 0100000000000000 6869");
+      "b0 01 3600 00000000 $token f0ffffff f0ffffff ffffffff f0ff 00 00"
+      " 01 00 0a00 0300 010000000000 0100 ff*6 6869");
   talk.expect(
-      "b0 0a 3200 07000000 $token 01000000 01000000 0200 0000 ........"
-      " 02 00 0300 0000 0200 0100000000000000 6869");
+      "b0 00 2e00 07000000 ~token f0ffffff f1ffffff ........ f0ff 00 00"
+      " 02 00 0200 0300 010000000000 6869");
 
-  // Packet 2 is missing.
-  talk.say("b0 0f 2000 00000000 $token 03000000 01000000 0200 0200 00000000");
-  talk.expect(
-      "b0 08 3800 07000000 $token 00000000 03000000 0100 0000 ........"
-      " 0c 00 0000 0000 0800 00*8 01000000 02000000");
+  // The second packet is missing.
+  talk.say("b0 01 2000 00000000 $token f2ffffff f1ffffff 00000000 f1ff 00 00");
+  talk.expect("b8 00 2800 07000000 ~token f0ffffff f1ffffff ........ 0000 00 00 f2ffffff f3ffffff");
 
-  talk.say("b1 11 2000 00000000 $token 0a000000 00*12");
-  talk.expect("b2 01 2000 00000000 $token 00*16");
+  talk.say("b1 01 2000 00000000 $token f0ffffff 00000000 ffffffff 0000 00 0a");
+  talk.expect("b2 00 2000 00000000 $token 00000000 00000000 ffffffff 0000 00 00");
   CHECK(bed.server.counters().sessions_closed == 1);
 
-  talk.say("b3020000 07000000 1122334455667788");
-  talk.expect("b7011000 07000000 1122334455667788");
+  talk.say("b3030000 07000000 1122334455667788");
+  talk.expect("b7021000 07000000 1122334455667788");
 }
 
 TEST_CASE("golden datagrams: an initiator's session, from Hello to Close") {
   Testbed bed({.client = kGoldenLimits});
   Dialogue talk(bed, bed.client);
   const Session session = bed.client->connect(talk.peer.host().address());
-  talk.expect("b3010000 00000000 $nonce 00*8 00*8 00*4 0000 0000 ........" + kTheirLimits);
-  talk.say("b4010000 00000000 $nonce c1*8 00*8 00*4 0000 0000 00*4" + kOwnLimits);
-  talk.expect("b5010000 00000000 $nonce c1*8 00*8 00*4 0000 0000 ........" + kTheirLimits +
+  talk.expect("b3020000 00000000 $nonce 00*8 00*8 00*4 0000 0000 ........" + kTheirLimits);
+  talk.say("b4020000 00000000 $nonce c1*8 00*8 00*4 0000 0000 00*4" + kOwnLimits);
+  talk.expect("b5020000 00000000 $nonce c1*8 00*8 00*4 0000 0000 ........" + kTheirLimits +
               " 00*1408");
-  talk.say("b6010000 00000000 $nonce 00*8 d2*8 09000000 0000 0000 00*4" + kOwnLimits + " 00*1408");
-  talk.expect("b0 0f 2000 09000000 d2*8 01000000 00000000 0100 0000 ........");
+  talk.say("b6020000 00000000 $nonce 00*8 d2*8 09000000 0000 0000 00*4" + kOwnLimits + " 00*1408");
+  talk.expect("b0 01 2000 09000000 d2*8 f0ffffff f0ffffff ........ f0ff 00 00");
 
   session.close();
-  talk.expect_frames("0b 0a 0000 0000 0000 00*8");
-  talk.say("b0 08 2000 00000000 d2*8 00000000 02000000 0300 0000 00000000");
-  talk.expect("b1 11 2000 09000000 d2*8 0a000000 00*12");
+  talk.expect_frames("0b 00 0100 00*8 0a");
+  talk.say("b8 00 2000 00000000 2d*8 f0ffffff f2ffffff 00000000 0000 00 00");
+  talk.expect("b1 01 2000 09000000 d2*8 f0ffffff 00000000 ffffffff 0000 00 0a");
+}
+
+TEST_CASE("golden datagrams: a version 1 initiator is told which version is spoken here") {
+  Testbed bed;
+  Dialogue talk(bed, bed.server);
+  talk.say(
+      "b3010000 07000000 1122334455667788 00*8 00*8 00*4 0000 0000 a1a2a3a4"
+      " c0050000 00000100 00400000 80050000 1000 0800");
+  talk.expect("b7021000 07000000 1122334455667788");
+  CHECK(bed.server.counters().sessions_refused == 1);
+}
+
+TEST_CASE("golden datagrams: a version 1 acceptor's refusal names both versions") {
+  Testbed bed;
+  Dialogue talk(bed, bed.client);
+  const Session session = bed.client->connect(talk.peer.host().address());
+  const Call& call = bed.start(session, kEcho);
+  talk.expect("b3020000 00000000 $nonce ..*48");
+  talk.say("b7011000 00000000 $nonce");
+  CHECK(session.state() == SessionState::kFailed);
+  CHECK(call.ending == not_run(Cause::kVersionMismatch));
+  CHECK_THAT(message_of(call.status), has_text("version 1, and this library speaks 2"));
 }
 
 TEST_CASE("golden datagrams: the frames that a callee takes and sends") {
@@ -160,32 +191,35 @@ TEST_CASE("golden datagrams: the frames that a callee takes and sends") {
   Dialogue talk(bed, bed.server);
   talk.peer.connect();
 
-  talk.say_frames("01 00 0100 0500 0000 0100000000000000");
-  talk.expect_frames("03 02 0100 0501 0200 0100000000000000 6e6f");
+  // A request has a method and a timeout, and an error has a code, a cause and what ran.
+  talk.say_frames("01 00 0800 0100 010000000000 0500 ff*6");
+  talk.expect_frames("03 00 0500 0100 010000000000 05 01 02 6e6f");
 
   // A request with a second left, and then its cancellation.
-  talk.say_frames("01 01 0100 0400 0900 0200000000000000 00ca9a3b00000000 21");
+  talk.say_frames("01 00 0900 0100 020000000000 0400 b2e60e000000 21");
   CHECK(bed.server.held.at(0).time_left().value() > 999ms);
+  CHECK(bed.server.held[0].time_left().value() < 1s);
   CHECK(as_text(bed.server.held[0].payload()) == "!");
-  talk.say_frames("08 00 0100 0000 0000 0200000000000000");
-  talk.expect_frames("03 01 0100 0102 0000 0200000000000000");
+  talk.say_frames("08 00 0000 0100 020000000000");
+  talk.expect_frames("03 00 0300 0100 020000000000 01 02 01");
   bed.server.held.clear();
 
-  // An echo of 1410 + 1408 bytes: size, index and timeout precede each fragment.
-  talk.say_frames("04 00 0200 0100 9005 0300000000000000 020b0000 00000000 ff*8 aa*1408");
-  talk.expect_frames("06 00 0200 0000 0800 0300000000000000 03000000 00000000");
-  talk.say_frames("04 00 0200 0100 9005 0300000000000000 020b0000 01000000 ff*8 bb*1408");
-  talk.say_frames("04 00 0200 0100 1200 0300000000000000 020b0000 02000000 ff*8 cccc");
-  talk.expect_frames("05 00 0200 0000 9005 0300000000000000 020b0000 00000000 ff*8 aa*1408");
-  talk.say_frames("07 00 0200 0000 0800 0300000000000000 03000000 01000000");
-  talk.expect_frames("05 00 0200 0000 1200 0300000000000000 020b0000 02000000 ff*8 cccc");
-  talk.expect_frames("05 00 0200 0000 9005 0300000000000000 020b0000 00000000 ff*8 aa*1408");
-  talk.say_frames("09 00 0200 0000 0000 0300000000000000");
+  // An echo of 1410 + 1408 bytes: size, index, method, timeout and padding precede each fragment.
+  talk.say_frames("04 00 9405 0200 030000000000 020b0000 00000000 0100 ff*6 00*4 aa*1408");
+  talk.expect_frames("06 00 0800 0200 030000000000 03000000 00000000");
+  talk.say_frames("04 00 9405 0200 030000000000 020b0000 01000000 0100 ff*6 00*4 bb*1408");
+  talk.say_frames("04 00 1600 0200 030000000000 020b0000 02000000 0100 ff*6 00*4 cccc");
+  talk.expect_frames("05 00 9405 0200 030000000000 020b0000 00000000 0000 ff*6 00*4 aa*1408");
+  talk.say_frames("07 00 0800 0200 030000000000 03000000 01000000");
+  talk.expect_frames("05 00 9405 0200 030000000000 020b0000 00000000 0000 ff*6 00*4 aa*1408");
+  talk.expect_frames("05 00 1600 0200 030000000000 020b0000 02000000 0000 ff*6 00*4 cccc");
+  CHECK(bed.server.counters().buffers_in_use == 1);
+  talk.say_frames("09 00 0000 0200 030000000000");
   CHECK(bed.server.counters().buffers_in_use == 0);
 
-  talk.say_frames("0a 00 0000 0000 0000 0900000000000000 01 00 0000 0100 0000 0900000000000000");
+  talk.say_frames("0a 00 0000 0000 090000000000 01 00 0800 0100 090000000000 0100 ff*6");
   CHECK(bed.server.counters().duplicate_requests == 1);
-  talk.say_frames("0b 09 0000 0000 0000 00*8");
+  talk.say_frames("0b 00 0100 00*8 09");
   CHECK(cause_of(bed.server.events.at(0).session.status()) == Cause::kShuttingDown);
   CHECK(bed.server.counters().malformed_packets == 0);
 }
@@ -197,26 +231,27 @@ TEST_CASE("golden datagrams: the frames that a caller takes and sends") {
   const Session session = bed.server.events.at(0).session;
 
   const Call& failed = bed.start(session, 0x1234, as_bytes("hi"), {.timeout = 0x100008000ns});
-  talk.expect_frames("01 01 0000 3412 0a00 0100000000000000 ....000001000000 6869");
-  talk.say_frames("03 00 0000 0808 0400 0100000000000000 66756c6c");
+  talk.expect_frames("01 00 0a00 0000 010000000000 3412 ..0040000000 6869");
+  talk.say_frames("03 00 0700 0000 010000000000 08 08 00 66756c6c");
   CHECK(failed.ending == not_run(Cause::kOverloaded));
   CHECK(failed.status.code() == absl::StatusCode::kResourceExhausted);
 
   const Call& large = bed.start(session, kEcho, Buffer(1500, std::byte{0xee}));
-  talk.expect_frames("04 00 0000 0100 9005 0200000000000000 dc050000 00000000 ff*8 ee*1408");
-  talk.expect_frames("04 00 0000 0100 6c00 0200000000000000 dc050000 01000000 ff*8 ee*92");
-  talk.say_frames("05 00 0000 0000 9005 0200000000000000 dc050000 00000000 ff*8 dd*1408");
-  talk.expect_frames("07 00 0000 0000 0800 0200000000000000 02000000 00000000");
-  talk.say_frames("05 00 0000 0000 6c00 0200000000000000 dc050000 01000000 ff*8 dd*92");
-  talk.expect_frames("09 00 0000 0000 0000 0200000000000000");
+  talk.expect_frames("04 00 9405 0000 020000000000 dc050000 00000000 0100 ff*6 00*4 ee*1408");
+  talk.expect_frames("04 00 7000 0000 020000000000 dc050000 01000000 0100 ff*6 00*4 ee*92");
+  talk.say_frames("05 00 9405 0000 020000000000 dc050000 00000000 0000 ff*6 00*4 dd*1408");
+  talk.expect_frames("07 00 0800 0000 020000000000 02000000 00000000");
+  talk.say_frames("05 00 7000 0000 020000000000 dc050000 01000000 0000 ff*6 00*4 dd*92");
+  talk.expect_frames("09 00 0000 0000 020000000000");
   CHECK((large.payload == Buffer(1500, std::byte{0xdd})));
 
   const Call& cancelled = bed.start(session, kEcho);
   const Call& answered = bed.start(session, kSink);
-  talk.expect_frames("01 00 0000 0100 0000 0300000000000000 01 00 0100 0200 0000 0400000000000000");
+  talk.expect_frames(
+      "01 00 0800 0000 030000000000 0100 ff*6 01 00 0800 0100 010000000000 0200 ff*6");
   session.cancel(cancelled.id);
-  talk.expect_frames("08 00 0000 0000 0000 0300000000000000");
-  talk.say_frames("02 00 0000 0000 0000 0300000000000000 02 00 0100 0000 0100 0400000000000000 21");
+  talk.expect_frames("08 00 0000 0000 030000000000");
+  talk.say_frames("02 00 0000 0000 030000000000 02 00 0100 0100 010000000000 21");
   CHECK(as_text(answered.payload) == "!");
   CHECK(bed.server.counters().pending_calls == 0);
 }

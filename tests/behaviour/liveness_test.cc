@@ -67,6 +67,23 @@ TEST_CASE("a peer that never answers is unreachable, and nothing ran") {
   bed.check_nothing_left();
 }
 
+TEST_CASE("a peer that dies in mid-handshake is unreachable, however often its Challenge arrives") {
+  Testbed bed;
+  const std::deque<Sent>& sent = bed.capture();
+  const Call& call = bed.start(bed.client.connect(bed.server), kEcho);
+  bed.run_until([&] { return sent.size() == 2; });
+  const Buffer challenge = sent[1].data;
+  REQUIRE(decode<wire::Kind>(challenge) == wire::Kind::kChallenge);
+  bed.server.host->crash();
+  const Duration interval = GENERATE(Duration(1us), Duration(50ms));
+  for (int copy = 0; copy < 100; ++copy) {
+    bed.network.inject(*bed.server.host, *bed.client.host, challenge);
+    bed.network.run_for(interval);
+  }
+  CHECK(bed.finish(call) == not_run(Cause::kPeerUnreachable));
+  CHECK(is_within_a_second_after(call.took + 100us, 5s));
+}
+
 TEST_CASE("an address that does not resolve fails at once") {
   Testbed bed;
   const Session session = bed.client->connect("nowhere:1");

@@ -1,6 +1,7 @@
 #include "tests/behaviour/raw_peer.h"
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 namespace rpc::test::behaviour {
@@ -18,9 +19,11 @@ std::vector<Buffer> RawPeer::receive(Duration wait) {
     const Transport::Burst burst = transport_->receive(network_.now());
     for (const RxPacket& packet : burst.packets) {
       datagrams.push_back(joined({}, packet.data));
-      if (!is_numbered(packet.data)) continue;
+      if (decode<wire::Kind>(packet.data) != wire::Kind::kData) continue;
       const auto header = decode<wire::PacketHeader>(packet.data);
-      if (header.token == accept_.token) received_ = std::max(received_, header.number);
+      if (header.token == ~accept_.token && !wire::precedes(header.number, received_end_)) {
+        received_end_ = header.number + 1;
+      }
     }
     drained = burst.drained;
   }
@@ -33,7 +36,10 @@ std::vector<Buffer> RawPeer::exchange(Bytes datagram) {
 }
 
 wire::Handshake RawPeer::prepare_open() {
-  wire::Handshake message{.initiator_session = 7, .nonce = ++nonce_, .limits = kLimits};
+  wire::Handshake message{.initiator_link = 7,
+                          .nonce = ++nonce_,
+                          .limits = kLimits,
+                          .parameters = std::bit_cast<wire::Parameters>(kCallLimits)};
   const auto challenge = decode<wire::Handshake>(exchange(encode(message)).at(0));
   REQUIRE(challenge.kind == wire::Kind::kChallenge);
   message.kind = wire::Kind::kOpen;
@@ -46,19 +52,18 @@ void RawPeer::connect() {
   receive();
   accept_ = decode<wire::Handshake>(exchange(padded(prepare_open())).at(0));
   REQUIRE(accept_.kind == wire::Kind::kAccept);
-  sent_ = received_ = 0;
+  next_number_ = received_end_ = wire::kFirstNumber;
   send({});
 }
 
 wire::PacketHeader RawPeer::next_header() {
-  using Header = wire::PacketHeader;
-  return {.flags = Header::kFromInitiator | Header::kNumbered | Header::kAckRequest |
-                   Header::kAckComplete,
-          .session_and_marks = accept_.acceptor_session,
+  const wire::PacketNumber number = next_number_++;
+  return {.flags = wire::PacketHeader::kAckRequest,
+          .link = accept_.acceptor_link,
           .token = accept_.token,
-          .number = ++sent_,
-          .ack_largest = received_,
-          .ack_run = static_cast<std::uint16_t>(received_ + 1)};
+          .number = number,
+          .ack = received_end_,
+          .oldest_bits = static_cast<std::uint16_t>(number)};
 }
 
 std::vector<Frame> RawPeer::send(const std::vector<Frame>& frames) {
@@ -81,15 +86,20 @@ Buffer RawPeer::padded(const wire::Handshake& handshake) {
   return bytes;
 }
 
-Frame RawPeer::fragment(std::uint16_t slot, std::uint64_t call_id, std::uint32_t message_bytes,
+Frame RawPeer::request(std::uint16_t slot, std::uint64_t generation, MethodId method,
+                       Bytes payload) {
+  return {{.type = wire::FrameType::kRequest, .key = wire::make_key(slot, generation)},
+          joined(encode(wire::RequestHeader(method)), payload)};
+}
+
+Frame RawPeer::fragment(std::uint16_t slot, std::uint64_t generation, std::uint32_t message_bytes,
                         std::uint32_t index) {
-  constexpr std::uint32_t kFull = wire::fragment_bytes(kDatagramBytes);
+  constexpr std::uint32_t kFull = wire::fragment_bytes(wire::max_payload_bytes(kDatagramBytes));
   const Buffer prefix = pattern(std::min(message_bytes, (index + 1) * kFull));
-  return {{.type = wire::FrameType::kRequestFragment,
-           .slot = slot,
-           .method = kSink,
-           .call_id = call_id},
-          joined(encode(wire::FragmentHeader{.message_bytes = message_bytes, .index = index}),
+  return {{.type = wire::FrameType::kRequestFragment, .key = wire::make_key(slot, generation)},
+          joined(encode(wire::FragmentHeader{.message_bytes = message_bytes,
+                                             .index = index,
+                                             .request = wire::RequestHeader(kSink)}),
                  Bytes(prefix).subspan(std::size_t{index} * kFull))};
 }
 

@@ -13,12 +13,10 @@ namespace rpc::test::behaviour {
 class RawPeer {
  public:
   static constexpr std::uint32_t kDatagramBytes = 1472;
-  static constexpr wire::Limits kLimits{.max_datagram_bytes = kDatagramBytes,
-                                        .max_message_bytes = 64 << 20,
-                                        .window_bytes = 1 << 20,
-                                        .unscheduled_bytes = 1 << 16,
-                                        .window_packets = 1024,
-                                        .slots = 1024};
+  static constexpr wire::Limits kLimits{
+      .window_bytes = 1 << 20, .window_packets = 1024, .max_datagram_bytes = kDatagramBytes};
+  static constexpr wire::CallLimits kCallLimits{
+      .max_message_bytes = 64 << 20, .unscheduled_bytes = 1 << 16, .last_slot = 1023};
 
   /// On a new host, and talking to `target`.
   RawPeer(Testbed& bed, const Node& target);
@@ -49,8 +47,11 @@ class RawPeer {
   /// Pads it as an Open must be.
   static Buffer padded(const wire::Handshake& handshake);
 
+  static Frame request(std::uint16_t slot, std::uint64_t generation, MethodId method,
+                       Bytes payload);
+
   /// One fragment of `pattern(message_bytes)`, in a request to kSink.
-  static Frame fragment(std::uint16_t slot, std::uint64_t call_id, std::uint32_t message_bytes,
+  static Frame fragment(std::uint16_t slot, std::uint64_t generation, std::uint32_t message_bytes,
                         std::uint32_t index);
 
  private:
@@ -60,8 +61,8 @@ class RawPeer {
   std::unique_ptr<Transport> transport_;
   std::uint64_t nonce_ = 0;
   wire::Handshake accept_;
-  std::uint32_t sent_ = 0;
-  std::uint32_t received_ = 0;
+  wire::PacketNumber next_number_ = wire::kFirstNumber;
+  wire::PacketNumber received_end_ = wire::kFirstNumber;
 };
 
 }  // namespace rpc::test::behaviour

@@ -1,4 +1,4 @@
-// Small messages on a session that is in use, which are copied straight to its outbox.
+// Small messages on a session that is in use.
 #include <vector>
 
 #include "tests/behaviour/testbed.h"
@@ -30,7 +30,7 @@ TEST_CASE("messages of each size up to and past the smallest block arrive whole,
   bed.check_nothing_left();
 }
 
-TEST_CASE("a small call that is cancelled in the outbox is never sent, and says so") {
+TEST_CASE("a small call that is cancelled while it is queued is never sent, and says so") {
   Testbed bed;
   const Session session = open_warm(bed);
   const Call& before = bed.start(session, kEcho, pattern(32));
@@ -42,6 +42,21 @@ TEST_CASE("a small call that is cancelled in the outbox is never sent, and says 
   CHECK(bed.finish(after) == kSuccess);
   bed.check_nothing_left();
   CHECK(bed.server.handled == 2);
+}
+
+TEST_CASE("a call that ends before it was sent keeps its slot until its Cancel is answered") {
+  Testbed bed({.server = {{"slots", "1"}}});
+  const Session session = bed.open();
+  bed.network.partition(*bed.server.host, *bed.client.host);
+  const Call& cancelled = bed.start(session, kEcho);
+  session.cancel(cancelled.id);
+  const Call& next = bed.start(session, kEcho);
+  bed.network.run_for(10ms);
+  CHECK(cancelled.ending == not_run(Cause::kCancelled));
+  CHECK(bed.server.handled == 0);
+  bed.network.heal(*bed.server.host, *bed.client.host);
+  CHECK(bed.finish(next) == kSuccess);
+  CHECK(bed.server.handled == 1);
 }
 
 TEST_CASE("a small call that was lost and then cancelled is not sent again") {
@@ -104,8 +119,8 @@ TEST_CASE("a session that calls seldom notices a lost request as soon as a busy 
   bed.lose_next(GENERATE(wire::FrameType::kRequest, wire::FrameType::kResponse));
   const Call& call = bed.start(session, kEcho);
   CHECK(bed.finish(call) == kSuccess);
-  CHECK(call.took > 1ms);
-  CHECK(call.took < 2ms);
+  CHECK(call.took > 100us);
+  CHECK(call.took < 200us);
 }
 
 }  // namespace

@@ -125,8 +125,15 @@ class Run {
       case 7:
         wire_->is_full = !wire_->is_full;
         break;
+      case 8:
+        deliver(forger_.any_close_or_reset(), sender);
+        break;
+      case 9:
+      case 10:
+        deliver(forger_.any_ack(), sender);
+        break;
       default:
-        deliver(forger_.any_packet(), sender, (choice & 0x20) != 0);
+        deliver(forger_.any_data_packet(), sender, (choice & 0x20) != 0);
     }
     // Otherwise the next step shares this one's pass.
     if ((choice & 0x40) == 0) run_for(0s);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstdint>
 #include <vector>
 
@@ -18,9 +19,9 @@ class Forger {
 
   void overhear(Bytes datagram) {
     const auto kind = decode<wire::Kind>(datagram);
-    if (is_numbered(datagram)) {
-      received_ = decode<wire::PacketHeader>(datagram).number;
-    } else if (kind >= wire::Kind::kHello && kind != wire::Kind::kRefuse) {
+    if (kind == wire::Kind::kData) {
+      received_end_ = decode<wire::PacketHeader>(datagram).number + 1;
+    } else if (kind >= wire::Kind::kHello && kind <= wire::Kind::kAccept) {
       handshake_ = decode<wire::Handshake>(datagram);
       is_initiator_ = kind == wire::Kind::kChallenge || kind == wire::Kind::kAccept;
       if (!is_initiator_) handshake_.token = kOwnToken;
@@ -30,12 +31,11 @@ class Forger {
   wire::Handshake sound_handshake(wire::Kind kind) const {
     wire::Handshake message = handshake_;
     message.kind = kind;
-    message.limits = {.max_datagram_bytes = MockTransport::kDatagramBytes,
-                      .max_message_bytes = 8000,
-                      .window_bytes = 4000,
-                      .unscheduled_bytes = 500,
+    message.limits = {.window_bytes = 4000,
                       .window_packets = 16,
-                      .slots = 8};
+                      .max_datagram_bytes = MockTransport::kDatagramBytes};
+    message.parameters = std::bit_cast<wire::Parameters>(
+        wire::CallLimits{.max_message_bytes = 8000, .unscheduled_bytes = 500, .last_slot = 7});
     return message;
   }
 
@@ -54,27 +54,21 @@ class Forger {
   }
 
   /// It acknowledges everything.
-  wire::PacketHeader sound_header() {
-    using Header = wire::PacketHeader;
-    const int side = is_initiator_ ? Header::kFromInitiator : 0;
-    return {.flags = static_cast<std::uint8_t>(side | Header::kNumbered | Header::kAckComplete),
-            .session_and_marks =
-                is_initiator_ ? handshake_.acceptor_session : handshake_.initiator_session,
-            .token = handshake_.token,
-            .number = ++sent_,
-            .ack_largest = received_,
-            .ack_run = static_cast<std::uint16_t>(received_ + 1)};
+  wire::PacketHeader sound_header(wire::Kind kind = wire::Kind::kData) {
+    const auto oldest_bits = static_cast<std::uint16_t>(next_data_number_);
+    return {.kind = kind,
+            .link = is_initiator_ ? handshake_.acceptor_link : handshake_.initiator_link,
+            // A Reset echoes the token of the packet that caused it.
+            .token = is_initiator_ == (kind == wire::Kind::kReset) ? ~handshake_.token
+                                                                   : handshake_.token,
+            .number = kind == wire::Kind::kData ? next_data_number_++ : next_control_number_++,
+            .ack = received_end_,
+            .ack_delay_ns = 0,
+            .oldest_bits = oldest_bits};
   }
 
-  Buffer any_packet() {
-    wire::PacketHeader header = sound_header();
-    if (script_.byte() % 2 != 0) {
-      sent_ += script_.mostly_below<std::uint32_t>(4);
-      header.number = sent_ - script_.mostly_below<std::uint32_t>(8);
-      header.ack_largest -= script_.mostly_below<std::uint32_t>(8);
-      header.ack_run = script_.mostly_below<std::uint16_t>(8);
-      header.oldest_distance = script_.mostly_below<std::uint16_t>(64);
-    }
+  Buffer any_data_packet() {
+    const wire::PacketHeader header = any_header(wire::Kind::kData);
     std::vector<Frame> frames(script_.byte() % 4);
     for (Frame& frame : frames) frame = any_frame();
     Buffer bytes = data_packet(header, frames);
@@ -82,44 +76,95 @@ class Forger {
     return bytes;
   }
 
+  Buffer any_ack() {
+    wire::PacketHeader header = any_header(wire::Kind::kAck);
+    header.ack -= script_.mostly_below<std::uint32_t>(32);
+    Buffer ranges;
+    wire::NumberRange range{.end = header.ack};
+    for (int count = script_.byte() % 8; count != 0; --count) {
+      range.first = range.end + script_.mostly_below<std::uint32_t>(8);
+      range.end = range.first + script_.mostly_below<std::uint32_t>(8);
+      ranges = joined(std::move(ranges), encode(range));
+    }
+    Buffer bytes = packet(header, ranges);
+    scribble(bytes);
+    return bytes;
+  }
+
+  Buffer any_close_or_reset() {
+    wire::PacketHeader header =
+        any_header(script_.byte() % 2 == 0 ? wire::Kind::kClose : wire::Kind::kReset);
+    header.cause = script_.mostly_below<std::uint8_t>(20);
+    return packet(header, {});
+  }
+
  private:
   static constexpr std::uint64_t kOwnToken = 0x1122334455667788;
 
+  wire::PacketHeader any_header(wire::Kind kind) {
+    wire::PacketHeader header = sound_header(kind);
+    const std::uint8_t choice = script_.byte();
+    header.flags = choice >> 6;
+    if (choice % 2 == 0) return header;
+    const auto skipped = script_.mostly_below<std::uint32_t>(4);
+    if (kind == wire::Kind::kData) next_data_number_ += skipped;
+    header.number += skipped - script_.mostly_below<std::uint32_t>(8);
+    header.ack -= script_.mostly_below<std::uint32_t>(8);
+    header.ack_delay_ns = script_.mostly_below<std::uint32_t>(255);
+    header.oldest_bits -= script_.mostly_below<std::uint16_t>(64);
+    header.marks = script_.byte();
+    return header;
+  }
+
   Frame any_frame() {
     using Type = wire::FrameType;
-    Frame frame{{.type = static_cast<Type>(script_.byte() % 14),
-                 .flags = script_.mostly_below<std::uint8_t>(3),
-                 .slot = script_.mostly_below<std::uint16_t>(4),
-                 .method = script_.mostly_below<std::uint16_t>(6),
-                 .call_id = script_.mostly_below<std::uint64_t>(16)}};
-    switch (frame.header.type) {
+    const auto type = static_cast<Type>(script_.byte() % (static_cast<int>(Type::kDrain) + 2));
+    const auto slot = script_.mostly_below<std::uint16_t>(4);
+    const auto generation = script_.mostly_below<std::uint64_t>(8);
+    return {{.type = type, .key = wire::make_key(slot, generation)}, any_body(type)};
+  }
+
+  Buffer any_body(wire::FrameType type) {
+    using Type = wire::FrameType;
+    switch (type) {
+      case Type::kRequest:
+        return followed_by_any_bytes(encode(any_request_header()));
+      case Type::kError:
+        return followed_by_any_bytes(encode(wire::ErrorHeader{
+            .code = script_.mostly_below<std::uint8_t>(17),
+            .cause = static_cast<Cause>(script_.mostly_below<std::uint8_t>(20)),
+            .execution = static_cast<Execution>(script_.mostly_below<std::uint8_t>(3))}));
       case Type::kRequestFragment:
       case Type::kResponseFragment:
-        frame.body = any_fragment();
-        break;
+        return any_fragment();
       case Type::kRequestGrant:
       case Type::kResponseGrant:
-        frame.body = encode(wire::Grant{script_.mostly_below<std::uint32_t>(32),
-                                        script_.mostly_below<std::uint32_t>(4)});
-        break;
-      case Type::kAckRanges:
-        for (int count = script_.byte() % 20; count != 0; --count) {
-          const wire::AckRange range{received_ - script_.mostly_below<std::uint32_t>(32),
-                                     script_.mostly_below<std::uint32_t>(8)};
-          frame.body = joined(std::move(frame.body), encode(range));
-        }
-        break;
+        return encode(wire::Grant{script_.mostly_below<std::uint32_t>(32),
+                                  script_.mostly_below<std::uint32_t>(4)});
+      case Type::kDrain:
+        return script_.bytes(1);
       default:
-        frame.body = script_.bytes(script_.byte() % 16);
+        return followed_by_any_bytes({});
     }
-    return frame;
+  }
+
+  Buffer followed_by_any_bytes(Buffer start) {
+    return joined(std::move(start), script_.bytes(script_.byte() % 16));
+  }
+
+  wire::RequestHeader any_request_header() {
+    const auto method = script_.mostly_below<MethodId>(6);
+    const auto timeout = script_.mostly_below<std::uint64_t>(4);
+    // Zero becomes no limit.
+    return std::bit_cast<wire::RequestHeader>((timeout - 1) << 16 | method);
   }
 
   Buffer any_fragment() {
-    constexpr std::uint32_t kFull = wire::fragment_bytes(MockTransport::kDatagramBytes);
+    constexpr std::uint32_t kFull =
+        wire::fragment_bytes(wire::max_payload_bytes(MockTransport::kDatagramBytes));
     const wire::FragmentHeader header{.message_bytes = script_.mostly_below<std::uint32_t>(64) * 97,
                                       .index = script_.mostly_below<std::uint32_t>(32),
-                                      .timeout = script_.mostly_below<wire::Timeout>(2) - 1};
+                                      .request = any_request_header()};
     return joined(encode(header),
                   Buffer(std::min(kFull, header.message_bytes - header.index * kFull)));
   }
@@ -134,8 +179,9 @@ class Forger {
   Script& script_;
   wire::Handshake handshake_;
   bool is_initiator_ = true;
-  std::uint32_t sent_ = 0;
-  std::uint32_t received_ = 0;
+  wire::PacketNumber next_data_number_ = wire::kFirstNumber;
+  wire::PacketNumber next_control_number_ = wire::kFirstNumber;
+  wire::PacketNumber received_end_ = wire::kFirstNumber;
 };
 
 }  // namespace rpc::test::fuzz

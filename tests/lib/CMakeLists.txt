@@ -4,7 +4,6 @@ rpc_add_test(lib_test SOURCES
   host_checks_test.cc
   memory_test.cc
   names_test.cc
-  packet_numbers_test.cc
   settings_test.cc
   timing_wheel_test.cc)
 target_compile_definitions(lib_test PRIVATE RPC_DOCS_DIRECTORY="${PROJECT_SOURCE_DIR}/docs")

@@ -21,12 +21,17 @@ void check_callback_with() {
   Callback third(std::move(second));
   third({}, nullptr, nullptr);
   CHECK(*runs == 1);
-  third.reset();
   CHECK_FALSE(third);
+  CHECK(runs.use_count() == 1);
+
+  Callback unused = [runs, ballast = Ballast{}](const Response&) { *runs += ballast[0]; };
+  unused.reset();
+  CHECK_FALSE(unused);
   CHECK(runs.use_count() == 1);
 }
 
-TEST_CASE("a callback owns its captures, small or large, through every move") {
+TEST_CASE(
+    "a callback owns its captures, small or large, through every move and until it is called") {
   check_callback_with<std::array<char, 1>>();
   check_callback_with<std::array<char, 1000>>();
 }

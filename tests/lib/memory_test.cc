@@ -4,9 +4,9 @@
 #include <thread>
 #include <vector>
 
+#include "lib/base/bytes.h"
 #include "lib/memory/access.h"
 #include "lib/memory/buffer_pool.h"
-#include "lib/memory/payload.h"
 #include "librpc/status.h"
 #include "tests/support/catch.h"
 
@@ -78,22 +78,17 @@ TEST_CASE("wrapped memory is released once, by its last user") {
   CHECK(releases == 1);
 }
 
-TEST_CASE("a payload keeps its bytes at every size around the in-place limit") {
-  const auto pool = BufferPool::create(8 * kMiB);
-  for (std::size_t size = 0; size <= 2 * sizeof(Payload::Small); ++size) {
+TEST_CASE("a short copy moves exactly its bytes, at every size around its fixed pieces") {
+  for (std::size_t size = 0; size <= 96; ++size) {
     std::vector<unsigned char> source(size);
     std::iota(source.begin(), source.end(), 1);
-    const Bytes bytes = std::as_bytes(std::span(source));
-    Payload payload;
-    payload.copy_from(bytes, Payload::needs_block(size) ? pool->allocate(size) : nullptr);
-    const Payload moved(std::move(payload));
-    std::vector<std::byte> copy(size + sizeof(Payload::Small));
-    moved.copy_to(copy.data());
-    copy.resize(size);
-    CHECK(std::ranges::equal(moved.bytes(), bytes));
-    CHECK(std::ranges::equal(copy, bytes));
+    std::vector<unsigned char> copy(size + 2);
+    copy_short(std::as_bytes(std::span(source)),
+               std::as_writable_bytes(std::span(copy)).data() + 1);
+    source.insert(source.begin(), 0);
+    source.push_back(0);
+    CHECK(copy == source);
   }
-  CHECK(pool->blocks_in_use() == 0);
 }
 
 }  // namespace

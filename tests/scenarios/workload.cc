@@ -183,7 +183,7 @@ void Workload::call(Member& member, const Session& session, SessionEnd& end, Cal
     // An endpoint that is being destroyed has no clock to ask, but may have been stalled.
     ledger_.completed(
         record, {response.cause(), response.execution(), response.payload(), response.status()},
-        std::max(member.now(), member.free_since), member.free_since);
+        std::max({member.now(), member.free_since, record.started_at}), member.free_since);
     if (*shared_then) (*shared_then)();
     react(member);
   };

@@ -1,3 +1,3 @@
 add_library(rpc_test_datagrams STATIC datagrams.cc)
 target_include_directories(rpc_test_datagrams PUBLIC ${PROJECT_SOURCE_DIR})
-target_link_libraries(rpc_test_datagrams PUBLIC librpc::rpc absl::str_format)
+target_link_libraries(rpc_test_datagrams PUBLIC librpc::rpc)

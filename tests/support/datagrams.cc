@@ -1,9 +1,6 @@
 #include "tests/support/datagrams.h"
 
-#include <absl/strings/str_format.h>
-
 #include <algorithm>
-#include <array>
 #include <utility>
 
 namespace rpc::test {
@@ -21,16 +18,19 @@ Buffer from_hex(const std::string& digits) {
   return bytes;
 }
 
+Buffer packet(wire::PacketHeader header, Bytes payload) {
+  header.length = static_cast<std::uint16_t>(sizeof(header) + payload.size());
+  return joined(encode(header), payload);
+}
+
 Buffer data_packet(wire::PacketHeader header, const std::vector<Frame>& frames) {
-  Buffer bytes(sizeof(header));
+  Buffer bytes;
   for (const Frame& frame : frames) {
     wire::FrameHeader sized = frame.header;
     sized.size = static_cast<std::uint16_t>(frame.body.size());
     bytes = joined(joined(std::move(bytes), encode(sized)), frame.body);
   }
-  header.length = static_cast<std::uint16_t>(bytes.size());
-  wire::store(bytes.data(), header);
-  return bytes;
+  return packet(header, bytes);
 }
 
 std::vector<Frame> frames_of(Bytes datagram) {
@@ -46,40 +46,9 @@ std::vector<Frame> frames_of(Bytes datagram) {
   return frames;
 }
 
-bool is_numbered(Bytes datagram) {
-  return decode<wire::Kind>(datagram) == wire::Kind::kData &&
-         (decode<wire::PacketHeader>(datagram).flags & wire::PacketHeader::kNumbered) != 0;
-}
-
 bool has_frame(Bytes datagram, wire::FrameType type) {
   return std::ranges::any_of(frames_of(datagram),
                              [type](const Frame& frame) { return frame.header.type == type; });
-}
-
-std::string describe(Bytes datagram) {
-  constexpr std::array kKinds{"data",      "close", "reset",  "hello",
-                              "challenge", "open",  "accept", "refuse"};
-  constexpr std::array kFrames{
-      "request",           "response",      "error",          "request-fragment",
-      "response-fragment", "request-grant", "response-grant", "cancel",
-      "release",           "floor",         "drain",          "ack-ranges"};
-  const auto kind = decode<wire::Kind>(datagram);
-  std::string text = kKinds.at(static_cast<int>(kind) - static_cast<int>(wire::Kind::kData));
-  if (kind >= wire::Kind::kHello) return text;
-  const auto header = decode<wire::PacketHeader>(datagram);
-  absl::StrAppendFormat(&text, " %04x #%u flags %02x ack %u/%u", header.token & 0xffff,
-                        header.number, header.flags, header.ack_largest, header.ack_run);
-  for (const auto& [frame, body] : frames_of(datagram)) {
-    absl::StrAppendFormat(&text, " [%s %u:%u", kFrames.at(static_cast<int>(frame.type) - 1),
-                          frame.slot, frame.call_id);
-    if (frame.type >= wire::FrameType::kRequestFragment && body.size() >= sizeof(wire::Grant)) {
-      // A fragment's size and index, a grant's count and round, or the newest range.
-      const auto [first, second] = decode<wire::Grant>(body);
-      absl::StrAppendFormat(&text, " %u,%u", first, second);
-    }
-    text += ']';
-  }
-  return text;
 }
 
 }  // namespace rpc::test

@@ -7,7 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "lib/protocol/wire.h"
+#include "lib/base/bytes.h"
+#include "lib/call/frames.h"
+#include "lib/packet/wire.h"
 #include "tests/support/pattern.h"
 
 namespace rpc::test {
@@ -17,14 +19,14 @@ namespace wire = detail::wire;
 template <typename T>
 Buffer encode(const T& value) {
   Buffer bytes(sizeof(T));
-  wire::store(bytes.data(), value);
+  detail::store(bytes.data(), value);
   return bytes;
 }
 
 template <typename T>
 T decode(Bytes bytes) {
   if (bytes.size() < sizeof(T)) throw std::out_of_range("too few bytes to decode");
-  return wire::load<T>(bytes.data());
+  return detail::load<T>(bytes.data());
 }
 
 Buffer joined(Buffer first, Bytes second);
@@ -36,18 +38,15 @@ struct Frame {
   Buffer body = {};
 };
 
+/// Fills in the length.
+Buffer packet(wire::PacketHeader header, Bytes payload);
+
 /// Fills in the lengths.
 Buffer data_packet(wire::PacketHeader header, const std::vector<Frame>& frames);
 
 /// The frames of a well-formed datagram; none unless it is a data packet.
 std::vector<Frame> frames_of(Bytes datagram);
 
-/// Whether a well-formed datagram is a data packet with a number.
-bool is_numbered(Bytes datagram);
-
 bool has_frame(Bytes datagram, wire::FrameType type);
-
-/// One line about a well-formed datagram, for traces.
-std::string describe(Bytes datagram);
 
 }  // namespace rpc::test

@@ -50,7 +50,8 @@ class ShmTransport final : public Transport {
               .address = address_of(peers_.port()),
               .max_datagram_bytes = datagram_bytes,
               .rx_capacity_packets = ring_capacity(datagram_bytes),
-              .tx_batch_packets = 8} {}
+              .tx_batch_packets = 8,
+              .packing_bytes = 1024} {}
 
   const TransportInfo& info() const override { return info_; }
 

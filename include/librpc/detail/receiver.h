@@ -11,13 +11,18 @@
 
 namespace rpc::detail {
 
+enum class Uses : bool { kOnce, kMany };
+
 /// Holds a callable that takes a `Message`. The message is built from its `Parts` in the callable's
 /// parameter and not moved there, because a move is what tells a message to copy the payload that
 /// it borrows.
 ///
 /// It is not an absl::AnyInvocable, which holds less in place and makes an indirect call for every
 /// move and destruction. A lambda that captures pointers and numbers needs none here.
-template <typename Message, typename... Parts>
+///
+/// One that is for `Uses::kOnce` is empty from the moment that it is called, so the callable may
+/// reuse the place where it was kept.
+template <Uses kUses, typename Message, typename... Parts>
 class Receiver {
  public:
   Receiver() = default;
@@ -51,7 +56,7 @@ class Receiver {
   ~Receiver() { reset(); }
 
   explicit operator bool() const { return invoke_ != nullptr; }
-  void operator()(Parts... parts) { invoke_(storage_.data(), parts...); }
+  void operator()(Parts... parts) { invoke_(*this, parts...); }
 
   void reset() {
     invoke_ = nullptr;
@@ -68,12 +73,26 @@ class Receiver {
       sizeof(Function) <= kWords * sizeof(void*) && alignof(Function) <= alignof(void*) &&
       std::is_nothrow_move_constructible_v<Function>;
 
+  template <typename Held>
+  decltype(auto) take() {
+    Held* const held = std::launder(reinterpret_cast<Held*>(storage_.data()));
+    if constexpr (kUses == Uses::kMany) {
+      return *held;
+    } else {
+      Held taken(std::move(*held));
+      std::destroy_at(held);
+      invoke_ = nullptr;
+      if constexpr (!std::is_trivially_copyable_v<Held>) relocate_ = nullptr;
+      return taken;
+    }
+  }
+
   /// `Held` is the function, or a pointer to it.
   template <typename Function, typename Held>
   void hold(Held function) {
     ::new (static_cast<void*>(storage_.data())) Held(std::move(function));
-    invoke_ = [](void* storage, Parts... parts) {
-      Held& held = *std::launder(static_cast<Held*>(storage));
+    invoke_ = [](Receiver& self, Parts... parts) {
+      std::conditional_t<kUses == Uses::kOnce, Held, Held&> held = self.take<Held>();
       if constexpr (std::same_as<Held, Function>) {
         held(Message(parts...));
       } else {
@@ -90,7 +109,7 @@ class Receiver {
   }
 
   alignas(void*) std::array<std::byte, kWords * sizeof(void*)> storage_ = {};
-  void (*invoke_)(void* storage, Parts... parts) = nullptr;
+  void (*invoke_)(Receiver& self, Parts... parts) = nullptr;
   /// Moves the callable, or with no `to` only destroys it. Null if copying its bytes will do.
   void (*relocate_)(void* from, void* to) noexcept = nullptr;
 };

@@ -1,0 +1,115 @@
+// The record of a call that this endpoint has made, and the ways to find one.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <random>
+#include <span>
+
+#include "lib/base/list.h"
+#include "lib/call/frames.h"
+#include "lib/time/timing_wheel.h"
+#include "librpc/msgbuf.h"
+#include "librpc/response.h"
+#include "librpc/session.h"
+
+namespace rpc::detail {
+
+class Caller;
+class InboundMessage;
+class OutboundMessage;
+struct DeadlineTag;
+struct EarliestDeadlineTag;
+struct WaitingTag;
+
+/// The record of a slot serves one call after another. A call that has to wait has a record of its
+/// own, which later takes over a slot.
+struct Call : Timer<DeadlineTag>, ListNode<WaitingTag> {
+  enum class State : std::uint8_t {
+    kFree,
+    /// The application has been told of its end. It holds its slot until the callee answers.
+    kAbandoned,
+    kAwaited,
+    /// It also has a timer, or uses a member after `state`, which its end must clear.
+    kAwaitedWithExtras,
+  };
+
+  explicit Call(Caller& owner);
+  ~Call();
+
+  bool is_awaited() const { return state >= State::kAwaited; }
+  bool is_waiting() const { return ListNode<WaitingTag>::is_linked(); }
+
+  Callback on_done;
+  wire::CallKey key = {};
+  Time deadline = kNever;
+  /// Where its request was written to the link, if that fitted a packet.
+  std::uint64_t position = 0;
+  Call* next_free = nullptr;
+  State state = State::kFree;
+
+  /// These two hold a request until it can be written.
+  MethodId method = 0;
+  MsgBuf request;
+  std::unique_ptr<OutboundMessage> long_request;
+  std::unique_ptr<InboundMessage> long_response;
+  std::span<std::byte> response_buffer;
+  /// Set for the calls whose latency is sampled.
+  Time started_at = kNever;
+  CallId alias;
+  Caller& caller;
+};
+
+/// Completes a call that has no record.
+inline void fail_callback(Callback& on_done, absl::Status status, Execution execution) {
+  ResponseParts parts{.payload = {}, .status = std::move(status), .execution = execution};
+  if (on_done) on_done({}, nullptr, &parts);
+}
+
+/// Counts an endpoint's calls, and finds those that were given an id before they had a slot. The
+/// id of any other call is its key.
+class CallDirectory {
+ public:
+  /// An alias has a slot that no key has. Other threads draw theirs from a separate sequence.
+  static constexpr bool is_alias(CallId id) {
+    return wire::slot_of(wire::CallKey{id.value}) > wire::CallLimits::kLastSlot;
+  }
+  static constexpr CallId foreign_alias(std::uint64_t serial) {
+    return {serial << wire::kSlotBits | kForeignSlot};
+  }
+  static constexpr bool is_foreign(CallId id) {
+    return wire::slot_of(wire::CallKey{id.value}) == kForeignSlot;
+  }
+
+  std::uint64_t started() const { return started_; }
+
+  /// Returns whether to sample the new call's latency.
+  bool count_start() { return ++started_ == next_sample_; }
+
+  /// One call in 64 is sampled. The gaps are random, so as not to follow the pattern of a batch.
+  void choose_next_sample() { next_sample_ += 1 + random_() % 127; }
+
+  /// An alias for the call that is about to be counted.
+  CallId new_alias() const { return {started_ << wire::kSlotBits | (kForeignSlot - 1)}; }
+
+  void add(Call& call) { aliases_.emplace(call.alias.value, &call); }
+  void remove(const Call& call) { aliases_.erase(call.alias.value); }
+
+  Call* find(CallId alias) const {
+    const auto entry = aliases_.find(alias.value);
+    return entry != aliases_.end() ? entry->second : nullptr;
+  }
+
+ private:
+  static constexpr std::uint16_t kForeignSlot = 0xffff;
+
+  std::uint64_t started_ = 0;
+  std::uint64_t next_sample_ = 1;
+  std::minstd_rand random_;
+  absl::flat_hash_map<std::uint64_t, Call*> aliases_;
+};
+
+}  // namespace rpc::detail

@@ -1,0 +1,137 @@
+// The calls that the peer makes on a session.
+#pragma once
+
+#include <absl/status/status.h>
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "lib/base/slot_table.h"
+#include "lib/call/call_context.h"
+#include "lib/call/transfers.h"
+#include "lib/packet/link.h"
+
+namespace rpc::detail {
+
+/// A request that is ready to run.
+struct WholeRequest {
+  wire::CallKey key = {};
+  Time deadline = kNever;
+  MethodId method = 0;
+  Bytes payload;
+  /// Null if `payload` lies in a receive buffer.
+  MsgBuf* buffer = nullptr;
+};
+
+/// Held by a request that will be answered later, and told when nobody waits any more. From then
+/// on the session may be gone.
+struct Deferral {
+  std::atomic<bool> is_abandoned = false;
+};
+
+/// Remembers the last call of each slot, which is what keeps a call from running twice. A short
+/// answer needs no more: the link holds it until it is acknowledged.
+class Callee {
+ public:
+  enum class Admission : std::uint8_t { kNew, kRepeat, kNoSuchSlot, kTooManySlots };
+
+  /// A request whose fragments have all arrived.
+  struct Assembled {
+    MsgBuf buffer;
+    Time deadline;
+  };
+
+  Callee(Link& link, CallContext& context, Transfers& transfers);
+
+  void open(const wire::CallLimits& limits);
+  std::size_t max_message_bytes() const { return max_message_bytes_; }
+
+  /// Whether no request is arriving or deferred, and no long response is leaving.
+  bool is_idle() const { return unfinished_ == 0; }
+
+  /// A new call takes over its slot. It must then be answered, deferred, or given to
+  /// `expect_fragments`, before another frame is taken in.
+  Admission admit(wire::CallKey key) {
+    if (rarely(wire::slot_of(key) >= slots_.size())) {
+      if (const Admission admission = add_slots(key); admission != Admission::kNew)
+        return admission;
+    }
+    Slot& slot = slots_[wire::slot_of(key)];
+    if (rarely(key <= slot.key)) return Admission::kRepeat;
+    if (rarely(slot.unfinished != nullptr)) finish(slot);
+    slot.key = key;
+    return Admission::kNew;
+  }
+
+  /// Whether no later call has taken the slot.
+  bool is_current(wire::CallKey key) const {
+    return wire::slot_of(key) < slots_.size() && slots_[wire::slot_of(key)].key == key;
+  }
+
+  void expect_fragments(wire::CallKey key, std::uint32_t size, Time deadline);
+
+  /// Returns false for a fragment that does not belong, and fills in `whole` with the last one.
+  bool on_fragment(wire::CallKey key, const Fragment& fragment, std::optional<Assembled>& whole);
+
+  /// For a Cancel that `admit` has seen.
+  void on_cancel(wire::CallKey key, Admission admission);
+  void on_release(wire::CallKey key);
+  void on_floor(std::uint64_t generation);
+
+  /// Each is null unless the slot's call has such a message.
+  InboundMessage* long_request_in(std::uint32_t slot) const;
+  OutboundMessage* long_response_in(std::uint32_t slot) const;
+
+  /// A deferred call must be resumed just before it is answered.
+  void defer(wire::CallKey key, Deferral& deferral);
+  void resume(wire::CallKey key);
+
+  /// `buffer` holds `payload` and may be taken over, unless it is null.
+  void respond(wire::CallKey key, Bytes payload, MsgBuf* buffer);
+  void fail(wire::CallKey key, const absl::Status& status, Execution execution);
+
+  void trim() { spare_.reset(); }
+
+  /// Abandons every call, and frees the slots.
+  void clear();
+
+ private:
+  /// What a call has beside its key if it outlasts the packet that brought it.
+  struct Unfinished {
+    Deferral* deferral = nullptr;
+    std::unique_ptr<InboundMessage> request = {};
+    Time deadline = kNever;
+    std::unique_ptr<OutboundMessage> response = {};
+    std::size_t unpooled_bytes = 0;
+  };
+
+  struct Slot {
+    wire::CallKey key = {};
+    std::unique_ptr<Unfinished> unfinished;
+  };
+
+  Admission add_slots(wire::CallKey key);
+  void shrink(std::uint32_t size);
+  Unfinished* unfinished_in(std::uint32_t slot) const;
+  Unfinished& keep_open(wire::CallKey key);
+  void finish(Slot& slot);
+  void respond_long(wire::CallKey key, Bytes payload, MsgBuf* buffer);
+
+  Link& link_;
+  CallContext& context_;
+  SlotTable<Slot> slots_;
+  /// Also no more than `max_message_bytes_`.
+  std::uint16_t short_message_bytes_ = 0;
+  std::uint16_t max_slots_ = 0;
+  std::uint32_t max_message_bytes_;
+  std::uint32_t unfinished_ = 0;
+  /// Calls up to this generation have ended.
+  std::uint64_t floor_ = 0;
+  /// Saves an allocation for each deferred call of a steady stream.
+  std::unique_ptr<Unfinished> spare_;
+  Transfers& transfers_;
+};
+
+}  // namespace rpc::detail

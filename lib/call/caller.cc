@@ -1,0 +1,348 @@
+#include "lib/call/caller.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "lib/base/status.h"
+#include "lib/base/text.h"
+#include "lib/call/frame_writer.h"
+#include "lib/memory/access.h"
+
+namespace rpc::detail {
+
+namespace {
+
+bool is_too_late(const CallOptions& options) {
+  return options.timeout && rarely(*options.timeout <= Duration::zero());
+}
+
+CallId id_of(const Call& call) { return {static_cast<std::uint64_t>(call.key)}; }
+
+}  // namespace
+
+Call::Call(Caller& owner) : caller(owner) {}
+Call::~Call() = default;
+
+void Caller::open(const wire::CallLimits& limits) {
+  max_slots_ = limits.slots();
+  max_message_bytes_ = limits.max_message_bytes;
+  short_message_bytes_ =
+      std::min(wire::short_message_bytes(link_.max_payload_bytes()), max_message_bytes_);
+  // A key is also the call's id. Starting at random keeps it from naming a call of another session,
+  // and leaves three quarters of the generations.
+  floor_ = link_.token() >> (wire::kSlotBits + 2);
+  waiting_.for_each([&](Call& call) {
+    if (call.request.size() <= max_message_bytes_) return;
+    abandon(call, too_large("request", call.request.size(), max_message_bytes_));
+  });
+  while (!waiting_.empty() && slots_.size() < max_slots_) {
+    slots_.resize(slots_.size() + 1);
+    send_held(take_waiting(wire::make_key(slots_.size() - 1, floor_ + 1)));
+  }
+}
+
+CallId Caller::start(const NewCall& arguments, Callback&& on_done) {
+  if (rarely(!context_.pending_calls.has_room())) return {};
+  if ((rarely(free_ == nullptr) && !add_slot()) ||
+      rarely(arguments.payload.size() > short_message_bytes_) || is_too_late(arguments.options)) {
+    return start_held(arguments.method, arguments.payload, arguments.buffer, arguments.options,
+                      arguments.alias, std::move(on_done));
+  }
+  Call& call = acquire_slot();
+  const Duration timeout = fill_record(call, arguments, std::move(on_done));
+  const CallId id = id_of(call);
+  write_request(call, wire::RequestHeader(arguments.method, timeout), arguments.payload);
+  return id;
+}
+
+// For a request that cannot be written now: it is long, has no slot, or is already too late.
+[[gnu::noinline]] CallId Caller::start_held(MethodId method, Bytes payload, MsgBuf* buffer,
+                                            const CallOptions& options, CallId alias,
+                                            Callback&& on_done) {
+  if (payload.size() > max_message_bytes_) return {};
+  std::optional<MsgBuf> request = hold_payload(
+      payload, buffer, [&](std::size_t size) { return context_.pool.allocate_for_request(size); });
+  if (!request) return {};
+  const bool waits = free_ == nullptr || is_too_late(options);
+  if (waits && spare_ == nullptr) spare_ = std::make_unique<Call>(*this);
+  if (waits && alias == CallId()) alias = context_.calls.new_alias();
+  Call& call = waits ? *spare_.release() : acquire_slot();
+  fill_record(call, {method, payload, buffer, options, alias}, std::move(on_done));
+  call.state = Call::State::kAwaitedWithExtras;
+  call.method = method;
+  call.request = *std::move(request);
+  if (!waits) {
+    send_held(call);
+    return id_of(call);
+  }
+  waiting_.push_back(call);
+  if (is_too_late(options)) {
+    abandon(call, deadline_exceeded());
+  } else {
+    context_.deadlines.schedule(call, call.deadline);
+    if (max_slots_ != 0) ++context_.counters.slot_waits;
+  }
+  return alias;
+}
+
+// Returns the timeout, in the range that a request can carry.
+Duration Caller::fill_record(Call& call, const NewCall& arguments, Callback&& on_done) {
+  RPC_ASSERT(call.state == Call::State::kFree && !call.on_done);
+  const CallOptions& options = arguments.options;
+  context_.pending_calls.acquire();
+  const bool is_sampled = context_.calls.count_start();
+  ++calls_;
+  call.state = Call::State::kAwaited;
+  if (rarely(is_sampled) || rarely(!options.response_buffer.empty()) ||
+      rarely(arguments.alias != CallId())) {
+    add_extras(call, options, arguments.alias, is_sampled);
+  }
+  // The old callback is empty, so there is nothing to destroy.
+  std::construct_at(&call.on_done, std::move(on_done));
+  if (!options.timeout || rarely(*options.timeout >= wire::RequestHeader::kNoTimeout)) {
+    call.deadline = kNever;
+    return wire::RequestHeader::kNoTimeout;
+  }
+  call.deadline = context_.clock.refresh() + *options.timeout;
+  if (rarely(call.deadline < due())) context_.earliest_deadlines.schedule(*this, call.deadline);
+  return *options.timeout;
+}
+
+[[gnu::noinline]] void Caller::add_extras(Call& call, const CallOptions& options, CallId alias,
+                                          bool is_sampled) {
+  call.state = Call::State::kAwaitedWithExtras;
+  call.response_buffer = options.response_buffer;
+  if (is_sampled) {
+    context_.calls.choose_next_sample();
+    call.started_at = context_.clock.refresh();
+  }
+  call.alias = alias;
+  if (alias != CallId()) context_.calls.add(call);
+}
+
+void Caller::write_request(Call& call, wire::RequestHeader header, Bytes payload) {
+  call.position = write_frame(link_, wire::FrameType::kRequest, call.key, payload, header);
+}
+
+[[gnu::noinline]] void Caller::send_held(Call& call) {
+  MsgBuf request = std::move(call.request);
+  if (request.size() <= short_message_bytes_) {
+    const Time now = context_.clock.now();
+    return write_request(call, wire::RequestHeader::with_deadline(call.method, call.deadline, now),
+                         request.bytes());
+  }
+  call.long_request = std::make_unique<OutboundMessage>(
+      transfers_.outbound(link_, context_), wire::FrameType::kRequestFragment, call.key,
+      std::move(request), call.method, call.deadline);
+}
+
+[[gnu::noinline]] bool Caller::add_slot() {
+  if (slots_.size() == max_slots_) return false;
+  const std::uint32_t slot = slots_.size();
+  slots_.resize(slot + 1);
+  slots_[slot] = std::make_unique<Call>(*this);
+  free_ = slots_[slot].get();
+  free_->key = wire::make_key(slot, floor_);
+  return true;
+}
+
+Call& Caller::acquire_slot() {
+  Call& call = *std::exchange(free_, free_->next_free);
+  call.key = wire::next_key(call.key);
+  return call;
+}
+
+// The record keeps its callback, until the next call is started.
+void Caller::release_slot(Call& call) {
+  context_.pending_calls.release();
+  --calls_;
+  call.state = Call::State::kFree;
+  if (rarely(!waiting_.empty())) return pass_slot_on(call);
+  call.next_free = std::exchange(free_, &call);
+}
+
+[[gnu::noinline]] void Caller::pass_slot_on(Call& call) {
+  spare_ = std::move(slots_[wire::slot_of(call.key)]);
+  send_held(take_waiting(wire::next_key(call.key)));
+}
+
+// Gives an empty slot to the call that has waited longest.
+Call& Caller::take_waiting(wire::CallKey key) {
+  Call& call = waiting_.pop_front();
+  slots_[wire::slot_of(key)].reset(&call);
+  call.key = key;
+  return call;
+}
+
+void Caller::remove_waiting(Call& call) {
+  context_.pending_calls.release();
+  --calls_;
+  delete &call;
+}
+
+void Caller::on_response(wire::CallKey key, Bytes payload) {
+  Call* const call = record_of(key);
+  if (rarely(call == nullptr)) return;
+  if (rarely(call->state != Call::State::kAwaited)) {
+    if (call->state == Call::State::kFree) return;
+    const std::span<std::byte> buffer = call->response_buffer;
+    if (!buffer.empty() && buffer.size() >= payload.size())
+      return complete_in_buffer(*call, payload);
+  }
+  complete(*call, payload, nullptr);
+}
+
+[[gnu::noinline]] void Caller::complete_in_buffer(Call& call, Bytes payload) {
+  std::byte* const buffer = call.response_buffer.data();
+  ResponseParts parts{.payload = {buffer, copy_bytes(payload, buffer)}};
+  complete(call, {}, &parts);
+}
+
+bool Caller::on_error(wire::CallKey key, Bytes body, Time arrived_at, std::string_view peer) {
+  if (body.size() < sizeof(wire::ErrorHeader)) return false;
+  const auto error = load<wire::ErrorHeader>(body.data());
+  const auto code = static_cast<absl::StatusCode>(error.code);
+  if (code == absl::StatusCode::kOk || error.execution > Execution::kExecuted) return false;
+  Call* const call = find(key);
+  if (call == nullptr) return true;
+  const std::string_view message = as_text(body.subspan(sizeof(error)));
+  ResponseParts parts{.payload = {}, .execution = error.execution};
+  // The callee gives up when the caller does, and must not race with the caller's timer.
+  parts.status = call->deadline <= arrived_at ? deadline_exceeded()
+                                              : make_status(error.cause, code,
+                                                            error.cause == Cause::kApplication
+                                                                ? concat(message)
+                                                                : concat(peer, ": ", message));
+  complete(*call, {}, &parts);
+  return true;
+}
+
+bool Caller::on_fragment(wire::CallKey key, const Fragment& fragment) {
+  Call* const call = find(key);
+  if (call == nullptr || !call->is_awaited()) return true;
+  const std::uint32_t size = fragment.header.message_bytes;
+  if (call->long_response == nullptr) {
+    // The callee has the whole request, and its memory may be what the response needs.
+    call->long_request.reset();
+    call->state = Call::State::kAwaitedWithExtras;
+    call->long_response = std::make_unique<InboundMessage>(transfers_.inbound(link_, context_), key,
+                                                           true, size, call->response_buffer);
+  }
+  InboundMessage& response = *call->long_response;
+  if (response.size() != size) return false;
+  if (!response.add(fragment)) return true;
+  ResponseParts parts{.payload = response.bytes(), .buffer = response.take_buffer()};
+  write_frame(link_, wire::FrameType::kRelease, key);
+  complete(*call, {}, &parts);
+  return true;
+}
+
+// Ends a call that the callee has answered: with `parts`, or else with a success that borrows
+// `payload` from its packet.
+void Caller::complete(Call& call, Bytes payload, ResponseParts* parts) {
+  if (rarely(call.state == Call::State::kAbandoned)) return release_slot(call);
+  const bool has_succeeded = parts == nullptr || parts->status.ok();
+  if (rarely(call.state == Call::State::kAwaitedWithExtras)) clear_extras(call, has_succeeded);
+  CallContext& context = context_;
+  ++(has_succeeded ? context.counters.calls_succeeded : context.counters.calls_failed);
+  release_slot(call);
+  if (usually(static_cast<bool>(call.on_done))) {
+    context.upcalls.run([&] { call.on_done(payload, &context.pool, parts); });
+  }
+}
+
+[[gnu::noinline]] void Caller::clear_extras(Call& call, bool has_succeeded) {
+  call.Timer<DeadlineTag>::cancel();
+  call.request = {};
+  call.long_request.reset();
+  call.long_response.reset();
+  call.response_buffer = {};
+  const Time started_at = std::exchange(call.started_at, kNever);
+  if (started_at != kNever && has_succeeded) {
+    context_.call_latency.record(context_.clock.refresh() - started_at);
+  }
+  if (call.alias != CallId()) context_.calls.remove(call);
+  call.alias = {};
+}
+
+// Whether the callee can have seen all of the request.
+bool Caller::was_sent(const Call& call) const {
+  if (call.is_waiting()) return false;
+  return call.long_request != nullptr ? call.long_request->was_all_sent()
+                                      : link_.has_sent(call.position);
+}
+
+// The callback runs later, since whatever ended the call may be in the middle of a change.
+void Caller::report_failure(Call& call, absl::Status status, bool none_ran) {
+  Execution execution = none_ran || !was_sent(call) ? Execution::kNotExecuted : Execution::kUnknown;
+  if (call.long_response != nullptr) execution = Execution::kExecuted;
+  call.state = Call::State::kAbandoned;
+  clear_extras(call, false);
+  ++context_.counters.calls_failed;
+  context_.upcalls.defer(
+      [on_done = std::move(call.on_done), status = std::move(status), execution]() mutable {
+        fail_callback(on_done, std::move(status), execution);
+      });
+}
+
+[[gnu::noinline]] void Caller::abandon(Call& call, absl::Status status) {
+  RPC_ASSERT(call.is_awaited());
+  report_failure(call, std::move(status), false);
+  if (call.is_waiting()) return remove_waiting(call);
+  write_frame(link_, wire::FrameType::kCancel, call.key);
+  // Its request may still be queued, and must not leave now that it is said not to have run.
+  link_.revise_queued();
+}
+
+void Caller::cancel(CallId id) {
+  Call* const call =
+      CallDirectory::is_alias(id) ? context_.calls.find(id) : find(wire::CallKey{id.value});
+  if (call == nullptr || &call->caller != this || !call->is_awaited()) return;
+  abandon(*call, make_status(Cause::kCancelled, "the call was cancelled"));
+}
+
+void Caller::fail_all(const absl::Status& status, bool none_ran) {
+  waiting_.for_each([&](Call& call) { abandon(call, status); });
+  for (const std::unique_ptr<Call>& call : slots_.all()) {
+    if (call->is_awaited()) report_failure(*call, status, none_ran);
+    if (call->state != Call::State::kFree) release_slot(*call);
+  }
+  RPC_ASSERT(is_idle());
+}
+
+void Caller::on_earliest_deadline() {
+  for (const std::unique_ptr<Call>& call : slots_.all()) {
+    if (!call->is_awaited() || call->deadline == kNever) continue;
+    call->state = Call::State::kAwaitedWithExtras;
+    context_.deadlines.schedule(*call, call->deadline);
+  }
+}
+
+bool Caller::revise_request(wire::CallKey key, std::byte* body) {
+  Call* const call = find(key);
+  if (call == nullptr || !call->is_awaited() || call->long_response != nullptr) {
+    return false;
+  }
+  const Time now = context_.clock.now();
+  if (call->deadline <= now && !was_sent(*call)) {
+    abandon(*call, deadline_exceeded());
+    return false;
+  }
+  const MethodId method = load<wire::RequestHeader>(body).method();
+  store(body, wire::RequestHeader::with_deadline(method, call->deadline, now));
+  return true;
+}
+
+void Caller::trim() {
+  RPC_ASSERT(is_idle());
+  for (const std::unique_ptr<Call>& call : slots_.all()) {
+    floor_ = std::max(floor_, wire::generation_of(call->key));
+  }
+  // The callee always keeps its first slot.
+  if (slots_.size() > 1) write_frame(link_, wire::FrameType::kFloor, wire::make_key(0, floor_));
+  slots_.resize(0);
+  free_ = nullptr;
+  spare_.reset();
+}
+
+}  // namespace rpc::detail

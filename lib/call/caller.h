@@ -1,0 +1,126 @@
+// The calls that this side makes on a session.
+#pragma once
+
+#include <absl/status/status.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string_view>
+
+#include "lib/base/slot_table.h"
+#include "lib/call/call.h"
+#include "lib/call/call_context.h"
+#include "lib/call/transfers.h"
+#include "lib/packet/link.h"
+
+namespace rpc::detail {
+
+/// What the application asks for.
+struct NewCall {
+  MethodId method = 0;
+  Bytes payload;
+  /// The buffer that holds `payload`, if the call may take it over.
+  MsgBuf* buffer = nullptr;
+  const CallOptions& options;
+  /// The id that another thread was given for it.
+  CallId alias = {};
+};
+
+/// Gives each call a slot, and completes it exactly once. A slot is reused only after the callee
+/// has answered.
+class Caller : public Timer<EarliestDeadlineTag> {
+ public:
+  Caller(Link& link, CallContext& context, Transfers& transfers)
+      : link_(link),
+        context_(context),
+        max_message_bytes_(context.config.limits.max_message_bytes),
+        transfers_(transfers) {}
+
+  bool is_idle() const { return calls_ == 0; }
+
+  /// Starts the calls that were made before the session opened.
+  void open(const wire::CallLimits& limits);
+
+  /// Takes nothing, and returns the default id, if the request is too large, the endpoint has its
+  /// most calls, or the pool has no buffer for a request that needs one.
+  CallId start(const NewCall& arguments, Callback&& on_done);
+
+  /// Completes the call with `status`, without waiting for the callee.
+  void abandon(Call& call, absl::Status status);
+  void cancel(CallId id);
+
+  /// Ends every call. With `none_ran`, the callee has vouched for that.
+  void fail_all(const absl::Status& status, bool none_ran);
+
+  void on_earliest_deadline();
+
+  /// Each may run a callback. Those that return false were given a malformed frame.
+  void on_response(wire::CallKey key, Bytes payload);
+  bool on_error(wire::CallKey key, Bytes body, Time arrived_at, std::string_view peer);
+  bool on_fragment(wire::CallKey key, const Fragment& fragment);
+
+  /// The call that has this key, unless the callee has answered it.
+  Call* find(wire::CallKey key) const {
+    Call* const call = record_of(key);
+    return call != nullptr && call->state != Call::State::kFree ? call : nullptr;
+  }
+
+  OutboundMessage* long_request_in(std::uint32_t slot) const {
+    return slot < slots_.size() ? slots_[slot]->long_request.get() : nullptr;
+  }
+
+  /// Brings a queued request up to date. False if it should no longer be sent.
+  bool revise_request(wire::CallKey key, std::byte* body);
+
+  /// Frees the slots of an idle caller, and lets the callee do the same.
+  void trim();
+
+ private:
+  /// It may be free.
+  Call* record_of(wire::CallKey key) const {
+    if (rarely(wire::slot_of(key) >= slots_.size())) return nullptr;
+    Call& call = *slots_[wire::slot_of(key)];
+    return usually(call.key == key) ? &call : nullptr;
+  }
+
+  bool add_slot();
+  Call& acquire_slot();
+  void release_slot(Call& call);
+  void pass_slot_on(Call& call);
+  Call& take_waiting(wire::CallKey key);
+
+  CallId start_held(MethodId method, Bytes payload, MsgBuf* buffer, const CallOptions& options,
+                    CallId alias, Callback&& on_done);
+  Duration fill_record(Call& call, const NewCall& arguments, Callback&& on_done);
+  void add_extras(Call& call, const CallOptions& options, CallId alias, bool is_sampled);
+  void write_request(Call& call, wire::RequestHeader header, Bytes payload);
+  void send_held(Call& call);
+
+  void complete(Call& call, Bytes payload, ResponseParts* parts);
+  void complete_in_buffer(Call& call, Bytes payload);
+  void report_failure(Call& call, absl::Status status, bool none_ran);
+  void clear_extras(Call& call, bool has_succeeded);
+  bool was_sent(const Call& call) const;
+  void remove_waiting(Call& call);
+
+  Link& link_;
+  CallContext& context_;
+  Call* free_ = nullptr;
+  SlotTable<std::unique_ptr<Call>> slots_;
+  /// Both are 0 until the session opens.
+  std::uint16_t max_slots_ = 0;
+  std::uint16_t short_message_bytes_ = 0;
+  std::uint32_t max_message_bytes_;
+  std::uint32_t calls_ = 0;
+  /// It owns them.
+  List<Call, WaitingTag> waiting_;
+  /// The last record to lose its slot to a waiting call.
+  std::unique_ptr<Call> spare_;
+  /// No call from before the last `trim` has a later generation than this.
+  std::uint64_t floor_ = 0;
+  Transfers& transfers_;
+};
+
+}  // namespace rpc::detail

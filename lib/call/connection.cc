@@ -1,0 +1,155 @@
+// The life of a Connection: opening, and the ways in which it ends.
+#include "lib/call/connection.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "lib/base/status.h"
+#include "lib/base/text.h"
+#include "lib/call/frame_writer.h"
+
+namespace rpc::detail {
+namespace {
+
+/// Whether a session that ends for this reason has closed, and not failed.
+constexpr bool is_orderly(Cause cause) {
+  return cause == Cause::kSessionClosed || cause == Cause::kShuttingDown;
+}
+
+}  // namespace
+
+SessionState Connection::state() const {
+  if (has_ended()) {
+    return is_orderly(cause_of(status_)) ? SessionState::kClosed : SessionState::kFailed;
+  }
+  if (!status_.ok()) return SessionState::kClosing;
+  return link_.state() == Link::State::kOpen ? SessionState::kConnected : SessionState::kConnecting;
+}
+
+std::string Connection::peer_name() const {
+  return link_.dialer() != nullptr ? link_.dialer()->address() : observer_.peer_name(*this);
+}
+
+wire::CallLimits Connection::agreed_limits() const {
+  const auto peer = std::bit_cast<wire::CallLimits>(link_.peer_parameters());
+  const wire::CallLimits& own = context_.config.limits;
+  return {.max_message_bytes = std::min(peer.max_message_bytes, own.max_message_bytes),
+          .last_slot = std::min(peer.last_slot, own.last_slot)};
+}
+
+SessionStats Connection::stats() const {
+  SessionStats stats = link_.stats();
+  if (stats.max_datagram_bytes == 0) return stats;
+  stats.max_message_bytes = max_message_bytes();
+  stats.slots = agreed_limits().slots();
+  return stats;
+}
+
+void Connection::on_open() {
+  const wire::CallLimits limits = agreed_limits();
+  // For each slot, in each direction, a peer that follows the protocol can have a message queued
+  // here, and a Cancel, Release or grant. A whole window may also be queued again after a loss.
+  constexpr std::uint32_t kPacketsPerSlot = 4;
+  constexpr std::uint32_t kOtherPackets = 64;
+  link_.set_queue_limit(kPacketsPerSlot * limits.slots() + link_.window_packets() + kOtherPackets);
+  callee_.open(limits);
+  caller_.open(limits);
+  if (closing_ != Cause::kNone) write_frame(link_, wire::FrameType::kDrain, {}, {}, closing_);
+  if (!link_.is_initiator()) ++context_.counters.open_sessions;
+  ++context_.counters.sessions_connected;
+  observer_.on_state_change(*this);
+}
+
+void Connection::on_idle() {
+  caller_.trim();
+  callee_.trim();
+  transfers_.trim();
+}
+
+void Connection::on_peer_silent() {
+  const LinkContext& links = link_.context();
+  if (links.tx.is_stalled(context_.clock.now())) {
+    return abort(make_status(
+        Cause::kTransportStalled,
+        concat("cannot reach ", peer_name(), ": the local transport accepts no packets")));
+  }
+  const Duration limit = is_busy() ? links.config.peer_timeout : links.config.idle_timeout;
+  abort(make_status(Cause::kPeerSilent,
+                    concat(peer_name(), " has not answered for ",
+                           std::chrono::duration_cast<std::chrono::milliseconds>(limit).count(),
+                           is_busy() ? " ms (peer_timeout_ms)" : " ms (idle_timeout_ms)")));
+}
+
+void Connection::close(Cause cause) {
+  if (has_ended() || closing_ != Cause::kNone) return;
+  closing_ = cause;
+  if (status_.ok()) {
+    status_ = make_status(cause, cause == Cause::kShuttingDown
+                                     ? "this endpoint is shutting down"
+                                     : concat("the session with ", peer_name(), " was closed"));
+  }
+  if (link_.state() == Link::State::kHalfOpen) return end(status_, Link::CloseMode::kClean);
+  if (link_.state() == Link::State::kOpen)
+    write_frame(link_, wire::FrameType::kDrain, {}, {}, cause);
+  link_.transmit_after_each_event();
+  observer_.on_state_change(*this);
+}
+
+void Connection::on_drain(Cause cause) {
+  if (!status_.ok()) return;
+  status_ = cause == Cause::kShuttingDown
+                ? make_status(cause, concat(peer_name(), " is shutting down"))
+                : make_status(Cause::kSessionClosed, concat(peer_name(), " closed the session"));
+  observer_.on_state_change(*this);
+}
+
+[[gnu::noinline]] void Connection::end_if_drained() {
+  if (!is_live() || has_calls()) return;
+  link_.is_settled() ? end(status_, Link::CloseMode::kClean) : link_.hasten_acks();
+}
+
+void Connection::on_peer_closed(Cause cause, bool is_clean) {
+  if (!is_orderly(cause)) {
+    return end(make_status(cause == Cause::kOverloaded ? cause : Cause::kPeerRestarted,
+                           concat(peer_name(), " ended the session (", to_string(cause), ")")),
+               Link::CloseMode::kSilent);
+  }
+  if (is_live()) on_drain(cause);
+  if (is_clean || caller_.is_idle()) return end(status_, Link::CloseMode::kSilent, is_clean);
+  end(make_status(Cause::kShuttingDown, concat(peer_name(), " shut down")),
+      Link::CloseMode::kSilent);
+}
+
+void Connection::on_peer_reset() {
+  // After a Drain, this only means that every Close was lost.
+  if (!status_.ok() && caller_.is_idle()) return end(status_, Link::CloseMode::kSilent);
+  end(make_status(
+          Cause::kPeerRestarted,
+          concat(peer_name(), " no longer knows the session: it restarted, or gave up on it")),
+      Link::CloseMode::kSilent);
+}
+
+void Connection::on_flooded() { abort_overloaded("was sent calls whose answers it did not take"); }
+
+void Connection::abort_overloaded(std::string_view reason) {
+  abort(make_status(Cause::kOverloaded, concat("the session with ", peer_name(), " ", reason)));
+}
+
+void Connection::abort(const absl::Status& status) {
+  if (!has_ended()) end(status, Link::CloseMode::kOnce);
+}
+
+void Connection::end(const absl::Status& status, Link::CloseMode mode, bool none_ran) {
+  const bool was_live = is_live();
+  status_ = status;
+  link_.close(cause_of(status_), mode);
+  caller_.fail_all(status_, none_ran);
+  callee_.clear();
+  if (!was_live) return;
+  Counters& counters = context_.counters;
+  --counters.open_sessions;
+  ++(state() == SessionState::kClosed ? counters.sessions_closed : counters.sessions_failed);
+  observer_.on_state_change(*this);
+}
+
+}  // namespace rpc::detail

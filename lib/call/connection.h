@@ -1,0 +1,169 @@
+// One session: a link, and the calls that each side makes over it.
+#pragma once
+
+#include <absl/status/status.h>
+
+#include <concepts>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "lib/call/callee.h"
+#include "lib/call/caller.h"
+#include "lib/packet/link.h"
+#include "librpc/session.h"
+
+namespace rpc::detail {
+
+class Connection;
+
+/// Runs handlers.
+class RequestSink {
+ public:
+  virtual ~RequestSink() = default;
+
+  /// Why a request would not be run now, or OK.
+  virtual absl::Status objection_to(const Connection& connection, MethodId method,
+                                    Time deadline) = 0;
+
+  /// Must answer or defer the call, through its Callee.
+  virtual void on_request(Connection& connection, const WholeRequest& request) = 0;
+};
+
+/// Follows the sessions that the application knows of.
+class SessionObserver {
+ public:
+  virtual ~SessionObserver() = default;
+
+  /// Only a change to "connected" may run the application's code at once. Once the session has
+  /// ended, the observer must forget the connection.
+  virtual void on_state_change(Connection& connection) = 0;
+
+  /// The address by which the application knows the peer.
+  virtual std::string peer_name(const Connection& connection) const = 0;
+};
+
+/// Passes each frame to the side that it is for, and keeps the session's state. Nothing that the
+/// application can call ends it at once, so it stays whole during a callback.
+class Connection final : public LinkOwner {
+ public:
+  Connection(LinkContext& links, CallContext& context, SessionObserver& observer,
+             const PreparedAlgorithm& algorithm)
+      : link_(links, *this, algorithm),
+        context_(context),
+        caller_(link_, context, transfers_),
+        callee_(link_, context, transfers_),
+        observer_(observer) {}
+
+  static Connection& of(Link& link) { return static_cast<Connection&>(link.owner()); }
+
+  Link& link() { return link_; }
+  const Link& link() const { return link_; }
+  Caller& caller() { return caller_; }
+  Callee& callee() { return callee_; }
+  CallContext& context() const { return context_; }
+
+  SessionState state() const;
+  /// OK while it takes calls.
+  const absl::Status& status() const { return status_; }
+  /// Why this side is closing, if it is.
+  Cause closing() const { return closing_; }
+  /// The agreed limit, or until the session opens, this side's.
+  std::size_t max_message_bytes() const { return callee_.max_message_bytes(); }
+  std::string peer_name() const;
+  SessionStats stats() const;
+
+  /// Whether the application knows of it, and it has not ended.
+  bool is_live() const {
+    return link_.state() == Link::State::kOpen || link_.state() == Link::State::kDialing;
+  }
+
+  /// Whether a call is under way, or a frame is waiting to leave.
+  bool is_unfinished() const { return has_calls() || (is_live() && link_.has_unsent()); }
+
+  /// Refuses new calls, and ends once those under way have.
+  void close(Cause cause);
+
+  /// Ends at once, and tells the peer once. Not during a callback.
+  void abort(const absl::Status& status);
+
+  /// Takes in the payload of a packet, and returns whether it was well formed. The type of `sink`
+  /// is a parameter so that a request reaches its handler with no virtual call.
+  template <std::derived_from<RequestSink> Sink>
+  bool receive(Bytes frames, const Arrival& arrival, Sink& sink);
+
+  void transmit() {
+    link_.transmit();
+    if (rarely(closing_ != Cause::kNone)) end_if_drained();
+  }
+
+ private:
+  void on_open() override;
+  void on_dial_failed(const absl::Status& status) override { abort(status); }
+  void on_peer_silent() override;
+  void on_peer_closed(Cause cause, bool is_clean) override;
+  void on_peer_reset() override;
+  void on_flooded() override;
+  void on_lost(Bytes payload) override;
+  void on_chunk_lost(std::uint64_t tag) override;
+  std::size_t revise(std::span<std::byte> payload) override;
+  Chunk next_chunk(std::byte* head) override;
+  bool is_busy() const override { return has_calls() || !status_.ok(); }
+  void on_idle() override;
+
+  bool has_ended() const { return link_.state() >= Link::State::kClosing; }
+  bool has_calls() const { return !caller_.is_idle() || !callee_.is_idle(); }
+  wire::CallLimits agreed_limits() const;
+
+  bool on_other_frame(wire::FrameType type, wire::CallKey key, Bytes body, Time arrived_at,
+                      RequestSink& sink);
+  bool on_request_fragment(wire::CallKey key, const Fragment& fragment, Time arrived_at,
+                           RequestSink& sink);
+  bool on_unadmitted_request(Callee::Admission admission);
+  bool is_acceptable(Callee::Admission admission);
+  bool revise_frame(wire::FrameType type, wire::CallKey key, std::byte* body);
+
+  void on_drain(Cause cause);
+  void abort_overloaded(std::string_view reason);
+  void end_if_drained();
+  void end(const absl::Status& status, Link::CloseMode mode, bool none_ran = false);
+
+  Link link_;
+  CallContext& context_;
+  absl::Status status_;
+  Cause closing_ = Cause::kNone;
+  Transfers transfers_;
+  Caller caller_;
+  Callee callee_;
+  SessionObserver& observer_;
+};
+
+/// Answers a request that will not run.
+void refuse_request(Connection& connection, wire::CallKey key, const absl::Status& status);
+
+template <std::derived_from<RequestSink> Sink>
+bool Connection::receive(Bytes frames, const Arrival& arrival, Sink& sink) {
+  const auto on_frame = [&](wire::FrameType type, wire::CallKey key, Bytes body) {
+    if (type == wire::FrameType::kResponse) {
+      if (rarely(body.size() > max_message_bytes())) return false;
+      caller_.on_response(key, body);
+      return true;
+    }
+    if (rarely(type != wire::FrameType::kRequest)) {
+      return on_other_frame(type, key, body, arrival.latest, sink);
+    }
+    // A body that is too short for its header wraps round, and so is too long.
+    if (rarely(body.size() - sizeof(wire::RequestHeader) > max_message_bytes())) return false;
+    const Callee::Admission admission = callee_.admit(key);
+    if (rarely(admission != Callee::Admission::kNew)) return on_unadmitted_request(admission);
+    const auto request = load<wire::RequestHeader>(body.data());
+    sink.on_request(*this, {.key = key,
+                            .deadline = request.deadline(arrival.latest),
+                            .method = request.method(),
+                            .payload = body.subspan(sizeof(request))});
+    return true;
+  };
+  return usually(wire::for_each_frame(frames, on_frame)) || has_ended();
+}
+
+}  // namespace rpc::detail

@@ -1,0 +1,159 @@
+// What a Connection does with the frames that are rare, and with those that were lost or delayed.
+#include <bit>
+#include <cstring>
+#include <optional>
+
+#include "lib/call/connection.h"
+
+namespace rpc::detail {
+
+using wire::FrameType;
+
+[[gnu::noinline]] void refuse_request(Connection& connection, wire::CallKey key,
+                                      const absl::Status& status) {
+  ++connection.context().counters.requests_refused;
+  connection.callee().fail(key, status, Execution::kNotExecuted);
+}
+
+// False stops the rest of the packet from being read.
+bool Connection::is_acceptable(Callee::Admission admission) {
+  if (admission == Callee::Admission::kTooManySlots) {
+    abort_overloaded("needs more than max_inbound_slots allows");
+  }
+  return admission == Callee::Admission::kNew || admission == Callee::Admission::kRepeat;
+}
+
+[[gnu::noinline]] bool Connection::on_unadmitted_request(Callee::Admission admission) {
+  if (admission == Callee::Admission::kRepeat) ++context_.counters.duplicate_requests;
+  return is_acceptable(admission);
+}
+
+[[gnu::flatten, gnu::noinline]] bool Connection::on_other_frame(FrameType type, wire::CallKey key,
+                                                                Bytes body, Time arrived_at,
+                                                                RequestSink& sink) {
+  switch (type) {
+    case FrameType::kRequestFragment:
+    case FrameType::kResponseFragment: {
+      const auto fragment = Fragment::parse(body, link_.max_payload_bytes(), max_message_bytes());
+      if (!fragment) return false;
+      return type == FrameType::kRequestFragment
+                 ? on_request_fragment(key, *fragment, arrived_at, sink)
+                 : caller_.on_fragment(key, *fragment);
+    }
+    case FrameType::kRequestGrant:
+    case FrameType::kResponseGrant: {
+      if (body.size() != sizeof(wire::Grant)) return false;
+      const bool is_request = type == FrameType::kRequestGrant;
+      if (is_request ? caller_.find(key) == nullptr : !callee_.is_current(key)) return true;
+      OutboundMessage* const message = is_request ? caller_.long_request_in(wire::slot_of(key))
+                                                  : callee_.long_response_in(wire::slot_of(key));
+      if (message != nullptr) message->on_grant(load<wire::Grant>(body.data()));
+      return true;
+    }
+    case FrameType::kError:
+      return caller_.on_error(key, body, arrived_at, peer_name());
+    case FrameType::kCancel: {
+      // One that overtakes its request takes the slot, so the request will look like a repeat.
+      const Callee::Admission admission = callee_.admit(key);
+      if (!is_acceptable(admission)) return false;
+      callee_.on_cancel(key, admission);
+      return true;
+    }
+    case FrameType::kRelease:
+      callee_.on_release(key);
+      return true;
+    case FrameType::kFloor:
+      callee_.on_floor(wire::generation_of(key));
+      return true;
+    case FrameType::kDrain:
+      if (body.size() != sizeof(Cause)) return false;
+      on_drain(load<Cause>(body.data()));
+      return true;
+    default:
+      return false;
+  }
+}
+
+bool Connection::on_request_fragment(wire::CallKey key, const Fragment& fragment, Time arrived_at,
+                                     RequestSink& sink) {
+  const wire::RequestHeader request = fragment.header.request;
+  const Callee::Admission admission = callee_.admit(key);
+  if (!is_acceptable(admission)) return false;
+  if (admission == Callee::Admission::kNew) {
+    // Refusing now saves receiving the rest.
+    const Time deadline = request.deadline(arrived_at);
+    if (const absl::Status status = sink.objection_to(*this, request.method(), deadline);
+        !status.ok()) {
+      refuse_request(*this, key, status);
+      return true;
+    }
+    callee_.expect_fragments(key, fragment.header.message_bytes, deadline);
+  }
+  std::optional<Callee::Assembled> whole;
+  if (!callee_.on_fragment(key, fragment, whole)) return false;
+  if (whole) {
+    sink.on_request(
+        *this, {key, whole->deadline, request.method(), whole->buffer.bytes(), &whole->buffer});
+  }
+  return true;
+}
+
+// Every frame is safe to receive twice, so the lost ones are simply queued again. Those that have
+// become obsolete are dropped when the packet is revised.
+void Connection::on_lost(Bytes payload) {
+  copy_bytes(payload, link_.write(payload.size()));
+  link_.revise_queued();
+}
+
+void Connection::on_chunk_lost(std::uint64_t tag) {
+  const auto [index, slot, type] = std::bit_cast<OutboundMessage::Tag>(tag);
+  OutboundMessage* const message = static_cast<FrameType>(type) == FrameType::kRequestFragment
+                                       ? caller_.long_request_in(slot)
+                                       : callee_.long_response_in(slot);
+  if (message != nullptr) message->on_lost(index);
+}
+
+[[gnu::flatten]] Chunk Connection::next_chunk(std::byte* head) {
+  return transfers_.outbound(link_, context_).next_chunk(head);
+}
+
+[[gnu::flatten]] std::size_t Connection::revise(std::span<std::byte> payload) {
+  std::size_t kept = 0;
+  wire::for_each_frame(payload, [&](FrameType type, wire::CallKey key, Bytes body) {
+    std::byte* const writable_body = payload.data() + (body.data() - payload.data());
+    if (!revise_frame(type, key, writable_body)) return true;
+    const std::byte* const frame = writable_body - sizeof(wire::FrameHeader);
+    const std::size_t size = sizeof(wire::FrameHeader) + body.size();
+    if (frame != &payload[kept]) std::memmove(&payload[kept], frame, size);
+    kept += size;
+    return true;
+  });
+  return kept;
+}
+
+// Returns whether the frame is still worth sending.
+bool Connection::revise_frame(FrameType type, wire::CallKey key, std::byte* body) {
+  const auto is_latest_grant = [body](const InboundMessage* message) {
+    return message != nullptr && message->is_latest(load<wire::Grant>(body));
+  };
+  switch (type) {
+    case FrameType::kRequest:
+      return caller_.revise_request(key, body);
+    case FrameType::kCancel:
+      return caller_.find(key) != nullptr;
+    case FrameType::kResponse:
+    case FrameType::kError:
+      return callee_.is_current(key);
+    case FrameType::kRequestGrant:
+      return callee_.is_current(key) &&
+             is_latest_grant(callee_.long_request_in(wire::slot_of(key)));
+    case FrameType::kResponseGrant: {
+      const Call* const call = caller_.find(key);
+      return call != nullptr && is_latest_grant(call->long_response.get());
+    }
+    default:
+      return true;
+  }
+}
+
+}  // namespace rpc::detail

@@ -1,0 +1,113 @@
+#include "lib/call/engine.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "lib/base/prefetch.h"
+#include "lib/base/status.h"
+#include "lib/base/text.h"
+
+namespace rpc::detail {
+
+Engine::Engine(const Config& config, Transport& transport, const Clock& clock, Alarm& alarm,
+               BufferPool& pool, SessionObserver& observer)
+    : context_(config.call, clock, alarm, pool),
+      multiplexer_(config.link, transport, context_.clock, alarm, context_.counters, config.key,
+                   [this]() -> Link& { return add_connection().link(); }),
+      observer_(observer),
+      default_algorithm_(*config.default_algorithm) {}
+
+Connection& Engine::add_connection() {
+  auto connection =
+      std::make_unique<Connection>(multiplexer_.context(), context_, observer_, default_algorithm_);
+  const std::uint32_t id = connection->link().id();
+  if (id >= connections_.size()) connections_.resize(id + std::size_t{1});
+  return *(connections_[id] = std::move(connection));
+}
+
+absl::StatusOr<Connection*> Engine::connect(std::string_view address) {
+  if (!multiplexer_.acceptor().is_accepting()) {
+    return make_status(Cause::kShuttingDown, "this endpoint is shutting down");
+  }
+  if (multiplexer_.acceptor().is_full()) {
+    return make_status(Cause::kOverloaded, concat("cannot connect to ", address,
+                                                  ": this endpoint has its max_sessions of ",
+                                                  multiplexer_.context().config.max_links));
+  }
+  Connection& connection = add_connection();
+  multiplexer_.dial(connection.link(), address);
+  ++context_.counters.open_sessions;
+  return &connection;
+}
+
+void Engine::prefetch(std::span<const RxPacket> packets) const {
+  // Fewer stay in the cache anyway.
+  constexpr std::size_t kManySessions = 256;
+  if (usually(connections_.size() < kManySessions)) return;
+  const Connection* previous = nullptr;
+  for (const RxPacket& packet : packets) {
+    if (packet.data.size() < sizeof(wire::PacketHeader)) continue;
+    const Connection* const connection = find(load<wire::PacketHeader>(packet.data.data()).link);
+    if (connection != nullptr && std::exchange(previous, connection) != connection) {
+      prefetch_object(*connection);
+    }
+  }
+}
+
+[[gnu::flatten, gnu::noinline]] bool Engine::flush() {
+  return multiplexer_.flush([](Link& link) { Connection::of(link).transmit(); });
+}
+
+void Engine::run_deadlines() {
+  const Time now = context_.clock.now();
+  context_.earliest_deadlines.expire(now, [](Caller& caller) { caller.on_earliest_deadline(); });
+  context_.deadlines.expire(now,
+                            [](Call& call) { call.caller.abandon(call, deadline_exceeded()); });
+}
+
+void Engine::run_timers(Time received_at) {
+  multiplexer_.run_timers(received_at);
+  if (rarely(context_.budget.next_check() <= received_at)) context_.budget.service(received_at);
+}
+
+[[gnu::noinline]] bool Engine::run_leftovers() {
+  context_.upcalls.run_deferred();
+  for (const std::uint32_t id : multiplexer_.context().links.take_finished())
+    connections_[id].reset();
+  return true;
+}
+
+Time Engine::next_timer() const {
+  if (has_leftovers()) return Time();
+  return std::min({multiplexer_.next_timer(), context_.earliest_deadlines.next_check(),
+                   context_.deadlines.next_check(), context_.budget.next_check()});
+}
+
+bool Engine::close_sessions(bool initiated) {
+  bool has_any = false;
+  for_each([&](Connection& connection) {
+    if (connection.link().is_initiator() != initiated) return;
+    connection.close(Cause::kShuttingDown);
+    has_any = true;
+  });
+  return has_any;
+}
+
+std::size_t Engine::count_unfinished() {
+  // If the transport is refusing packets, they may be anyone's.
+  const bool has_refused = !multiplexer_.context().tx.empty();
+  std::size_t count = 0;
+  for_each([&](const Connection& connection) {
+    if (has_refused ? connection.is_live() : connection.is_unfinished()) ++count;
+  });
+  return count;
+}
+
+void Engine::abort_all(Cause cause, std::string_view reason) {
+  for_each([&](Connection& connection) {
+    connection.abort(make_status(
+        cause, concat("the session with ", connection.peer_name(), " ended: ", reason)));
+  });
+}
+
+}  // namespace rpc::detail

@@ -1,0 +1,31 @@
+// The one way in which a frame is queued.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "lib/base/bytes.h"
+#include "lib/call/frames.h"
+#include "lib/packet/link.h"
+
+namespace rpc::detail {
+
+/// Encodes a frame straight into the link's next packet. Its body is `headers`, and then `rest`.
+/// Returns its position, for `Link::has_sent`.
+template <typename... Headers>
+std::uint64_t write_frame(Link& link, wire::FrameType type, wire::CallKey key, Bytes rest = {},
+                          const Headers&... headers) {
+  const std::size_t body_bytes = (rest.size() + ... + sizeof(Headers));
+  std::byte* next = link.write(sizeof(wire::FrameHeader) + body_bytes);
+  const std::uint64_t position = link.write_position();
+  // Two words, where a FrameHeader would be stored field by field.
+  static_assert(offsetof(wire::FrameHeader, size) == 2 && offsetof(wire::FrameHeader, key) == 4);
+  next =
+      store(next, static_cast<std::uint32_t>(body_bytes << 16 | static_cast<std::uint8_t>(type)));
+  next = store(next, key);
+  ((next = store(next, headers)), ...);
+  copy_short(rest, next);
+  return position;
+}
+
+}  // namespace rpc::detail

@@ -1,0 +1,166 @@
+// The layout of frames, which fill the payloads of packets. docs/protocol.md says what they mean.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+
+#include "lib/base/branch.h"
+#include "lib/base/bytes.h"
+#include "lib/packet/wire.h"
+#include "lib/time/arithmetic.h"
+#include "librpc/status.h"
+#include "librpc/types.h"
+
+namespace rpc::detail::wire {
+
+/// Names a call within its session: a slot in the low 16 bits, and above it a generation that
+/// grows with each use of the slot.
+enum class CallKey : std::uint64_t {};
+
+constexpr int kSlotBits = 16;
+
+constexpr CallKey make_key(std::uint32_t slot, std::uint64_t generation) {
+  return CallKey{generation << kSlotBits | slot};
+}
+constexpr std::uint16_t slot_of(CallKey key) { return static_cast<std::uint16_t>(key); }
+constexpr std::uint64_t generation_of(CallKey key) {
+  return static_cast<std::uint64_t>(key) >> kSlotBits;
+}
+constexpr CallKey next_key(CallKey key) {
+  return CallKey{static_cast<std::uint64_t>(key) + (1U << kSlotBits)};
+}
+
+enum class FrameType : std::uint8_t {
+  kRequest = 1,
+  kResponse,
+  kError,
+  kRequestFragment,
+  kResponseFragment,
+  kRequestGrant,
+  kResponseGrant,
+  kCancel,
+  kRelease,
+  kFloor,
+  kDrain,
+};
+
+struct [[gnu::packed]] FrameHeader {
+  FrameType type = {};
+  /// A receiver ignores the flags that it does not know. There are none so far.
+  std::uint8_t flags = 0;
+  /// Of the body that follows.
+  std::uint16_t size = 0;
+  CallKey key = {};
+};
+
+/// Starts the body of a kRequest. It holds the method, and above that the time that the caller has
+/// left, rounded down to units of 1,024 ns.
+class [[gnu::packed]] RequestHeader {
+ public:
+  /// About nine years. It is the largest value, and stands for no limit.
+  static constexpr Duration kNoTimeout{(std::int64_t{1} << 58) - 1024};
+
+  /// `timeout` must be from zero to `kNoTimeout`.
+  constexpr explicit RequestHeader(MethodId method = 0, Duration timeout = kNoTimeout)
+      : word_(static_cast<std::uint64_t>(timeout.count()) >> kUnitBits << kMethodBits | method) {}
+
+  static constexpr RequestHeader with_deadline(MethodId method, Time deadline, Time now) {
+    return RequestHeader(method, std::min(until(deadline, now), kNoTimeout));
+  }
+
+  constexpr MethodId method() const { return static_cast<MethodId>(word_); }
+  constexpr bool has_timeout() const { return word_ < RequestHeader().word_; }
+
+  constexpr Time deadline(Time arrived_at) const {
+    return has_timeout() ? arrived_at + Duration(word_ >> kMethodBits << kUnitBits) : kNever;
+  }
+
+ private:
+  static constexpr int kMethodBits = 16;
+  static constexpr int kUnitBits = 10;
+
+  std::uint64_t word_;
+};
+
+/// Starts the body of a kError. The rest is its message.
+struct ErrorHeader {
+  std::uint8_t code = 0;
+  Cause cause = Cause::kNone;
+  Execution execution = Execution::kNotExecuted;
+};
+
+/// Starts the body of a fragment. Every fragment but the last fills a datagram.
+struct [[gnu::packed]] FragmentHeader {
+  std::uint32_t message_bytes = 0;
+  std::uint32_t index = 0;
+  RequestHeader request{};
+  /// Zero. It makes the headers of a fragment one cache line, so that its bytes are aligned.
+  std::uint32_t reserved = 0;
+};
+
+struct Grant {
+  bool operator==(const Grant&) const = default;
+
+  /// Fragments with a lower index may be sent.
+  std::uint32_t fragments = 0;
+  /// A higher round than before means that earlier fragments were discarded.
+  std::uint32_t round = 0;
+};
+
+/// What one side can receive. It travels as the handshake's Parameters.
+struct CallLimits {
+  std::uint32_t slots() const { return std::min<std::uint32_t>(last_slot, kLastSlot) + 1; }
+
+  static constexpr std::uint16_t kLastSlot = 0x7fff;
+
+  std::uint32_t max_message_bytes = 0;
+  std::uint32_t unscheduled_bytes = 0;
+  std::uint16_t last_slot = 0;
+  std::uint16_t reserved = 0;
+};
+
+static_assert(sizeof(FrameHeader) == 12 && sizeof(RequestHeader) == 8);
+static_assert(sizeof(PacketHeader) + sizeof(FrameHeader) + sizeof(FragmentHeader) == 64);
+static_assert(sizeof(CallLimits) == sizeof(Parameters));
+
+/// The largest message that travels in one frame, in packets that carry `payload_bytes`.
+constexpr std::uint32_t short_message_bytes(std::uint32_t payload_bytes) {
+  return payload_bytes - sizeof(FrameHeader) - sizeof(RequestHeader);
+}
+
+constexpr std::uint32_t fragment_bytes(std::uint32_t payload_bytes) {
+  return payload_bytes - sizeof(FrameHeader) - sizeof(FragmentHeader);
+}
+
+constexpr std::uint32_t fragment_count(std::uint32_t message_bytes, std::uint32_t payload_bytes) {
+  return (message_bytes + fragment_bytes(payload_bytes) - 1) / fragment_bytes(payload_bytes);
+}
+
+/// At least one, which announces the message.
+constexpr std::uint32_t unscheduled_fragments(std::uint32_t bytes, std::uint32_t payload_bytes) {
+  return std::max(bytes / fragment_bytes(payload_bytes), 1U);
+}
+
+/// Calls `visit(FrameType, CallKey, Bytes body)` for each frame, for as long as it returns true.
+/// Returns whether the frames filled the payload exactly and were all visited.
+template <typename Visit>
+bool for_each_frame(Bytes payload, Visit visit) {
+  const std::byte* frame = payload.data();
+  auto left = static_cast<std::ptrdiff_t>(payload.size());
+  while ((left -= sizeof(FrameHeader)) >= 0) {
+    // The fields are read one by one, since a copy of the header would go through the stack.
+    const Bytes body(frame + sizeof(FrameHeader),
+                     load<std::uint16_t>(frame + offsetof(FrameHeader, size)));
+    if (rarely((left -= std::ssize(body)) < 0)) return false;
+    const std::byte* const header = std::exchange(frame, body.data() + body.size());
+    if (rarely(!visit(load<FrameType>(header), load<CallKey>(header + offsetof(FrameHeader, key)),
+                      body))) {
+      return false;
+    }
+  }
+  return left == -std::ptrdiff_t{sizeof(FrameHeader)};
+}
+
+}  // namespace rpc::detail::wire

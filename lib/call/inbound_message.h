@@ -1,0 +1,107 @@
+// The receiving of long messages, which do not fit a packet.
+#pragma once
+
+#include <absl/container/inlined_vector.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+
+#include "lib/base/list.h"
+#include "lib/call/call_context.h"
+#include "lib/call/frames.h"
+#include "lib/call/receive_budget.h"
+#include "lib/packet/link.h"
+
+namespace rpc::detail {
+
+class InboundQueue;
+
+/// A fragment whose size and place have been checked.
+struct Fragment {
+  static std::optional<Fragment> parse(Bytes body, std::uint32_t payload_bytes,
+                                       std::uint32_t max_message_bytes);
+
+  wire::FragmentHeader header;
+  Bytes bytes;
+};
+
+/// Collects fragments in any order, once the receive budget has admitted it.
+class InboundMessage final : public ReceiveBudget::Claim, public ListNode<InboundQueue> {
+ public:
+  /// The message goes into `destination` if it fits, and then needs no budget.
+  InboundMessage(InboundQueue& queue, wire::CallKey key, bool is_response, std::uint32_t size,
+                 std::span<std::byte> destination = {});
+  ~InboundMessage() override;
+
+  std::uint32_t size() const { return size_; }
+
+  /// The fragment must be of a message of this size. Returns whether it completed the message.
+  bool add(const Fragment& fragment);
+
+  /// Of a complete message. The buffer is empty if it went into the given destination.
+  Bytes bytes() const { return {data_, size_}; }
+  MsgBuf take_buffer() { return std::move(buffer_); }
+
+  /// An earlier grant that was lost need not be sent again.
+  bool is_latest(const wire::Grant& grant) const { return grant == grant_; }
+
+ private:
+  friend class InboundQueue;
+
+  static constexpr std::uint8_t kMaxPatienceDoublings = 10;
+
+  bool take_memory() override;
+  void on_admitted() override;
+  void on_evicted() override;
+  Time stalls_at() const override;
+  const Route& sender() const override;
+
+  /// Lets the sender go on up to this many fragments.
+  void grant(std::uint32_t fragments);
+
+  InboundQueue& queue_;
+  wire::CallKey key_;
+  std::uint32_t size_;
+  std::uint32_t count_;
+  std::uint32_t received_ = 0;
+  wire::Grant grant_;
+  bool has_discarded_ = false;
+  std::uint8_t evictions_ = 0;
+  std::byte* data_;
+  MsgBuf buffer_;
+  absl::InlinedVector<std::uint64_t, 2> arrived_;
+};
+
+/// A session's admitted messages. Its share of the receive window goes to the oldest, and only
+/// what that cannot use goes to the next, so they finish one after another.
+class InboundQueue {
+ public:
+  InboundQueue(Link& link, CallContext& context) : link_(link), context_(context) {}
+
+ private:
+  friend class InboundMessage;
+
+  static constexpr std::uint32_t kMinFragmentsInFlight = 4;
+  /// If any fragment counted as progress, a trickle could hold the budget for hours.
+  static constexpr std::uint32_t kProgressBytes = 16 << 10;
+
+  void add(InboundMessage& message);
+  void remove(InboundMessage& message);
+  void on_stored(std::size_t bytes);
+  void grant_more();
+
+  Link& link_;
+  CallContext& context_;
+  List<InboundMessage, InboundQueue> admitted_;
+  std::uint32_t fragments_until_grant_ = 0;
+
+  /// The peer's last progress, or the first admission after its last fragment.
+  Time progress_at_;
+  /// What has been stored since then.
+  std::size_t stored_bytes_ = 0;
+  bool awaits_first_fragment_ = false;
+};
+
+}  // namespace rpc::detail

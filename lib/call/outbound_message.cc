@@ -1,0 +1,110 @@
+#include "lib/call/outbound_message.h"
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include "lib/memory/access.h"
+
+namespace rpc::detail {
+
+OutboundMessage::OutboundMessage(OutboundQueue& queue, wire::FrameType type, wire::CallKey key,
+                                 MsgBuf payload, MethodId method, Time deadline)
+    : queue_(queue),
+      payload_(std::move(payload)),
+      key_(key),
+      deadline_(deadline),
+      method_(method),
+      type_(type),
+      count_(wire::fragment_count(payload_.size(), queue.link_.max_payload_bytes())),
+      grant_{.fragments = queue.unscheduled_fragments_} {
+  queue_.place(*this);
+}
+
+OutboundMessage::~OutboundMessage() { queue_.move(*this, nullptr); }
+
+void OutboundMessage::on_grant(const wire::Grant& grant) {
+  if (grant.round < grant_.round) return;
+  if (grant.round > grant_.round) {
+    next_ = 0;
+    grant_ = grant;
+    lost_.clear();
+  }
+  grant_.fragments = std::max({grant_.fragments, grant.fragments, 1U});
+  queue_.place(*this);
+}
+
+void OutboundMessage::on_lost(std::uint32_t index) {
+  // A new round will reach such a fragment by itself.
+  if (index >= next_) return;
+  lost_.push_back(index);
+  queue_.place(*this);
+}
+
+Chunk OutboundMessage::next_chunk(std::byte* head) {
+  const bool is_resend = !lost_.empty();
+  const std::uint32_t index = is_resend ? lost_.back() : next_++;
+  if (is_resend) lost_.pop_back();
+  RPC_ASSERT(index < count_ && index < grant_.fragments);
+  was_all_sent_ |= next_ == count_;
+
+  const std::size_t full_size = wire::fragment_bytes(queue_.link_.max_payload_bytes());
+  const Bytes rest = std::as_const(payload_).bytes().subspan(index * full_size);
+  const Bytes body = rest.first(std::min(full_size, rest.size()));
+  const wire::FragmentHeader fragment{.message_bytes = static_cast<std::uint32_t>(payload_.size()),
+                                      .index = index,
+                                      .request = wire::RequestHeader::with_deadline(
+                                          method_, deadline_, queue_.context_.clock.now())};
+  const wire::FrameHeader frame{.type = type_,
+                                .size = static_cast<std::uint16_t>(sizeof(fragment) + body.size()),
+                                .key = key_};
+  store(store(head, frame), fragment);
+
+  // The key of another endpoint's buffer belongs to another device.
+  Block* const block = Access::block_of(payload_);
+  const bool is_own = block->pool == nullptr || block->pool == &queue_.context_.pool;
+  const Tag tag{index, wire::slot_of(key_), static_cast<std::uint16_t>(type_)};
+  return {.head_bytes = sizeof(frame) + sizeof(fragment),
+          .body = body,
+          .hold = Access::hold(block),
+          .zero_copy = is_own && !is_resend,
+          .tag = std::bit_cast<std::uint64_t>(tag)};
+}
+
+OutboundQueue::OutboundQueue(Link& link, CallContext& context)
+    : link_(link),
+      context_(context),
+      unscheduled_fragments_(wire::unscheduled_fragments(
+          std::bit_cast<wire::CallLimits>(link.peer_parameters()).unscheduled_bytes,
+          link.max_payload_bytes())) {}
+
+Chunk OutboundQueue::next_chunk(std::byte* head) {
+  RPC_ASSERT(!granted_.empty() || !unscheduled_.empty());
+  is_granted_turn_ = unscheduled_.empty() || (!granted_.empty() && !is_granted_turn_);
+  OutboundMessage& message = (is_granted_turn_ ? granted_ : unscheduled_).front();
+  Chunk chunk = message.next_chunk(head);
+  place(message);
+  return chunk;
+}
+
+void OutboundQueue::place(OutboundMessage& message) {
+  Messages* list = nullptr;
+  if (message.next_ < std::min(message.count_, message.grant_.fragments)) {
+    list = message.next_ < unscheduled_fragments_ ? &unscheduled_ : &granted_;
+  } else if (!message.lost_.empty()) {
+    list = &unscheduled_;
+  } else if (message.next_ < message.count_) {
+    list = &blocked_;
+  }
+  if (list != message.list_) move(message, list);
+}
+
+void OutboundQueue::move(OutboundMessage& message, Messages* list) {
+  message.unlink();
+  message.list_ = list;
+  if (list != nullptr) list->push_back(message);
+  if (!granted_.empty() || !unscheduled_.empty()) return link_.set_chunks(Link::Chunks::kReady);
+  link_.set_chunks(blocked_.empty() ? Link::Chunks::kNone : Link::Chunks::kBlocked);
+}
+
+}  // namespace rpc::detail

@@ -1,0 +1,88 @@
+// The sending of long messages, which do not fit a packet.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "lib/base/list.h"
+#include "lib/call/call_context.h"
+#include "lib/call/frames.h"
+#include "lib/packet/link.h"
+#include "librpc/msgbuf.h"
+
+namespace rpc::detail {
+
+class OutboundQueue;
+
+/// Lends its fragments to the link as chunks, as far as its receiver has granted them.
+class OutboundMessage : public ListNode<OutboundQueue> {
+ public:
+  /// What a lost chunk's tag says. The slot may have passed to another call since, which at worst
+  /// sends one fragment for nothing.
+  struct Tag {
+    std::uint32_t index;
+    std::uint16_t slot;
+    /// The FrameType.
+    std::uint16_t type;
+  };
+
+  /// `type` is the kind of fragment. A response has no `method` or `deadline`.
+  OutboundMessage(OutboundQueue& queue, wire::FrameType type, wire::CallKey key, MsgBuf payload,
+                  MethodId method = 0, Time deadline = kNever);
+  ~OutboundMessage();
+
+  /// Whether every fragment has left at some time, so that the peer may have the whole message.
+  bool was_all_sent() const { return was_all_sent_; }
+
+  void on_grant(const wire::Grant& grant);
+  void on_lost(std::uint32_t index);
+
+ private:
+  friend class OutboundQueue;
+
+  Chunk next_chunk(std::byte* head);
+
+  OutboundQueue& queue_;
+  /// The list of the queue that it is in, or null.
+  List<OutboundMessage, OutboundQueue>* list_ = nullptr;
+  MsgBuf payload_;
+  wire::CallKey key_;
+  Time deadline_;
+  MethodId method_;
+  wire::FrameType type_;
+  bool was_all_sent_ = false;
+  std::uint32_t count_;
+  std::uint32_t next_ = 0;
+  wire::Grant grant_;
+  std::vector<std::uint32_t> lost_;
+};
+
+/// Chooses which of a session's messages sends next. Granted fragments go out one message after
+/// another. They alternate with the fragments that need no grant, so that a message of a few
+/// packets does not wait for one of many megabytes.
+class OutboundQueue {
+ public:
+  OutboundQueue(Link& link, CallContext& context);
+
+  Chunk next_chunk(std::byte* head);
+
+ private:
+  friend class OutboundMessage;
+  using Messages = List<OutboundMessage, OutboundQueue>;
+
+  /// Puts a message in the list that suits its state, where it keeps its place.
+  void place(OutboundMessage& message);
+  void move(OutboundMessage& message, Messages* list);
+
+  Link& link_;
+  CallContext& context_;
+  /// How many fragments of a message the peer takes before it grants any.
+  std::uint32_t unscheduled_fragments_;
+  bool is_granted_turn_ = false;
+  Messages unscheduled_;
+  Messages granted_;
+  Messages blocked_;
+};
+
+}  // namespace rpc::detail

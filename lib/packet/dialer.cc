@@ -1,0 +1,176 @@
+#include "lib/packet/dialer.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "lib/base/bytes.h"
+#include "lib/base/status.h"
+#include "lib/base/text.h"
+#include "lib/packet/link.h"
+
+namespace rpc::detail {
+
+Dialer::Dialer(Link& link, LinkContext& context, Destinations& destinations,
+               std::string_view address, std::uint64_t nonce)
+    : link_(link),
+      context_(context),
+      destinations_(destinations),
+      destination_(*destinations.try_emplace(std::string(address)).first),
+      nonce_(nonce) {
+  if (destination_.second.running < kMaxRunning) {
+    ++destination_.second.running;
+  } else {
+    destination_.second.waiting.push_back(*this);
+  }
+  link_.wake_by(Time());
+}
+
+Dialer::~Dialer() {
+  if (!has_turn()) return;
+  Destination& destination = destination_.second;
+  if (!destination.waiting.empty()) {
+    destination.waiting.pop_front().link_.wake_by(Time());
+  } else if (--destination.running == 0) {
+    destinations_.erase(destinations_.find(address()));
+  }
+}
+
+absl::Status Dialer::run_timers(Time now) {
+  const LinkConfig& config = context_.config;
+  started_at_ = std::min(started_at_, now);
+  // Those that wait are woken by their turn, which comes when the ones before them give up.
+  if (!has_turn()) return absl::OkStatus();
+  const Time since = std::max(started_at_, destination_.second.last_success_at);
+  const Time give_up_at = since + config.peer_timeout;
+  // An endpoint that was itself paused tries again before it blames the peer.
+  const bool was_paused = last_try_at_ < since + config.peer_timeout / 2;
+  if (now >= give_up_at) {
+    if (!was_paused) return give_up();
+    started_at_ = now - config.peer_timeout + 2 * config.busy_probe_interval;
+    back_off_ = {};
+  }
+  if (now >= retry_at_) {
+    last_try_at_ = now;
+    if (absl::Status status = resolve(); !status.ok()) return status;
+    constexpr Duration kLongestResolveWait = std::chrono::milliseconds(2);
+    retry_later(now, route_ ? config.busy_probe_interval : kLongestResolveWait);
+    // A restarted peer no longer honours its cookie, so Hello is always repeated.
+    wants_hello_ = route_.has_value();
+    wants_open_ = datagram_bytes_ != 0;
+    if (wants_hello_) link_.make_ready();
+  }
+  link_.wake_by(give_up_at > now ? std::min(retry_at_, give_up_at) : retry_at_);
+  return absl::OkStatus();
+}
+
+// Asked before each Hello, because on some transports a peer that restarts has a new route.
+absl::Status Dialer::resolve() {
+  const auto route = context_.transport.resolve(address(), context_.clock.now());
+  if (!route.ok() && !route_) {
+    const bool is_typo = absl::IsInvalidArgument(route.status());
+    return make_status(Cause::kPeerUnreachable,
+                       is_typo ? route.status().code() : code_of(Cause::kPeerUnreachable),
+                       concat("cannot connect to ", address(), ": ", route.status().message()));
+  }
+  if (!route.ok() || !route->has_value()) return absl::OkStatus();
+  if (!route_) back_off_ = {};
+  route_ = *route;
+  return absl::OkStatus();
+}
+
+void Dialer::retry_later(Time now, Duration longest) {
+  // Nothing is known of the path yet, and a look-up is cheaper to ask about than a peer.
+  const Duration shortest = std::chrono::microseconds(route_ ? 1000 : 125);
+  back_off_ = std::min(std::max(2 * back_off_, shortest), longest);
+  retry_at_ = now + back_off_ - back_off_ / 1024 * (context_.jitter() % 256);
+}
+
+absl::Status Dialer::give_up() const {
+  const std::string prefix = concat("cannot connect to ", address(), ": ");
+  if (context_.tx.is_stalled(context_.clock.now())) {
+    return make_status(Cause::kTransportStalled, prefix + "the local transport accepts no packets");
+  }
+  // Fewer than this could be bad luck with loss. A peer that died half-way has answered none.
+  constexpr std::uint32_t kConclusiveHellos = 4;
+  if (answered_hellos_ >= kConclusiveHellos) {
+    return make_status(Cause::kSettingsMismatch,
+                       concat(prefix, "small datagrams get through, but those of ", datagram_bytes_,
+                              " bytes do not; set mtu to what the path carries"));
+  }
+  const auto ms =
+      std::chrono::duration_cast<std::chrono::milliseconds>(context_.config.peer_timeout);
+  return make_status(Cause::kPeerUnreachable,
+                     concat(prefix, route_ ? "no answer" : "no route was found", " within ",
+                            ms.count(), " ms (peer_timeout_ms)"));
+}
+
+void Dialer::transmit() {
+  const Time now = context_.clock.now();
+  if (std::exchange(wants_hello_, false)) {
+    const auto clock = static_cast<std::uint32_t>(now.time_since_epoch().count());
+    if (std::exchange(unanswered_hello_, clock)) answered_hellos_ = 0;
+    send({.kind = wire::Kind::kHello, .time_ns = clock}, sizeof(wire::Handshake));
+  }
+  if (!wants_open_) return;
+  if (!context_.tx.has_room()) return link_.make_ready();
+  wants_open_ = false;
+  first_open_at_ = std::min(first_open_at_, now);
+  send({.kind = wire::Kind::kOpen, .cookie = cookie_, .time_ns = saturated_ns(rtt_)},
+       datagram_bytes_);
+}
+
+void Dialer::send(wire::Handshake message, std::uint32_t size) {
+  message.initiator_link = link_.id();
+  message.nonce = nonce_;
+  message.limits = context_.config.limits;
+  message.parameters = context_.config.parameters;
+  context_.tx.add_copy(*route_, bytes_of(message), size);
+}
+
+absl::StatusOr<std::optional<Agreement>> Dialer::receive(const wire::Handshake& message) {
+  if (message.kind == wire::Kind::kRefuse || message.version != wire::kVersion ||
+      message.required_features != 0 || !message.limits.is_usable()) {
+    return refusal(message);
+  }
+  const Time now = context_.clock.refresh();
+  if (message.kind == wire::Kind::kChallenge) {
+    const auto clock = static_cast<std::uint32_t>(now.time_since_epoch().count());
+    rtt_ = std::min(rtt_, Duration(clock - message.time_ns));
+    if (unanswered_hello_ == message.time_ns) {
+      unanswered_hello_.reset();
+      ++answered_hellos_;
+    }
+    cookie_ = message.cookie;
+    datagram_bytes_ =
+        std::min(message.limits.max_datagram_bytes, context_.config.limits.max_datagram_bytes);
+    wants_open_ = true;
+    link_.make_ready();
+    return std::nullopt;
+  }
+  if (first_open_at_ == kNever) return std::nullopt;
+  destination_.second.last_success_at = now;
+  return Agreement{.route = *route_,
+                   .token = message.token,
+                   .peer_id = message.acceptor_link,
+                   .peer_limits = message.limits,
+                   .peer_parameters = message.parameters,
+                   .rtt = std::min(rtt_, now - first_open_at_)};
+}
+
+absl::Status Dialer::refusal(const wire::Handshake& message) const {
+  const std::string prefix = concat("cannot connect to ", address(), ": ");
+  if (message.version != wire::kVersion) {
+    return make_status(Cause::kVersionMismatch,
+                       concat(prefix, "it speaks wire version ", int{message.version},
+                              ", and this library speaks ", int{wire::kVersion}));
+  }
+  const auto cause = static_cast<Cause>(message.cause);
+  if (cause == Cause::kOverloaded) {
+    return make_status(cause, prefix + "it has reached its max_sessions");
+  }
+  if (cause == Cause::kShuttingDown) return make_status(cause, prefix + "it is shutting down");
+  return make_status(Cause::kSettingsMismatch,
+                     prefix + "the two sides' required features or limits do not go together");
+}
+
+}  // namespace rpc::detail

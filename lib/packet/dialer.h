@@ -1,0 +1,98 @@
+// The initiator's side of the handshake.
+#pragma once
+
+#include <absl/container/node_hash_map.h>
+#include <absl/status/status.h>
+#include <absl/status/statusor.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "lib/packet/link_context.h"
+#include "lib/packet/wire.h"
+
+namespace rpc::detail {
+
+class Dialer;
+
+/// What the handshake established.
+struct Agreement {
+  Route route;
+  /// What this side's packets carry.
+  std::uint64_t token = 0;
+  std::uint32_t peer_id = 0;
+  wire::Limits peer_limits;
+  wire::Parameters peer_parameters{};
+  Duration rtt{};
+};
+
+/// The handshakes with one address. Only a few run at once, so that opening many links does not
+/// overrun the peer, and no address waits for another.
+struct Destination {
+  std::uint32_t running = 0;
+  List<Dialer, Destination> waiting;
+  Time last_success_at;
+};
+
+using Destinations = absl::node_hash_map<std::string, Destination>;
+
+class Dialer : public ListNode<Destination> {
+ public:
+  Dialer(Link& link, LinkContext& context, Destinations& destinations, std::string_view address,
+         std::uint64_t nonce);
+  Dialer(const Dialer&) = delete;
+  Dialer& operator=(const Dialer&) = delete;
+  ~Dialer();
+
+  const std::string& address() const { return destination_.first; }
+
+  /// Resolves and retries. An error ends the link.
+  absl::Status run_timers(Time now);
+
+  void transmit();
+
+  /// Whether a Challenge, Accept or Refuse answers this handshake.
+  bool is_answered_by(const wire::Handshake& message) const {
+    return route_.has_value() && message.nonce == nonce_;
+  }
+
+  /// Returns the agreement once there is one. An error ends the link.
+  absl::StatusOr<std::optional<Agreement>> receive(const wire::Handshake& message);
+
+ private:
+  static constexpr std::uint32_t kMaxRunning = 32;
+
+  bool has_turn() const { return !is_linked(); }
+  absl::Status resolve();
+  absl::Status give_up() const;
+  absl::Status refusal(const wire::Handshake& message) const;
+  void send(wire::Handshake message, std::uint32_t size);
+  void retry_later(Time now, Duration longest);
+
+  Link& link_;
+  LinkContext& context_;
+  Destinations& destinations_;
+  Destinations::value_type& destination_;
+  std::uint64_t nonce_;
+  std::optional<Route> route_;
+  /// Set in the first pass, since the application may not poll for a while after connecting.
+  Time started_at_ = kNever;
+  Time retry_at_;
+  Time last_try_at_ = kNever;
+  Duration back_off_{};
+  bool wants_hello_ = false;
+  bool wants_open_ = false;
+
+  /// The clock in the last Hello, until that is answered.
+  std::optional<std::uint32_t> unanswered_hello_;
+  /// How many of the latest Hellos in a row were answered.
+  std::uint32_t answered_hellos_ = 0;
+  std::uint64_t cookie_ = 0;
+  std::uint32_t datagram_bytes_ = 0;
+  Duration rtt_ = Duration::max();
+  Time first_open_at_ = kNever;
+};
+
+}  // namespace rpc::detail

@@ -1,0 +1,337 @@
+// The traffic of an open Link: sending, acknowledgements, loss and probes.
+#include "lib/packet/link.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "lib/base/bytes.h"
+
+namespace rpc::detail {
+namespace {
+
+constexpr std::size_t kHeaderBytes = sizeof(wire::PacketHeader);
+constexpr std::uint32_t kPacketsPerAck = 16;
+
+/// A packet that leaves sooner than this after it was written is sent as it is.
+constexpr Duration kPromptDeparture = std::chrono::microseconds(16);
+
+/// The least time between two round-trip samples, unless the controller wants them all.
+constexpr Duration kSampleInterval = std::chrono::microseconds(5);
+
+}  // namespace
+
+void Link::open_packet(std::size_t size) {
+  if (buffer_.empty()) {
+    revise_from_ = context_.clock.now() + kPromptDeparture;
+    trim_at_ = revise_from_ + kTrimDelay;
+  }
+  make_ready();
+  buffer_.open(size, [this] { return sent_.oldest_buffered(); });
+}
+
+void Link::transmit() {
+  if (rarely(state_ != State::kOpen)) return transmit_while_not_open();
+  // A list of ranges does not fit beside a full payload, so it goes first and alone.
+  if (rarely(received_.has_gaps()) && received_.has_news()) send_ack();
+  const Time now = context_.clock.now();
+  // The header of the last packet, which the transport has not yet been given.
+  std::byte* last = nullptr;
+  while (has_unsent()) {
+    if (const Blocker blocker = find_blocker(now); rarely(blocker != Blocker::kNone)) {
+      return on_blocked(blocker, last, now);
+    }
+    const bool takes_chunk = rarely(chunks_ == Chunks::kReady) &&
+                             (buffer_.empty() || (is_chunks_turn_ = !is_chunks_turn_));
+    last = takes_chunk ? send_chunk(now) : send_buffered(now);
+  }
+  if (rarely(control_.blocker() != Blocker::kNone) || rarely(chunks_ == Chunks::kBlocked)) {
+    return on_blocked(chunks_ == Chunks::kBlocked ? Blocker::kGrant : Blocker::kNone, last, now);
+  }
+  end_turn(last != nullptr, now);
+}
+
+void Link::end_turn(bool has_sent, Time now) {
+  if (usually(has_sent)) context_.tx.add_sender(id_);
+  // With nothing awaited, the timer still has to notice that the owner may have become busy.
+  wake_by(now + (sent_.awaits_ack() ? probe_timeout() : context_.config.ack_delay));
+  if (rarely(wants_probe_) || received_.is_urgent()) send_ack_or_probe();
+}
+
+Blocker Link::find_blocker(Time now) const {
+  if (rarely(sent_.bytes_in_flight() >= control_.window_bytes()) ||
+      rarely(sent_.is_window_full())) {
+    return Blocker::kWindow;
+  }
+  if (rarely(control_.is_paced()) && control_.next_send_at() > now) return Blocker::kRate;
+  return usually(context_.tx.has_room()) ? Blocker::kNone : Blocker::kQueue;
+}
+
+// Ends a turn in which something held the link back, or has just stopped doing so.
+[[gnu::noinline]] void Link::on_blocked(Blocker blocker, std::byte* last, Time now) {
+  if (buffer_.size() > queue_limit_) return owner_.on_flooded();
+  control_.set_blocker(blocker, now, context_.counters);
+  if (control_.was_limited()) measure_from_ = Time();
+  if (blocker == Blocker::kQueue) make_ready();
+  if (blocker == Blocker::kRate) {
+    context_.pacing.schedule(*this, control_.next_send_at());
+    if (last != nullptr && control_.next_send_at() - now >= rtt_.smoothed_delay())
+      request_ack(last);
+  }
+  // Only an acknowledgement can open the window, which may have shrunk after the last packet left.
+  if (blocker == Blocker::kWindow && !sent_.awaits_ack()) {
+    last != nullptr ? request_ack(last) : void(wants_probe_ = true);
+  }
+  end_turn(last != nullptr, now);
+}
+
+// Returns where the packet's header is, or null if the owner revised all of it away.
+std::byte* Link::send_buffered(Time now) {
+  std::span<std::byte> packet = buffer_.front();
+  if (rarely(now > revise_from_)) {
+    packet = packet.first(kHeaderBytes + owner_.revise(packet.subspan(kHeaderBytes)));
+    if (packet.size() == kHeaderBytes) {
+      buffer_.pop();
+      // The packet before this one was not the last, and so may have asked for nothing.
+      if (!has_unsent()) hasten_acks();
+      return nullptr;
+    }
+  }
+  buffer_.pop();
+  stamp(packet.data(), {.sent_at = now,
+                        .origin = reinterpret_cast<std::uintptr_t>(packet.data()),
+                        .size = static_cast<std::uint16_t>(packet.size())});
+  context_.tx.add(route_, packet);
+  return packet.data();
+}
+
+[[gnu::flatten, gnu::noinline]] std::byte* Link::send_chunk(Time now) {
+  std::byte* const head = context_.tx.scratch();
+  Chunk chunk = owner_.next_chunk(head + kHeaderBytes);
+  const std::size_t head_bytes = kHeaderBytes + chunk.head_bytes;
+  RPC_ASSERT(chunk.head_bytes != 0 && head_bytes + chunk.body.size() <= datagram_bytes_);
+  stamp(head, {.sent_at = now,
+               .origin = chunk.tag,
+               .size = static_cast<std::uint16_t>(head_bytes + chunk.body.size()),
+               .content = SentPacket::Content::kChunk});
+  context_.tx.add(route_, {head, head_bytes}, chunk.body, std::move(chunk.hold), chunk.zero_copy);
+  trim_at_ = now + kTrimDelay;
+  return head;
+}
+
+// Numbers a data packet, starts to track it, and writes its header.
+void Link::stamp(std::byte* head, SentPacket packet) {
+  const bool is_probe = packet.content == SentPacket::Content::kProbe;
+  if (rarely(control_.is_paced()) && !is_probe) control_.on_paced_send(packet.size, packet.sent_at);
+  packet.local_delay_ns = context_.tx.backlog_ns();
+  packet.requests_ack = is_probe || needs_ack(packet.size);
+  wire::PacketHeader header = make_header(wire::Kind::kData);
+  header.flags = packet.requests_ack ? wire::PacketHeader::kAckRequest : 0;
+  header.length = packet.size;
+  header.number = sent_.next_number();
+  header.oldest_bits = static_cast<std::uint16_t>(sent_.oldest());
+  header.ack = received_.ack();
+  header.marks = received_.marks();
+  if (received_.has_news()) {
+    if (usually(!received_.has_gaps()))
+      header.ack_delay_ns = received_.ack_delay_ns(packet.departure());
+    received_.on_ack_sent();
+  }
+  if (packet.requests_ack) wants_probe_ = false;
+  bytes_sent_ += packet.size;
+  sent_.add(packet);
+  ::new (head) wire::PacketHeader(header);
+}
+
+// For a packet of `size` bytes that is about to leave, and is no longer queued.
+bool Link::needs_ack(std::uint32_t size) const {
+  // A lone reply carries the acknowledgement that the peer is timing. If it is lost, the peer will
+  // probe, so it need not be acknowledged soon. That keeps an exchange to two packets.
+  return (!has_unsent() && !received_.is_requested()) ||
+         rarely(sent_.unrequested_packets() >= kPacketsPerAck - 1) ||
+         rarely(sent_.unrequested_bytes() + size >= control_.window_bytes() / 4);
+}
+
+void Link::request_ack(std::byte* head) {
+  store(head + offsetof(wire::PacketHeader, flags), wire::PacketHeader::kAckRequest);
+  sent_.request_ack();
+  wants_probe_ = false;
+}
+
+[[gnu::flatten, gnu::noinline]] void Link::send_ack_or_probe() {
+  if (!context_.tx.has_room()) return make_ready();
+  // A lost reply that asked for nothing is found only if a numbered packet follows it. And a peer
+  // that is heard from again is asked at once, however far the probes have backed off.
+  if (!wants_probe_ && !liveness_.has_probed() &&
+      (sent_.unrequested_packets() == 0 || has_unsent())) {
+    return send_ack();
+  }
+  if (sent_.span() > 3 * kMaxWindowPackets) return owner_.on_flooded();
+  std::byte* const head = context_.tx.scratch();
+  stamp(head, {.sent_at = context_.clock.now(),
+               .size = kHeaderBytes,
+               .content = SentPacket::Content::kProbe});
+  context_.tx.add(route_, {head, kHeaderBytes});
+  context_.tx.add_sender(id_);
+  wake_by(departure() + probe_timeout());
+  trim_at_ = std::min(trim_at_, departure() + kTrimDelay);
+}
+
+[[gnu::noinline]] void Link::send_ack() {
+  std::byte* const head = context_.tx.scratch();
+  const std::size_t bytes = received_.list_ranges({head + kHeaderBytes, max_payload_bytes()});
+  wire::PacketHeader header = make_header(wire::Kind::kAck);
+  header.length = kHeaderBytes + bytes;
+  header.number = next_control_number_++;
+  header.ack = received_.ack();
+  header.marks = received_.marks();
+  // The delay is the newest packet's, so it says nothing if the list stops short of that.
+  if (bytes == received_.range_count() * sizeof(wire::NumberRange)) {
+    header.ack_delay_ns = received_.ack_delay_ns(departure());
+  }
+  store(head, header);
+  context_.tx.add(route_, {head, header.length});
+  received_.on_ack_sent();
+  ++context_.counters.ack_packets_sent;
+}
+
+[[gnu::noinline]] void Link::on_congestion_mark(wire::PacketNumber number) {
+  ++context_.counters.marked_packets;
+  if (!received_.record_mark(number)) return;
+  received_.make_urgent();
+  make_ready();
+}
+
+wire::Verdict Link::on_ack(const wire::PacketHeader& header, Bytes ranges, const Arrival& arrival) {
+  if (state_ != State::kOpen && !open_on_packet()) return wire::Verdict::kAccepted;
+  // A later acknowledgement has said all that an earlier one does.
+  if (wire::precedes(header.number, peer_control_end_)) return wire::Verdict::kDuplicate;
+  if (ranges.size() % sizeof(wire::NumberRange) != 0 || !take_ack(header, ranges, arrival)) {
+    return wire::Verdict::kMalformed;
+  }
+  peer_control_end_ = header.number + 1;
+  if (is_always_ready_) make_ready();
+  return wire::Verdict::kAccepted;
+}
+
+// Returns false if it acknowledges what was never sent.
+bool Link::take_ack(const wire::PacketHeader& header, Bytes ranges, const Arrival& arrival) {
+  SentPackets::Acked acked;
+  const bool is_well_formed = sent_.acknowledge(header.ack, ranges, acked);
+  if (rarely(acked.packets == 0) && acked.spurious == 0) return is_well_formed;
+  const Time now = arrival.noticed;
+  if (rarely(now >= measure_from_) || rarely(header.marks != marks_seen_)) {
+    measure(acked, header.ack_delay_ns, header.marks, arrival);
+  }
+  if (rarely(acked.spurious != 0)) context_.counters.spurious_retransmissions += acked.spurious;
+  if (rarely(sent_.has_gaps())) detect_lost(now);
+  // The timer had backed off.
+  if (rarely(liveness_.has_probed())) wake_by(now + probe_timeout());
+  liveness_.heard(now);
+  if (rarely(control_.blocker() != Blocker::kNone) && has_unsent()) make_ready();
+  return is_well_formed;
+}
+
+// Takes a round-trip sample, and tells the controller if it wants to know.
+[[gnu::noinline]] void Link::measure(SentPackets::Acked acked, std::uint32_t ack_delay_ns,
+                                     std::uint8_t marks, const Arrival& arrival) {
+  if (acked.packets == 0) return;
+  if (acked.is_further && ack_delay_ns != wire::PacketHeader::kNoAckDelay) {
+    take_sample(sent_.newest_acked(), Duration(ack_delay_ns), arrival);
+    measure_from_ = arrival.noticed + kSampleInterval;
+  }
+  const std::uint8_t new_marks = marks - std::exchange(marks_seen_, marks);
+  if (!control_.wants_ack(rtt_.delay(), rtt_.min(), new_marks)) return;
+  ++context_.counters.congestion_events;
+  control_.on_ack({.now = context_.clock.now(),
+                   .delay = rtt_.delay(),
+                   .min_rtt = rtt_.min(),
+                   .smoothed_rtt = rtt_.smoothed_delay(),
+                   .acked_bytes = acked.bytes,
+                   .acked_packets = acked.packets,
+                   .marked_packets = std::min<std::uint32_t>(new_marks, acked.packets),
+                   .bytes_in_flight = sent_.bytes_in_flight(),
+                   .sent_at = sent_.newest_acked().sent_at});
+  measure_from_ = Time();
+}
+
+void Link::take_sample(const SentPacket& packet, Duration ack_delay, const Arrival& arrival) {
+  Duration whole = arrival.noticed - packet.sent_at;
+  // The thread may have been descheduled between reading the clock and receiving.
+  if (whole < rtt_.min() - rtt_.min() / 8) whole = context_.clock.refresh() - packet.sent_at;
+  rtt_.add_sample(packet.requests_ack ? whole : std::max(whole, ack_delay) - ack_delay,
+                  context_.config.min_probe_timeout);
+  // The two hosts' clocks may differ by 100 ppm, which over a long delay would look like a queue.
+  const Duration in_hosts = ack_delay + ack_delay / 10'000 + Duration(packet.local_delay_ns);
+  const Duration network = arrival.earliest - packet.sent_at - in_hosts;
+  rtt_.add_network_sample(network, whole);
+  context_.rtt.record(network);
+}
+
+[[gnu::noinline]] void Link::detect_lost(Time now) {
+  LossEvent loss{.now = now,
+                 .sent_at = {},
+                 .smoothed_rtt = rtt_.smoothed_delay(),
+                 .after_timeout = liveness_.has_probed()};
+  sent_.detect_lost(now, rtt_.for_loss(), [&](const SentPacket& packet) {
+    if (packet.content == SentPacket::Content::kProbe) return;
+    loss.sent_at = packet.sent_at;
+    loss.lost_bytes += packet.size;
+    ++retransmissions_;
+    ++context_.counters.retransmissions;
+    if (packet.content == SentPacket::Content::kChunk) return owner_.on_chunk_lost(packet.origin);
+    owner_.on_lost(Bytes(packet.buffered(), packet.size).subspan(kHeaderBytes));
+  });
+  wake_by(sent_.loss_time());
+  if (loss.lost_bytes == 0) return;
+  loss.bytes_in_flight = sent_.bytes_in_flight();
+  ++context_.counters.congestion_events;
+  control_.on_loss(loss);
+  measure_from_ = Time();
+  make_ready();
+}
+
+Time Link::ack_due_at() const {
+  if (!received_.has_news() || received_.is_urgent()) return kNever;
+  return received_.newest_arrived_at() + context_.config.ack_delay;
+}
+
+Time Link::probe_at(bool is_busy) const {
+  const LinkConfig& config = context_.config;
+  if (sent_.packets_in_flight() == 0 && !wants_probe_)
+    return liveness_.keepalive_at(is_busy, config);
+  const bool is_prompt = sent_.awaits_ack() || wants_probe_ || sent_.has_gaps();
+  return liveness_.probe_at(sent_.unanswered_since(),
+                            probe_timeout() + (is_prompt ? Duration::zero() : 2 * kMaxAckDelay),
+                            is_busy, config);
+}
+
+void Link::run_open_timers(Time now) {
+  const LinkConfig& config = context_.config;
+  const bool is_busy = owner_.is_busy();
+  if (!is_busy) liveness_.awaiting(now, false);
+  if (liveness_.dead_at(is_busy, config) <= now) return owner_.on_peer_silent();
+  if (sent_.loss_time() <= now) detect_lost(now);
+  if (ack_due_at() <= now) {
+    received_.make_urgent();
+    make_ready();
+  }
+  if (probe_at(is_busy) <= now) {
+    if (sent_.packets_in_flight() != 0) ++context_.counters.probes_sent;
+    liveness_.awaiting(now, is_busy);
+    liveness_.probed(now, static_cast<std::uint8_t>(context_.jitter()), is_busy, config);
+    send_probe();
+  }
+  const bool may_trim = !is_busy && is_settled();
+  if (may_trim && trim_at_ <= now) {
+    trim_at_ = kNever;
+    buffer_.trim();
+    sent_.trim();
+    received_.trim();
+    owner_.on_idle();
+  }
+  // Settling does not move the timer, so it has to look again.
+  wake_by(std::min({may_trim ? trim_at_ : now + kTrimDelay, liveness_.dead_at(is_busy, config),
+                    sent_.loss_time(), ack_due_at(), probe_at(is_busy)}));
+}
+
+}  // namespace rpc::detail

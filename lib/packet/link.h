@@ -1,0 +1,252 @@
+// One end of a connection between two endpoints, at the level of packets.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string_view>
+
+#include "lib/base/assert.h"
+#include "lib/base/branch.h"
+#include "lib/congestion/algorithms.h"
+#include "lib/congestion/send_control.h"
+#include "lib/packet/dialer.h"
+#include "lib/packet/link_context.h"
+#include "lib/packet/link_owner.h"
+#include "lib/packet/liveness.h"
+#include "lib/packet/received_packets.h"
+#include "lib/packet/rtt_estimator.h"
+#include "lib/packet/send_buffer.h"
+#include "lib/packet/sent_packets.h"
+#include "lib/packet/wire.h"
+
+namespace rpc::detail {
+
+/// Carries opaque bytes at the pace that congestion control allows. Each packet is delivered at
+/// most once, and is either acknowledged or reported lost to the owner.
+///
+/// link.cc has the traffic of an open link, and link_lifetime.cc its opening and closing.
+class Link : public ListNode<ReadyTag>, public Timer<LinkTimerTag>, public Timer<PacingTag> {
+ public:
+  enum class State : std::uint8_t {
+    kOpen,
+    kDialing,
+    /// It was accepted, and its initiator has not yet sent anything.
+    kHalfOpen,
+    /// It has ended for the owner, and is telling the peer.
+    kClosing,
+    kFinished,
+  };
+
+  /// What the peer is told of an end. A clean Close is repeated until the peer confirms it.
+  enum class CloseMode : std::uint8_t { kSilent, kOnce, kClean };
+
+  /// Whether the owner has chunks. Time spent `kBlocked` is counted as waiting for grants.
+  enum class Chunks : std::uint8_t { kNone, kReady, kBlocked };
+
+  /// It then needs `dial` or `accept`.
+  Link(LinkContext& context, LinkOwner& owner, const PreparedAlgorithm& algorithm);
+  ~Link();
+
+  const LinkContext& context() const { return context_; }
+  LinkOwner& owner() const { return owner_; }
+  std::uint32_t id() const { return id_; }
+  State state() const { return state_; }
+  bool is_initiator() const { return is_initiator_; }
+  const Route& route() const { return route_; }
+  std::uint64_t token() const { return token_; }
+  /// Null if it was accepted, or once it has opened.
+  const Dialer* dialer() const { return dialer_.get(); }
+
+  /// These three are known once the link has opened.
+  std::uint32_t window_packets() const { return sent_.window(); }
+  std::uint32_t max_payload_bytes() const { return wire::max_payload_bytes(datagram_bytes_); }
+  const wire::Parameters& peer_parameters() const { return peer_parameters_; }
+
+  void dial(Destinations& destinations, std::string_view address, std::uint64_t nonce);
+  void accept(const Agreement& agreement, std::uint64_t cookie);
+  void close(Cause cause, CloseMode mode);
+
+  /// Replaces the controller at once if the link is open.
+  void set_congestion_control(const PreparedAlgorithm& algorithm, double rate_limit_gbps);
+  SessionStats stats() const;
+
+  /// Room for up to `max_payload_bytes()`, which stay together in one packet. They must be filled
+  /// in before the link next transmits.
+  std::byte* write(std::size_t size) {
+    RPC_ASSERT(state_ == State::kOpen && size != 0 && size <= max_payload_bytes());
+    if (!buffer_.has_room(size)) open_packet(size);
+    return buffer_.append(size);
+  }
+
+  /// Names the last write, for `has_sent`. A packet has not been sent while it is being revised.
+  std::uint64_t write_position() const { return buffer_.position(); }
+  bool has_sent(std::uint64_t position) const { return buffer_.was_popped(position); }
+
+  /// Has the owner revise each packet that is now queued, just before it leaves.
+  void revise_queued() { revise_from_ = Time::min(); }
+
+  /// Chunks take turns with the written packets.
+  void set_chunks(Chunks chunks) {
+    if (std::exchange(chunks_, chunks) != chunks) make_ready();
+  }
+
+  bool has_unsent() const { return !buffer_.empty() || chunks_ == Chunks::kReady; }
+
+  /// Whether every packet has been acknowledged or reported lost.
+  bool is_settled() const { return !has_unsent() && sent_.packets_in_flight() == 0; }
+
+  /// Asks for the acknowledgements that the peer would otherwise delay.
+  void hasten_acks() {
+    if (sent_.unrequested_packets() != 0 && !sent_.awaits_ack()) send_probe();
+  }
+
+  /// The owner is told `on_flooded` if more packets than this are held back.
+  void set_queue_limit(std::uint32_t packets) { queue_limit_ = packets; }
+
+  /// Has `transmit` called in this pass.
+  void make_ready() {
+    if (!ListNode<ReadyTag>::is_linked()) context_.ready.push_back(*this);
+  }
+
+  /// Has it called after every later packet and timer too, for an owner that is waiting to close.
+  void transmit_after_each_event() {
+    is_always_ready_ = true;
+    make_ready();
+  }
+
+  /// Sends what the limits allow. The TxQueue must have room.
+  void transmit();
+
+  /// Whether a packet with this header belongs to it, if the handshake has given it a token.
+  bool matches(const wire::PacketHeader& header) const { return header.token == ~token_; }
+
+  /// Takes in a kData that matches. `deliver()` returns whether the payload was well formed.
+  template <typename Deliver>
+  wire::Verdict on_data(const wire::PacketHeader& header, const Arrival& arrival, Deliver deliver);
+  /// Follows `on_data`, for a packet that came with a CE mark.
+  void on_congestion_mark(wire::PacketNumber number);
+  wire::Verdict on_ack(const wire::PacketHeader& header, Bytes ranges, const Arrival& arrival);
+  wire::Verdict on_handshake(const wire::Handshake& message);
+  void on_close(const wire::PacketHeader& header);
+  void on_reset();
+
+  /// A timeout is judged against `received_at`, when the endpoint last looked for packets.
+  void on_timer(Time received_at);
+
+  /// The timer finds its real time when it fires, and need not move later. So traffic that keeps a
+  /// timeout from being reached costs no work in the wheel.
+  void wake_by(Time time) {
+    if (rarely(time < Timer<LinkTimerTag>::due())) context_.timers.schedule(*this, time);
+  }
+
+  void postpone(Time since, Time left_at) { sent_.postpone(since, left_at); }
+
+ private:
+  void open(const Agreement& agreement);
+  void start_controller(std::uint32_t max_window_bytes);
+  /// For a packet that finds the link in another state. Returns whether it is open now.
+  bool open_on_packet();
+  void transmit_while_not_open();
+  void finish();
+
+  void open_packet(std::size_t size);
+  void end_turn(bool has_sent, Time now);
+  Blocker find_blocker(Time now) const;
+  std::byte* send_buffered(Time now);
+  std::byte* send_chunk(Time now);
+  void stamp(std::byte* head, SentPacket packet);
+  bool needs_ack(std::uint32_t size) const;
+  void request_ack(std::byte* head);
+  void on_blocked(Blocker blocker, std::byte* last, Time now);
+  void send_ack_or_probe();
+  void send_ack();
+  void send_probe() {
+    wants_probe_ = true;
+    make_ready();
+  }
+  wire::PacketHeader make_header(wire::Kind kind) const {
+    return {.kind = kind, .link = peer_id_, .token = token_};
+  }
+  Time departure() const { return context_.clock.now() + Duration(context_.tx.backlog_ns()); }
+
+  bool take_ack(const wire::PacketHeader& header, Bytes ranges, const Arrival& arrival);
+  void measure(SentPackets::Acked acked, std::uint32_t ack_delay_ns, std::uint8_t marks,
+               const Arrival& arrival);
+  void take_sample(const SentPacket& packet, Duration ack_delay, const Arrival& arrival);
+  void detect_lost(Time now);
+
+  void run_open_timers(Time now);
+  Time ack_due_at() const;
+  Time probe_at(bool is_busy) const;
+  /// How long an acknowledgement that was asked for may take.
+  Duration probe_timeout() const { return rtt_.probe_timeout(); }
+
+  LinkContext& context_;
+  LinkOwner& owner_;
+  /// What this side's packets carry. The peer's carry its complement.
+  std::uint64_t token_ = 0;
+  std::uint32_t id_;
+  std::uint32_t peer_id_ = 0;
+  std::uint32_t queue_limit_ = ~0U;
+  std::uint16_t datagram_bytes_ = 0;
+  State state_ = State::kDialing;
+  Chunks chunks_ = Chunks::kNone;
+  bool is_chunks_turn_ = false;
+  bool wants_probe_ = false;
+  bool is_always_ready_ = false;
+  Route route_;
+
+  SendBuffer buffer_;
+  /// Queued packets that leave after this have waited long enough to be revised.
+  Time revise_from_;
+  SentPackets sent_;
+  ReceivedPackets received_;
+  Liveness liveness_;
+  /// When to free the buffers, or `kNever` once that is done. Probes do not put it off.
+  Time trim_at_ = kNever;
+  /// Acknowledgements from this time on are measured, and shown to the controller if it asks.
+  Time measure_from_;
+  std::uint64_t bytes_sent_ = 0;
+  SendControl control_;
+  RttEstimator rtt_;
+
+  /// The second sequence of numbers, in each direction.
+  wire::PacketNumber next_control_number_ = wire::kFirstNumber;
+  wire::PacketNumber peer_control_end_ = wire::kFirstNumber;
+  std::uint8_t marks_seen_ = 0;
+  bool is_initiator_ = false;
+  /// The Close that is being sent.
+  struct {
+    Cause cause = Cause::kNone;
+    bool is_clean : 1 = false;
+    bool is_due : 1 = false;
+    std::uint8_t tries : 6 = 0;
+  } close_;
+  wire::Parameters peer_parameters_{};
+  const PreparedAlgorithm* algorithm_;
+  std::uint64_t retransmissions_ = 0;
+  std::unique_ptr<Dialer> dialer_;
+  std::uint64_t cookie_ = 0;
+};
+
+template <typename Deliver>
+wire::Verdict Link::on_data(const wire::PacketHeader& header, const Arrival& arrival,
+                            Deliver deliver) {
+  if (rarely(state_ != State::kOpen) && !open_on_packet()) return wire::Verdict::kAccepted;
+  if (rarely(!received_.is_new(header.number))) return wire::Verdict::kDuplicate;
+  if (header.ack != sent_.oldest() && rarely(!take_ack(header, {}, arrival))) {
+    return wire::Verdict::kMalformed;
+  }
+  // An acknowledgement says that the payload took effect, so a bad packet must not get one.
+  if (rarely(!deliver())) return wire::Verdict::kMalformed;
+  if (received_.record(header, arrival.earliest) || rarely(is_always_ready_)) {
+    make_ready();
+  } else {
+    // The acknowledgement will be due, and the payload may have made the owner busy.
+    wake_by(arrival.latest + context_.config.ack_delay);
+  }
+  return wire::Verdict::kAccepted;
+}
+
+}  // namespace rpc::detail

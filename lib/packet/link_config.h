@@ -1,0 +1,41 @@
+// The settings that links run with.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "lib/packet/wire.h"
+#include "librpc/types.h"
+
+namespace rpc::detail {
+
+/// lib/settings/core_settings.h describes them.
+struct LinkConfig {
+  wire::Limits limits;
+  wire::Parameters parameters{};
+  /// Writes share a datagram up to this size. With 0, each has its own.
+  std::uint32_t packing_bytes = 0;
+  Duration peer_timeout{};
+  Duration idle_timeout{};
+  Duration min_probe_timeout{};
+  /// The longest wait between probes of a link whose owner is busy.
+  Duration busy_probe_interval{};
+  /// `kMaxAckDelay`, or that interval if it is shorter, so that one timer serves for both.
+  Duration ack_delay{};
+  std::size_t max_links = 0;
+  double drop_probability = 0;
+  std::uint64_t seed = 0;
+};
+
+/// The longest that an acknowledgement waits when nobody asked for it. A link that sends more often
+/// than this never spends a packet on one.
+constexpr Duration kMaxAckDelay = std::chrono::milliseconds(200);
+
+/// How long a link is quiet before it frees its buffers.
+constexpr Duration kTrimDelay = std::chrono::seconds(1);
+
+/// The most packets that a link may have in flight. It keeps distances within the header's 16 bits,
+/// with room for probes and for packets that are remembered after being lost.
+constexpr std::uint32_t kMaxWindowPackets = 16384;
+
+}  // namespace rpc::detail

@@ -1,0 +1,53 @@
+// The parts that an endpoint's links share. Each keeps its own state.
+#pragma once
+
+#include <cstdint>
+#include <random>
+
+#include "lib/base/list.h"
+#include "lib/packet/link_config.h"
+#include "lib/packet/link_table.h"
+#include "lib/packet/tx_queue.h"
+#include "lib/time/loop_clock.h"
+#include "lib/time/timing_wheel.h"
+#include "librpc/stats.h"
+#include "librpc/transport.h"
+
+namespace rpc::detail {
+
+class Link;
+struct ReadyTag;
+struct LinkTimerTag;
+struct PacingTag;
+
+struct LinkContext {
+  LinkContext(const LinkConfig& link_config, Transport& network, LoopClock& loop_clock,
+              Alarm& alarm, Counters& totals)
+      : clock(loop_clock),
+        counters(totals),
+        transport(network),
+        config(link_config),
+        links(alarm),
+        tx(config, transport, clock, counters),
+        jitter(static_cast<std::uint32_t>(config.seed)),
+        timers(&alarm) {}
+
+  LoopClock& clock;
+  /// For reports only: no decision reads them.
+  Counters& counters;
+  Transport& transport;
+  const LinkConfig config;
+
+  LinkTable links;
+  /// Links that may have something to send.
+  List<Link, ReadyTag> ready;
+  TxQueue tx;
+  std::minstd_rand jitter;
+  Histogram rtt;
+
+  /// Ticks of 256 ns and 4 µs.
+  TimingWheel<Link, PacingTag, 8> pacing;
+  TimingWheel<Link, LinkTimerTag, 12> timers;
+};
+
+}  // namespace rpc::detail

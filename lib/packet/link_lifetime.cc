@@ -1,0 +1,185 @@
+// How a Link opens and closes.
+#include <algorithm>
+#include <utility>
+
+#include "lib/base/bytes.h"
+#include "lib/packet/link.h"
+
+namespace rpc::detail {
+namespace {
+
+constexpr std::uint8_t kMaxCloseTries = 6;
+
+}  // namespace
+
+Link::Link(LinkContext& context, LinkOwner& owner, const PreparedAlgorithm& algorithm)
+    : context_(context), owner_(owner), id_(context.links.add(*this)), algorithm_(&algorithm) {}
+
+Link::~Link() {
+  context_.links.by_token.remove(token_, *this);
+  context_.links.by_cookie.remove(cookie_, *this);
+  context_.links.remove(id_);
+}
+
+void Link::dial(Destinations& destinations, std::string_view address, std::uint64_t nonce) {
+  is_initiator_ = true;
+  dialer_ = std::make_unique<Dialer>(*this, context_, destinations, address, nonce);
+}
+
+void Link::accept(const Agreement& agreement, std::uint64_t cookie) {
+  open(agreement);
+  state_ = State::kHalfOpen;
+  cookie_ = cookie;
+  context_.links.by_cookie.add(cookie, *this);
+  // The initiator's first packet may be held up by a pause of its own, so this is generous.
+  wake_by(context_.clock.now() + 2 * context_.config.peer_timeout);
+}
+
+void Link::open(const Agreement& agreement) {
+  const wire::Limits& peer = agreement.peer_limits;
+  route_ = agreement.route;
+  token_ = agreement.token;
+  peer_id_ = agreement.peer_id;
+  peer_parameters_ = agreement.peer_parameters;
+  datagram_bytes_ = std::min(peer.max_datagram_bytes, context_.config.limits.max_datagram_bytes);
+  sent_.set_window(std::min<std::uint32_t>(peer.window_packets, kMaxWindowPackets));
+  buffer_.set_packing_bytes(
+      std::min<std::uint32_t>(context_.config.packing_bytes, datagram_bytes_));
+  rtt_.seed(agreement.rtt, context_.config.min_probe_timeout);
+  liveness_.heard(context_.clock.now());
+  start_controller(peer.window_bytes);
+  context_.links.by_token.add(token_, *this);
+}
+
+void Link::start_controller(std::uint32_t max_window_bytes) {
+  const PathInfo path{.base_rtt = rtt_.min(),
+                      .max_datagram_bytes = datagram_bytes_,
+                      .max_window_bytes = max_window_bytes};
+  control_.start(algorithm_->create(path), path);
+  measure_from_ = Time();
+}
+
+void Link::set_congestion_control(const PreparedAlgorithm& algorithm, double rate_limit_gbps) {
+  const bool is_change = std::exchange(algorithm_, &algorithm) != &algorithm;
+  control_.set_rate_limit(rate_limit_gbps);
+  if (datagram_bytes_ == 0) return;
+  if (is_change) start_controller(control_.max_window_bytes());
+  make_ready();
+}
+
+SessionStats Link::stats() const {
+  if (datagram_bytes_ == 0) return {.cc = algorithm_->algorithm.name};
+  const Time now = context_.clock.refresh();
+  return {.max_datagram_bytes = datagram_bytes_,
+          .max_window_bytes = control_.max_window_bytes(),
+          .cc = algorithm_->algorithm.name,
+          .window_bytes = control_.window_bytes(),
+          .rate_gbps = control_.rate_gbps(),
+          .bytes_in_flight = sent_.bytes_in_flight(),
+          .smoothed_rtt = rtt_.smoothed_delay(),
+          .min_rtt = rtt_.min(),
+          .rate_limited = control_.time_limited(Blocker::kRate, now),
+          .window_limited = control_.time_limited(Blocker::kWindow, now),
+          .grant_limited = control_.time_limited(Blocker::kGrant, now),
+          .bytes_sent = bytes_sent_,
+          .retransmissions = retransmissions_};
+}
+
+wire::Verdict Link::on_handshake(const wire::Handshake& message) {
+  if (dialer_ == nullptr) return is_initiator_ ? wire::Verdict::kDuplicate : wire::Verdict::kStray;
+  if (state_ != State::kDialing || !dialer_->is_answered_by(message)) return wire::Verdict::kStray;
+  const auto agreement = dialer_->receive(message);
+  if (!agreement.ok()) {
+    owner_.on_dial_failed(agreement.status());
+  } else if (agreement->has_value()) {
+    open(**agreement);
+    dialer_.reset();
+    state_ = State::kOpen;
+    // The acceptor learns of the link from its first packet.
+    send_probe();
+    owner_.on_open();
+  }
+  return wire::Verdict::kAccepted;
+}
+
+[[gnu::noinline]] bool Link::open_on_packet() {
+  if (state_ != State::kHalfOpen) {
+    // A Reset would not say how the link ended.
+    close_.is_due = state_ == State::kClosing;
+    make_ready();
+    return false;
+  }
+  context_.links.by_cookie.remove(cookie_, *this);
+  state_ = State::kOpen;
+  wake_by(context_.clock.now() + context_.config.busy_probe_interval);
+  owner_.on_open();
+  return true;
+}
+
+void Link::on_timer(Time received_at) {
+  if (is_always_ready_) make_ready();
+  switch (state_) {
+    case State::kOpen:
+      return run_open_timers(received_at);
+    case State::kDialing:
+      if (const absl::Status status = dialer_->run_timers(received_at); !status.ok()) {
+        owner_.on_dial_failed(status);
+      }
+      return;
+    case State::kClosing:
+      if (close_.tries >= kMaxCloseTries ||
+          (close_.is_due && context_.tx.is_stalled(received_at))) {
+        return finish();
+      }
+      close_.is_due = true;
+      make_ready();
+      return wake_by(received_at + context_.config.busy_probe_interval);
+    case State::kHalfOpen:
+    case State::kFinished:
+      return finish();
+  }
+}
+
+void Link::on_close(const wire::PacketHeader& header) {
+  if (state_ >= State::kClosing) return finish();
+  owner_.on_peer_closed(static_cast<Cause>(header.cause),
+                        (header.flags & wire::PacketHeader::kCleanClose) != 0);
+}
+
+void Link::on_reset() { state_ >= State::kClosing ? finish() : owner_.on_peer_reset(); }
+
+void Link::close(Cause cause, CloseMode mode) {
+  RPC_ASSERT(state_ < State::kClosing);
+  const bool has_peer = state_ != State::kDialing;
+  Timer<PacingTag>::cancel();
+  Timer<LinkTimerTag>::cancel();
+  control_.set_blocker(Blocker::kNone, context_.clock.now(), context_.counters);
+  state_ = State::kClosing;
+  if (mode == CloseMode::kSilent || !has_peer) return finish();
+  close_ = {.cause = cause, .is_clean = mode == CloseMode::kClean, .is_due = true};
+  make_ready();
+  wake_by(context_.clock.now() + context_.config.busy_probe_interval);
+}
+
+[[gnu::noinline]] void Link::transmit_while_not_open() {
+  if (state_ == State::kDialing) return dialer_->transmit();
+  if (state_ != State::kClosing || !close_.is_due) return;
+  wire::PacketHeader header = make_header(wire::Kind::kClose);
+  header.flags = close_.is_clean ? wire::PacketHeader::kCleanClose : 0;
+  header.length = sizeof(header);
+  header.number = next_control_number_++;
+  header.cause = static_cast<std::uint8_t>(close_.cause);
+  context_.tx.add_copy(route_, bytes_of(header), sizeof(header));
+  if (!close_.is_clean) return finish();
+  // A lost Close turns a clean end into a failure, so its tries outlast a short pause of the peer.
+  constexpr Duration kLeastWait = std::chrono::milliseconds(1);
+  wake_by(context_.clock.now() + std::max(probe_timeout(), kLeastWait) * (1 << close_.tries));
+  close_.is_due = false;
+  if (close_.tries < kMaxCloseTries) ++close_.tries;
+}
+
+void Link::finish() {
+  if (std::exchange(state_, State::kFinished) != State::kFinished) context_.links.set_finished(id_);
+}
+
+}  // namespace rpc::detail

@@ -1,0 +1,60 @@
+// What a link needs from the layer above it.
+#pragma once
+
+#include <absl/status/status.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "librpc/status.h"
+#include "librpc/transport.h"
+
+namespace rpc::detail {
+
+/// A payload that the owner keeps, and lends for one packet. Bulk data travels so, with no copy.
+struct Chunk {
+  /// What the owner wrote in front of the body.
+  std::size_t head_bytes = 0;
+  Bytes body;
+  BodyHold hold;
+  bool zero_copy = false;
+  /// Comes back in `on_chunk_lost`.
+  std::uint64_t tag = 0;
+};
+
+/// None of this is called for an ordinary packet. Each method may write to the link.
+class LinkOwner {
+ public:
+  virtual ~LinkOwner() = default;
+
+  /// The handshake is over, and the peer is known to receive.
+  virtual void on_open() = 0;
+
+  /// After each of these five, the owner must close the link.
+  virtual void on_dial_failed(const absl::Status& status) = 0;
+  virtual void on_peer_silent() = 0;
+  virtual void on_peer_closed(Cause cause, bool is_clean) = 0;
+  virtual void on_peer_reset() = 0;
+  /// More has piled up than a peer that follows the protocol can cause.
+  virtual void on_flooded() = 0;
+
+  /// A packet was declared lost, though it may have arrived. The link never sends it again.
+  virtual void on_lost(Bytes payload) = 0;
+  virtual void on_chunk_lost(std::uint64_t tag) = 0;
+
+  /// Called just before a packet leaves, if it has waited or `Link::revise_queued` asked for that.
+  /// The owner may change and shorten the payload, and returns its new size.
+  virtual std::size_t revise(std::span<std::byte> payload) = 0;
+
+  /// Called only while the owner says that it has chunks ready.
+  virtual Chunk next_chunk(std::byte* head) = 0;
+
+  /// Whether the owner waits for the peer, whose silence then counts sooner.
+  virtual bool is_busy() const = 0;
+
+  /// The link has been quiet for a while, and has freed its buffers.
+  virtual void on_idle() = 0;
+};
+
+}  // namespace rpc::detail

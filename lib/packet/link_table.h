@@ -1,0 +1,83 @@
+// The links of an endpoint, by the keys that packets carry.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+#include "lib/base/branch.h"
+#include "lib/time/alarm.h"
+
+namespace rpc::detail {
+
+class Link;
+
+/// An id is reused at once. The token is what tells a link from the one before it.
+class LinkTable {
+ public:
+  /// Finds links by a key that the peer chose, and that two links may therefore share.
+  class Index {
+   public:
+    void add(std::uint64_t key, Link& link) { links_.try_emplace(key, &link); }
+
+    void remove(std::uint64_t key, const Link& link) {
+      if (find(key) == &link) links_.erase(key);
+    }
+
+    Link* find(std::uint64_t key) const {
+      const auto entry = links_.find(key);
+      return entry != links_.end() ? entry->second : nullptr;
+    }
+
+   private:
+    absl::flat_hash_map<std::uint64_t, Link*> links_;
+  };
+
+  explicit LinkTable(Alarm& alarm) : alarm_(alarm) {}
+
+  std::size_t size() const { return links_.size() - free_ids_.size(); }
+
+  /// Returns its id.
+  std::uint32_t add(Link& link) {
+    if (free_ids_.empty()) {
+      free_ids_.push_back(id_limit_++);
+      links_.push_back(nullptr);
+    }
+    const std::uint32_t id = free_ids_.back();
+    free_ids_.pop_back();
+    links_[id] = &link;
+    return id;
+  }
+
+  void remove(std::uint32_t id) {
+    links_[id] = nullptr;
+    free_ids_.push_back(id);
+  }
+
+  /// A finished link has nothing more to do, and waits to be destroyed at the end of the pass.
+  void set_finished(std::uint32_t id) {
+    finished_.push_back(id);
+    alarm_.set_now();
+  }
+  bool has_finished() const { return !finished_.empty(); }
+  std::vector<std::uint32_t> take_finished() { return std::exchange(finished_, {}); }
+
+  Link* find(std::uint32_t id) const { return usually(id < id_limit_) ? links_[id] : nullptr; }
+
+  /// By the token that a link sends. A Reset comes from a peer that does not know the id.
+  Index by_token;
+  /// A repeated Open must find the link that the first one made, until that is in use.
+  Index by_cookie;
+
+ private:
+  std::uint32_t id_limit_ = 0;
+  std::vector<Link*> links_;
+  std::vector<std::uint32_t> free_ids_;
+  std::vector<std::uint32_t> finished_;
+  Alarm& alarm_;
+};
+
+}  // namespace rpc::detail

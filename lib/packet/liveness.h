@@ -1,0 +1,83 @@
+// When to probe a peer, and when to give up on it.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "lib/base/branch.h"
+#include "lib/packet/link_config.h"
+#include "librpc/types.h"
+
+namespace rpc::detail {
+
+/// A link is "busy" while its owner waits for the peer, and then has the shorter timeout. Only an
+/// acknowledgement counts as hearing from the peer, since it proves both directions.
+class Liveness {
+ public:
+  void heard(Time now) {
+    heard_at_ = now;
+    if (usually(!has_probed())) return;
+    busy_asked_at_ = kNever;
+    probes_ = 0;
+  }
+
+  /// Notes that an answer is awaited, just before a probe. The short timeout runs from the first
+  /// such moment while busy, not from the last answer, which may have been long ago.
+  void awaiting(Time now, bool is_busy) {
+    if (!is_busy) {
+      busy_asked_at_ = kNever;
+    } else if (busy_asked_at_ == kNever) {
+      busy_asked_at_ = now;
+      probes_ = 0;
+    }
+  }
+
+  /// `jitter` is any random number. It keeps links that lost packets together from probing
+  /// together.
+  void probed(Time now, std::uint8_t jitter, bool is_busy, const LinkConfig& config) {
+    if (dead_at(is_busy, config) == kNever) last_chance_at_ = now;
+    probed_at_ = now;
+    probes_ = std::min<std::uint8_t>(probes_ + 1, kMaxDoublings);
+    jitter_ = jitter;
+  }
+
+  bool has_probed() const { return probes_ != 0; }
+
+  /// When to probe for packets in flight, whose acknowledgement should take `timeout`. It
+  /// runs from the oldest that is unanswered, or a steady trickle would put off the probe for ever.
+  Time probe_at(Time sent_at, Duration timeout, bool is_busy, const LinkConfig& config) const {
+    const Duration longest = is_busy ? config.busy_probe_interval : config.idle_timeout / 16;
+    Duration wait = std::min(timeout, longest);
+    if (probes_ != 0) [[unlikely]] {
+      wait = wait > longest / (1 << probes_) ? longest : wait * (1 << probes_);
+      wait -= wait / 1024 * jitter_;
+    }
+    return std::max({heard_at_, sent_at, probed_at_}) + wait;
+  }
+
+  /// When to probe with nothing in flight.
+  Time keepalive_at(bool is_busy, const LinkConfig& config) const {
+    return heard_at_ + (is_busy ? config.busy_probe_interval : config.idle_timeout / 2);
+  }
+
+  /// When the peer counts as dead. That takes a probe in the second half of the silence, and time
+  /// to answer it, or an endpoint that was itself paused would blame its peers.
+  Time dead_at(bool is_busy, const LinkConfig& config) const {
+    const Time since = is_busy ? busy_asked_at_ : heard_at_;
+    const Duration silence = is_busy ? config.peer_timeout : config.idle_timeout;
+    if (since == kNever || last_chance_at_ < since + silence / 2) return kNever;
+    return std::max(since + silence, last_chance_at_ + config.busy_probe_interval);
+  }
+
+ private:
+  static constexpr std::uint8_t kMaxDoublings = 24;
+
+  Time heard_at_;
+  Time probed_at_;
+  Time busy_asked_at_ = kNever;
+  Time last_chance_at_;
+  std::uint8_t probes_ = 0;
+  std::uint8_t jitter_ = 0;
+};
+
+}  // namespace rpc::detail

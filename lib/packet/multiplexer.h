@@ -1,0 +1,107 @@
+// Shares one transport among an endpoint's links.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "lib/base/log.h"
+#include "lib/packet/acceptor.h"
+#include "lib/packet/link.h"
+#include "lib/packet/link_context.h"
+#include "lib/packet/secrets.h"
+
+namespace rpc::detail {
+
+/// Finds the link of each datagram, lets the links that are ready take turns to send, and runs
+/// their timers. The links must be destroyed first.
+class Multiplexer {
+ public:
+  /// `new_link` makes a link, and its owner, for a peer that has been accepted.
+  Multiplexer(const LinkConfig& config, Transport& transport, LoopClock& clock, Alarm& alarm,
+              Counters& counters, const Secrets::Key& key, Acceptor::NewLink new_link)
+      : context_(config, transport, clock, alarm, counters),
+        secrets_(key),
+        acceptor_(context_, secrets_, std::move(new_link)) {}
+
+  LinkContext& context() { return context_; }
+  const LinkContext& context() const { return context_; }
+  Acceptor& acceptor() { return acceptor_; }
+
+  void dial(Link& link, std::string_view address) {
+    link.dial(destinations_, address, secrets_.draw());
+  }
+
+  /// `deliver(Link&, Bytes)` takes a new payload, and returns whether it was well formed.
+  template <typename Deliver>
+  void receive(const RxPacket& packet, const Arrival& arrival, Deliver deliver);
+
+  bool has_output() const { return !context_.ready.empty() || !context_.tx.empty(); }
+
+  /// Sends a few batches, and returns whether the transport took anything. `transmit(Link&)` must
+  /// have the link transmit.
+  template <typename Transmit>
+  bool flush(Transmit transmit);
+
+  /// Makes the links ready whose pace allows another packet.
+  void run_pacing(Time now) {
+    context_.pacing.expire(now, [](Link& link) { link.make_ready(); });
+  }
+  Time next_pacing() const { return context_.pacing.next_check(); }
+
+  void run_timers(Time received_at) {
+    context_.timers.expire(received_at, [received_at](Link& link) { link.on_timer(received_at); });
+  }
+  Time next_timer() const { return context_.timers.next_check(); }
+
+ private:
+  void on_other_packet(const RxPacket& packet, const Arrival& arrival);
+  wire::Verdict dispatch_other(const RxPacket& packet, const Arrival& arrival);
+  wire::Verdict on_handshake(const RxPacket& packet);
+  void count_dropped(const RxPacket& packet, wire::Verdict verdict);
+  void postpone(std::uint32_t id, Time built_at);
+
+  LinkContext context_;
+  Secrets secrets_;
+  Destinations destinations_;
+  Acceptor acceptor_;
+  LogLimiter malformed_log_;
+  LogLimiter stray_log_;
+};
+
+template <typename Deliver>
+void Multiplexer::receive(const RxPacket& packet, const Arrival& arrival, Deliver deliver) {
+  const Bytes data = packet.data;
+  context_.counters.bytes_received += data.size();
+  if (rarely(data.size() < sizeof(wire::PacketHeader))) return on_other_packet(packet, arrival);
+  const auto header = load<wire::PacketHeader>(data.data());
+  if (rarely(header.kind != wire::Kind::kData) || rarely(header.length != data.size())) {
+    return on_other_packet(packet, arrival);
+  }
+  Link* const link = context_.links.find(header.link);
+  if (rarely(link == nullptr) || rarely(!link->matches(header)))
+    return on_other_packet(packet, arrival);
+  const wire::Verdict verdict =
+      link->on_data(header, arrival, [&] { return deliver(*link, data.subspan(sizeof(header))); });
+  if (rarely(verdict != wire::Verdict::kAccepted)) return count_dropped(packet, verdict);
+  if (rarely(packet.congestion_marked)) link->on_congestion_mark(header.number);
+}
+
+template <typename Transmit>
+bool Multiplexer::flush(Transmit transmit) {
+  // More would let a large window keep the endpoint from receiving.
+  constexpr int kMaxBatches = 4;
+  TxQueue& tx = context_.tx;
+  int batches = 0;
+  do {
+    tx.start_batch();
+    while (!context_.ready.empty() && tx.has_room()) transmit(context_.ready.pop_front());
+    if (rarely(tx.empty())) break;
+    const TxQueue::Taken taken =
+        tx.send([this](std::uint32_t id, Time built_at) { postpone(id, built_at); });
+    if (rarely(taken != TxQueue::Taken::kAll))
+      return batches != 0 || taken == TxQueue::Taken::kSome;
+  } while (++batches < kMaxBatches && rarely(!context_.ready.empty()));
+  return batches != 0;
+}
+
+}  // namespace rpc::detail

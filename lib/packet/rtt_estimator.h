@@ -1,0 +1,67 @@
+// Estimates of a link's round trip.
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+
+#include "librpc/types.h"
+
+namespace rpc::detail {
+
+/// Keeps two things apart: how long an acknowledgement takes, hosts included, which timeouts must
+/// allow for; and the network's share of that, which is all that congestion control may see.
+class RttEstimator {
+ public:
+  /// Starts from the handshake's round trip, until real samples replace it.
+  void seed(Duration handshake, Duration min_probe_timeout) {
+    smoothed_ = min_ = handshake;
+    variation_ = handshake / 2;
+    update_probe_timeout(min_probe_timeout);
+  }
+
+  /// Smoothed as in RFC 9002.
+  void add_sample(Duration sample, Duration min_probe_timeout) {
+    if (latest_ == Duration::zero()) {
+      smoothed_ = sample;
+      variation_ = sample / 2;
+    }
+    latest_ = sample;
+    variation_ += (std::chrono::abs(sample - smoothed_) - variation_) / 4;
+    smoothed_ += (sample - smoothed_) / 8;
+    update_probe_timeout(min_probe_timeout);
+  }
+
+  /// The network took between `at_least` and `at_most`.
+  void add_network_sample(Duration at_least, Duration at_most) {
+    at_least = std::max(at_least, Duration::zero());
+    delay_ = std::min(at_least, latest_delay_);
+    latest_delay_ = at_least;
+    smoothed_delay_ += (delay_ - smoothed_delay_) / 8;
+    if (at_most > Duration::zero()) min_ = std::min(min_, at_most);
+  }
+
+  /// What loss detection takes for a round trip.
+  Duration for_loss() const { return std::max(smoothed_, latest_); }
+  Duration probe_timeout() const { return probe_timeout_; }
+
+  /// The smaller of the last two network samples.
+  Duration delay() const { return delay_; }
+  Duration smoothed_delay() const { return std::max(smoothed_delay_, min_); }
+  Duration min() const { return min_; }
+
+ private:
+  void update_probe_timeout(Duration least) {
+    probe_timeout_ = std::max(smoothed_ + 4 * variation_, least);
+  }
+
+  Duration probe_timeout_{};
+  Duration latest_{};
+  Duration smoothed_{};
+  Duration variation_{};
+  Duration latest_delay_{};
+  Duration delay_{};
+  Duration smoothed_delay_{};
+  Duration min_{};
+};
+
+}  // namespace rpc::detail

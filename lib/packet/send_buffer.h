@@ -1,0 +1,120 @@
+// The bytes of a link's packets, from being written until they are acknowledged or lost.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <utility>
+
+#include "lib/base/assert.h"
+#include "lib/base/bytes.h"
+#include "lib/packet/wire.h"
+
+namespace rpc::detail {
+
+/// A ring in which packets are built end to end, each with room for its header, so that the
+/// transport can send them from where they were written. A packet never moves: a full ring is
+/// replaced by a larger one, and is kept for the packets that are still in it.
+class SendBuffer {
+ public:
+  /// Packets are filled up to `bytes`, though a single write may be larger.
+  void set_packing_bytes(std::uint32_t bytes) { packing_bytes_ = bytes; }
+
+  /// Whether the newest packet is still open, and can take `size` more bytes.
+  bool has_room(std::size_t size) const { return size <= room_; }
+
+  /// Adds to the open packet, which must have room.
+  std::byte* append(std::size_t size) {
+    RPC_ASSERT(has_room(size));
+    room_ -= size;
+    return std::exchange(write_, write_ + size);
+  }
+
+  /// Queues a new packet with room for at least `size` bytes. `oldest_sent()` gives the oldest
+  /// packet that was popped and is still needed, or null.
+  template <typename OldestSent>
+  void open(std::size_t size, OldestSent oldest_sent) {
+    std::byte* const previous_end = write_;
+    std::size_t bytes = packet_bytes_for(size);
+    if (rarely(bytes > static_cast<std::size_t>(free_end_ - write_))) {
+      make_room(bytes, oldest_sent());
+      bytes = packet_bytes_for(size);
+    }
+    if (back_ != nullptr) {
+      store(back_, Entry{write_, previous_end});
+    } else {
+      front_ = write_;
+    }
+    back_ = write_;
+    write_ += sizeof(wire::PacketHeader);
+    room_ = bytes - sizeof(wire::PacketHeader);
+    ++opened_;
+  }
+
+  bool empty() const { return back_ == nullptr; }
+  std::uint64_t size() const { return opened_ - popped_; }
+
+  /// The oldest queued packet, with the room for its header. Nothing more is added to it.
+  std::span<std::byte> front() {
+    RPC_ASSERT(!empty());
+    if (front_ != back_) return {front_, load<Entry>(front_).end};
+    room_ = 0;
+    return {front_, write_};
+  }
+
+  /// Takes `front()` off the queue, after which its header may be written.
+  void pop() {
+    if (front_ == back_) {
+      back_ = nullptr;
+    } else {
+      front_ = load<Entry>(front_).next;
+    }
+    ++popped_;
+  }
+
+  /// Names the newest packet, for `was_popped`.
+  std::uint64_t position() const { return opened_; }
+  bool was_popped(std::uint64_t position) const { return position <= popped_; }
+
+  /// Frees the memory. No packet may be needed any more.
+  void trim();
+
+ private:
+  /// A queued packet keeps this where its header will be.
+  struct Entry {
+    std::byte* next;
+    std::byte* end;
+  };
+  static_assert(sizeof(Entry) <= sizeof(wire::PacketHeader));
+
+  struct Storage {
+    std::unique_ptr<std::byte[]> bytes;
+    std::size_t size = 0;
+    std::unique_ptr<Storage> replaced;
+  };
+
+  std::size_t packet_bytes_for(std::size_t size) const {
+    return std::max<std::size_t>(sizeof(wire::PacketHeader) + size, fill_bytes_);
+  }
+
+  void make_room(std::size_t bytes, const std::byte* oldest);
+  void grow(std::size_t bytes);
+
+  std::byte* write_ = nullptr;
+  /// What the open packet can still take.
+  std::size_t room_ = 0;
+  /// The ring is known to be free from `write_` up to here.
+  std::byte* free_end_ = nullptr;
+  std::byte* front_ = nullptr;
+  std::byte* back_ = nullptr;
+  std::uint64_t opened_ = 0;
+  std::uint64_t popped_ = 0;
+  std::uint32_t packing_bytes_ = 0;
+  /// `packing_bytes_`, or less while the ring is small.
+  std::uint32_t fill_bytes_ = 0;
+  std::unique_ptr<Storage> storage_;
+};
+
+}  // namespace rpc::detail

@@ -1,0 +1,114 @@
+#include "lib/packet/tx_queue.h"
+
+#include <cmath>
+#include <utility>
+
+#include "lib/base/bytes.h"
+#include "lib/time/arithmetic.h"
+
+namespace rpc::detail {
+namespace {
+
+// An odd number of cache lines, so that the heads of a batch do not compete for one cache set.
+std::size_t scratch_stride_for(std::size_t datagram_bytes) {
+  constexpr std::size_t kLineBytes = 64;
+  return ((datagram_bytes + kLineBytes - 1) / kLineBytes | 1) * kLineBytes;
+}
+
+}  // namespace
+
+TxQueue::TxQueue(const LinkConfig& config, Transport& transport, LoopClock& clock,
+                 Counters& counters)
+    : transport_(transport),
+      clock_(clock),
+      counters_(counters),
+      batch_(std::max(transport.info().tx_batch_packets, 1U)),
+      packets_(std::make_unique<TxPacket[]>(batch_ + kMaxReplies + 1)),
+      limit_(batch_),
+      sender_ids_(std::make_unique<std::uint32_t[]>(batch_)),
+      models_wire_(transport.info().link_gbps > 0 || config.drop_probability > 0),
+      scratch_stride_(scratch_stride_for(config.limits.max_datagram_bytes)),
+      scratch_(std::make_unique_for_overwrite<std::byte[]>((batch_ + kMaxReplies + 1) *
+                                                           scratch_stride_)),
+      peer_timeout_(config.peer_timeout),
+      ns_per_byte_(transport.info().link_gbps > 0 ? 8 / transport.info().link_gbps : 0),
+      wire_overhead_bytes_(transport.info().wire_overhead_bytes),
+      drop_threshold_(static_cast<std::uint64_t>(
+          std::ldexp(config.drop_probability, decltype(random_)::word_size))),
+      random_(config.seed) {}
+
+void TxQueue::add(const Route& route, Bytes head, Bytes body, BodyHold hold, bool zero_copy) {
+  if (models_wire_ && !survives_wire(head.size() + body.size())) return;
+  TxPacket& packet = push(route, head);
+  packet.body = body;
+  packet.hold = std::move(hold);
+  packet.zero_copy = zero_copy;
+  bytes_ += body.size();
+  needs_tidying_ = true;
+}
+
+[[gnu::noinline]] void TxQueue::add_copy(const Route& route, Bytes message, std::size_t size) {
+  std::fill(copy_bytes(message, scratch()), scratch() + size, std::byte{0});
+  add(route, {scratch(), size});
+}
+
+void TxQueue::reply(const Route& route, Bytes message, std::size_t size) {
+  if (std::max(limit_, count_) >= batch_ + kMaxReplies) return;
+  const std::size_t before = count_;
+  add_copy(route, message, size);
+  limit_ += count_ - before;
+  needs_tidying_ = true;
+}
+
+[[gnu::noinline]] bool TxQueue::survives_wire(std::size_t bytes) {
+  const auto wire_bytes = static_cast<double>(bytes + wire_overhead_bytes_);
+  backlog_ns_ =
+      saturated_ns(Duration(backlog_ns_ + static_cast<std::int64_t>(wire_bytes * ns_per_byte_)));
+  if (drop_threshold_ == 0 || random_() >= drop_threshold_) return true;
+  ++counters_.injected_drops;
+  return false;
+}
+
+[[gnu::noinline]] void TxQueue::drain_wire() {
+  const Duration elapsed = clock_.now() - std::exchange(backlog_at_, clock_.now());
+  backlog_ns_ = saturated_ns(std::min(Duration(backlog_ns_) - elapsed, kMaxBacklog));
+}
+
+// Moves the datagrams that the transport did not take to the front, and clears the other places.
+[[gnu::noinline]] TxQueue::Taken TxQueue::keep_refused(std::size_t taken) {
+  const Time now = clock_.now();
+  const Taken result = taken == count_ ? Taken::kAll : taken != 0 ? Taken::kSome : Taken::kNone;
+  if (result != Taken::kAll) ++counters_.transport_full;
+  refusing_since_ = result == Taken::kAll    ? kNever
+                    : result == Taken::kSome ? now
+                                             : std::min(refusing_since_, now);
+  // They hold the application's buffers, and keep the links from saying that they have ended.
+  const bool gives_up = refusing_since_ < now - peer_timeout_;
+  const std::size_t kept = gives_up ? 0 : count_ - taken;
+  counters_.send_drops += count_ - taken - kept;
+
+  std::size_t refused_bytes = 0;
+  for (std::size_t index = taken; index < count_; ++index) refused_bytes += packets_[index].size();
+  counters_.bytes_sent += bytes_ - refused_bytes;
+  bytes_ = gives_up ? 0 : refused_bytes;
+  for (std::size_t index = 0; index < kept; ++index) {
+    TxPacket& packet = packets_[index];
+    if (taken != 0) packet = std::move(packets_[taken + index]);
+    // The link that a head came from may free it before the transport has room.
+    std::byte* const copy = scratch_of(index);
+    if (packet.head.data() != copy) packet.head = {copy, copy_bytes(packet.head, copy)};
+  }
+  for (TxPacket& packet : std::span(packets_.get(), count_).subspan(kept)) {
+    packet.body = {};
+    packet.hold = {};
+    packet.zero_copy = false;
+  }
+  count_ = kept;
+  // Until the rest have left, nothing may join them that would keep the queue from emptying.
+  limit_ = kept == 0 ? batch_ : std::max(limit_, taken) - taken;
+  if (kept == 0) senders_ = 0;
+  needs_tidying_ = result != Taken::kAll;
+  return result;
+}
+
+}  // namespace rpc::detail

@@ -1,0 +1,142 @@
+// The datagrams that an endpoint has built and its transport has not yet taken.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <random>
+#include <span>
+#include <utility>
+
+#include "lib/base/assert.h"
+#include "lib/base/branch.h"
+#include "lib/packet/link_config.h"
+#include "lib/time/loop_clock.h"
+#include "librpc/stats.h"
+#include "librpc/transport.h"
+
+namespace rpc::detail {
+
+/// Holds one batch for the links, and apart from that the replies to strangers, so that neither
+/// can crowd out the other.
+class TxQueue {
+ public:
+  enum class Taken : std::uint8_t { kNone, kSome, kAll };
+
+  TxQueue(const LinkConfig& config, Transport& transport, LoopClock& clock, Counters& counters);
+
+  bool empty() const { return count_ == 0; }
+
+  /// Whether a link may add a datagram.
+  bool has_room() const { return count_ < limit_; }
+
+  /// Memory for the head of the next datagram, if the caller has none of its own.
+  std::byte* scratch() const { return scratch_of(count_); }
+
+  /// `head` must stay in place until the next `send` returns.
+  void add(const Route& route, Bytes head) {
+    if (rarely(models_wire_) && !survives_wire(head.size())) return;
+    push(route, head);
+  }
+
+  /// The same, followed by a body that `hold` keeps alive.
+  void add(const Route& route, Bytes head, Bytes body, BodyHold hold, bool zero_copy);
+
+  /// Queues a copy of `message`, padded to `size`.
+  void add_copy(const Route& route, Bytes message, std::size_t size);
+
+  /// The same for a reply that no link will repeat. If there is no room the peer will ask again.
+  void reply(const Route& route, Bytes message, std::size_t size);
+
+  /// Precedes the links' datagrams.
+  void start_batch() {
+    if (rarely(models_wire_)) drain_wire();
+    if (usually(senders_ == 0)) built_at_ = clock_.now();
+  }
+
+  /// Notes a link that has added data packets.
+  void add_sender(std::uint32_t id) {
+    // There can be more than datagrams, if `drop_prob` takes some.
+    if (usually(senders_ < batch_)) sender_ids_[senders_++] = id;
+  }
+
+  /// How long the next datagram will wait for those before it, if the wire has a speed.
+  std::uint32_t backlog_ns() const { return backlog_ns_; }
+
+  /// Offers the datagrams to the transport. If those that it takes were in this host for long,
+  /// `postpone(link id, Time built_at)` is called, so that this is not taken for network delay.
+  template <typename Postpone>
+  Taken send(Postpone postpone) {
+    // A `send` that takes longer was a system call, or was interrupted.
+    constexpr Duration kPromptSend = std::chrono::microseconds(2);
+    const std::size_t taken = transport_.send({packets_.get(), count_}, clock_.now());
+    if (rarely(clock_.refresh() - built_at_ > kPromptSend) && taken != 0) {
+      for (const std::uint32_t id : std::span(sender_ids_.get(), senders_)) postpone(id, built_at_);
+    }
+    counters_.packets_sent += taken;
+    if (rarely(taken != count_) || rarely(needs_tidying_)) return keep_refused(taken);
+    counters_.bytes_sent += std::exchange(bytes_, 0);
+    count_ = senders_ = 0;
+    return Taken::kAll;
+  }
+
+  /// Since when the transport has been offered datagrams and has taken none, or `kNever`.
+  Time refusing_since() const { return refusing_since_; }
+
+  /// Whether it has done so for long enough to explain a peer's silence.
+  bool is_stalled(Time now) const { return refusing_since_ <= now - peer_timeout_ / 2; }
+
+ private:
+  static constexpr std::size_t kMaxReplies = 64;
+  /// Bounds the error when the wire is faster than it says.
+  static constexpr Duration kMaxBacklog = std::chrono::milliseconds(2);
+
+  std::byte* scratch_of(std::size_t index) const { return &scratch_[index * scratch_stride_]; }
+
+  TxPacket& push(const Route& route, Bytes head) {
+    RPC_ASSERT(count_ <= batch_ + kMaxReplies);
+    TxPacket& packet = packets_[count_++];
+    bytes_ += head.size();
+    packet.head = head;
+    packet.route = route;
+    return packet;
+  }
+
+  /// Charges a datagram to the wire, and returns false if `drop_prob` takes it.
+  bool survives_wire(std::size_t bytes);
+  void drain_wire();
+  Taken keep_refused(std::size_t taken);
+
+  Transport& transport_;
+  LoopClock& clock_;
+  Counters& counters_;
+  const std::size_t batch_;
+  std::unique_ptr<TxPacket[]> packets_;
+  std::size_t count_ = 0;
+  /// Each reply moves it on by one.
+  std::size_t limit_;
+  std::size_t bytes_ = 0;
+  /// The links that have data packets here, and when the oldest of those was built.
+  std::unique_ptr<std::uint32_t[]> sender_ids_;
+  std::size_t senders_ = 0;
+  Time built_at_;
+  /// Whether there are bodies, replies or refused datagrams, which a plain `send` does not clear.
+  bool needs_tidying_ = false;
+  /// Whether the wire has a speed or injected loss.
+  bool models_wire_;
+  std::uint32_t backlog_ns_ = 0;
+  /// When the wire had that backlog.
+  Time backlog_at_;
+  Time refusing_since_ = kNever;
+
+  std::size_t scratch_stride_;
+  std::unique_ptr<std::byte[]> scratch_;
+  Duration peer_timeout_;
+  double ns_per_byte_;
+  std::uint32_t wire_overhead_bytes_;
+  std::uint64_t drop_threshold_;
+  std::mt19937 random_;
+};
+
+}  // namespace rpc::detail

@@ -1,0 +1,127 @@
+// The layout of datagrams. docs/protocol.md says what they mean.
+#pragma once
+
+#include <array>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+
+namespace rpc::detail::wire {
+
+static_assert(std::endian::native == std::endian::little, "structs are copied to the wire as is");
+
+constexpr std::uint8_t kVersion = 2;
+constexpr std::uint32_t kMinDatagramBytes = 192;
+constexpr std::uint32_t kMaxDatagramBytes = 65535;
+
+/// The first byte of a datagram. Those of the handshake are the same in every version.
+enum class Kind : std::uint8_t {
+  kData = 0xb0,
+  kClose,
+  kReset,
+  kHello,
+  kChallenge,
+  kOpen,
+  kAccept,
+  kRefuse,
+  kAck,
+};
+
+using PacketNumber = std::uint32_t;
+
+/// Numbers start just below their wrap, so that every test of any length crosses it.
+constexpr PacketNumber kFirstNumber = -PacketNumber{16};
+
+constexpr bool precedes(PacketNumber first, PacketNumber second) {
+  return static_cast<std::int32_t>(first - second) < 0;
+}
+
+/// The numbers from `first` up to but not including `end`. A kAck's payload is a list of these.
+struct NumberRange {
+  PacketNumber first = 0;
+  PacketNumber end = 0;
+};
+
+/// Starts kData and kAck, and is the whole of kClose and kReset.
+struct [[gnu::packed]] PacketHeader {
+  /// A flag of kData.
+  static constexpr std::uint8_t kAckRequest = 1;
+  /// A flag of kClose.
+  static constexpr std::uint8_t kCleanClose = 1;
+  static constexpr std::uint32_t kNoAckDelay = std::numeric_limits<std::uint32_t>::max();
+
+  /// The oldest data packet that the sender of a kData still tracks.
+  PacketNumber oldest() const { return number - static_cast<std::uint16_t>(number - oldest_bits); }
+
+  Kind kind = Kind::kData;
+  std::uint8_t flags = 0;
+  /// Of the whole datagram, so that truncation shows.
+  std::uint16_t length = 0;
+  /// The id that the receiver gave the link. It means nothing to the sender.
+  std::uint32_t link = 0;
+  std::uint64_t token = 0;
+  /// Data packets count in one sequence, and the other kinds in a second.
+  PacketNumber number = 0;
+  /// Every data packet before this one has arrived, or is older than the peer's `oldest()`.
+  PacketNumber ack = 0;
+  /// From the arrival of the newest packet that is acknowledged to the departure of this one.
+  std::uint32_t ack_delay_ns = kNoAckDelay;
+  std::uint16_t oldest_bits = 0;
+  /// The number of packets that have arrived with an ECN CE mark, modulo 256.
+  std::uint8_t marks = 0;
+  /// In a kClose, the Cause.
+  std::uint8_t cause = 0;
+};
+
+/// What one side can receive.
+struct Limits {
+  bool is_usable() const {
+    return max_datagram_bytes >= kMinDatagramBytes && window_bytes != 0 && window_packets != 0;
+  }
+
+  std::uint32_t window_bytes = 0;
+  std::uint16_t window_packets = 0;
+  std::uint16_t max_datagram_bytes = 0;
+};
+
+/// The settings that the layer above passes to its peer in the handshake.
+using Parameters = std::array<std::byte, 12>;
+
+/// All five handshake messages, so that no reply is larger than its cause.
+struct Handshake {
+  /// The fields before `cookie` are the same in every version.
+  static constexpr std::size_t kStableBytes = 16;
+
+  Kind kind = Kind::kHello;
+  std::uint8_t version = kVersion;
+  /// In a kRefuse, the Cause.
+  std::uint8_t cause = 0;
+  std::uint8_t reserved = 0;
+  std::uint32_t initiator_link = 0;
+  std::uint64_t nonce = 0;
+  std::uint64_t cookie = 0;
+  /// The initiator's packets carry this, and the acceptor's carry its complement.
+  std::uint64_t token = 0;
+  std::uint32_t acceptor_link = 0;
+  /// A receiver ignores unknown bits of the first, and refuses unknown bits of the second.
+  std::uint16_t optional_features = 0;
+  std::uint16_t required_features = 0;
+  /// A kHello has the sender's clock, and kChallenge echoes it. A kOpen has the round trip.
+  std::uint32_t time_ns = 0;
+  Limits limits = {};
+  Parameters parameters = {};
+};
+
+static_assert(sizeof(PacketHeader) == 32 && sizeof(Handshake) == 64);
+static_assert(offsetof(Handshake, cookie) == Handshake::kStableBytes);
+
+/// What became of a datagram.
+enum class Verdict : std::uint8_t { kAccepted, kMalformed, kStray, kDuplicate };
+
+/// What a data packet can carry. The layer above sizes everything from this.
+constexpr std::uint32_t max_payload_bytes(std::uint32_t datagram_bytes) {
+  return datagram_bytes - sizeof(PacketHeader);
+}
+
+}  // namespace rpc::detail::wire
