@@ -3,6 +3,7 @@
 
 #include <absl/status/status.h>
 
+#include <optional>
 #include <utility>
 
 #include "librpc/detail/receiver.h"
@@ -15,10 +16,9 @@ namespace rpc {
 namespace detail {
 class BufferPool;
 
+/// Any outcome but a success whose payload lies in a receive buffer.
 struct ResponseParts {
   Bytes payload;
-  /// Set while `payload` lies in a receive buffer: the pool to copy it into.
-  BufferPool* borrowed_for = nullptr;
   MsgBuf buffer = {};
   absl::Status status = {};
   Execution execution = Execution::kExecuted;
@@ -31,34 +31,30 @@ struct ResponseParts {
 class LIBRPC_API Response {
  public:
   /// Made by the library.
-  explicit Response(detail::ResponseParts& parts) : parts_(std::move(parts)) {}
+  explicit Response(detail::ResponseParts& parts) : Response({}, nullptr, &parts) {}
   /// Made by the library: from `parts`, or with none, a success that borrows `payload`.
   Response(Bytes payload, detail::BufferPool* pool, detail::ResponseParts* parts)
-      : parts_{.payload = payload, .borrowed_for = pool} {
+      : payload_(payload), pool_(pool) {
     if (parts != nullptr) [[unlikely]] {
       take(*parts);
     }
   }
 
-  Response(Response&& other) noexcept : parts_(std::move(other.parts_)) { own_payload(); }
-  Response& operator=(Response&& other) noexcept {
-    parts_ = std::move(other.parts_);
-    own_payload();
-    return *this;
-  }
+  Response(Response&& other) noexcept { *this = std::move(other); }
+  Response& operator=(Response&& other) noexcept;
   Response(const Response&) = delete;
   Response& operator=(const Response&) = delete;
   ~Response() = default;
 
-  bool ok() const { return parts_.status.ok(); }
-  const absl::Status& status() const { return parts_.status; }
-  Cause cause() const { return cause_of(parts_.status); }
+  bool ok() const { return !parts_ || parts_->status.ok(); }
+  const absl::Status& status() const;
+  Cause cause() const { return cause_of(status()); }
   /// Whether the handler ran, which decides whether a retry is safe. The status does not.
-  Execution execution() const { return parts_.execution; }
+  Execution execution() const { return parts_ ? parts_->execution : Execution::kExecuted; }
 
   /// Empty unless `ok()`. Valid until this response is moved or destroyed, or the payload is taken.
   /// It is not aligned.
-  Bytes payload() const { return parts_.payload; }
+  Bytes payload() const { return payload_; }
 
   /// Takes the payload, and leaves `payload()` empty. A large one is not copied, unless it lies in
   /// `CallOptions::response_buffer`.
@@ -68,7 +64,10 @@ class LIBRPC_API Response {
   void take(detail::ResponseParts& parts) noexcept;
   void own_payload() noexcept;
 
-  detail::ResponseParts parts_;
+  Bytes payload_;
+  /// While there are no `parts_`, the payload is borrowed, and this is the pool to copy it into.
+  detail::BufferPool* pool_ = nullptr;
+  std::optional<detail::ResponseParts> parts_;
 };
 
 /// Any callable that takes a `Response`. Captures of up to 32 bytes cost no allocation. If it

@@ -11,6 +11,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "librpc/msgbuf.h"
 #include "librpc/response.h"
@@ -42,6 +43,14 @@ struct CallId {
 
   bool operator==(const CallId&) const = default;
 };
+
+namespace detail {
+/// A call whose callback must be put in place at once. The default stands for no call.
+struct StartedCall {
+  Callback* on_done = nullptr;
+  CallId id;
+};
+}  // namespace detail
 
 /// What one side of a session does when it sends. Later releases append fields.
 struct SessionOptions {
@@ -75,6 +84,18 @@ class LIBRPC_API Session {
   /// through `on_done` instead. An empty `on_done`, `{}`, discards the outcome.
   absl::StatusOr<CallId> call(MethodId method, Bytes payload, const CallOptions& options,
                               Callback&& on_done) const;
+
+  /// The same for a lambda, which is built straight in the call's record.
+  template <typename Function>
+    requires Callback::kHoldsInPlace<Function>
+  absl::StatusOr<CallId> call(MethodId method, Bytes payload, const CallOptions& options, Function on_done) const {
+    const detail::StartedCall started = start(method, payload, options);
+    if (started.on_done == nullptr) [[unlikely]] {
+      return post_or_refuse(method, payload, nullptr, options, std::move(on_done));
+    }
+    std::construct_at(started.on_done, std::move(on_done));
+    return started.id;
+  }
 
   /// The same with no copy. An error leaves `payload` with the caller.
   absl::StatusOr<CallId> call(MethodId method, MsgBuf&& payload, const CallOptions& options,
@@ -118,6 +139,12 @@ class LIBRPC_API Session {
 
  private:
   friend struct detail::Access;
+
+  /// Starts nothing if the call is refused, or this is not the endpoint's thread.
+  detail::StartedCall start(MethodId method, Bytes payload, const CallOptions& options) const;
+  /// For those two cases.
+  absl::StatusOr<CallId> post_or_refuse(MethodId method, Bytes payload, MsgBuf* buffer,
+                                        const CallOptions& options, Callback&& on_done) const;
 
   std::shared_ptr<detail::SessionHandle> handle_;
 };

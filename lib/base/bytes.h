@@ -26,6 +26,7 @@ inline void copy_short(Bytes from, std::byte* to) {
   };
   if (usually(from.size() - 16 <= 16)) return copy_both_ends(16);
   if (from.size() - 32 <= 32) return copy_both_ends(32);
+  if (from.size() - 64 <= 64) return copy_both_ends(64);
   copy_bytes(from, to);
 }
 

@@ -31,6 +31,7 @@ class Ring {
   }
 
   void pop_front() { ++begin_; }
+  void pop_until(std::uint32_t position) { begin_ = position; }
 
   void free_if_empty() {
     if (!empty()) return;

@@ -6,7 +6,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <random>
 #include <span>
 
 #include "lib/base/list.h"
@@ -69,8 +68,7 @@ inline void fail_callback(Callback& on_done, absl::Status status, Execution exec
   if (on_done) on_done({}, nullptr, &parts);
 }
 
-/// Counts an endpoint's calls, and finds those that were given an id before they had a slot. The
-/// id of any other call is its key.
+/// Finds the calls that were given an id before they had a slot. The id of any other is its key.
 class CallDirectory {
  public:
   /// An alias has a slot that no key has. Other threads draw theirs from a separate sequence.
@@ -84,19 +82,14 @@ class CallDirectory {
     return wire::slot_of(wire::CallKey{id.value}) == kForeignSlot;
   }
 
-  std::uint64_t started() const { return started_; }
+  CallId new_alias() { return {++serial_ << wire::kSlotBits | (kForeignSlot - 1)}; }
 
-  /// Returns whether to sample the new call's latency.
-  bool count_start() { return ++started_ == next_sample_; }
-
-  /// One call in 64 is sampled. The gaps are random, so as not to follow the pattern of a batch.
-  void choose_next_sample() { next_sample_ += 1 + random_() % 127; }
-
-  /// An alias for the call that is about to be counted.
-  CallId new_alias() const { return {started_ << wire::kSlotBits | (kForeignSlot - 1)}; }
-
-  void add(Call& call) { aliases_.emplace(call.alias.value, &call); }
-  void remove(const Call& call) { aliases_.erase(call.alias.value); }
+  /// The default id removes it.
+  void set_alias(Call& call, CallId alias) {
+    if (call.alias != CallId()) aliases_.erase(call.alias.value);
+    call.alias = alias;
+    if (alias != CallId()) aliases_.emplace(alias.value, &call);
+  }
 
   Call* find(CallId alias) const {
     const auto entry = aliases_.find(alias.value);
@@ -106,9 +99,7 @@ class CallDirectory {
  private:
   static constexpr std::uint16_t kForeignSlot = 0xffff;
 
-  std::uint64_t started_ = 0;
-  std::uint64_t next_sample_ = 1;
-  std::minstd_rand random_;
+  std::uint64_t serial_ = 0;
   absl::flat_hash_map<std::uint64_t, Call*> aliases_;
 };
 

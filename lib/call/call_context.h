@@ -5,6 +5,8 @@
 
 #include "lib/base/quota.h"
 #include "lib/call/call.h"
+#include "lib/call/call_counter.h"
+#include "lib/call/deadline_clock.h"
 #include "lib/call/frames.h"
 #include "lib/call/receive_budget.h"
 #include "lib/call/upcalls.h"
@@ -32,7 +34,7 @@ struct CallContext {
   CallContext(const CallConfig& call_config, const Clock& endpoint_clock, Alarm& alarm,
               BufferPool& buffer_pool)
       : clock(endpoint_clock),
-        pending_calls(call_config.max_pending_calls),
+        calls(call_config.max_pending_calls),
         pool(buffer_pool),
         config(call_config),
         upcalls(alarm),
@@ -43,8 +45,8 @@ struct CallContext {
         deadlines(&alarm) {}
 
   LoopClock clock;
-  Quota pending_calls;
-  CallDirectory calls;
+  CallCounter calls;
+  DeadlineClock deadline_clock{clock};
   /// For reports only: no decision reads them.
   Counters counters;
   BufferPool& pool;
@@ -56,6 +58,7 @@ struct CallContext {
   /// The long responses on their way out whose memory is not the pool's.
   Quota unpooled_bytes;
   ReceiveBudget budget;
+  CallDirectory directory;
   Histogram call_latency;
 
   /// Ticks of 16 µs. Most calls end long before their deadlines and are never in a wheel: a caller

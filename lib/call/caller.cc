@@ -12,11 +12,11 @@ namespace rpc::detail {
 
 namespace {
 
-bool is_too_late(const CallOptions& options) {
+bool is_expired(const CallOptions& options) {
   return options.timeout && rarely(*options.timeout <= Duration::zero());
 }
 
-CallId id_of(const Call& call) { return {static_cast<std::uint64_t>(call.key)}; }
+CallId key_id(const Call& call) { return {static_cast<std::uint64_t>(call.key)}; }
 
 }  // namespace
 
@@ -41,83 +41,96 @@ void Caller::open(const wire::CallLimits& limits) {
   }
 }
 
-CallId Caller::start(const NewCall& arguments, Callback&& on_done) {
-  if (rarely(!context_.pending_calls.has_room())) return {};
-  if ((rarely(free_ == nullptr) && !add_slot()) ||
-      rarely(arguments.payload.size() > short_message_bytes_) || is_too_late(arguments.options)) {
-    return start_held(arguments.method, arguments.payload, arguments.buffer, arguments.options,
-                      arguments.alias, std::move(on_done));
+StartedCall Caller::start(MethodId method, Bytes payload, MsgBuf* buffer, const CallOptions& options) {
+  if (rarely(context_.calls.is_check_due()) || rarely(free_ == nullptr) ||
+      rarely(payload.size() > short_message_bytes_) || rarely(!options.response_buffer.empty()) ||
+      is_expired(options)) {
+    return start_with_checks(method, payload, buffer, options);
   }
-  Call& call = acquire_slot();
-  const Duration timeout = fill_record(call, arguments, std::move(on_done));
-  const CallId id = id_of(call);
-  write_request(call, wire::RequestHeader(arguments.method, timeout), arguments.payload);
-  return id;
+  Call& call = start_short(method, payload, options);
+  return {&call.on_done, key_id(call)};
 }
 
-// For a request that cannot be written now: it is long, has no slot, or is already too late.
-[[gnu::noinline]] CallId Caller::start_held(MethodId method, Bytes payload, MsgBuf* buffer,
-                                            const CallOptions& options, CallId alias,
-                                            Callback&& on_done) {
-  if (payload.size() > max_message_bytes_) return {};
+[[gnu::noinline]] StartedCall Caller::start_with_checks(MethodId method, Bytes payload, MsgBuf* buffer, const CallOptions& options) {
+  if (context_.calls.is_full() || payload.size() > max_message_bytes_) return {};
+  const bool is_sampled = context_.calls.check();
+  if (is_expired(options)) return start_expired();
+  if (free_ == nullptr) add_slot();
+  Call* const call = free_ != nullptr && payload.size() <= short_message_bytes_
+                         ? &start_short(method, payload, options)
+                         : start_held(method, payload, buffer, options);
+  if (call == nullptr) return {};
+  if (is_sampled) call->started_at = context_.clock.refresh();
+  call->response_buffer = options.response_buffer;
+  call->state = Call::State::kAwaitedWithExtras;
+  return {&call->on_done, call->is_waiting() ? call->alias : key_id(*call)};
+}
+
+// There must be a free slot.
+Call& Caller::start_short(MethodId method, Bytes payload, const CallOptions& options) {
+  Call& call = acquire_slot();
+  write_request(call, wire::RequestHeader(method, fill_record(call, options)), payload);
+  return call;
+}
+
+// For a request that cannot be written now, since it is long or has no slot.
+Call* Caller::start_held(MethodId method, Bytes payload, MsgBuf* buffer, const CallOptions& options) {
   std::optional<MsgBuf> request = hold_payload(
       payload, buffer, [&](std::size_t size) { return context_.pool.allocate_for_request(size); });
-  if (!request) return {};
-  const bool waits = free_ == nullptr || is_too_late(options);
+  if (!request) return nullptr;
+  // A record that waits is given its timer at once, and may be freed at any moment.
+  context_.deadline_clock.stop_sharing();
+  const bool waits = free_ == nullptr;
   if (waits && spare_ == nullptr) spare_ = std::make_unique<Call>(*this);
-  if (waits && alias == CallId()) alias = context_.calls.new_alias();
   Call& call = waits ? *spare_.release() : acquire_slot();
-  fill_record(call, {method, payload, buffer, options, alias}, std::move(on_done));
-  call.state = Call::State::kAwaitedWithExtras;
+  fill_record(call, options);
   call.method = method;
   call.request = *std::move(request);
   if (!waits) {
     send_held(call);
-    return id_of(call);
+    return &call;
   }
   waiting_.push_back(call);
-  if (is_too_late(options)) {
-    abandon(call, deadline_exceeded());
-  } else {
-    context_.deadlines.schedule(call, call.deadline);
-    if (max_slots_ != 0) ++context_.counters.slot_waits;
-  }
-  return alias;
+  context_.directory.set_alias(call, context_.directory.new_alias());
+  context_.deadlines.schedule(call, call.deadline);
+  if (max_slots_ != 0) ++context_.counters.slot_waits;
+  return &call;
+}
+
+// Such a call needs no record.
+StartedCall Caller::start_expired() {
+  context_.calls.count_start();
+  context_.calls.count_end();
+  ++context_.counters.calls_failed;
+  auto on_done = std::make_unique<Callback>();
+  const StartedCall call{on_done.get(), context_.directory.new_alias()};
+  context_.upcalls.defer([on_done = std::move(on_done)] {
+    fail_callback(*on_done, deadline_exceeded(), Execution::kNotExecuted);
+  });
+  return call;
 }
 
 // Returns the timeout, in the range that a request can carry.
-Duration Caller::fill_record(Call& call, const NewCall& arguments, Callback&& on_done) {
+Duration Caller::fill_record(Call& call, const CallOptions& options) {
   RPC_ASSERT(call.state == Call::State::kFree && !call.on_done);
-  const CallOptions& options = arguments.options;
-  context_.pending_calls.acquire();
-  const bool is_sampled = context_.calls.count_start();
+  const Duration timeout = options.timeout.value_or(Duration::max());
+  context_.calls.count_start();
   ++calls_;
   call.state = Call::State::kAwaited;
-  if (rarely(is_sampled) || rarely(!options.response_buffer.empty()) ||
-      rarely(arguments.alias != CallId())) {
-    add_extras(call, options, arguments.alias, is_sampled);
-  }
-  // The old callback is empty, so there is nothing to destroy.
-  std::construct_at(&call.on_done, std::move(on_done));
-  if (!options.timeout || rarely(*options.timeout >= wire::RequestHeader::kNoTimeout)) {
+  if (timeout >= wire::RequestHeader::kNoTimeout) {
     call.deadline = kNever;
     return wire::RequestHeader::kNoTimeout;
   }
-  call.deadline = context_.clock.refresh() + *options.timeout;
+  context_.deadline_clock.set(call.deadline, timeout);
   if (rarely(call.deadline < due())) context_.earliest_deadlines.schedule(*this, call.deadline);
-  return *options.timeout;
+  return timeout;
 }
 
-[[gnu::noinline]] void Caller::add_extras(Call& call, const CallOptions& options, CallId alias,
-                                          bool is_sampled) {
-  call.state = Call::State::kAwaitedWithExtras;
-  call.response_buffer = options.response_buffer;
-  if (is_sampled) {
-    context_.calls.choose_next_sample();
-    call.started_at = context_.clock.refresh();
-  }
-  call.alias = alias;
-  if (alias != CallId()) context_.calls.add(call);
+void Caller::rename(CallId id, CallId alias) {
+  Call* const call = find(id);
+  if (call == nullptr) return;
+  call->state = Call::State::kAwaitedWithExtras;
+  context_.directory.set_alias(*call, alias);
 }
 
 void Caller::write_request(Call& call, wire::RequestHeader header, Bytes payload) {
@@ -136,14 +149,13 @@ void Caller::write_request(Call& call, wire::RequestHeader header, Bytes payload
       std::move(request), call.method, call.deadline);
 }
 
-[[gnu::noinline]] bool Caller::add_slot() {
-  if (slots_.size() == max_slots_) return false;
+void Caller::add_slot() {
+  if (slots_.size() == max_slots_) return;
   const std::uint32_t slot = slots_.size();
   slots_.resize(slot + 1);
   slots_[slot] = std::make_unique<Call>(*this);
   free_ = slots_[slot].get();
   free_->key = wire::make_key(slot, floor_);
-  return true;
 }
 
 Call& Caller::acquire_slot() {
@@ -154,7 +166,7 @@ Call& Caller::acquire_slot() {
 
 // The record keeps its callback, until the next call is started.
 void Caller::release_slot(Call& call) {
-  context_.pending_calls.release();
+  context_.calls.count_end();
   --calls_;
   call.state = Call::State::kFree;
   if (rarely(!waiting_.empty())) return pass_slot_on(call);
@@ -162,6 +174,7 @@ void Caller::release_slot(Call& call) {
 }
 
 [[gnu::noinline]] void Caller::pass_slot_on(Call& call) {
+  context_.deadline_clock.stop_sharing();
   spare_ = std::move(slots_[wire::slot_of(call.key)]);
   send_held(take_waiting(wire::next_key(call.key)));
 }
@@ -175,7 +188,7 @@ Call& Caller::take_waiting(wire::CallKey key) {
 }
 
 void Caller::remove_waiting(Call& call) {
-  context_.pending_calls.release();
+  context_.calls.count_end();
   --calls_;
   delete &call;
 }
@@ -261,8 +274,7 @@ void Caller::complete(Call& call, Bytes payload, ResponseParts* parts) {
   if (started_at != kNever && has_succeeded) {
     context_.call_latency.record(context_.clock.refresh() - started_at);
   }
-  if (call.alias != CallId()) context_.calls.remove(call);
-  call.alias = {};
+  context_.directory.set_alias(call, {});
 }
 
 // Whether the callee can have seen all of the request.
@@ -294,11 +306,14 @@ void Caller::report_failure(Call& call, absl::Status status, bool none_ran) {
   link_.revise_queued();
 }
 
+// Null unless the application still waits for it.
+Call* Caller::find(CallId id) const {
+  Call* const call = CallDirectory::is_alias(id) ? context_.directory.find(id) : find(wire::CallKey{id.value});
+  return call != nullptr && &call->caller == this && call->is_awaited() ? call : nullptr;
+}
+
 void Caller::cancel(CallId id) {
-  Call* const call =
-      CallDirectory::is_alias(id) ? context_.calls.find(id) : find(wire::CallKey{id.value});
-  if (call == nullptr || &call->caller != this || !call->is_awaited()) return;
-  abandon(*call, make_status(Cause::kCancelled, "the call was cancelled"));
+  if (Call* const call = find(id)) abandon(*call, make_status(Cause::kCancelled, "the call was cancelled"));
 }
 
 void Caller::fail_all(const absl::Status& status, bool none_ran) {

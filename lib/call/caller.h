@@ -17,17 +17,6 @@
 
 namespace rpc::detail {
 
-/// What the application asks for.
-struct NewCall {
-  MethodId method = 0;
-  Bytes payload;
-  /// The buffer that holds `payload`, if the call may take it over.
-  MsgBuf* buffer = nullptr;
-  const CallOptions& options;
-  /// The id that another thread was given for it.
-  CallId alias = {};
-};
-
 /// Gives each call a slot, and completes it exactly once. A slot is reused only after the callee
 /// has answered.
 class Caller : public Timer<EarliestDeadlineTag> {
@@ -43,9 +32,12 @@ class Caller : public Timer<EarliestDeadlineTag> {
   /// Starts the calls that were made before the session opened.
   void open(const wire::CallLimits& limits);
 
-  /// Takes nothing, and returns the default id, if the request is too large, the endpoint has its
-  /// most calls, or the pool has no buffer for a request that needs one.
-  CallId start(const NewCall& arguments, Callback&& on_done);
+  /// `buffer` holds `payload` and may be taken over, unless it is null. Takes nothing if the request
+  /// is too large, the endpoint has its most calls, or the pool has no buffer for one that needs it.
+  StartedCall start(MethodId method, Bytes payload, MsgBuf* buffer, const CallOptions& options);
+
+  /// Lets a call be cancelled by the id that another thread was given for it.
+  void rename(CallId id, CallId alias);
 
   /// Completes the call with `status`, without waiting for the callee.
   void abandon(Call& call, absl::Status status);
@@ -85,16 +77,18 @@ class Caller : public Timer<EarliestDeadlineTag> {
     return usually(call.key == key) ? &call : nullptr;
   }
 
-  bool add_slot();
+  void add_slot();
   Call& acquire_slot();
   void release_slot(Call& call);
   void pass_slot_on(Call& call);
   Call& take_waiting(wire::CallKey key);
 
-  CallId start_held(MethodId method, Bytes payload, MsgBuf* buffer, const CallOptions& options,
-                    CallId alias, Callback&& on_done);
-  Duration fill_record(Call& call, const NewCall& arguments, Callback&& on_done);
-  void add_extras(Call& call, const CallOptions& options, CallId alias, bool is_sampled);
+  Call* find(CallId id) const;
+  StartedCall start_with_checks(MethodId method, Bytes payload, MsgBuf* buffer, const CallOptions& options);
+  Call& start_short(MethodId method, Bytes payload, const CallOptions& options);
+  Call* start_held(MethodId method, Bytes payload, MsgBuf* buffer, const CallOptions& options);
+  StartedCall start_expired();
+  Duration fill_record(Call& call, const CallOptions& options);
   void write_request(Call& call, wire::RequestHeader header, Bytes payload);
   void send_held(Call& call);
 

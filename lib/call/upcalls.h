@@ -45,10 +45,14 @@ class Upcalls {
   }
 
   void rethrow() {
-    if (rarely(exception_ != nullptr)) std::rethrow_exception(std::exchange(exception_, nullptr));
+    if (rarely(exception_ != nullptr)) throw_kept();
   }
 
  private:
+  [[noreturn, gnu::noinline]] void throw_kept() {
+    std::rethrow_exception(std::exchange(exception_, nullptr));
+  }
+
   [[gnu::noinline]] void keep_exception() {
     if (exception_ == nullptr) exception_ = std::current_exception();
   }

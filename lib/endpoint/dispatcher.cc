@@ -95,13 +95,9 @@ void Dispatcher::on_request(Connection& connection, const WholeRequest& request)
   running_.connection = &connection;
   running_.key = request.key;
   running_.deadline = request.deadline;
-  // The clock is read anew, since the handlers before this one may have been slow.
-  if (request.deadline != kNever && rarely(context_.clock.refresh() >= running_.deadline)) {
-    return submit_or_refuse(request.method, request.payload, request.buffer);
-  }
   Handler* const handler = handlers_.on_loop(request.method);
   if (rarely(handler == nullptr) || rarely(connection.closing() != Cause::kNone) ||
-      rarely(!deferred_.has_room())) {
+      rarely(!deferred_.has_room()) || context_.deadline_clock.has_passed(request.deadline)) {
     return submit_or_refuse(request.method, request.payload, request.buffer);
   }
   ++requests_handled_;
@@ -117,6 +113,7 @@ void Dispatcher::on_request(Connection& connection, const WholeRequest& request)
 [[gnu::noinline]] void Dispatcher::submit_or_refuse(MethodId method, Bytes payload,
                                                     MsgBuf* buffer) {
   Connection& connection = *running_.connection;
+  if (running_.deadline != kNever) context_.clock.refresh();
   const absl::Status objection = objection_to(connection, method, running_.deadline);
   if (!objection.ok()) return refuse_request(connection, running_.key, objection);
   ++requests_handled_;

@@ -13,10 +13,12 @@ namespace rpc {
 namespace detail {
 namespace {
 
+[[noreturn, gnu::noinline]] void throw_moved_from() {
+  throw UsageError("this Endpoint has been moved from");
+}
+
 EventLoop& any_thread(const std::unique_ptr<EventLoop>& loop) {
-  if (loop == nullptr) [[unlikely]] {
-    throw UsageError("this Endpoint has been moved from");
-  }
+  if (loop == nullptr) throw_moved_from();
   return *loop;
 }
 
@@ -130,7 +132,7 @@ void Endpoint::run_after(Duration delay, absl::AnyInvocable<void()> task) {
   loop.handle().notice_work();
 }
 
-bool Endpoint::poll() {
+[[gnu::flatten]] bool Endpoint::poll() {
   detail::EventLoop& loop = detail::outside_poll(loop_);
   const bool was_busy = loop.poll();
   loop.context().upcalls.rethrow();
@@ -241,7 +243,7 @@ Counters Endpoint::counters() const {
   detail::CallContext& context = loop.context();
   Counters counters = context.counters;
   counters.calls_started = context.calls.started();
-  counters.pending_calls = context.pending_calls.used();
+  counters.pending_calls = context.calls.pending();
   counters.requests_handled = loop.dispatcher().requests_handled();
   counters.pending_requests = loop.dispatcher().pending_requests();
   counters.receive_budget_used_bytes = context.budget.used_bytes();

@@ -23,6 +23,7 @@ EventLoop::EventLoop(Setup setup)
     : setup_(std::move(setup)),
       transport_(*setup_.transport),
       has_rx_timestamps_(transport_.info().has_rx_timestamps),
+      is_simulated_(transport_.virtual_clock() != nullptr),
       worth_sending_(messages_worth_sending(setup_.engine.link, transport_.info())),
       handle_(std::make_shared<LoopHandle>(*this, transport_.virtual_clock(),
                                            setup_.engine.call.limits.max_message_bytes,
@@ -66,7 +67,7 @@ void EventLoop::throw_misuse() const {
 [[gnu::flatten, gnu::noinline]] bool EventLoop::poll(Time linger_until) {
   LoopClock& clock = context().clock;
   is_polling_ = true;
-  const bool is_simulated = std::exchange(handle_->awaits_notice, false);
+  handle_->awaits_notice = false;
   Time started_at = clock.refresh();
   bool is_busy = false;
   if (rarely(is_armed_for_sleep_) || rarely(handle_->mailbox.has_tasks())) is_busy = read_mailbox();
@@ -86,7 +87,6 @@ void EventLoop::throw_misuse() const {
   if (!burst.packets.empty()) {
     is_busy = true;
     take_in(burst.packets);
-    clock.refresh();
     if (has_output()) engine_.flush();
   }
   if (burst.drained) drained_at_ = received_at;
@@ -100,7 +100,7 @@ void EventLoop::throw_misuse() const {
     ++counters.busy_polls;
     counters.busy_ns += (clock.now() - started_at).count();
   }
-  handle_->awaits_notice = is_simulated;
+  handle_->awaits_notice = is_simulated_;
   is_polling_ = false;
   return is_busy;
 }
@@ -123,16 +123,19 @@ void EventLoop::take_in(std::span<const RxPacket> packets) {
   context().counters.packets_received += packets.size();
   if (packets.size() > 1) engine_.prefetch(packets);
   const auto messages = [this] {
-    return context().calls.started() + dispatcher_.requests_handled();
+    return context().calls.ended() + dispatcher_.requests_handled();
   };
   std::uint64_t flush_at = messages() + worth_sending_;
+  DeadlineClock& deadline_clock = context().deadline_clock;
+  deadline_clock.begin_burst();
   for (const RxPacket* packet = packets.data();;) {
     if (has_rx_timestamps_) arrival.earliest = arrival.latest = now - Duration(packet->waited_ns);
     engine_.receive(*packet, arrival, dispatcher_);
-    if (++packet == packets.data() + packets.size()) return;
+    if (++packet == packets.data() + packets.size()) return deadline_clock.end_burst();
     if (rarely(messages() >= flush_at)) {
-      context().clock.refresh();
+      deadline_clock.end_burst();
       engine_.flush();
+      deadline_clock.begin_burst();
       flush_at = messages() + worth_sending_;
     }
   }

@@ -69,6 +69,7 @@ class EventLoop final {
   Setup setup_;
   Transport& transport_;
   const bool has_rx_timestamps_;
+  const bool is_simulated_;
   const std::uint32_t worth_sending_;
   const std::shared_ptr<LoopHandle> handle_;
   BufferPool::Owner pool_;

@@ -4,20 +4,35 @@
 
 namespace rpc {
 
-void Response::take(detail::ResponseParts& parts) noexcept { parts_ = std::move(parts); }
+Response& Response::operator=(Response&& other) noexcept {
+  if (this == &other) return *this;
+  other.own_payload();
+  take(*other.parts_);
+  return *this;
+}
+
+const absl::Status& Response::status() const {
+  static const absl::Status kOk;
+  return parts_ ? parts_->status : kOk;
+}
+
+void Response::take(detail::ResponseParts& parts) noexcept {
+  parts_ = std::move(parts);
+  payload_ = parts_->payload;
+}
 
 void Response::own_payload() noexcept {
-  if (parts_.borrowed_for == nullptr) return;
-  parts_.buffer =
-      detail::copy_anywhere(std::exchange(parts_.borrowed_for, nullptr), parts_.payload);
-  parts_.payload = parts_.buffer.bytes();
+  if (parts_) return;
+  parts_.emplace().buffer = detail::copy_anywhere(pool_, payload_);
+  payload_ = parts_->payload = parts_->buffer.bytes();
 }
 
 MsgBuf Response::take_payload() {
   own_payload();
-  const Bytes payload = std::exchange(parts_.payload, {});
+  const Bytes payload = std::exchange(parts_->payload, {});
+  payload_ = {};
   // With no buffer, it lies in the caller's `response_buffer`.
-  return parts_.buffer.empty() ? detail::copy_anywhere(nullptr, payload) : std::move(parts_.buffer);
+  return parts_->buffer.empty() ? detail::copy_anywhere(nullptr, payload) : std::move(parts_->buffer);
 }
 
 }  // namespace rpc

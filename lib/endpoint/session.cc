@@ -25,31 +25,28 @@ bool is_local(const SharedHandle& handle) {
 }
 
 /// For a call that the session's caller did not take.
-[[gnu::noinline]] absl::StatusOr<CallId> refuse_call(const SessionHandle& handle,
+absl::Status refuse_call(const SessionHandle& handle,
                                                      std::size_t size) {
   CallContext& context = handle.shared->loop.context();
   ++context.counters.calls_refused;
   if (handle.caller == nullptr) return handle.status();
   const std::size_t limit = handle.connection->max_message_bytes();
   if (size > limit) return too_large("request", size, limit);
-  if (context.pending_calls.has_room()) return pool_exhausted(size, context.pool.limit_bytes());
+  if (!context.calls.is_full()) return pool_exhausted(size, context.pool.limit_bytes());
   return make_status(
       Cause::kOverloaded,
-      concat("this endpoint has reached its max_pending_calls of ", context.pending_calls.limit()));
+      concat("this endpoint has reached its max_pending_calls of ", context.calls.limit()));
 }
 
-/// Endpoint's thread only.
-absl::StatusOr<CallId> start_call(const SessionHandle& handle, const NewCall& call,
-                                  Callback&& on_done) {
-  if (usually(handle.caller != nullptr)) {
-    const CallId id = handle.caller->start(call, std::move(on_done));
-    if (usually(id != CallId())) return id;
-  }
-  return refuse_call(handle, call.payload.size());
+/// `buffer` holds `payload` and may be taken over, unless it is null.
+StartedCall start_call(const SharedHandle& handle, MethodId method, Bytes payload, MsgBuf* buffer, const CallOptions& options) {
+  if (!is_local(handle) || rarely(handle->caller == nullptr)) return {};
+  handle->shared->notice_work();
+  return handle->caller->start(method, payload, buffer, options);
 }
 
 /// Hands the call to the endpoint's thread. `buffer` is taken only if the call is accepted.
-[[gnu::noinline]] absl::StatusOr<CallId> post_call(const SharedHandle& handle, MethodId method,
+absl::StatusOr<CallId> post_call(const SharedHandle& handle, MethodId method,
                                                    Bytes payload, MsgBuf* buffer,
                                                    const CallOptions& options, Callback&& on_done) {
   if (handle == nullptr) return no_session();
@@ -67,24 +64,18 @@ absl::StatusOr<CallId> start_call(const SessionHandle& handle, const NewCall& ca
             request = std::move(buffer != nullptr ? *buffer : copy),
             on_done = std::move(on_done)]() mutable {
       options.timeout = until(deadline, handle->shared->clock.now());
-      const absl::StatusOr<CallId> id = start_call(
-          *handle, {method, request.bytes(), &request, options, alias}, std::move(on_done));
+      const std::size_t size = request.size();
+      const StartedCall started = start_call(handle, method, request.bytes(), &request, options);
       request = {};
-      // NOLINTNEXTLINE(bugprone-use-after-move): a refusal takes nothing.
-      if (!id.ok()) fail_callback(on_done, id.status(), Execution::kNotExecuted);
+      if (started.on_done == nullptr) {
+        return fail_callback(on_done, refuse_call(*handle, size), Execution::kNotExecuted);
+      }
+      *started.on_done = std::move(on_done);
+      handle->caller->rename(started.id, alias);
     };
   });
   if (!status.ok()) return status;
   return alias;
-}
-
-/// `buffer` holds `payload` and may be taken over, unless it is null.
-absl::StatusOr<CallId> make_call(const SharedHandle& handle, MethodId method, Bytes payload,
-                                 MsgBuf* buffer, const CallOptions& options, Callback&& on_done) {
-  if (!is_local(handle))
-    return post_call(handle, method, payload, buffer, options, std::move(on_done));
-  handle->shared->notice_work();
-  return start_call(*handle, {method, payload, buffer, options}, std::move(on_done));
 }
 
 /// `call(Callback&&)` starts the call.
@@ -135,19 +126,31 @@ void with_connection(const SharedHandle& handle, bool must_queue, Action action)
 }  // namespace
 }  // namespace detail
 
-[[gnu::flatten]] absl::StatusOr<CallId> Session::call(MethodId method, Bytes payload,
-                                                      const CallOptions& options,
-                                                      Callback&& on_done) const {
-  return detail::make_call(handle_, method, payload, nullptr, options, std::move(on_done));
+[[gnu::flatten]] detail::StartedCall Session::start(MethodId method, Bytes payload, const CallOptions& options) const {
+  return detail::start_call(handle_, method, payload, nullptr, options);
+}
+
+absl::StatusOr<CallId> Session::post_or_refuse(MethodId method, Bytes payload, MsgBuf* buffer,
+                                               const CallOptions& options, Callback&& on_done) const {
+  if (detail::is_local(handle_)) return detail::refuse_call(*handle_, payload.size());
+  return detail::post_call(handle_, method, payload, buffer, options, std::move(on_done));
+}
+
+absl::StatusOr<CallId> Session::call(MethodId method, Bytes payload, const CallOptions& options, Callback&& on_done) const {
+  const detail::StartedCall started = start(method, payload, options);
+  if (started.on_done == nullptr) return post_or_refuse(method, payload, nullptr, options, std::move(on_done));
+  std::construct_at(started.on_done, std::move(on_done));
+  return started.id;
 }
 
 absl::StatusOr<CallId> Session::call(MethodId method, MsgBuf&& payload, const CallOptions& options,
                                      Callback&& on_done) const {
-  absl::StatusOr<CallId> id =
-      detail::make_call(handle_, method, payload.bytes(), &payload, options, std::move(on_done));
+  const detail::StartedCall started = detail::start_call(handle_, method, payload.bytes(), &payload, options);
+  if (started.on_done == nullptr) return post_or_refuse(method, payload.bytes(), &payload, options, std::move(on_done));
+  *started.on_done = std::move(on_done);
   // A short request was copied to its packet.
-  if (id.ok()) payload = {};
-  return id;
+  payload = {};
+  return started.id;
 }
 
 Response Session::call_and_wait(MethodId method, Bytes payload, const CallOptions& options) const {

@@ -42,16 +42,15 @@ void Link::transmit() {
     }
     const bool takes_chunk = rarely(chunks_ == Chunks::kReady) &&
                              (buffer_.empty() || (is_chunks_turn_ = !is_chunks_turn_));
-    last = takes_chunk ? send_chunk(now) : send_buffered(now);
+    last = takes_chunk ? send_chunks(now) : send_buffered(now);
   }
   if (rarely(control_.blocker() != Blocker::kNone) || rarely(chunks_ == Chunks::kBlocked)) {
     return on_blocked(chunks_ == Chunks::kBlocked ? Blocker::kGrant : Blocker::kNone, last, now);
   }
-  end_turn(last != nullptr, now);
+  end_turn(now);
 }
 
-void Link::end_turn(bool has_sent, Time now) {
-  if (usually(has_sent)) context_.tx.add_sender(id_);
+void Link::end_turn(Time now) {
   // With nothing awaited, the timer still has to notice that the owner may have become busy.
   wake_by(now + (sent_.awaits_ack() ? probe_timeout() : context_.config.ack_delay));
   if (rarely(wants_probe_) || received_.is_urgent()) send_ack_or_probe();
@@ -81,74 +80,106 @@ Blocker Link::find_blocker(Time now) const {
   if (blocker == Blocker::kWindow && !sent_.awaits_ack()) {
     last != nullptr ? request_ack(last) : void(wants_probe_ = true);
   }
-  end_turn(last != nullptr, now);
+  end_turn(now);
 }
 
-// Returns where the packet's header is, or null if the owner revised all of it away.
-std::byte* Link::send_buffered(Time now) {
-  std::span<std::byte> packet = buffer_.front();
-  if (rarely(now > revise_from_)) {
-    packet = packet.first(kHeaderBytes + owner_.revise(packet.subspan(kHeaderBytes)));
-    if (packet.size() == kHeaderBytes) {
-      buffer_.pop();
-      // The packet before this one was not the last, and so may have asked for nothing.
-      if (!has_unsent()) hasten_acks();
-      return nullptr;
-    }
+// Sends one packet, and those that can follow it with no new look at the limits. Only the last can
+// ask for an acknowledgement. Like the functions that call it, it returns that one's header.
+template <typename SendNext, typename HasNext>
+std::byte* Link::send_run(Time now, SendNext send_next, HasNext has_next) {
+  const std::uint32_t bytes_per_ack = control_.window_bytes() / 4;
+  const std::uint64_t bytes_before = sent_.bytes_sent();
+  // A lone reply carries the acknowledgement that the peer is timing. If it is lost, the peer will
+  // probe, so it need not be acknowledged soon. That keeps an exchange to two packets.
+  bool is_lone_reply = received_.is_requested();
+  std::byte* last = send_next();
+  if (rarely(control_.is_paced())) {
+    control_.on_paced_send(sent_.bytes_sent() - bytes_before, now);
+  } else if (has_next()) {
+    const auto room = [](std::uint32_t limit, std::uint32_t used) { return limit - std::min(limit, used); };
+    const std::uint64_t end_offset = sent_.bytes_sent() + std::min(room(control_.window_bytes(), sent_.bytes_in_flight()), room(bytes_per_ack, sent_.unrequested_bytes()));
+    std::size_t left = std::min<std::size_t>({sent_.window_room(), context_.tx.room(), room(kPacketsPerAck, sent_.unrequested_packets())});
+    for (; left != 0 && sent_.bytes_sent() < end_offset && has_next(); --left) last = send_next();
+    is_lone_reply = false;
   }
+  received_.on_ack_sent();
+  if ((!is_lone_reply && !has_unsent()) || rarely(sent_.unrequested_packets() >= kPacketsPerAck) ||
+      rarely(sent_.unrequested_bytes() >= bytes_per_ack)) {
+    request_ack(last);
+  }
+  return last;
+}
+
+std::byte* Link::send_buffered(Time now) {
+  if (rarely(now > revise_from_)) return send_revised(now);
+  return send_run(
+      now,
+      [&] {
+        const std::span<std::byte> packet = buffer_.front();
+        send_from_buffer(packet, now);
+        return packet.data();
+      },
+      [this] { return !buffer_.empty(); });
+}
+
+// Returns null if the owner revised all of the packet away.
+[[gnu::flatten, gnu::noinline]] std::byte* Link::send_revised(Time now) {
+  const std::span<std::byte> packet = buffer_.front();
+  const std::size_t payload_bytes = owner_.revise(packet.subspan(kHeaderBytes));
+  if (payload_bytes == 0) {
+    buffer_.pop();
+    // The packet before this one was not the last, and so may have asked for nothing.
+    if (!has_unsent()) hasten_acks();
+    return nullptr;
+  }
+  return send_run(
+      now,
+      [&] {
+        send_from_buffer(packet.first(kHeaderBytes + payload_bytes), now);
+        return packet.data();
+      },
+      [] { return false; });
+}
+
+void Link::send_from_buffer(std::span<std::byte> packet, Time now) {
   buffer_.pop();
   stamp(packet.data(), {.sent_at = now,
                         .origin = reinterpret_cast<std::uintptr_t>(packet.data()),
-                        .size = static_cast<std::uint16_t>(packet.size())});
+                        .size = static_cast<std::uint32_t>(packet.size())});
   context_.tx.add(route_, packet);
-  return packet.data();
 }
 
-[[gnu::flatten, gnu::noinline]] std::byte* Link::send_chunk(Time now) {
-  std::byte* const head = context_.tx.scratch();
-  Chunk chunk = owner_.next_chunk(head + kHeaderBytes);
-  const std::size_t head_bytes = kHeaderBytes + chunk.head_bytes;
-  RPC_ASSERT(chunk.head_bytes != 0 && head_bytes + chunk.body.size() <= datagram_bytes_);
-  stamp(head, {.sent_at = now,
-               .origin = chunk.tag,
-               .size = static_cast<std::uint16_t>(head_bytes + chunk.body.size()),
-               .content = SentPacket::Content::kChunk});
-  context_.tx.add(route_, {head, head_bytes}, chunk.body, std::move(chunk.hold), chunk.zero_copy);
+[[gnu::flatten, gnu::noinline]] std::byte* Link::send_chunks(Time now) {
   trim_at_ = now + kTrimDelay;
-  return head;
+  const auto send_next = [&] {
+    std::byte* const head = context_.tx.scratch();
+    Chunk chunk = owner_.next_chunk(head + kHeaderBytes);
+    const std::size_t head_bytes = kHeaderBytes + chunk.head_bytes;
+    RPC_ASSERT(chunk.head_bytes != 0 && head_bytes + chunk.body.size() <= datagram_bytes_);
+    stamp(head, {.sent_at = now,
+                 .origin = chunk.tag,
+                 .size = static_cast<std::uint32_t>(head_bytes + chunk.body.size()),
+                 .content = SentPacket::Content::kChunk});
+    context_.tx.add(route_, {head, head_bytes}, chunk.body, std::move(chunk.hold), chunk.zero_copy);
+    return head;
+  };
+  return send_run(now, send_next, [this] { return chunks_ == Chunks::kReady && buffer_.empty(); });
 }
 
 // Numbers a data packet, starts to track it, and writes its header.
 void Link::stamp(std::byte* head, SentPacket packet) {
-  const bool is_probe = packet.content == SentPacket::Content::kProbe;
-  if (rarely(control_.is_paced()) && !is_probe) control_.on_paced_send(packet.size, packet.sent_at);
+  const wire::PacketNumber number = sent_.next_number();
   packet.local_delay_ns = context_.tx.backlog_ns();
-  packet.requests_ack = is_probe || needs_ack(packet.size);
-  wire::PacketHeader header = make_header(wire::Kind::kData);
-  header.flags = packet.requests_ack ? wire::PacketHeader::kAckRequest : 0;
-  header.length = packet.size;
-  header.number = sent_.next_number();
-  header.oldest_bits = static_cast<std::uint16_t>(sent_.oldest());
-  header.ack = received_.ack();
-  header.marks = received_.marks();
-  if (received_.has_news()) {
-    if (usually(!received_.has_gaps()))
-      header.ack_delay_ns = received_.ack_delay_ns(packet.departure());
-    received_.on_ack_sent();
-  }
-  if (packet.requests_ack) wants_probe_ = false;
-  bytes_sent_ += packet.size;
   sent_.add(packet);
-  ::new (head) wire::PacketHeader(header);
-}
-
-// For a packet of `size` bytes that is about to leave, and is no longer queued.
-bool Link::needs_ack(std::uint32_t size) const {
-  // A lone reply carries the acknowledgement that the peer is timing. If it is lost, the peer will
-  // probe, so it need not be acknowledged soon. That keeps an exchange to two packets.
-  return (!has_unsent() && !received_.is_requested()) ||
-         rarely(sent_.unrequested_packets() >= kPacketsPerAck - 1) ||
-         rarely(sent_.unrequested_bytes() + size >= control_.window_bytes() / 4);
+  auto& header = *::new (head) wire::PacketHeader(make_header(wire::Kind::kData));
+  header.length = packet.size;
+  header.number = number;
+  header.oldest_bits = static_cast<std::uint16_t>(sent_.oldest());
+  header.marks = received_.marks();
+  header.ack = received_.ack();
+  if (usually(!received_.has_gaps())) {
+    header.ack_delay_ns = received_.ack_delay_ns(packet.sent_at + Duration(packet.local_delay_ns));
+  }
 }
 
 void Link::request_ack(std::byte* head) {
@@ -170,8 +201,9 @@ void Link::request_ack(std::byte* head) {
   stamp(head, {.sent_at = context_.clock.now(),
                .size = kHeaderBytes,
                .content = SentPacket::Content::kProbe});
+  request_ack(head);
+  received_.on_ack_sent();
   context_.tx.add(route_, {head, kHeaderBytes});
-  context_.tx.add_sender(id_);
   wake_by(departure() + probe_timeout());
   trim_at_ = std::min(trim_at_, departure() + kTrimDelay);
 }
@@ -205,7 +237,7 @@ wire::Verdict Link::on_ack(const wire::PacketHeader& header, Bytes ranges, const
   if (state_ != State::kOpen && !open_on_packet()) return wire::Verdict::kAccepted;
   // A later acknowledgement has said all that an earlier one does.
   if (wire::precedes(header.number, peer_control_end_)) return wire::Verdict::kDuplicate;
-  if (ranges.size() % sizeof(wire::NumberRange) != 0 || !take_ack(header, ranges, arrival)) {
+  if (ranges.size() % sizeof(wire::NumberRange) != 0 || !take_ranges(ack_of(header), ranges, arrival)) {
     return wire::Verdict::kMalformed;
   }
   peer_control_end_ = header.number + 1;
@@ -213,33 +245,41 @@ wire::Verdict Link::on_ack(const wire::PacketHeader& header, Bytes ranges, const
   return wire::Verdict::kAccepted;
 }
 
-// Returns false if it acknowledges what was never sent.
-bool Link::take_ack(const wire::PacketHeader& header, Bytes ranges, const Arrival& arrival) {
+// Each of these two returns false if it acknowledges what was never sent.
+bool Link::take_ack(Ack ack, const Arrival& arrival) {
+  if (!sent_.is_in_order(ack.end)) return take_ranges(ack, {}, arrival);
+  on_acked(sent_.acknowledge_in_order(ack.end), ack, arrival);
+  return true;
+}
+
+[[gnu::noinline]] bool Link::take_ranges(Ack ack, Bytes ranges, const Arrival& arrival) {
   SentPackets::Acked acked;
-  const bool is_well_formed = sent_.acknowledge(header.ack, ranges, acked);
-  if (rarely(acked.packets == 0) && acked.spurious == 0) return is_well_formed;
+  const bool is_well_formed = sent_.acknowledge(ack.end, ranges, acked);
+  if (acked.packets == 0 && acked.spurious == 0) return is_well_formed;
+  context_.counters.spurious_retransmissions += acked.spurious;
+  const bool had_probed = liveness_.has_probed();
+  on_acked(acked, ack, arrival);
+  if (sent_.has_gaps()) detect_lost(arrival.noticed, had_probed);
+  return is_well_formed;
+}
+
+void Link::on_acked(SentPackets::Acked acked, Ack ack, const Arrival& arrival) {
   const Time now = arrival.noticed;
-  if (rarely(now >= measure_from_) || rarely(header.marks != marks_seen_)) {
-    measure(acked, header.ack_delay_ns, header.marks, arrival);
-  }
-  if (rarely(acked.spurious != 0)) context_.counters.spurious_retransmissions += acked.spurious;
-  if (rarely(sent_.has_gaps())) detect_lost(now);
+  if (rarely(now >= measure_from_) || rarely(ack.marks != marks_seen_)) measure(acked, ack, arrival);
   // The timer had backed off.
   if (rarely(liveness_.has_probed())) wake_by(now + probe_timeout());
   liveness_.heard(now);
   if (rarely(control_.blocker() != Blocker::kNone) && has_unsent()) make_ready();
-  return is_well_formed;
 }
 
 // Takes a round-trip sample, and tells the controller if it wants to know.
-[[gnu::noinline]] void Link::measure(SentPackets::Acked acked, std::uint32_t ack_delay_ns,
-                                     std::uint8_t marks, const Arrival& arrival) {
+[[gnu::noinline]] void Link::measure(SentPackets::Acked acked, Ack ack, const Arrival& arrival) {
   if (acked.packets == 0) return;
-  if (acked.is_further && ack_delay_ns != wire::PacketHeader::kNoAckDelay) {
-    take_sample(sent_.newest_acked(), Duration(ack_delay_ns), arrival);
+  if (acked.is_further && ack.delay_ns != wire::PacketHeader::kNoAckDelay) {
+    take_sample(sent_.newest_acked(), Duration(ack.delay_ns), arrival);
     measure_from_ = arrival.noticed + kSampleInterval;
   }
-  const std::uint8_t new_marks = marks - std::exchange(marks_seen_, marks);
+  const std::uint8_t new_marks = ack.marks - std::exchange(marks_seen_, ack.marks);
   if (!control_.wants_ack(rtt_.delay(), rtt_.min(), new_marks)) return;
   ++context_.counters.congestion_events;
   control_.on_ack({.now = context_.clock.now(),
@@ -261,17 +301,17 @@ void Link::take_sample(const SentPacket& packet, Duration ack_delay, const Arriv
   rtt_.add_sample(packet.requests_ack ? whole : std::max(whole, ack_delay) - ack_delay,
                   context_.config.min_probe_timeout);
   // The two hosts' clocks may differ by 100 ppm, which over a long delay would look like a queue.
-  const Duration in_hosts = ack_delay + ack_delay / 10'000 + Duration(packet.local_delay_ns);
-  const Duration network = arrival.earliest - packet.sent_at - in_hosts;
+  const Duration in_peer = ack_delay + ack_delay / 10'000;
+  const Duration network = arrival.earliest - departure_of(packet) - in_peer;
   rtt_.add_network_sample(network, whole);
   context_.rtt.record(network);
 }
 
-[[gnu::noinline]] void Link::detect_lost(Time now) {
+[[gnu::noinline]] void Link::detect_lost(Time now, bool after_timeout) {
   LossEvent loss{.now = now,
                  .sent_at = {},
                  .smoothed_rtt = rtt_.smoothed_delay(),
-                 .after_timeout = liveness_.has_probed()};
+                 .after_timeout = after_timeout};
   sent_.detect_lost(now, rtt_.for_loss(), [&](const SentPacket& packet) {
     if (packet.content == SentPacket::Content::kProbe) return;
     loss.sent_at = packet.sent_at;
@@ -290,6 +330,11 @@ void Link::take_sample(const SentPacket& packet, Duration ack_delay, const Arriv
   make_ready();
 }
 
+// The latest that it can have left this host.
+Time Link::departure_of(const SentPacket& packet) const {
+  return std::max(packet.sent_at + Duration(packet.local_delay_ns), context_.tx.slow_sends().left_at(packet.sent_at));
+}
+
 Time Link::ack_due_at() const {
   if (!received_.has_news() || received_.is_urgent()) return kNever;
   return received_.newest_arrived_at() + context_.config.ack_delay;
@@ -300,7 +345,9 @@ Time Link::probe_at(bool is_busy) const {
   if (sent_.packets_in_flight() == 0 && !wants_probe_)
     return liveness_.keepalive_at(is_busy, config);
   const bool is_prompt = sent_.awaits_ack() || wants_probe_ || sent_.has_gaps();
-  return liveness_.probe_at(sent_.unanswered_since(),
+  // With gaps, what is in flight may all be older than the largest acknowledged number.
+  const SentPacket* const unanswered = sent_.oldest_unanswered();
+  return liveness_.probe_at(unanswered != nullptr ? departure_of(*unanswered) : Time(),
                             probe_timeout() + (is_prompt ? Duration::zero() : 2 * kMaxAckDelay),
                             is_busy, config);
 }
@@ -310,7 +357,7 @@ void Link::run_open_timers(Time now) {
   const bool is_busy = owner_.is_busy();
   if (!is_busy) liveness_.awaiting(now, false);
   if (liveness_.dead_at(is_busy, config) <= now) return owner_.on_peer_silent();
-  if (sent_.loss_time() <= now) detect_lost(now);
+  if (sent_.loss_time() <= now) detect_lost(now, liveness_.has_probed());
   if (ack_due_at() <= now) {
     received_.make_urgent();
     make_ready();

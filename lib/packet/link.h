@@ -140,8 +140,6 @@ class Link : public ListNode<ReadyTag>, public Timer<LinkTimerTag>, public Timer
     if (rarely(time < Timer<LinkTimerTag>::due())) context_.timers.schedule(*this, time);
   }
 
-  void postpone(Time since, Time left_at) { sent_.postpone(since, left_at); }
-
  private:
   void open(const Agreement& agreement);
   void start_controller(std::uint32_t max_window_bytes);
@@ -151,12 +149,15 @@ class Link : public ListNode<ReadyTag>, public Timer<LinkTimerTag>, public Timer
   void finish();
 
   void open_packet(std::size_t size);
-  void end_turn(bool has_sent, Time now);
+  void end_turn(Time now);
   Blocker find_blocker(Time now) const;
   std::byte* send_buffered(Time now);
-  std::byte* send_chunk(Time now);
+  std::byte* send_revised(Time now);
+  std::byte* send_chunks(Time now);
+  template <typename SendNext, typename HasNext>
+  std::byte* send_run(Time now, SendNext send_next, HasNext has_next);
+  void send_from_buffer(std::span<std::byte> packet, Time now);
   void stamp(std::byte* head, SentPacket packet);
-  bool needs_ack(std::uint32_t size) const;
   void request_ack(std::byte* head);
   void on_blocked(Blocker blocker, std::byte* last, Time now);
   void send_ack_or_probe();
@@ -170,11 +171,21 @@ class Link : public ListNode<ReadyTag>, public Timer<LinkTimerTag>, public Timer
   }
   Time departure() const { return context_.clock.now() + Duration(context_.tx.backlog_ns()); }
 
-  bool take_ack(const wire::PacketHeader& header, Bytes ranges, const Arrival& arrival);
-  void measure(SentPackets::Acked acked, std::uint32_t ack_delay_ns, std::uint8_t marks,
-               const Arrival& arrival);
+  Time departure_of(const SentPacket& packet) const;
+
+  /// The fields of a header that acknowledge.
+  struct Ack {
+    wire::PacketNumber end;
+    std::uint32_t delay_ns;
+    std::uint8_t marks;
+  };
+  static Ack ack_of(const wire::PacketHeader& header) { return {header.ack, header.ack_delay_ns, header.marks}; }
+  bool take_ack(Ack ack, const Arrival& arrival);
+  bool take_ranges(Ack ack, Bytes ranges, const Arrival& arrival);
+  void on_acked(SentPackets::Acked acked, Ack ack, const Arrival& arrival);
+  void measure(SentPackets::Acked acked, Ack ack, const Arrival& arrival);
   void take_sample(const SentPacket& packet, Duration ack_delay, const Arrival& arrival);
-  void detect_lost(Time now);
+  void detect_lost(Time now, bool after_timeout);
 
   void run_open_timers(Time now);
   Time ack_due_at() const;
@@ -207,7 +218,6 @@ class Link : public ListNode<ReadyTag>, public Timer<LinkTimerTag>, public Timer
   Time trim_at_ = kNever;
   /// Acknowledgements from this time on are measured, and shown to the controller if it asks.
   Time measure_from_;
-  std::uint64_t bytes_sent_ = 0;
   SendControl control_;
   RttEstimator rtt_;
 
@@ -235,12 +245,13 @@ wire::Verdict Link::on_data(const wire::PacketHeader& header, const Arrival& arr
                             Deliver deliver) {
   if (rarely(state_ != State::kOpen) && !open_on_packet()) return wire::Verdict::kAccepted;
   if (rarely(!received_.is_new(header.number))) return wire::Verdict::kDuplicate;
-  if (header.ack != sent_.oldest() && rarely(!take_ack(header, {}, arrival))) {
+  if (header.ack != sent_.oldest() && rarely(!take_ack(ack_of(header), arrival))) {
     return wire::Verdict::kMalformed;
   }
   // An acknowledgement says that the payload took effect, so a bad packet must not get one.
   if (rarely(!deliver())) return wire::Verdict::kMalformed;
-  if (received_.record(header, arrival.earliest) || rarely(is_always_ready_)) {
+  received_.record(header, arrival.earliest);
+  if (received_.is_urgent() || rarely(is_always_ready_)) {
     make_ready();
   } else {
     // The acknowledgement will be due, and the payload may have made the owner busy.

@@ -81,7 +81,7 @@ SessionStats Link::stats() const {
           .rate_limited = control_.time_limited(Blocker::kRate, now),
           .window_limited = control_.time_limited(Blocker::kWindow, now),
           .grant_limited = control_.time_limited(Blocker::kGrant, now),
-          .bytes_sent = bytes_sent_,
+          .bytes_sent = sent_.bytes_sent(),
           .retransmissions = retransmissions_};
 }
 

@@ -78,8 +78,4 @@ wire::Verdict Multiplexer::on_handshake(const RxPacket& packet) {
                     transport.describe(transport.route_of(packet)), " (", count, " so far)"));
 }
 
-void Multiplexer::postpone(std::uint32_t id, Time built_at) {
-  if (Link* link = context_.links.find(id)) link->postpone(built_at, context_.clock.now());
-}
-
 }  // namespace rpc::detail

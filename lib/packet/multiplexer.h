@@ -58,7 +58,6 @@ class Multiplexer {
   wire::Verdict dispatch_other(const RxPacket& packet, const Arrival& arrival);
   wire::Verdict on_handshake(const RxPacket& packet);
   void count_dropped(const RxPacket& packet, wire::Verdict verdict);
-  void postpone(std::uint32_t id, Time built_at);
 
   LinkContext context_;
   Secrets secrets_;
@@ -96,8 +95,7 @@ bool Multiplexer::flush(Transmit transmit) {
     tx.start_batch();
     while (!context_.ready.empty() && tx.has_room()) transmit(context_.ready.pop_front());
     if (rarely(tx.empty())) break;
-    const TxQueue::Taken taken =
-        tx.send([this](std::uint32_t id, Time built_at) { postpone(id, built_at); });
+    const TxQueue::Taken taken = tx.send();
     if (rarely(taken != TxQueue::Taken::kAll))
       return batches != 0 || taken == TxQueue::Taken::kSome;
   } while (++batches < kMaxBatches && rarely(!context_.ready.empty()));

@@ -1,6 +1,7 @@
 // Which of a link's data packets have arrived, and what the peer must be told of them.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -9,7 +10,6 @@
 
 #include "lib/base/branch.h"
 #include "lib/packet/wire.h"
-#include "lib/time/arithmetic.h"
 #include "librpc/types.h"
 
 namespace rpc::detail {
@@ -29,20 +29,14 @@ class ReceivedPackets {
     return usually(number == end_) || is_new_out_of_order(number);
   }
 
-  /// The packet must be new. Returns whether it calls for an acknowledgement in this pass.
-  bool record(const wire::PacketHeader& header, Time arrived_at) {
-    const bool is_in_order = usually(header.number == end_);
-    if (is_in_order && usually(!has_gaps_)) {
-      ++end_;
-      newest_arrived_at_ = arrived_at;
-    } else {
-      record_among_gaps(header.number, header.oldest(), arrived_at);
+  /// The packet must be new.
+  void record(const wire::PacketHeader& header, Time arrived_at) {
+    owed_ |= kLater | (header.flags & kRequested);
+    if (rarely(header.number != end_) || rarely(has_gaps_)) {
+      return record_among_gaps(header.number, header.oldest(), arrived_at);
     }
-    if ((header.flags & wire::PacketHeader::kAckRequest) != 0) {
-      is_requested_ = true;
-      return true;
-    }
-    return !is_in_order;
+    ++end_;
+    newest_arrived_at_ = arrived_at;
   }
 
   /// Counts a CE mark, and returns whether it starts a run of them, which the peer should hear now.
@@ -52,12 +46,12 @@ class ReceivedPackets {
   }
 
   /// Whether anything has arrived since the last acknowledgement.
-  bool has_news() const { return end_ != reported_end_ || is_urgent_; }
+  bool has_news() const { return owed_ != 0; }
   /// Whether the news must go out in this pass.
-  bool is_urgent() const { return is_urgent_ || is_requested_; }
+  bool is_urgent() const { return (owed_ & (kRequested | kNow)) != 0; }
   /// Whether the peer asked for it, and so will probe if it does not come.
-  bool is_requested() const { return is_requested_; }
-  void make_urgent() { is_urgent_ = true; }
+  bool is_requested() const { return (owed_ & kRequested) != 0; }
+  void make_urgent() { owed_ |= kNow; }
   Time newest_arrived_at() const { return newest_arrived_at_; }
 
   /// Whether a header alone cannot acknowledge all that has arrived.
@@ -67,20 +61,23 @@ class ReceivedPackets {
   wire::PacketNumber ack() const { return rarely(has_gaps_) ? gaps_.front().first : end_; }
   std::uint8_t marks() const { return marks_; }
   std::uint32_t ack_delay_ns(Time departure) const {
-    return saturated_ns(departure - newest_arrived_at_);
+    const auto delay = static_cast<std::uint64_t>((departure - newest_arrived_at_).count());
+    return std::min<std::uint64_t>(delay, wire::PacketHeader::kNoAckDelay);
   }
 
   /// Writes the ranges that follow the gaps, oldest first and as many as fit. Returns their bytes.
   std::size_t list_ranges(std::span<std::byte> payload) const;
   std::size_t range_count() const { return gaps_.size(); }
 
-  void on_ack_sent() {
-    reported_end_ = end_;
-    is_urgent_ = is_requested_ = false;
-  }
+  void on_ack_sent() { owed_ = 0; }
   void trim() { gaps_.shrink_to_fit(); }
 
  private:
+  /// The bits of `owed_`, which say when the peer must have an acknowledgement.
+  static constexpr std::uint8_t kRequested = wire::PacketHeader::kAckRequest;
+  static constexpr std::uint8_t kNow = 2;
+  static constexpr std::uint8_t kLater = 4;
+
   /// No sender can be further ahead than its header can say.
   static constexpr std::uint32_t kMaxJump = 0xffff;
 
@@ -89,9 +86,7 @@ class ReceivedPackets {
 
   /// One past the largest number that has arrived.
   wire::PacketNumber end_ = wire::kFirstNumber;
-  wire::PacketNumber reported_end_ = wire::kFirstNumber;
-  bool is_urgent_ = false;
-  bool is_requested_ = false;
+  std::uint8_t owed_ = 0;
   bool has_gaps_ = false;
   std::uint8_t marks_ = 0;
   wire::PacketNumber last_marked_ = wire::kFirstNumber;

@@ -23,12 +23,10 @@ class SendBuffer {
   void set_packing_bytes(std::uint32_t bytes) { packing_bytes_ = bytes; }
 
   /// Whether the newest packet is still open, and can take `size` more bytes.
-  bool has_room(std::size_t size) const { return size <= room_; }
+  bool has_room(std::size_t size) const { return reinterpret_cast<std::uintptr_t>(write_) + size <= limit_; }
 
-  /// Adds to the open packet, which must have room.
+  /// Adds to the open packet, which must have room or have been opened for this.
   std::byte* append(std::size_t size) {
-    RPC_ASSERT(has_room(size));
-    room_ -= size;
     return std::exchange(write_, write_ + size);
   }
 
@@ -37,10 +35,8 @@ class SendBuffer {
   template <typename OldestSent>
   void open(std::size_t size, OldestSent oldest_sent) {
     std::byte* const previous_end = write_;
-    std::size_t bytes = packet_bytes_for(size);
-    if (rarely(bytes > static_cast<std::size_t>(free_end_ - write_))) {
-      make_room(bytes, oldest_sent());
-      bytes = packet_bytes_for(size);
+    if (rarely(size + reserve_bytes_ > static_cast<std::size_t>(free_end_ - write_))) {
+      make_room(size, oldest_sent());
     }
     if (back_ != nullptr) {
       store(back_, Entry{write_, previous_end});
@@ -48,8 +44,8 @@ class SendBuffer {
       front_ = write_;
     }
     back_ = write_;
+    limit_ = reinterpret_cast<std::uintptr_t>(write_) + reserve_bytes_;
     write_ += sizeof(wire::PacketHeader);
-    room_ = bytes - sizeof(wire::PacketHeader);
     ++opened_;
   }
 
@@ -60,7 +56,7 @@ class SendBuffer {
   std::span<std::byte> front() {
     RPC_ASSERT(!empty());
     if (front_ != back_) return {front_, load<Entry>(front_).end};
-    room_ = 0;
+    limit_ = 0;
     return {front_, write_};
   }
 
@@ -95,16 +91,12 @@ class SendBuffer {
     std::unique_ptr<Storage> replaced;
   };
 
-  std::size_t packet_bytes_for(std::size_t size) const {
-    return std::max<std::size_t>(sizeof(wire::PacketHeader) + size, fill_bytes_);
-  }
-
-  void make_room(std::size_t bytes, const std::byte* oldest);
-  void grow(std::size_t bytes);
+  void make_room(std::size_t size, const std::byte* oldest);
+  void grow(std::size_t size);
 
   std::byte* write_ = nullptr;
-  /// What the open packet can still take.
-  std::size_t room_ = 0;
+  /// The address up to which the open packet may be filled, or 0 if none is open.
+  std::uintptr_t limit_ = 0;
   /// The ring is known to be free from `write_` up to here.
   std::byte* free_end_ = nullptr;
   std::byte* front_ = nullptr;
@@ -112,8 +104,9 @@ class SendBuffer {
   std::uint64_t opened_ = 0;
   std::uint64_t popped_ = 0;
   std::uint32_t packing_bytes_ = 0;
-  /// `packing_bytes_`, or less while the ring is small.
-  std::uint32_t fill_bytes_ = 0;
+  /// What a packet is filled to: `packing_bytes_`, or less while the ring is small. It is never less
+  /// than a header.
+  std::uint32_t reserve_bytes_ = sizeof(wire::PacketHeader);
   std::unique_ptr<Storage> storage_;
 };
 

@@ -5,28 +5,17 @@
 
 #include "lib/base/bytes.h"
 #include "lib/packet/link_config.h"
-#include "lib/time/arithmetic.h"
 
 namespace rpc::detail {
 
-void SentPackets::postpone(Time since, Time left_at) {
-  for (wire::PacketNumber number = next_number(); number != oldest(); --number) {
-    SentPacket& packet = packets_[number - 1];
-    if (packet.sent_at < since) return;
-    packet.local_delay_ns = std::max(packet.local_delay_ns, saturated_ns(left_at - packet.sent_at));
-  }
-}
-
-Time SentPackets::unanswered_since() const {
-  // With gaps, what is in flight may all be older than the largest acknowledged number.
-  if (acked_end_ == next_number()) return Time();
+const SentPacket* SentPackets::oldest_unanswered() const {
+  if (acked_end_ == next_number()) return nullptr;
   wire::PacketNumber number = acked_end_;
   while (awaits_ack() && !packets_[number].requests_ack) ++number;
-  return packets_[number].departure();
+  return &packets_[number];
 }
 
-[[gnu::noinline]] bool SentPackets::acknowledge_among_gaps(wire::PacketNumber end, Bytes ranges,
-                                                           Acked& acked) {
+bool SentPackets::acknowledge(wire::PacketNumber end, Bytes ranges, Acked& acked) {
   if (static_cast<std::int32_t>(next_number() - end) < 0) return false;
   if (next_number() - end < span()) acknowledge_range({oldest(), end}, acked);
   for (; !ranges.empty(); ranges = ranges.subspan(sizeof(wire::NumberRange))) {
@@ -61,9 +50,9 @@ void SentPackets::acknowledge_range(wire::NumberRange range, Acked& acked) {
 }
 
 void SentPackets::resolve(SentPacket& packet, SentPacket::State state) {
-  RPC_ASSERT(packet.state == SentPacket::State::kInFlight && bytes_in_flight_ >= packet.size);
+  RPC_ASSERT(packet.state == SentPacket::State::kInFlight && bytes_in_flight() >= packet.size);
   packet.state = state;
-  bytes_in_flight_ -= packet.size;
+  bytes_resolved_ += packet.size;
   ++resolved_;
   update_span_limit();
 }

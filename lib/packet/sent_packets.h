@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 
 #include "lib/base/assert.h"
 #include "lib/base/branch.h"
@@ -16,17 +17,18 @@ namespace rpc::detail {
 
 struct SentPacket {
   enum class Content : std::uint8_t { kBuffered, kChunk, kProbe };
-  enum class State : std::uint8_t { kInFlight, kAcked, kLost };
+  enum class State : std::uint16_t { kInFlight, kAcked, kLost };
 
   const std::byte* buffered() const { return reinterpret_cast<const std::byte*>(origin); }
-  Time departure() const { return sent_at + Duration(local_delay_ns); }
 
   Time sent_at;
   /// The owner's tag of a chunk, or else where the packet lies in the SendBuffer.
   std::uint64_t origin = 0;
-  /// How long after `sent_at` it may still have been in this host.
+  /// How long it had to wait for the wire.
   std::uint32_t local_delay_ns = 0;
-  std::uint16_t size = 0;
+  /// The link's bytes up to and including this packet, modulo 2^32.
+  std::uint32_t end_offset = 0;
+  std::uint32_t size = 0;
   Content content = Content::kBuffered;
   bool requests_ack = false;
   State state = State::kInFlight;
@@ -48,7 +50,8 @@ class SentPackets {
   wire::PacketNumber next_number() const { return packets_.end_position(); }
   /// The packets from the oldest that is tracked to the newest.
   std::uint32_t span() const { return packets_.size(); }
-  std::uint32_t bytes_in_flight() const { return bytes_in_flight_; }
+  std::uint32_t bytes_in_flight() const { return static_cast<std::uint32_t>(bytes_sent_) - bytes_resolved_; }
+  std::uint64_t bytes_sent() const { return bytes_sent_; }
   std::uint32_t packets_in_flight() const { return span() - resolved_; }
 
   /// The peer's limit on packets in flight.
@@ -58,55 +61,54 @@ class SentPackets {
   }
   std::uint32_t window() const { return window_; }
   bool is_window_full() const { return span() >= span_limit_; }
+  /// For a window that is not overfull.
+  std::uint32_t window_room() const { return span_limit_ - span(); }
 
   /// Whether a packet that asked for an acknowledgement is still unanswered.
   bool awaits_ack() const { return wire::precedes(acked_end_, requested_end_); }
 
   /// The packets, and their bytes, that follow the last request for an acknowledgement.
   std::uint32_t unrequested_packets() const { return next_number() - requested_end_; }
-  std::uint32_t unrequested_bytes() const { return unrequested_bytes_; }
+  std::uint32_t unrequested_bytes() const { return static_cast<std::uint32_t>(bytes_sent_) - requested_offset_; }
 
   /// It stays readable after the acknowledgement that reached it, until the next `add`.
   const SentPacket& newest_acked() const { return packets_[acked_end_ - 1]; }
 
   /// Gives the packet the next number.
-  void add(const SentPacket& packet) {
+  void add(SentPacket packet) {
+    packet.end_offset = bytes_sent_ += packet.size;
     packets_.push_back(packet);
-    bytes_in_flight_ += packet.size;
-    unrequested_bytes_ = packet.requests_ack ? 0 : unrequested_bytes_ + packet.size;
-    if (packet.requests_ack) requested_end_ = next_number();
   }
 
-  /// Records that the newest packet asks for an acknowledgement after all.
+  /// Records that the newest packet asks for an acknowledgement.
   void request_ack() {
     requested_end_ = next_number();
     packets_[requested_end_ - 1].requests_ack = true;
-    unrequested_bytes_ = 0;
+    requested_offset_ = bytes_sent_;
   }
 
-  /// When the oldest unanswered packet left: of those that ask for an acknowledgement, if any does.
-  Time unanswered_since() const;
+  /// The oldest packet after the newest that was acknowledged: of those that ask for an
+  /// acknowledgement, if any does. Null if there is none.
+  const SentPacket* oldest_unanswered() const;
 
-  /// Records that the packets sent from `since` on may have been in this host until `left_at`.
-  void postpone(Time since, Time left_at);
+  /// Whether `end` acknowledges some of the packets in flight, and there are no gaps among them.
+  bool is_in_order(wire::PacketNumber end) const {
+    return usually(!has_gaps()) && usually(end - oldest() - 1 < span());
+  }
+
+  /// For such an `end`.
+  Acked acknowledge_in_order(wire::PacketNumber end) {
+    RPC_ASSERT(is_in_order(end) && resolved_ == 0);
+    const std::uint32_t offset = packets_[end - 1].end_offset;
+    const Acked acked{.bytes = offset - std::exchange(bytes_resolved_, offset), .packets = end - oldest(), .is_further = true};
+    packets_.pop_until(end);
+    set_acked_end(end);
+    return acked;
+  }
 
   /// Acknowledges every packet before `end`, and then the `ranges` that follow it. Returns false,
   /// and stops, at one that is malformed or covers a packet that was never sent.
-  bool acknowledge(wire::PacketNumber end, Bytes ranges, Acked& acked) {
-    const std::uint32_t count = end - oldest();
-    if (rarely(has_gaps()) || rarely(!ranges.empty()) || rarely(count - 1 >= span())) {
-      Acked among_gaps;
-      const bool is_well_formed = acknowledge_among_gaps(end, ranges, among_gaps);
-      acked = among_gaps;
-      return is_well_formed;
-    }
-    acked = {.packets = count, .is_further = true};
-    for (; oldest() != end; packets_.pop_front()) acked.bytes += packets_.front().size;
-    RPC_ASSERT(resolved_ == 0 && bytes_in_flight_ >= acked.bytes);
-    bytes_in_flight_ -= acked.bytes;
-    set_acked_end(end);
-    return true;
-  }
+  bool acknowledge(wire::PacketNumber end, Bytes ranges, Acked& acked);
 
   /// Whether a tracked packet is older than an acknowledged one, so `detect_lost` has work.
   bool has_gaps() const { return oldest() != acked_end_; }
@@ -130,11 +132,10 @@ class SentPackets {
     acked_end_ = end;
     if (wire::precedes(requested_end_, end)) {
       requested_end_ = end;
-      unrequested_bytes_ = 0;
+      requested_offset_ = newest_acked().end_offset;
     }
   }
 
-  bool acknowledge_among_gaps(wire::PacketNumber end, Bytes ranges, Acked& acked);
   void acknowledge_range(wire::NumberRange range, Acked& acked);
   void resolve(SentPacket& packet, SentPacket::State state);
   void forget_oldest();
@@ -142,7 +143,9 @@ class SentPackets {
 
   /// Positions are packet numbers.
   Ring<SentPacket> packets_{wire::kFirstNumber};
-  std::uint32_t bytes_in_flight_ = 0;
+  std::uint64_t bytes_sent_ = 0;
+  /// Acknowledged or lost, modulo 2^32.
+  std::uint32_t bytes_resolved_ = 0;
   /// The tracked packets that are no longer in flight. There are none unless there are gaps.
   std::uint32_t resolved_ = 0;
   std::uint32_t span_limit_ = 0;
@@ -150,7 +153,7 @@ class SentPackets {
   wire::PacketNumber acked_end_ = wire::kFirstNumber;
   /// One past the last packet that asked for an acknowledgement, or `acked_end_` if that is later.
   wire::PacketNumber requested_end_ = wire::kFirstNumber;
-  std::uint32_t unrequested_bytes_ = 0;
+  std::uint32_t requested_offset_ = 0;
   std::uint16_t window_ = 0;
   bool has_seen_reordering_ = false;
   std::uint8_t reorder_doublings_ = 0;

@@ -25,7 +25,6 @@ TxQueue::TxQueue(const LinkConfig& config, Transport& transport, LoopClock& cloc
       batch_(std::max(transport.info().tx_batch_packets, 1U)),
       packets_(std::make_unique<TxPacket[]>(batch_ + kMaxReplies + 1)),
       limit_(batch_),
-      sender_ids_(std::make_unique<std::uint32_t[]>(batch_)),
       models_wire_(transport.info().link_gbps > 0 || config.drop_probability > 0),
       scratch_stride_(scratch_stride_for(config.limits.max_datagram_bytes)),
       scratch_(std::make_unique_for_overwrite<std::byte[]>((batch_ + kMaxReplies + 1) *
@@ -75,8 +74,10 @@ void TxQueue::reply(const Route& route, Bytes message, std::size_t size) {
 }
 
 // Moves the datagrams that the transport did not take to the front, and clears the other places.
-[[gnu::noinline]] TxQueue::Taken TxQueue::keep_refused(std::size_t taken) {
+[[gnu::noinline]] TxQueue::Taken TxQueue::keep_refused(std::size_t taken, Time built_at) {
   const Time now = clock_.now();
+  built_at = std::min(built_at, refused_built_at_);
+  if (taken != 0 && now - built_at > kPromptSend) slow_sends_.add(built_at, now);
   const Taken result = taken == count_ ? Taken::kAll : taken != 0 ? Taken::kSome : Taken::kNone;
   if (result != Taken::kAll) ++counters_.transport_full;
   refusing_since_ = result == Taken::kAll    ? kNever
@@ -106,7 +107,7 @@ void TxQueue::reply(const Route& route, Bytes message, std::size_t size) {
   count_ = kept;
   // Until the rest have left, nothing may join them that would keep the queue from emptying.
   limit_ = kept == 0 ? batch_ : std::max(limit_, taken) - taken;
-  if (kept == 0) senders_ = 0;
+  refused_built_at_ = kept == 0 ? kNever : built_at;
   needs_tidying_ = result != Taken::kAll;
   return result;
 }

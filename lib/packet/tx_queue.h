@@ -12,6 +12,7 @@
 #include "lib/base/assert.h"
 #include "lib/base/branch.h"
 #include "lib/packet/link_config.h"
+#include "lib/packet/slow_sends.h"
 #include "lib/time/loop_clock.h"
 #include "librpc/stats.h"
 #include "librpc/transport.h"
@@ -30,6 +31,8 @@ class TxQueue {
 
   /// Whether a link may add a datagram.
   bool has_room() const { return count_ < limit_; }
+  /// For a queue that is not overfull.
+  std::size_t room() const { return limit_ - count_; }
 
   /// Memory for the head of the next datagram, if the caller has none of its own.
   std::byte* scratch() const { return scratch_of(count_); }
@@ -52,34 +55,25 @@ class TxQueue {
   /// Precedes the links' datagrams.
   void start_batch() {
     if (rarely(models_wire_)) drain_wire();
-    if (usually(senders_ == 0)) built_at_ = clock_.now();
-  }
-
-  /// Notes a link that has added data packets.
-  void add_sender(std::uint32_t id) {
-    // There can be more than datagrams, if `drop_prob` takes some.
-    if (usually(senders_ < batch_)) sender_ids_[senders_++] = id;
   }
 
   /// How long the next datagram will wait for those before it, if the wire has a speed.
   std::uint32_t backlog_ns() const { return backlog_ns_; }
 
-  /// Offers the datagrams to the transport. If those that it takes were in this host for long,
-  /// `postpone(link id, Time built_at)` is called, so that this is not taken for network delay.
-  template <typename Postpone>
-  Taken send(Postpone postpone) {
-    // A `send` that takes longer was a system call, or was interrupted.
-    constexpr Duration kPromptSend = std::chrono::microseconds(2);
-    const std::size_t taken = transport_.send({packets_.get(), count_}, clock_.now());
-    if (rarely(clock_.refresh() - built_at_ > kPromptSend) && taken != 0) {
-      for (const std::uint32_t id : std::span(sender_ids_.get(), senders_)) postpone(id, built_at_);
-    }
+  /// Offers the datagrams to the transport.
+  Taken send() {
+    const Time built_at = clock_.now();
+    const std::size_t taken = transport_.send({packets_.get(), count_}, built_at);
     counters_.packets_sent += taken;
-    if (rarely(taken != count_) || rarely(needs_tidying_)) return keep_refused(taken);
+    clock_.refresh();
+    if (rarely(taken != count_) || rarely(needs_tidying_)) return keep_refused(taken, built_at);
+    if (rarely(clock_.now() - built_at > kPromptSend)) slow_sends_.add(built_at, clock_.now());
     counters_.bytes_sent += std::exchange(bytes_, 0);
-    count_ = senders_ = 0;
+    count_ = 0;
     return Taken::kAll;
   }
+
+  const SlowSends& slow_sends() const { return slow_sends_; }
 
   /// Since when the transport has been offered datagrams and has taken none, or `kNever`.
   Time refusing_since() const { return refusing_since_; }
@@ -89,6 +83,8 @@ class TxQueue {
 
  private:
   static constexpr std::size_t kMaxReplies = 64;
+  /// A `send` that takes longer was a system call, or was interrupted.
+  static constexpr Duration kPromptSend = std::chrono::microseconds(2);
   /// Bounds the error when the wire is faster than it says.
   static constexpr Duration kMaxBacklog = std::chrono::milliseconds(2);
 
@@ -106,7 +102,7 @@ class TxQueue {
   /// Charges a datagram to the wire, and returns false if `drop_prob` takes it.
   bool survives_wire(std::size_t bytes);
   void drain_wire();
-  Taken keep_refused(std::size_t taken);
+  Taken keep_refused(std::size_t taken, Time built_at);
 
   Transport& transport_;
   LoopClock& clock_;
@@ -117,10 +113,6 @@ class TxQueue {
   /// Each reply moves it on by one.
   std::size_t limit_;
   std::size_t bytes_ = 0;
-  /// The links that have data packets here, and when the oldest of those was built.
-  std::unique_ptr<std::uint32_t[]> sender_ids_;
-  std::size_t senders_ = 0;
-  Time built_at_;
   /// Whether there are bodies, replies or refused datagrams, which a plain `send` does not clear.
   bool needs_tidying_ = false;
   /// Whether the wire has a speed or injected loss.
@@ -129,6 +121,9 @@ class TxQueue {
   /// When the wire had that backlog.
   Time backlog_at_;
   Time refusing_since_ = kNever;
+  /// When the datagrams that were refused were built.
+  Time refused_built_at_ = kNever;
+  SlowSends slow_sends_;
 
   std::size_t scratch_stride_;
   std::unique_ptr<std::byte[]> scratch_;

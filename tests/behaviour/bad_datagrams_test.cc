@@ -34,6 +34,9 @@ std::vector<Sent> record_a_session(Testbed& bed) {
 
 constexpr wire::CallKey kFirstKey = wire::make_key(0, 1);
 
+/// For a call that found a slot at once.
+wire::CallKey key_of(const Call& call) { return wire::CallKey{call.id.value}; }
+
 Frame echo_request(std::uint16_t slot, std::uint64_t generation) {
   return RawPeer::request(slot, generation, kEcho, pattern(8));
 }
@@ -129,7 +132,7 @@ TEST_CASE("without the token, nobody can inject into a session, close it or rese
     for (int bit = 0; bit < 64; ++bit) {
       header.token = token ^ (std::uint64_t{1} << bit);
       header.kind = wire::Kind::kData;
-      const Frame response{{.type = wire::FrameType::kResponse, .key = kFirstKey}};
+      const Frame response{{.type = wire::FrameType::kResponse, .key = key_of(call)}};
       bed.network.inject(*model.from, *model.to,
                          data_packet(header, {echo_request(9, 9), response}));
       for (const wire::Kind kind : {wire::Kind::kAck, wire::Kind::kClose, wire::Kind::kReset}) {
@@ -289,7 +292,7 @@ TEST_CASE("an error with a cause from a later release keeps its code and what ra
       .code = static_cast<std::uint8_t>(absl::StatusCode::kUnauthenticated),
       .cause = Cause{200},
       .execution = Execution::kNotExecuted};
-  peer.send({{{.type = wire::FrameType::kError, .key = kFirstKey}, encode(error)}});
+  peer.send({{{.type = wire::FrameType::kError, .key = key_of(call)}, encode(error)}});
   CHECK(bed.finish(call) == not_run(Cause::kOther));
   CHECK(call.status.code() == absl::StatusCode::kUnauthenticated);
 }

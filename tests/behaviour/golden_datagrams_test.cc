@@ -51,6 +51,10 @@ class Dialogue {
 
   void expect_frames(const std::string& fields) { expect("b0 ..*31 " + fields); }
 
+  std::uint64_t secret(const std::string& name) const {
+    return decode<std::uint64_t>(from_hex(secrets_.at(name)));
+  }
+
   RawPeer peer;
 
  private:
@@ -69,8 +73,7 @@ class Dialogue {
   }
 
   std::string complement_of(const std::string& field) const {
-    const auto secret = decode<std::uint64_t>(from_hex(secrets_.at('$' + field.substr(1))));
-    return to_hex(encode(~secret));
+    return to_hex(encode(~secret('$' + field.substr(1))));
   }
 
   static std::string to_hex(Bytes bytes) {
@@ -231,29 +234,36 @@ TEST_CASE("golden datagrams: the frames that a caller takes and sends") {
   const Session session = bed.server.events.at(0).session;
 
   const Call& failed = bed.start(session, 0x1234, as_bytes("hi"), {.timeout = 0x100008000ns});
-  talk.expect_frames("01 00 0a00 0000 010000000000 3412 ..0040000000 6869");
-  talk.say_frames("03 00 0700 0000 010000000000 08 08 00 66756c6c");
+  talk.expect_frames("01 00 0a00 $first 3412 ..0040000000 6869");
+  talk.say_frames("03 00 0700 $first 08 08 00 66756c6c");
   CHECK(failed.ending == not_run(Cause::kOverloaded));
   CHECK(failed.status.code() == absl::StatusCode::kResourceExhausted);
 
   const Call& large = bed.start(session, kEcho, Buffer(1500, std::byte{0xee}));
-  talk.expect_frames("04 00 9405 0000 020000000000 dc050000 00000000 0100 ff*6 00*4 ee*1408");
-  talk.expect_frames("04 00 7000 0000 020000000000 dc050000 01000000 0100 ff*6 00*4 ee*92");
-  talk.say_frames("05 00 9405 0000 020000000000 dc050000 00000000 0000 ff*6 00*4 dd*1408");
-  talk.expect_frames("07 00 0800 0000 020000000000 02000000 00000000");
-  talk.say_frames("05 00 7000 0000 020000000000 dc050000 01000000 0000 ff*6 00*4 dd*92");
-  talk.expect_frames("09 00 0000 0000 020000000000");
+  talk.expect_frames("04 00 9405 $second dc050000 00000000 0100 ff*6 00*4 ee*1408");
+  talk.expect_frames("04 00 7000 $second dc050000 01000000 0100 ff*6 00*4 ee*92");
+  talk.say_frames("05 00 9405 $second dc050000 00000000 0000 ff*6 00*4 dd*1408");
+  talk.expect_frames("07 00 0800 $second 02000000 00000000");
+  talk.say_frames("05 00 7000 $second dc050000 01000000 0000 ff*6 00*4 dd*92");
+  talk.expect_frames("09 00 0000 $second");
   CHECK((large.payload == Buffer(1500, std::byte{0xdd})));
 
   const Call& cancelled = bed.start(session, kEcho);
   const Call& answered = bed.start(session, kSink);
   talk.expect_frames(
-      "01 00 0800 0000 030000000000 0100 ff*6 01 00 0800 0100 010000000000 0200 ff*6");
+      "01 00 0800 $third 0100 ff*6 01 00 0800 $fourth 0200 ff*6");
   session.cancel(cancelled.id);
-  talk.expect_frames("08 00 0000 0000 030000000000");
-  talk.say_frames("02 00 0000 0000 030000000000 02 00 0100 0100 010000000000 21");
+  talk.expect_frames("08 00 0000 $third");
+  talk.say_frames("02 00 0000 $third 02 00 0100 $fourth 21");
   CHECK(as_text(answered.payload) == "!");
   CHECK(bed.server.counters().pending_calls == 0);
+
+  // Generations start at random.
+  const auto first = talk.secret("$first");
+  CHECK(first % 0x10000 == 0);
+  CHECK(talk.secret("$second") == first + 0x10000);
+  CHECK(talk.secret("$third") == first + 0x20000);
+  CHECK(talk.secret("$fourth") == first + 1);
 }
 
 }  // namespace

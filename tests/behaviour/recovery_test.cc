@@ -118,6 +118,7 @@ TEST_CASE("reordering alone soon stops causing retransmissions") {
 TEST_CASE("every fault together loses, corrupts and repeats nothing") {
   Testbed bed({.network = {.faults = {.loss = 0.05,
                                       .burst_loss = 0.002,
+                                      .burst_packets = 6,
                                       .duplication = 0.1,
                                       .reordering = 0.2,
                                       .late_read = 0.1,
@@ -129,8 +130,12 @@ TEST_CASE("every fault together loses, corrupts and repeats nothing") {
     const std::size_t size = index % 50 == 0 ? 200'000 : index * 7;
     calls.emplace_back(size, &bed.start(session, kEcho, pattern(size, size)));
   }
-  CHECK(bed.finish_all() == 0);
-  for (const auto& [size, call] : calls) REQUIRE((call->payload == pattern(size, size)));
+  bed.finish_all();
+  for (const auto& [size, call] : calls) {
+    CAPTURE(size, call->status);
+    REQUIRE(call->ending == kSuccess);
+    REQUIRE((call->payload == pattern(size, size)));
+  }
   CHECK(bed.server.handled == 500);
   bed.check_nothing_left();
 }

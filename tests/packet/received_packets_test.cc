@@ -18,15 +18,13 @@ struct Inbox {
 
   /// Returns whether any of them calls for an acknowledgement at once.
   bool arrive(std::initializer_list<std::uint32_t> packets, std::uint32_t oldest = 0) {
-    bool is_urgent = false;
     for (const std::uint32_t packet : packets) {
       REQUIRE(is_new(packet));
-      is_urgent |=
           received.record({.number = wire::kFirstNumber + packet,
                            .oldest_bits = static_cast<std::uint16_t>(wire::kFirstNumber + oldest)},
                           Time());
     }
-    return is_urgent;
+    return received.is_urgent();
   }
 
   /// The cumulative acknowledgement, and then the two ends of each range.

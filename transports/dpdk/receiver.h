@@ -6,22 +6,24 @@
 #include "lib/base/log.h"
 #include "librpc/transport.h"
 #include "transports/dpdk/network.h"
+#include "transports/dpdk/spare_frames.h"
 
 namespace rpc::dpdk {
 
 class Receiver {
  public:
-  Receiver(const Membership& membership, bool checks_udp_checksums)
+  Receiver(const Membership& membership, SpareFrames& spares, bool checks_udp_checksums)
       : network_(membership.network()),
         station_(membership.station()),
+        spares_(spares),
         checks_udp_checksums_(checks_udp_checksums) {}
   Receiver(const Receiver&) = delete;
   Receiver& operator=(const Receiver&) = delete;
   ~Receiver() { release(); }
 
-  /// Frees the frames of the last burst.
+  /// Lets go of the frames of the last burst.
   void release() {
-    if (count_ != 0) free_frames({frames_.data(), std::exchange(count_, 0)});
+    if (count_ != 0) spares_.recycle({frames_.data(), std::exchange(count_, 0)});
   }
 
   /// Fills `packets()`, and returns whether that drained the queues. It follows `release`, and
@@ -73,6 +75,7 @@ class Receiver {
 
   Network& network_;
   Station& station_;
+  SpareFrames& spares_;
   const bool checks_udp_checksums_;
   std::size_t count_ = 0;
   Switchboard::Space frames_{};

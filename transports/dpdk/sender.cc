@@ -4,12 +4,14 @@
 #include <bit>
 #include <cstring>
 
+#include "lib/base/bytes.h"
+
 namespace rpc::dpdk {
 
-Sender::Sender(const Membership& membership, const Choices& choices)
+Sender::Sender(const Membership& membership, SpareFrames& spares, const Choices& choices)
     : switchboard_(membership.network().switchboard()),
       station_(membership.station()),
-      pool_(membership.network().pool()),
+      spares_(spares),
       headers_(membership.network().abilities().mac, station_.address),
       max_datagram_bytes_(choices.max_datagram_bytes),
       checksum_(choices.checksum),
@@ -20,7 +22,7 @@ inline void Sender::fill(rte_mbuf& frame, const TxPacket& packet, bool is_for_de
   auto* const header = rte_pktmbuf_mtod(&frame, FrameHeader*);
   auto* const payload = reinterpret_cast<std::byte*>(header + 1);
   headers_.write(*header, packet.route.as<Path>(), packet.size());
-  if (!packet.head.empty()) std::memcpy(payload, packet.head.data(), packet.head.size());
+  detail::copy_short(packet.head, payload);
   frame.pkt_len = frame.data_len = static_cast<std::uint16_t>(sizeof(*header) + packet.size());
   if (!packet.body.empty()) {
     if (is_for_device && lender_.lend(packet, frame)) {
@@ -34,9 +36,8 @@ inline void Sender::fill(rte_mbuf& frame, const TxPacket& packet, bool is_for_de
 }
 
 inline std::size_t Sender::send_run(const Link& link, std::span<const TxPacket> packets, Time now) {
-  std::array<rte_mbuf*, kBurst> space;
-  const Frames frames(space.data(), packets.size());
-  if (rte_pktmbuf_alloc_bulk(pool_, frames.data(), frames.size()) != 0) [[unlikely]]
+  const Frames frames = spares_.take(packets.size());
+  if (frames.empty()) [[unlikely]]
     return 0;
   for (std::size_t index = 0; index < frames.size(); ++index) {
     fill(*frames[index], packets[index], link.id != Switchboard::kLoopback);
@@ -106,8 +107,9 @@ void Sender::push_out_loans() {
   const Link* link = switchboard_.link(Switchboard::kOnlyLink);
   if (link == nullptr) return;
   switchboard_.reclaim_sent(station_, *link);
-  std::array<rte_mbuf*, kBurst> fillers;
-  if (!lender_.reap() || rte_pktmbuf_alloc_bulk(pool_, fillers.data(), fillers.size()) != 0) return;
+  if (!lender_.reap()) return;
+  const Frames fillers = spares_.take(kBurst);
+  if (fillers.empty()) return;
   for (rte_mbuf* filler : fillers) {
     filler->pkt_len = filler->data_len = RTE_ETHER_MIN_LEN - RTE_ETHER_CRC_LEN;
     auto* const header = rte_pktmbuf_mtod(filler, rte_ether_hdr*);
@@ -115,7 +117,7 @@ void Sender::push_out_loans() {
     header->dst_addr = header->src_addr = std::bit_cast<rte_ether_addr>(abilities_.mac);
     header->ether_type = kFillerType;
   }
-  free_frames(Frames(fillers).subspan(switchboard_.transmit(station_, *link, fillers).value_or(0)));
+  free_frames(fillers.subspan(switchboard_.transmit(station_, *link, fillers).value_or(0)));
 }
 
 }  // namespace rpc::dpdk

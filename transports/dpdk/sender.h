@@ -6,6 +6,7 @@
 #include "librpc/transport.h"
 #include "transports/dpdk/body_lender.h"
 #include "transports/dpdk/network.h"
+#include "transports/dpdk/spare_frames.h"
 
 namespace rpc::dpdk {
 
@@ -18,7 +19,7 @@ class Sender {
     Checksum checksum = Checksum::kNone;
     std::size_t zero_copy_bytes = 0;
   };
-  Sender(const Membership& membership, const Choices& choices);
+  Sender(const Membership& membership, SpareFrames& spares, const Choices& choices);
 
   /// As `Transport::send`. It needs a pass.
   std::size_t send(std::span<const TxPacket> packets, Time now);
@@ -41,7 +42,7 @@ class Sender {
 
   Switchboard& switchboard_;
   Station& station_;
-  rte_mempool* const pool_;
+  SpareFrames& spares_;
   const HeaderWriter headers_;
   const std::size_t max_datagram_bytes_;
   const Checksum checksum_;

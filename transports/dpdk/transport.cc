@@ -37,8 +37,9 @@ class DpdkTransport final : public Transport {
         network_(membership_->network()),
         station_(membership_->station()),
         sleeper_(*membership_, config.rx_interrupts, max_sleep),
-        receiver_(*membership_, choices.checksum != Checksum::kNone),
-        sender_(*membership_, choices),
+        spares_(network_.pool()),
+        receiver_(*membership_, spares_, choices.checksum != Checksum::kNone),
+        sender_(*membership_, spares_, choices),
         choices_(choices),
         device_(config.device.name()),
         subnet_(config.subnet) {
@@ -58,14 +59,12 @@ class DpdkTransport final : public Transport {
   const TransportInfo& info() const override { return info_; }
 
   [[gnu::flatten]] std::size_t send(std::span<const TxPacket> packets, Time now) override {
-    ensure_thread_registered();
     last_sent_ = now;
     const Gate::Pass pass(station_.seat);
     return pass ? sender_.send(packets, now) : 0;
   }
 
   [[gnu::flatten]] Burst receive(Time now) override {
-    ensure_thread_registered();
     receiver_.release();
     sleeper_.disarm();
     sender_.lender().reap();
@@ -162,6 +161,7 @@ class DpdkTransport final : public Transport {
   Time last_sent_{};
   Time last_received_{};
   Sleeper sleeper_;
+  SpareFrames spares_;
   Receiver receiver_;
   Sender sender_;
 
@@ -180,6 +180,8 @@ void DpdkTransport::do_chores(Time now) {
   // Asking can take a driver milliseconds, and a link that delivers frames is up.
   constexpr Duration kSilenceBeforeLinkCheck = 250ms;
   next_chores_ = now + kChoreInterval;
+  // The endpoint may have moved to another thread, which works meanwhile without a cache of frames.
+  ensure_thread_registered();
   if (sender_.lender().reap() && now - last_sent_ > kIdleBeforeFillers) sender_.push_out_loans();
   if (now - std::max(last_received_, last_link_check_) < kSilenceBeforeLinkCheck) return;
   last_link_check_ = now;

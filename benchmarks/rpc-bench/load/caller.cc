@@ -79,12 +79,13 @@ void Caller::abandon() {
 inline bool Caller::takes_turn_to_be_timed() {
   if (made_ != next_timed_) [[likely]]
     return false;
-  next_timed_ += 1 + random_.below(2 * static_cast<std::uint32_t>(traffic_.time_one_in) - 1);
+  ++next_timed_;
+  if (traffic_.time_one_in > 1) next_timed_ += random_.below(2 * static_cast<std::uint32_t>(traffic_.time_one_in) - 1);
   if (repeats_) repeat_until_ = std::min(next_timed_, last_call_);
   return true;
 }
 
-inline Callback Caller::completion(Call& call) {
+inline auto Caller::completion(Call& call) {
   return [this, &call](const Response& response) { complete(call, response); };
 }
 
@@ -95,7 +96,8 @@ inline Flow& Caller::pick_flow() {
   return flows_[next_flow_];
 }
 
-inline void Caller::send_copy(const Call& call, Callback&& on_done) {
+template <typename OnDone>
+inline void Caller::send_copy(const Call& call, OnDone on_done) {
   const absl::StatusOr<CallId> id = call.flow->session.call(
       method_, buffers_.small(call.request_bytes), options_, std::move(on_done));
   if (!id.ok()) [[unlikely]]
@@ -138,8 +140,10 @@ inline void Caller::repeat(Call& call) {
   return session.call(method_, *std::move(buffer), options_, completion(call)).status();
 }
 
+// A call that follows a timed one at once starts from the same reading of the clock, as the floors'.
 inline void Caller::start_call(Call& call) {
-  call.started = takes_turn_to_be_timed() ? endpoint_.now() : kNever;
+  call.started = kNever;
+  if (takes_turn_to_be_timed()) call.started = ended_at_ != kNever ? ended_at_ : endpoint_.now();
   send(call);
 }
 
@@ -173,11 +177,15 @@ void Caller::send_due_calls() {
 inline void Caller::complete(Call& call, const Response& response) {
   if (!response.ok()) [[unlikely]]
     return fail(call, response.status());
-  if (call.started != kNever) [[unlikely]]
-    tally_.latency.record(endpoint_.now() - call.started);
+  if (call.started != kNever) [[unlikely]] {
+    const Time now = endpoint_.now();
+    tally_.latency.record(now - call.started);
+    if (repeats_) ended_at_ = now;
+  }
   if (verify_) [[unlikely]]
     check(call, response.payload());
   count_and_continue(call, response.payload().size());
+  ended_at_ = kNever;
 }
 
 inline void Caller::count_and_continue(Call& call, std::size_t response_bytes) {

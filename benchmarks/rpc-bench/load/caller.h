@@ -59,9 +59,10 @@ class Caller {
   Flow& pick_flow();
   void send(Call& call);
   void repeat(Call& call);
-  void send_copy(const Call& call, Callback&& on_done);
+  template <typename OnDone>
+  void send_copy(const Call& call, OnDone on_done);
   absl::Status send_pooled(Call& call);
-  Callback completion(Call& call);
+  auto completion(Call& call);
   void complete(Call& call, const Response& response);
   void check(const Call& call, Bytes payload);
   void count_and_continue(Call& call, std::size_t response_bytes);
@@ -77,6 +78,8 @@ class Caller {
   std::uint64_t repeat_until_ = 0;
   /// Whether the traffic allows that: one size, one flow, and no batch, pause or check.
   bool repeats_ = false;
+  /// Set during the callback of a timed call that is to be repeated.
+  Time ended_at_ = kNever;
   std::span<Flow> flows_;
   bool picks_flows_ = false;
   std::uint32_t next_flow_ = 0;

@@ -24,13 +24,21 @@ enum class Uses : bool { kOnce, kMany };
 /// reuse the place where it was kept.
 template <Uses kUses, typename Message, typename... Parts>
 class Receiver {
+  static constexpr std::size_t kWords = 4;
+
  public:
+  /// Whether it takes such a callable with no allocation and no exception.
+  template <typename Function>
+  static constexpr bool kHoldsInPlace =
+      std::invocable<Function&, Message> && sizeof(Function) <= kWords * sizeof(void*) && alignof(Function) <= alignof(void*) &&
+      std::is_nothrow_move_constructible_v<Function>;
+
   Receiver() = default;
 
   template <typename Function>
     requires(!std::same_as<Function, Receiver> && std::invocable<Function&, Message>)
   Receiver(Function function) {  // NOLINT(google-explicit-constructor): stands in for a lambda.
-    if constexpr (kFitsInPlace<Function>) {
+    if constexpr (kHoldsInPlace<Function>) {
       hold<Function>(std::move(function));
     } else {
       hold<Function>(std::make_unique<Function>(std::move(function)));
@@ -66,13 +74,6 @@ class Receiver {
   }
 
  private:
-  static constexpr std::size_t kWords = 4;
-
-  template <typename Function>
-  static constexpr bool kFitsInPlace =
-      sizeof(Function) <= kWords * sizeof(void*) && alignof(Function) <= alignof(void*) &&
-      std::is_nothrow_move_constructible_v<Function>;
-
   template <typename Held>
   decltype(auto) take() {
     Held* const held = std::launder(reinterpret_cast<Held*>(storage_.data()));
