@@ -88,7 +88,8 @@ class LIBRPC_API Session {
   /// The same for a lambda, which is built straight in the call's record.
   template <typename Function>
     requires Callback::kHoldsInPlace<Function>
-  absl::StatusOr<CallId> call(MethodId method, Bytes payload, const CallOptions& options, Function on_done) const {
+  absl::StatusOr<CallId> call(MethodId method, Bytes payload, const CallOptions& options,
+                              Function on_done) const {
     const detail::StartedCall started = start(method, payload, options);
     if (started.on_done == nullptr) [[unlikely]] {
       return post_or_refuse(method, payload, nullptr, options, std::move(on_done));

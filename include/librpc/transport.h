@@ -130,6 +130,8 @@ struct TransportInfo {
   /// Short messages share a datagram up to this size. Where a datagram costs little, a smaller one
   /// lets the peer start on the first messages while the rest are being written.
   std::uint32_t packing_bytes = 65535;
+  /// Whether a `send` costs so much that replies should wait for the end of their burst.
+  bool send_is_system_call = false;
 };
 
 /// Totals that only the transport can know.

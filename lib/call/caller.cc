@@ -41,7 +41,8 @@ void Caller::open(const wire::CallLimits& limits) {
   }
 }
 
-StartedCall Caller::start(MethodId method, Bytes payload, MsgBuf* buffer, const CallOptions& options) {
+StartedCall Caller::start(MethodId method, Bytes payload, MsgBuf* buffer,
+                          const CallOptions& options) {
   if (rarely(context_.calls.is_check_due()) || rarely(free_ == nullptr) ||
       rarely(payload.size() > short_message_bytes_) || rarely(!options.response_buffer.empty()) ||
       is_expired(options)) {
@@ -51,7 +52,9 @@ StartedCall Caller::start(MethodId method, Bytes payload, MsgBuf* buffer, const 
   return {&call.on_done, key_id(call)};
 }
 
-[[gnu::noinline]] StartedCall Caller::start_with_checks(MethodId method, Bytes payload, MsgBuf* buffer, const CallOptions& options) {
+[[gnu::noinline]] StartedCall Caller::start_with_checks(MethodId method, Bytes payload,
+                                                        MsgBuf* buffer,
+                                                        const CallOptions& options) {
   if (context_.calls.is_full() || payload.size() > max_message_bytes_) return {};
   const bool is_sampled = context_.calls.check();
   if (is_expired(options)) return start_expired();
@@ -74,7 +77,8 @@ Call& Caller::start_short(MethodId method, Bytes payload, const CallOptions& opt
 }
 
 // For a request that cannot be written now, since it is long or has no slot.
-Call* Caller::start_held(MethodId method, Bytes payload, MsgBuf* buffer, const CallOptions& options) {
+Call* Caller::start_held(MethodId method, Bytes payload, MsgBuf* buffer,
+                         const CallOptions& options) {
   std::optional<MsgBuf> request = hold_payload(
       payload, buffer, [&](std::size_t size) { return context_.pool.allocate_for_request(size); });
   if (!request) return nullptr;
@@ -308,12 +312,14 @@ void Caller::report_failure(Call& call, absl::Status status, bool none_ran) {
 
 // Null unless the application still waits for it.
 Call* Caller::find(CallId id) const {
-  Call* const call = CallDirectory::is_alias(id) ? context_.directory.find(id) : find(wire::CallKey{id.value});
+  Call* const call =
+      CallDirectory::is_alias(id) ? context_.directory.find(id) : find(wire::CallKey{id.value});
   return call != nullptr && &call->caller == this && call->is_awaited() ? call : nullptr;
 }
 
 void Caller::cancel(CallId id) {
-  if (Call* const call = find(id)) abandon(*call, make_status(Cause::kCancelled, "the call was cancelled"));
+  if (Call* const call = find(id))
+    abandon(*call, make_status(Cause::kCancelled, "the call was cancelled"));
 }
 
 void Caller::fail_all(const absl::Status& status, bool none_ran) {

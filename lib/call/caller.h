@@ -32,8 +32,9 @@ class Caller : public Timer<EarliestDeadlineTag> {
   /// Starts the calls that were made before the session opened.
   void open(const wire::CallLimits& limits);
 
-  /// `buffer` holds `payload` and may be taken over, unless it is null. Takes nothing if the request
-  /// is too large, the endpoint has its most calls, or the pool has no buffer for one that needs it.
+  /// `buffer` holds `payload` and may be taken over, unless it is null. Takes nothing if the
+  /// request is too large, the endpoint has its most calls, or the pool has no buffer for one that
+  /// needs it.
   StartedCall start(MethodId method, Bytes payload, MsgBuf* buffer, const CallOptions& options);
 
   /// Lets a call be cancelled by the id that another thread was given for it.
@@ -84,7 +85,8 @@ class Caller : public Timer<EarliestDeadlineTag> {
   Call& take_waiting(wire::CallKey key);
 
   Call* find(CallId id) const;
-  StartedCall start_with_checks(MethodId method, Bytes payload, MsgBuf* buffer, const CallOptions& options);
+  StartedCall start_with_checks(MethodId method, Bytes payload, MsgBuf* buffer,
+                                const CallOptions& options);
   Call& start_short(MethodId method, Bytes payload, const CallOptions& options);
   Call* start_held(MethodId method, Bytes payload, MsgBuf* buffer, const CallOptions& options);
   StartedCall start_expired();

@@ -15,6 +15,8 @@ namespace rpc::detail {
 /// outside of bursts, each has its own. Either way no call times out early.
 class DeadlineClock {
  public:
+  static constexpr Duration kQuickBurst = std::chrono::microseconds(16);
+
   explicit DeadlineClock(LoopClock& clock) : clock_(clock) {}
 
   /// The clock must have just been read.
@@ -47,10 +49,11 @@ class DeadlineClock {
     }
   }
 
-  bool has_passed(Time deadline) { return rarely(deadline <= horizon_) && deadline <= own_reading(); }
+  bool has_passed(Time deadline) {
+    return rarely(deadline <= horizon_) && deadline <= own_reading();
+  }
 
  private:
-  static constexpr Duration kQuickBurst = std::chrono::microseconds(16);
   static constexpr std::uint32_t kMaxShared = 128;
   /// They cost about as much as three slow bursts, which bounds what a busy host can add.
   static constexpr std::uint32_t kOwnReadings = 4096;

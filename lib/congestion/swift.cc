@@ -32,8 +32,9 @@ constexpr SettingSpec kAi = real_setting("swift_ai_packets", "1", 1e-4, 1e4,
                                          "The window's growth in a round trip under the target");
 constexpr SettingSpec kBeta = real_setting(
     "swift_beta", "0.8", 0, 1, "The cut, as a multiple of the share of the delay that is excess");
-constexpr SettingSpec kMaxMdf = real_setting(
-    "swift_max_mdf", "0.5", 0, 1, "The largest cut in a round trip, which is also the cut on loss");
+constexpr SettingSpec kMaxMdf =
+    real_setting("swift_max_mdf", "0.5", 0, 1,
+                 "The largest cut in a round trip, which is also the cut on loss over the target");
 constexpr SettingSpec kResetCwnd =
     real_setting("swift_reset_cwnd_packets", "32", 1, 1e6,
                  "Losing this many packets together leaves a window of at most this many");
@@ -78,7 +79,8 @@ class Controller final : public CongestionController {
     const bool is_at_floor = cwnd_ <= parameters_.min_cwnd && ack.sent_at >= decreased_at_;
     min_rtt_ = std::max(ack.min_rtt, is_at_floor ? ack.delay : std::min(min_rtt_, ack.delay));
     const double delay = to_us(ack.delay);
-    if (delay < target_us(parameters_.rtt_factor)) {
+    is_over_target_ = delay >= target_us(parameters_.rtt_factor);
+    if (!is_over_target_) {
       set_cwnd(cwnd_ + parameters_.ai * ack.acked_packets / std::max(cwnd_, 1.0));
     } else if (!is_bystander(ack, packet_bytes_)) {
       // A session that connected through a standing queue took it for part of the path, and would
@@ -91,15 +93,22 @@ class Controller final : public CongestionController {
   }
 
   SendLimits on_loss(const LossEvent& loss) override {
-    decrease(parameters_.max_mdf, loss.sent_at, loss.now);
+    // With no queue in sight, the cause is a bad link or a shallow buffer. The first calls for no
+    // cut at all, and the second will lose more packets if half a cut is too little.
+    decrease(is_over_target_ ? parameters_.max_mdf : parameters_.max_mdf / 2, loss.sent_at,
+             loss.now);
     // A window that is far too large would overflow the queue again after each halving.
-    if (loss.lost_bytes >= parameters_.reset_cwnd * packet_bytes_) {
+    const double many_packets = parameters_.reset_cwnd * (is_over_target_ ? 1 : kQuietLossFactor);
+    if (loss.lost_bytes >= many_packets * packet_bytes_) {
       set_cwnd(std::min(cwnd_, parameters_.reset_cwnd));
     }
     return limits(loss.smoothed_rtt);
   }
 
  private:
+  /// The kernel loses a whole GSO message, of up to 64 packets, at a time.
+  static constexpr double kQuietLossFactor = 4;
+
   double max_cwnd() const {
     return std::min(parameters_.max_cwnd, static_cast<double>(max_window_bytes_) / packet_bytes_);
   }
@@ -134,7 +143,8 @@ class Controller final : public CongestionController {
   double cwnd_ = 0;
   Time decreased_at_;
   Duration min_rtt_;
-  std::uint32_t packet_bytes_;
+  std::uint16_t packet_bytes_;
+  bool is_over_target_ = false;
   std::uint32_t max_window_bytes_;
 };
 

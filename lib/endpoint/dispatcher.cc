@@ -1,5 +1,6 @@
 #include "lib/endpoint/dispatcher.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "lib/base/status.h"
@@ -85,6 +86,8 @@ void Dispatcher::serve(MethodId method, Handler handler, bool on_workers) {
     if (on_workers && workers_ == nullptr) workers_ = std::make_unique<WorkerPool>(worker_count_);
     (on_workers ? entry.on_workers : entry.on_loop) = std::make_shared<Handler>(std::move(handler));
   }
+  runs_to_time_.resize(std::max<std::size_t>(runs_to_time_.size(), method + 1U));
+  runs_to_time_[method] = kTimedRuns;
   // The old one may be running.
   if (auto old = handlers_.set(method, std::move(entry)).on_loop) {
     context_.upcalls.defer([old = std::move(old)] {});
@@ -102,12 +105,28 @@ void Dispatcher::on_request(Connection& connection, const WholeRequest& request)
   }
   ++requests_handled_;
   running_method_ = request.method;
+  if (rarely(runs_to_time_[request.method] != 0))
+    return run_timed(*handler, request.payload, request.buffer);
+  run(*handler, request.payload, request.buffer);
+}
+
+void Dispatcher::run(Handler& handler, Bytes payload, MsgBuf* buffer) {
   try {
-    (*handler)(running_, request.method, request.payload, request.buffer);
+    handler(running_, running_method_, payload, buffer);
   } catch (...) {
     return on_unanswered(std::current_exception());
   }
   if (rarely(running_.connection != nullptr)) on_unanswered(nullptr);
+}
+
+// So a slow method that is seldom called does not hide that the requests after it have expired.
+[[gnu::noinline]] void Dispatcher::run_timed(Handler& handler, Bytes payload, MsgBuf* buffer) {
+  const Time started_at = context_.clock.refresh();
+  run(handler, payload, buffer);
+  const bool was_quick = context_.clock.refresh() - started_at <= DeadlineClock::kQuickBurst;
+  std::uint8_t& runs = runs_to_time_[running_method_];
+  runs = was_quick ? runs - 1 : kTimedRuns;
+  if (!was_quick) context_.deadline_clock.stop_sharing();
 }
 
 [[gnu::noinline]] void Dispatcher::submit_or_refuse(MethodId method, Bytes payload,

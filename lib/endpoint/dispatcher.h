@@ -73,11 +73,17 @@ class Dispatcher final : public RequestSink {
   void log_exception(const absl::Status& status, MethodId method, Time now);
 
  private:
+  static constexpr std::uint8_t kTimedRuns = 255;
+
+  void run(Handler& handler, Bytes payload, MsgBuf* buffer);
+  void run_timed(Handler& handler, Bytes payload, MsgBuf* buffer);
   void submit_or_refuse(MethodId method, Bytes payload, MsgBuf* buffer);
   void on_unanswered(const std::exception_ptr& exception);
 
   CallContext& context_;
   HandlerTable handlers_;
+  /// By method: how many more quick runs it takes before its handler is assumed to be quick.
+  std::vector<std::uint8_t> runs_to_time_;
   /// Its connection is null once the call has been answered or deferred.
   Ticket running_;
   MethodId running_method_ = 0;

@@ -10,11 +10,12 @@
 namespace rpc::detail {
 namespace {
 
-// The peer can work on these while the rest of a burst is handled here. A transport that likes
-// large batches pays much for each send. Unpacked messages wait for a full batch.
+// The peer can work on these while the rest of a burst is handled here. That does not pay for a
+// system call, nor for unpacked messages, so those wait for a full batch.
 std::uint32_t messages_worth_sending(const LinkConfig& config, const TransportInfo& transport) {
   const std::uint32_t batch = std::max(transport.tx_batch_packets, 1U);
-  return config.packing_bytes == 0 ? batch : std::clamp(batch / 2, 16U, 32U);
+  if (config.packing_bytes == 0 || transport.send_is_system_call) return batch;
+  return std::clamp(batch / 2, 16U, 32U);
 }
 
 }  // namespace
@@ -122,9 +123,7 @@ void EventLoop::take_in(std::span<const RxPacket> packets) {
   Arrival arrival{.earliest = drained_at_, .latest = now, .noticed = now};
   context().counters.packets_received += packets.size();
   if (packets.size() > 1) engine_.prefetch(packets);
-  const auto messages = [this] {
-    return context().calls.ended() + dispatcher_.requests_handled();
-  };
+  const auto messages = [this] { return context().calls.ended() + dispatcher_.requests_handled(); };
   std::uint64_t flush_at = messages() + worth_sending_;
   DeadlineClock& deadline_clock = context().deadline_clock;
   deadline_clock.begin_burst();

@@ -32,7 +32,8 @@ MsgBuf Response::take_payload() {
   const Bytes payload = std::exchange(parts_->payload, {});
   payload_ = {};
   // With no buffer, it lies in the caller's `response_buffer`.
-  return parts_->buffer.empty() ? detail::copy_anywhere(nullptr, payload) : std::move(parts_->buffer);
+  return parts_->buffer.empty() ? detail::copy_anywhere(nullptr, payload)
+                                : std::move(parts_->buffer);
 }
 
 }  // namespace rpc

@@ -25,8 +25,7 @@ bool is_local(const SharedHandle& handle) {
 }
 
 /// For a call that the session's caller did not take.
-absl::Status refuse_call(const SessionHandle& handle,
-                                                     std::size_t size) {
+absl::Status refuse_call(const SessionHandle& handle, std::size_t size) {
   CallContext& context = handle.shared->loop.context();
   ++context.counters.calls_refused;
   if (handle.caller == nullptr) return handle.status();
@@ -39,16 +38,16 @@ absl::Status refuse_call(const SessionHandle& handle,
 }
 
 /// `buffer` holds `payload` and may be taken over, unless it is null.
-StartedCall start_call(const SharedHandle& handle, MethodId method, Bytes payload, MsgBuf* buffer, const CallOptions& options) {
+StartedCall start_call(const SharedHandle& handle, MethodId method, Bytes payload, MsgBuf* buffer,
+                       const CallOptions& options) {
   if (!is_local(handle) || rarely(handle->caller == nullptr)) return {};
   handle->shared->notice_work();
   return handle->caller->start(method, payload, buffer, options);
 }
 
 /// Hands the call to the endpoint's thread. `buffer` is taken only if the call is accepted.
-absl::StatusOr<CallId> post_call(const SharedHandle& handle, MethodId method,
-                                                   Bytes payload, MsgBuf* buffer,
-                                                   const CallOptions& options, Callback&& on_done) {
+absl::StatusOr<CallId> post_call(const SharedHandle& handle, MethodId method, Bytes payload,
+                                 MsgBuf* buffer, const CallOptions& options, Callback&& on_done) {
   if (handle == nullptr) return no_session();
   if (handle->state() >= SessionState::kClosing) return handle->status();
   LoopHandle& loop = *handle->shared;
@@ -126,27 +125,33 @@ void with_connection(const SharedHandle& handle, bool must_queue, Action action)
 }  // namespace
 }  // namespace detail
 
-[[gnu::flatten]] detail::StartedCall Session::start(MethodId method, Bytes payload, const CallOptions& options) const {
+[[gnu::flatten]] detail::StartedCall Session::start(MethodId method, Bytes payload,
+                                                    const CallOptions& options) const {
   return detail::start_call(handle_, method, payload, nullptr, options);
 }
 
 absl::StatusOr<CallId> Session::post_or_refuse(MethodId method, Bytes payload, MsgBuf* buffer,
-                                               const CallOptions& options, Callback&& on_done) const {
+                                               const CallOptions& options,
+                                               Callback&& on_done) const {
   if (detail::is_local(handle_)) return detail::refuse_call(*handle_, payload.size());
   return detail::post_call(handle_, method, payload, buffer, options, std::move(on_done));
 }
 
-absl::StatusOr<CallId> Session::call(MethodId method, Bytes payload, const CallOptions& options, Callback&& on_done) const {
+absl::StatusOr<CallId> Session::call(MethodId method, Bytes payload, const CallOptions& options,
+                                     Callback&& on_done) const {
   const detail::StartedCall started = start(method, payload, options);
-  if (started.on_done == nullptr) return post_or_refuse(method, payload, nullptr, options, std::move(on_done));
+  if (started.on_done == nullptr)
+    return post_or_refuse(method, payload, nullptr, options, std::move(on_done));
   std::construct_at(started.on_done, std::move(on_done));
   return started.id;
 }
 
 absl::StatusOr<CallId> Session::call(MethodId method, MsgBuf&& payload, const CallOptions& options,
                                      Callback&& on_done) const {
-  const detail::StartedCall started = detail::start_call(handle_, method, payload.bytes(), &payload, options);
-  if (started.on_done == nullptr) return post_or_refuse(method, payload.bytes(), &payload, options, std::move(on_done));
+  const detail::StartedCall started =
+      detail::start_call(handle_, method, payload.bytes(), &payload, options);
+  if (started.on_done == nullptr)
+    return post_or_refuse(method, payload.bytes(), &payload, options, std::move(on_done));
   *started.on_done = std::move(on_done);
   // A short request was copied to its packet.
   payload = {};

@@ -96,9 +96,14 @@ std::byte* Link::send_run(Time now, SendNext send_next, HasNext has_next) {
   if (rarely(control_.is_paced())) {
     control_.on_paced_send(sent_.bytes_sent() - bytes_before, now);
   } else if (has_next()) {
-    const auto room = [](std::uint32_t limit, std::uint32_t used) { return limit - std::min(limit, used); };
-    const std::uint64_t end_offset = sent_.bytes_sent() + std::min(room(control_.window_bytes(), sent_.bytes_in_flight()), room(bytes_per_ack, sent_.unrequested_bytes()));
-    std::size_t left = std::min<std::size_t>({sent_.window_room(), context_.tx.room(), room(kPacketsPerAck, sent_.unrequested_packets())});
+    const auto room = [](std::uint32_t limit, std::uint32_t used) {
+      return limit - std::min(limit, used);
+    };
+    const std::uint64_t end_offset =
+        sent_.bytes_sent() + std::min(room(control_.window_bytes(), sent_.bytes_in_flight()),
+                                      room(bytes_per_ack, sent_.unrequested_bytes()));
+    std::size_t left = std::min<std::size_t>({sent_.window_room(), context_.tx.room(),
+                                              room(kPacketsPerAck, sent_.unrequested_packets())});
     for (; left != 0 && sent_.bytes_sent() < end_offset && has_next(); --left) last = send_next();
     is_lone_reply = false;
   }
@@ -237,7 +242,8 @@ wire::Verdict Link::on_ack(const wire::PacketHeader& header, Bytes ranges, const
   if (state_ != State::kOpen && !open_on_packet()) return wire::Verdict::kAccepted;
   // A later acknowledgement has said all that an earlier one does.
   if (wire::precedes(header.number, peer_control_end_)) return wire::Verdict::kDuplicate;
-  if (ranges.size() % sizeof(wire::NumberRange) != 0 || !take_ranges(ack_of(header), ranges, arrival)) {
+  if (ranges.size() % sizeof(wire::NumberRange) != 0 ||
+      !take_ranges(ack_of(header), ranges, arrival)) {
     return wire::Verdict::kMalformed;
   }
   peer_control_end_ = header.number + 1;
@@ -265,7 +271,8 @@ bool Link::take_ack(Ack ack, const Arrival& arrival) {
 
 void Link::on_acked(SentPackets::Acked acked, Ack ack, const Arrival& arrival) {
   const Time now = arrival.noticed;
-  if (rarely(now >= measure_from_) || rarely(ack.marks != marks_seen_)) measure(acked, ack, arrival);
+  if (rarely(now >= measure_from_) || rarely(ack.marks != marks_seen_))
+    measure(acked, ack, arrival);
   // The timer had backed off.
   if (rarely(liveness_.has_probed())) wake_by(now + probe_timeout());
   liveness_.heard(now);
@@ -332,7 +339,8 @@ void Link::take_sample(const SentPacket& packet, Duration ack_delay, const Arriv
 
 // The latest that it can have left this host.
 Time Link::departure_of(const SentPacket& packet) const {
-  return std::max(packet.sent_at + Duration(packet.local_delay_ns), context_.tx.slow_sends().left_at(packet.sent_at));
+  return std::max(packet.sent_at + Duration(packet.local_delay_ns),
+                  context_.tx.slow_sends().left_at(packet.sent_at));
 }
 
 Time Link::ack_due_at() const {

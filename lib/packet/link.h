@@ -179,7 +179,9 @@ class Link : public ListNode<ReadyTag>, public Timer<LinkTimerTag>, public Timer
     std::uint32_t delay_ns;
     std::uint8_t marks;
   };
-  static Ack ack_of(const wire::PacketHeader& header) { return {header.ack, header.ack_delay_ns, header.marks}; }
+  static Ack ack_of(const wire::PacketHeader& header) {
+    return {header.ack, header.ack_delay_ns, header.marks};
+  }
   bool take_ack(Ack ack, const Arrival& arrival);
   bool take_ranges(Ack ack, Bytes ranges, const Arrival& arrival);
   void on_acked(SentPackets::Acked acked, Ack ack, const Arrival& arrival);

@@ -23,12 +23,12 @@ class SendBuffer {
   void set_packing_bytes(std::uint32_t bytes) { packing_bytes_ = bytes; }
 
   /// Whether the newest packet is still open, and can take `size` more bytes.
-  bool has_room(std::size_t size) const { return reinterpret_cast<std::uintptr_t>(write_) + size <= limit_; }
+  bool has_room(std::size_t size) const {
+    return reinterpret_cast<std::uintptr_t>(write_) + size <= limit_;
+  }
 
   /// Adds to the open packet, which must have room or have been opened for this.
-  std::byte* append(std::size_t size) {
-    return std::exchange(write_, write_ + size);
-  }
+  std::byte* append(std::size_t size) { return std::exchange(write_, write_ + size); }
 
   /// Queues a new packet with room for at least `size` bytes. `oldest_sent()` gives the oldest
   /// packet that was popped and is still needed, or null.
@@ -104,8 +104,8 @@ class SendBuffer {
   std::uint64_t opened_ = 0;
   std::uint64_t popped_ = 0;
   std::uint32_t packing_bytes_ = 0;
-  /// What a packet is filled to: `packing_bytes_`, or less while the ring is small. It is never less
-  /// than a header.
+  /// What a packet is filled to: `packing_bytes_`, or less while the ring is small. It is never
+  /// less than a header.
   std::uint32_t reserve_bytes_ = sizeof(wire::PacketHeader);
   std::unique_ptr<Storage> storage_;
 };

@@ -50,7 +50,9 @@ class SentPackets {
   wire::PacketNumber next_number() const { return packets_.end_position(); }
   /// The packets from the oldest that is tracked to the newest.
   std::uint32_t span() const { return packets_.size(); }
-  std::uint32_t bytes_in_flight() const { return static_cast<std::uint32_t>(bytes_sent_) - bytes_resolved_; }
+  std::uint32_t bytes_in_flight() const {
+    return static_cast<std::uint32_t>(bytes_sent_) - bytes_resolved_;
+  }
   std::uint64_t bytes_sent() const { return bytes_sent_; }
   std::uint32_t packets_in_flight() const { return span() - resolved_; }
 
@@ -69,7 +71,9 @@ class SentPackets {
 
   /// The packets, and their bytes, that follow the last request for an acknowledgement.
   std::uint32_t unrequested_packets() const { return next_number() - requested_end_; }
-  std::uint32_t unrequested_bytes() const { return static_cast<std::uint32_t>(bytes_sent_) - requested_offset_; }
+  std::uint32_t unrequested_bytes() const {
+    return static_cast<std::uint32_t>(bytes_sent_) - requested_offset_;
+  }
 
   /// It stays readable after the acknowledgement that reached it, until the next `add`.
   const SentPacket& newest_acked() const { return packets_[acked_end_ - 1]; }
@@ -100,7 +104,9 @@ class SentPackets {
   Acked acknowledge_in_order(wire::PacketNumber end) {
     RPC_ASSERT(is_in_order(end) && resolved_ == 0);
     const std::uint32_t offset = packets_[end - 1].end_offset;
-    const Acked acked{.bytes = offset - std::exchange(bytes_resolved_, offset), .packets = end - oldest(), .is_further = true};
+    const Acked acked{.bytes = offset - std::exchange(bytes_resolved_, offset),
+                      .packets = end - oldest(),
+                      .is_further = true};
     packets_.pop_until(end);
     set_acked_end(end);
     return acked;

@@ -23,7 +23,9 @@ class SlowSends {
 
   /// The latest that a packet which was built at `built_at` can have left.
   Time left_at(Time built_at) const {
-    const auto newest = [this](std::uint32_t age) { return batches_[batches_.end_position() - 1 - age]; };
+    const auto newest = [this](std::uint32_t age) {
+      return batches_[batches_.end_position() - 1 - age];
+    };
     const auto ages = std::views::iota(0U, batches_.size());
     const auto age = std::ranges::partition_point(
         ages, [&](std::uint32_t candidate) { return newest(candidate).built_at > built_at; });

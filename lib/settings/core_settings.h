@@ -41,7 +41,7 @@ inline constexpr SettingSpec kIdleTimeoutMs =
     integer("idle_timeout_ms", "", 10, 8.64e7,
             "The same for an idle session; by default 60 times peer_timeout_ms");
 inline constexpr SettingSpec kMinProbeTimeoutUs =
-    integer("min_probe_timeout_us", "100", 10, 1e6,
+    integer("min_probe_timeout_us", "50", 10, 1e6,
             "The least wait for an acknowledgement before probing for loss");
 
 inline constexpr SettingSpec kMaxMessageBytes =

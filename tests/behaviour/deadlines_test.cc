@@ -1,4 +1,5 @@
 // Deadlines, cancellation, and what a status says of whether the handler ran.
+#include <functional>
 #include <utility>
 
 #include "tests/behaviour/testbed.h"
@@ -54,6 +55,54 @@ TEST_CASE("a backlog of requests delays a deadline by one pass at most") {
   const Call& call = bed.start(bed.server.events.at(0).session, kHold, {}, {.timeout = 5ms});
   CHECK(bed.finish(call).cause == Cause::kDeadlineExceeded);
   CHECK(call.took < 9ms);
+}
+
+/// Makes so many quick calls that both sides let the deadlines of a burst share a clock reading.
+void warm_up(Testbed& bed, const Session& session) {
+  constexpr int kCalls = 6000;
+  int done = 0;
+  std::function<void()> call = [&] {
+    must(session.call(kEcho, {}, {.timeout = 1s}, [&](const Response&) {
+      if (++done < kCalls) call();
+    }));
+  };
+  call();
+  bed.run_until([&] { return done == kCalls; });
+}
+
+TEST_CASE("after many quick calls, a call made late in a slow callback has its whole timeout") {
+  Testbed bed;
+  const Session session = bed.open();
+  warm_up(bed, session);
+  const Call* call = nullptr;
+  must(session.call(kEcho, {}, {}, [&](const Response&) {
+    bed.client.host->stall(50ms);
+    call = &bed.start(session, kHold, {}, {.timeout = 10ms});
+  }));
+  bed.run_until_held(1);
+  CHECK(bed.server.held[0].time_left().value() > 9ms);
+  CHECK(bed.finish(*call) == maybe_run(Cause::kDeadlineExceeded));
+  CHECK(call->took >= 50ms + 10ms);
+  CHECK(call->took < 50ms + 10ms + 200us);
+}
+
+TEST_CASE("after many quick calls, a request that expires behind a slow handler does not run") {
+  Testbed bed;
+  const Session session = bed.open();
+  bed.server->serve(kSpare, [&](Request request) {
+    bed.server.host->stall(50ms);
+    request.respond();
+  });
+  // More rounds than a new handler is timed for.
+  for (int round = 0; round < 300; ++round) {
+    if (round == 0 || round == 299) warm_up(bed, session);
+    const std::size_t handled = bed.server.handled;
+    bed.start(session, kSpare);
+    bed.start(session, kEcho, {}, {.timeout = 10ms});
+    bed.finish_all();
+    bed.network.run_for(1ms);
+    REQUIRE(bed.server.handled == handled);
+  }
 }
 
 TEST_CASE("past the deadline, a waiting response is delivered and a waiting error is not") {

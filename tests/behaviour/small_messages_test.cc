@@ -64,7 +64,7 @@ TEST_CASE("a small call that was lost and then cancelled is not sent again") {
   const Session session = open_warm(bed);
   bed.lose_next(wire::FrameType::kRequest);
   const Call& call = bed.start(session, kEcho, pattern(32));
-  bed.network.run_for(100us);
+  bed.network.run_for(30us);
   session.cancel(call.id);
   CHECK(bed.finish(call) == maybe_run(Cause::kCancelled));
   bed.check_nothing_left();
@@ -119,8 +119,8 @@ TEST_CASE("a session that calls seldom notices a lost request as soon as a busy 
   bed.lose_next(GENERATE(wire::FrameType::kRequest, wire::FrameType::kResponse));
   const Call& call = bed.start(session, kEcho);
   CHECK(bed.finish(call) == kSuccess);
-  CHECK(call.took > 100us);
-  CHECK(call.took < 200us);
+  CHECK(call.took > 50us);
+  CHECK(call.took < 100us);
 }
 
 }  // namespace

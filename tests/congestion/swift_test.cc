@@ -26,7 +26,7 @@ TEST_CASE("swift cuts by beta (delay - target) / delay, at most max_mdf, once a 
 
 TEST_CASE("swift adds ai / cwnd for each packet, and sleeps again at the whole window") {
   LoneController swift("swift", kFixedTarget);
-  REQUIRE(swift.after(10us).lose().window_bytes == 50'000);
+  REQUIRE(swift.after(10us).ack({.delay = 1s}).window_bytes == 50'000);
   CHECK(swift.limits.wake_delay == 0us);
   // 50 + 10 / 50, then 50.2 + 25 / 50.2
   CHECK(swift.after(10us).ack({.delay = 29us, .acked_packets = 10}).window_bytes == 50'200);
@@ -35,18 +35,25 @@ TEST_CASE("swift adds ai / cwnd for each packet, and sleeps again at the whole w
   CHECK(swift.limits.wake_delay == 30us);
 }
 
-TEST_CASE("swift takes max_mdf for the losses of one round trip") {
-  LoneController swift("swift", {{"swift_max_mdf", "0.25"}});
+TEST_CASE("under its target, swift takes half of max_mdf for the losses of one round trip") {
+  LoneController swift("swift");
   CHECK(swift.after(10us).lose().window_bytes == 75'000);
   CHECK(swift.same_flight_after(1us).lose().window_bytes == 75'000);
   CHECK(swift.after(10us).lose().window_bytes == 56'250);
 }
 
-TEST_CASE("swift starts again from a small window when many packets are lost together") {
-  LoneController swift("swift");
+TEST_CASE("over its target, swift takes max_mdf, and starts again when many packets are lost") {
+  LoneController swift("swift", {{"swift_beta", "0"}});
+  swift.after(10us).ack({.delay = 1ms});
   CHECK(swift.after(10us).lose(31).window_bytes == 50'000);
   CHECK(swift.same_flight_after(1us).lose(32).window_bytes == 32'000);
   CHECK(swift.after(10us).lose(32).window_bytes == 16'000);
+}
+
+TEST_CASE("under its target, swift starts again only for a loss of four times as many packets") {
+  LoneController swift("swift");
+  CHECK(swift.after(10us).lose(127).window_bytes == 75'000);
+  CHECK(swift.after(10us).lose(128).window_bytes == 32'000);
 }
 
 TEST_CASE("swift paces a window under one packet at rtt / cwnd") {

@@ -20,6 +20,7 @@ add_library(rpc_dpdk OBJECT
   pci.cc
   port.cc
   port_network.cc
+  prefault.cc
   receiver.cc
   sender.cc
   sleeper.cc

@@ -8,6 +8,7 @@
 
 #include "lib/base/text.h"
 #include "transports/dpdk/eal.h"
+#include "transports/dpdk/prefault.h"
 
 namespace rpc::dpdk {
 namespace {
@@ -15,6 +16,7 @@ namespace {
 using namespace std::chrono_literals;
 
 // From the memif protocol, whose header DPDK does not install.
+constexpr std::uint16_t kAddRegionMessage = 4;
 constexpr std::uint16_t kConnectedMessage = 7;
 constexpr std::uint16_t kDisconnectMessage = 8;
 constexpr std::size_t kDisconnectReasonOffset = 6;
@@ -47,11 +49,14 @@ absl::StatusOr<std::unique_ptr<MemifLink>> MemifLink::establish(Devargs device, 
   device.erase("socket");
   device.erase("socket-abstract");
   std::unique_ptr<MemifLink> link(new MemifLink(std::move(device)));
+  net::FileDescriptor rings;
   absl::Status status = link->open_device();
   if (status.ok()) status = link->start_driver(pool);
-  if (status.ok()) status = link->relay_handshake(peer, stop);
+  if (status.ok()) status = link->relay_handshake(peer, stop, rings);
   if (status.ok()) status = link->wait_until_up(stop);
   if (!status.ok()) return status;
+  // Otherwise each of the first few hundred calls may wait for page faults on both sides.
+  prefault_mappings_of(rings.get());
   return link;
 }
 
@@ -95,15 +100,17 @@ absl::Status MemifLink::start_driver(rte_mempool* pool) {
   return absl::UnavailableError("cannot reach the memif driver of this process");
 }
 
-absl::Status MemifLink::relay_handshake(int peer, const StopSignal& stop) {
+absl::Status MemifLink::relay_handshake(int peer, const StopSignal& stop,
+                                        net::FileDescriptor& rings) {
   for (std::uint16_t type = 0; type != kConnectedMessage;) {
     const std::optional<int> from = stop.wait_for({driver_.get(), peer}, kHandshakePatience);
-    const std::optional<SocketMessage> message = from ? receive_message(*from) : std::nullopt;
+    std::optional<SocketMessage> message = from ? receive_message(*from) : std::nullopt;
     if (!message || !send_message(*from == peer ? driver_.get() : peer, message->bytes(),
                                   message->descriptor.get())) {
       return absl::AbortedError("the memif handshake was cut short");
     }
     std::memcpy(&type, message->data.data(), sizeof(type));
+    if (type == kAddRegionMessage && !rings) rings = std::move(message->descriptor);
     if (type == kDisconnectMessage) {
       const std::string_view reason =
           as_text(Bytes(message->data).subspan(kDisconnectReasonOffset));

@@ -53,7 +53,8 @@ class MemifLink {
   bool is_server() const { return device_.get("role") == "server"; }
   absl::Status open_device();
   absl::Status start_driver(rte_mempool* pool);
-  absl::Status relay_handshake(int peer, const StopSignal& stop);
+  /// Keeps the file that holds the rings and their buffers.
+  absl::Status relay_handshake(int peer, const StopSignal& stop, net::FileDescriptor& rings);
   absl::Status wait_until_up(const StopSignal& stop);
 
   Devargs device_;

@@ -55,7 +55,8 @@ TransportInfo describe_socket(const Socket& socket, const net::Placement& placem
           .tx_batch_packets = static_cast<std::uint32_t>(std::max<std::size_t>(batch, 32)),
           .link_gbps = wire_speed_gbps(placement.interface),
           .has_ecn = socket.has_ecn,
-          .has_rx_timestamps = socket.has_timestamps};
+          .has_rx_timestamps = socket.has_timestamps,
+          .send_is_system_call = true};
 }
 
 class UdpTransport final : public Transport {

@@ -80,7 +80,8 @@ inline bool Caller::takes_turn_to_be_timed() {
   if (made_ != next_timed_) [[likely]]
     return false;
   ++next_timed_;
-  if (traffic_.time_one_in > 1) next_timed_ += random_.below(2 * static_cast<std::uint32_t>(traffic_.time_one_in) - 1);
+  if (traffic_.time_one_in > 1)
+    next_timed_ += random_.below(2 * static_cast<std::uint32_t>(traffic_.time_one_in) - 1);
   if (repeats_) repeat_until_ = std::min(next_timed_, last_call_);
   return true;
 }
@@ -140,7 +141,8 @@ inline void Caller::repeat(Call& call) {
   return session.call(method_, *std::move(buffer), options_, completion(call)).status();
 }
 
-// A call that follows a timed one at once starts from the same reading of the clock, as the floors'.
+// A call that follows a timed one at once starts from the same reading of the clock, as the
+// floors'.
 inline void Caller::start_call(Call& call) {
   call.started = kNever;
   if (takes_turn_to_be_timed()) call.started = ended_at_ != kNever ? ended_at_ : endpoint_.now();

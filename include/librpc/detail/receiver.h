@@ -30,8 +30,8 @@ class Receiver {
   /// Whether it takes such a callable with no allocation and no exception.
   template <typename Function>
   static constexpr bool kHoldsInPlace =
-      std::invocable<Function&, Message> && sizeof(Function) <= kWords * sizeof(void*) && alignof(Function) <= alignof(void*) &&
-      std::is_nothrow_move_constructible_v<Function>;
+      std::invocable<Function&, Message> && sizeof(Function) <= kWords * sizeof(void*) &&
+      alignof(Function) <= alignof(void*) && std::is_nothrow_move_constructible_v<Function>;
 
   Receiver() = default;
 

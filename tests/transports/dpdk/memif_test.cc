@@ -2,6 +2,7 @@
 #include <rte_eal.h>
 #include <rte_ethdev.h>
 #include <sched.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -60,6 +61,28 @@ TEST_CASE("threads that share a port each get all of their own datagrams, in ord
   // Others come and go meanwhile.
   for (int visitor = 0; visitor < 10; ++visitor) open_dpdk(kHere).receive();
   for (std::future<std::size_t>& count : counts) CHECK(count.get() == kDatagrams);
+}
+
+TEST_CASE("the first lap of a new memif link's ring takes no page faults") {
+  BareTransport server = open_dpdk("10.9.0.1:1", memif_end("net_memif_a", "role=server"));
+  BareTransport client = open_dpdk("10.9.0.2:1", memif_end("net_memif_b", "role=client"));
+  exchange(client, server);
+  const Route route = route_to(client, server);
+  const Buffer datagram = pattern(1400, 1);
+  const auto page_faults = [] {
+    rusage usage{};
+    getrusage(RUSAGE_THREAD, &usage);
+    return usage.ru_minflt;
+  };
+  std::size_t received = 0;
+  const auto before = page_faults();
+  for (int count = 0; count < 256; ++count) {
+    client.send(route, datagram);
+    received += server->receive(server.now()).packets.size();
+  }
+  // The ring has 100 pages, and each side has its own mapping.
+  CHECK(page_faults() - before < 30);
+  CHECK(received == 256);
 }
 
 TEST_CASE("endpoints that stop polling starve no other") {
