@@ -153,7 +153,8 @@ bool for_each_frame(Bytes payload, Visit visit) {
     // The fields are read one by one, since a copy of the header would go through the stack.
     const Bytes body(frame + sizeof(FrameHeader),
                      load<std::uint16_t>(frame + offsetof(FrameHeader, size)));
-    if (rarely((left -= std::ssize(body)) < 0)) return false;
+    left -= std::ssize(body);
+    if (rarely(left < 0)) return false;
     const std::byte* const header = std::exchange(frame, body.data() + body.size());
     if (rarely(!visit(load<FrameType>(header), load<CallKey>(header + offsetof(FrameHeader, key)),
                       body))) {

@@ -76,13 +76,14 @@ TEST_CASE("the first lap of a new memif link's ring takes no page faults") {
   };
   std::size_t received = 0;
   const auto before = page_faults();
-  for (int count = 0; count < 256; ++count) {
+  const bool lapped = eventually([&] {
     client.send(route, datagram);
     received += server->receive(server.now()).packets.size();
-  }
+    return received >= 256;
+  });
   // The ring has 100 pages, and each side has its own mapping.
   CHECK(page_faults() - before < 30);
-  CHECK(received == 256);
+  CHECK(lapped);
 }
 
 TEST_CASE("endpoints that stop polling starve no other") {
@@ -94,11 +95,14 @@ TEST_CASE("endpoints that stop polling starve no other") {
   // Their inboxes could hold more frames than the pool has.
   for (int count = 0; count < 12; ++count) {
     const Route route = route_to(sender, stalled.emplace_back(open_dpdk(kHere)));
-    for (std::uint32_t sent = 0; sent <= kInboxFrames; ++sent) {
-      sender.send(route, datagram);
-      live.receive();
-    }
-    CHECK(stalled.back()->counters().receive_overruns > 0);
+    // A send or a receive does nothing while a link is being added or removed.
+    CHECK(eventually([&] {
+      for (std::uint32_t sent = 0; sent <= kInboxFrames; ++sent) {
+        sender.send(route, datagram);
+        live.receive();
+      }
+      return stalled.back()->counters().receive_overruns > 0;
+    }));
   }
   exchange(sender, live);
 }
