@@ -22,6 +22,8 @@ class Ring {
   T& operator[](std::uint32_t position) { return items_[position & mask_]; }
   const T& operator[](std::uint32_t position) const { return items_[position & mask_]; }
   T& front() { return (*this)[begin_]; }
+  /// Where the next item will be, unless the ring has to grow.
+  const T* next_place() const { return items_.get() + (end_ & mask_); }
 
   void push_back(const T& item) {
     if (size() == capacity_) [[unlikely]] {

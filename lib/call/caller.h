@@ -9,6 +9,7 @@
 #include <span>
 #include <string_view>
 
+#include "lib/base/prefetch.h"
 #include "lib/base/slot_table.h"
 #include "lib/call/call.h"
 #include "lib/call/call_context.h"
@@ -28,6 +29,9 @@ class Caller : public Timer<EarliestDeadlineTag> {
         transfers_(transfers) {}
 
   bool is_idle() const { return calls_ == 0; }
+  void prefetch_slot() const {
+    if (free_ != nullptr) prefetch_object(*free_);
+  }
 
   /// Starts the calls that were made before the session opened.
   void open(const wire::CallLimits& limits);

@@ -8,6 +8,7 @@
 #include <string>
 #include <string_view>
 
+#include "lib/base/prefetch.h"
 #include "lib/call/callee.h"
 #include "lib/call/caller.h"
 #include "lib/packet/link.h"
@@ -91,6 +92,13 @@ class Connection final : public LinkOwner {
   /// is a parameter so that a request reaches its handler with no virtual call.
   template <std::derived_from<RequestSink> Sink>
   bool receive(Bytes frames, const Arrival& arrival, Sink& sink);
+
+  /// Starts to fetch what a call will touch, so that the cache misses overlap.
+  void prefetch_for_send() const {
+    prefetch_object(*this);
+    caller_.prefetch_slot();
+    link_.prefetch_buffers();
+  }
 
   void transmit() {
     link_.transmit();

@@ -41,17 +41,20 @@ absl::StatusOr<Connection*> Engine::connect(std::string_view address) {
 }
 
 void Engine::prefetch(std::span<const RxPacket> packets) const {
-  // Fewer stay in the cache anyway.
-  constexpr std::size_t kManySessions = 256;
-  if (usually(connections_.size() < kManySessions)) return;
-  const Connection* previous = nullptr;
-  for (const RxPacket& packet : packets) {
-    if (packet.data.size() < sizeof(wire::PacketHeader)) continue;
-    const Connection* const connection = find(load<wire::PacketHeader>(packet.data.data()).link);
-    if (connection != nullptr && std::exchange(previous, connection) != connection) {
-      prefetch_object(*connection);
+  if (usually(connections_.size() <= kCachedSessions)) return;
+  const auto for_each_session = [&](auto visit) {
+    const Connection* previous = nullptr;
+    for (const RxPacket& packet : packets) {
+      if (packet.data.size() < sizeof(wire::PacketHeader)) continue;
+      const Connection* const connection = find(load<wire::PacketHeader>(packet.data.data()).link);
+      if (connection != nullptr && std::exchange(previous, connection) != connection) {
+        visit(*connection);
+      }
     }
-  }
+  };
+  // The second round reads what the first one fetched.
+  for_each_session([](const Connection& connection) { prefetch_object(connection); });
+  for_each_session([](const Connection& connection) { connection.link().prefetch_buffers(); });
 }
 
 [[gnu::flatten, gnu::noinline]] bool Engine::flush() {

@@ -26,6 +26,9 @@ class Engine {
     const PreparedAlgorithm* default_algorithm = nullptr;
   };
 
+  /// About this many sessions stay in the cache. With more, it pays to prefetch them.
+  static constexpr std::uint32_t kCachedSessions = 256;
+
   Engine(const Config& config, Transport& transport, const Clock& clock, Alarm& alarm,
          BufferPool& pool, SessionObserver& observer);
 

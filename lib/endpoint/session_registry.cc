@@ -36,7 +36,7 @@ bool has_ended(SessionState state) {
 
 SessionHandle::~SessionHandle() {
   if (!closes_when_dropped_ || state_ >= SessionState::kClosed) return;
-  auto close = [loop = &shared->loop, id = id_] {
+  auto close = [loop = &shared->loop, id = id] {
     loop->sessions().close_if_dropped(id);
     loop->handle().notice_work();
   };
@@ -70,7 +70,7 @@ Session SessionRegistry::add_initiated(Connection& connection, std::string_view 
   auto handle = std::make_shared<SessionHandle>(loop_, std::string(address));
   handle->connection = &connection;
   if (connection.status().ok()) handle->caller = &connection.caller();
-  handle->id_ = connection.link().id();
+  handle->id = connection.link().id();
   handle->closes_when_dropped_ = true;
   entry_of(connection).handle = handle;
   return to_session(std::move(handle));

@@ -34,6 +34,8 @@ class SessionHandle {
   Connection* connection = nullptr;
   /// The same, and null as soon as the session refuses new calls.
   Caller* caller = nullptr;
+  /// The id of its link.
+  std::uint32_t id = 0;
   const std::shared_ptr<LoopHandle> shared;
   const std::string peer;
   /// Set before the state says that the session has ended.
@@ -43,7 +45,6 @@ class SessionHandle {
   friend class SessionRegistry;
 
   absl::Status status_;
-  std::uint32_t id_ = 0;
   std::atomic<SessionState> state_ = SessionState::kConnecting;
   bool closes_when_dropped_ = false;
 };

@@ -79,6 +79,12 @@ class Link : public ListNode<ReadyTag>, public Timer<LinkTimerTag>, public Timer
     return buffer_.append(size);
   }
 
+  /// Starts to fetch the memory in which the next packet will be built and tracked.
+  void prefetch_buffers() const {
+    buffer_.prefetch_next();
+    sent_.prefetch_next();
+  }
+
   /// Names the last write, for `has_sent`. A packet has not been sent while it is being revised.
   std::uint64_t write_position() const { return buffer_.position(); }
   bool has_sent(std::uint64_t position) const { return buffer_.was_popped(position); }

@@ -10,6 +10,7 @@
 
 #include "lib/base/assert.h"
 #include "lib/base/bytes.h"
+#include "lib/base/prefetch.h"
 #include "lib/packet/wire.h"
 
 namespace rpc::detail {
@@ -48,6 +49,9 @@ class SendBuffer {
     write_ += sizeof(wire::PacketHeader);
     ++opened_;
   }
+
+  /// Enough for a header and a small message.
+  void prefetch_next() const { prefetch(write_, 128); }
 
   bool empty() const { return back_ == nullptr; }
   std::uint64_t size() const { return opened_ - popped_; }

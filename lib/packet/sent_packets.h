@@ -9,6 +9,7 @@
 
 #include "lib/base/assert.h"
 #include "lib/base/branch.h"
+#include "lib/base/prefetch.h"
 #include "lib/base/ring.h"
 #include "lib/packet/wire.h"
 #include "librpc/types.h"
@@ -77,6 +78,8 @@ class SentPackets {
 
   /// It stays readable after the acknowledgement that reached it, until the next `add`.
   const SentPacket& newest_acked() const { return packets_[acked_end_ - 1]; }
+
+  void prefetch_next() const { prefetch(packets_.next_place()); }
 
   /// Gives the packet the next number.
   void add(SentPacket packet) {
