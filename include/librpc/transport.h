@@ -196,6 +196,10 @@ class LIBRPC_API Transport {
   /// The peer behind a route, for messages.
   virtual std::string describe(const Route& route) const = 0;
 
+  /// Whether what is sent along `route` is sure to stay on this host. An endpoint with default
+  /// security talks to no other peer. It is asked for every handshake packet, so it must be cheap.
+  virtual bool is_on_this_host(const Route& /*route*/, Time /*now*/) { return false; }
+
   /// A descriptor that becomes readable when `receive` has work, or -1. It never changes.
   virtual int wait_fd() const { return -1; }
 

@@ -29,6 +29,25 @@ inline constexpr SettingSpec kPacking{.name = "packing",
                                       .default_value = "on",
                                       .help = "Let small messages of one session share a datagram"};
 
+inline constexpr SettingSpec kSecurity{
+    .name = "security",
+    .default_value = "auto",
+    .help = "How peers are authenticated; auto uses the credentials given, and with none talks "
+            "only to this host",
+    .choices = "auto|none|psk|certificate"};
+inline constexpr SettingSpec kKeyFile{
+    .name = "key_file", .help = "For psk: the cluster's keys, one to a line, of 64 hex digits"};
+inline constexpr SettingSpec kCertificateFile{
+    .name = "certificate_file",
+    .help = "For certificate: this endpoint's certificate and then its chain, in PEM"};
+inline constexpr SettingSpec kPrivateKeyFile{
+    .name = "private_key_file", .help = "For certificate: that certificate's private key, in PEM"};
+inline constexpr SettingSpec kCaFile{
+    .name = "ca_file", .help = "For certificate: the authorities that sign for peers, in PEM"};
+inline constexpr SettingSpec kServerName{
+    .name = "server_name",
+    .help = "For certificate: the name that a server must prove; by default its address's host"};
+
 inline constexpr SettingSpec kSpinUs =
     integer("spin_us", "200", 0, 1e7, "How long an idle loop spins before it sleeps");
 inline constexpr SettingSpec kWorkers =
@@ -103,6 +122,12 @@ inline constexpr std::array kCore = {kAddress,
                                      kTransport,
                                      kDeviceSetting,
                                      kMtuSetting,
+                                     kSecurity,
+                                     kKeyFile,
+                                     kCertificateFile,
+                                     kPrivateKeyFile,
+                                     kCaFile,
+                                     kServerName,
                                      kCc,
                                      kPacking,
                                      kWaitSetting,
