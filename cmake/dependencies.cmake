@@ -2,6 +2,7 @@ find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 find_package(absl REQUIRED)
 find_package(spdlog REQUIRED)
+pkg_check_modules(RPC_OPENSSL REQUIRED IMPORTED_TARGET openssl>=3.0)
 pkg_check_modules(RPC_SODIUM REQUIRED IMPORTED_TARGET libsodium)
 
 # Fails unless the option is AUTO, ON or OFF. After it, if(<option>) is true of AUTO and ON.
@@ -26,3 +27,11 @@ endmacro()
 
 rpc_optional_module(RPC_WITH_DPDK RPC_DPDK libdpdk>=22.11)
 rpc_optional_module(RPC_WITH_VERBS RPC_VERBS libibverbs>=1.13)
+
+# It has no pkg-config module, and exists only for x86-64.
+rpc_check_choice(RPC_WITH_IPSEC_MB)
+if(RPC_WITH_IPSEC_MB STREQUAL "AUTO")
+  find_library(RPC_IPSEC_MB_LIBRARY IPSec_MB)
+elseif(RPC_WITH_IPSEC_MB)
+  find_library(RPC_IPSEC_MB_LIBRARY IPSec_MB REQUIRED)
+endif()

@@ -5,7 +5,7 @@ include(${CMAKE_CURRENT_LIST_DIR}/pkg_config.cmake)
 
 # What a consumer of the static library must link, as PREFIX=module for each PkgConfig::PREFIX.
 get_target_property(library_type rpc TYPE)
-set(modules RPC_SODIUM=libsodium)
+set(modules RPC_OPENSSL=openssl RPC_SODIUM=libsodium)
 if(RPC_VERBS_FOUND)
   list(APPEND modules RPC_VERBS=libibverbs)
 endif()

@@ -39,23 +39,42 @@ set(session_path
   endpoint/endpoint.cc
   endpoint/mailbox.cc
   endpoint/response.cc
+  endpoint/security_setup.cc
   endpoint/session_registry.cc
   endpoint/setup.cc
   endpoint/waiter.cc
   endpoint/worker_pool.cc
   packet/acceptor.cc
+  packet/crypto_stream.cc
   packet/dialer.cc
+  packet/key_exchange.cc
   packet/link_lifetime.cc
   packet/multiplexer.cc
+  packet/packet_protection.cc
   packet/received_packets.cc
   packet/secrets.cc
+  packet/security_policy.cc
   packet/send_buffer.cc
   packet/sent_packets.cc
   packet/tx_queue.cc
   time/clock.cc
 )
 set(controllers congestion/algorithms.cc congestion/dcqcn.cc congestion/swift.cc congestion/timely.cc)
-target_sources(rpc PRIVATE ${call_path} ${session_path} ${controllers})
+set(security
+  security/credential_file.cc
+  security/credentials.cc
+  security/secret.cc
+  security/tls_context.cc
+  security/tls_session.cc
+)
+if(RPC_WITH_IPSEC_MB AND RPC_IPSEC_MB_LIBRARY)
+  list(APPEND security security/aes_gcm_ipsec_mb.cc)
+  target_link_libraries(rpc PRIVATE ${RPC_IPSEC_MB_LIBRARY})
+else()
+  list(APPEND security security/aes_gcm_openssl.cc)
+endif()
+target_sources(rpc PRIVATE ${call_path} ${session_path} ${controllers} ${security})
+set_source_files_properties(${security} PROPERTIES UNITY_GROUP security)
 set_source_files_properties(${controllers} PROPERTIES UNITY_GROUP controllers)
 set_source_files_properties(${call_path} PROPERTIES UNITY_GROUP call_path)
 set_source_files_properties(${session_path} PROPERTIES UNITY_GROUP session_path)
@@ -70,8 +89,9 @@ target_include_directories(rpc
   PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(rpc
   PUBLIC absl::any_invocable absl::function_ref absl::status absl::statusor
-  PRIVATE absl::btree absl::cleanup absl::flat_hash_map absl::flat_hash_set absl::inlined_vector
-          absl::node_hash_map absl::str_format absl::strings spdlog::spdlog PkgConfig::RPC_SODIUM Threads::Threads)
+  PRIVATE absl::bind_front absl::btree absl::cleanup absl::flat_hash_map absl::flat_hash_set
+          absl::inlined_vector absl::node_hash_map absl::str_format absl::strings spdlog::spdlog
+          PkgConfig::RPC_OPENSSL PkgConfig::RPC_SODIUM Threads::Threads)
 set_target_properties(rpc PROPERTIES POSITION_INDEPENDENT_CODE ON)
 # Otherwise position-independent code cannot inline one of its own functions into another.
 target_compile_options(rpc PRIVATE -fno-semantic-interposition)

@@ -71,6 +71,7 @@ class PipeEnd final : public Transport {
     return Route();
   }
   std::string describe(const Route& /*route*/) const override { return info_.address; }
+  bool is_on_this_host(const Route& /*route*/, Time /*now*/) override { return true; }
   VirtualClock* virtual_clock() override { return &clock_; }
 
  private:

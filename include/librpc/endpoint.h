@@ -78,6 +78,11 @@ class LIBRPC_API Endpoint {
   /// removes it. The endpoint's destruction is not reported.
   void on_session_event(absl::AnyInvocable<void(const SessionEvent&)> listener);
 
+  /// Sets the one function that decides, inside `poll()`, whether to accept a peer's session. A
+  /// peer that is not authenticated has an empty identity. If it throws, the answer is no. Null
+  /// accepts every peer that `security` does.
+  void authorize_sessions(absl::AnyInvocable<bool(const PeerIdentity&)> allows);
+
   /// A buffer of `size` bytes with undefined contents. Any thread, but only the endpoint's own gets
   /// pooled memory that a device can send from. Fails with `Cause::kMessageTooLarge` beyond
   /// `max_message_bytes`, and with `Cause::kOverloaded` when the pool is at its limit.
@@ -125,7 +130,8 @@ class LIBRPC_API Endpoint {
   /// The endpoint's clock. Any thread.
   Time now() const;
 
-  /// `host:port`, with the port that was chosen. It lasts as long as the endpoint. Any thread.
+  /// `host:port`, with the port that was chosen. It lasts as long as the endpoint. Asking for it
+  /// makes an endpoint that was given no address accept sessions. Any thread.
   const std::string& address() const;
 
   /// Every setting in effect, with its source.

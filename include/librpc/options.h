@@ -14,8 +14,9 @@ namespace rpc {
 /// Write it with designated initializers: later releases append fields. A setting left unset is
 /// read from `LIBRPC_<NAME>`, and otherwise has the default that docs/options.md lists.
 struct Options {
-  /// Where to listen: `[transport://]host:port`. Unset, or with port 0, a free port is chosen.
-  /// A scheme wins over `transport`.
+  /// Where to listen: `[transport://]host:port`. With port 0, a free port is chosen. Unset, the
+  /// endpoint accepts no sessions until its `address()` is asked for. A scheme wins over
+  /// `transport`.
   std::optional<std::string> address = {};
   /// The transport for an address with no scheme. Unset, it is the build's `RPC_TRANSPORT`.
   std::optional<std::string> transport = {};
@@ -31,6 +32,16 @@ struct Options {
   std::optional<std::int64_t> peer_timeout_ms = {};
   /// The number of threads that run `serve_on_workers` handlers.
   std::optional<std::int64_t> workers = {};
+
+  /// "auto", "none", "psk" or "certificate". With "auto", an endpoint uses the credentials below,
+  /// and if it has none it talks only to its own host. See docs/security.md.
+  std::optional<std::string> security = {};
+  /// A secret that a cluster shares.
+  std::optional<std::string> key_file = {};
+  /// Mutual X.509, in PEM files.
+  std::optional<std::string> certificate_file = {};
+  std::optional<std::string> private_key_file = {};
+  std::optional<std::string> ca_file = {};
 
   /// Any other setting, by name: `{{"packing", "off"}, {"mtu", "9000"}}`. A field above wins
   /// over the same name here.

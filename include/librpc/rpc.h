@@ -2,6 +2,7 @@
 #pragma once
 
 #include "librpc/endpoint.h"  // IWYU pragma: export
+#include "librpc/identity.h"  // IWYU pragma: export
 #include "librpc/msgbuf.h"    // IWYU pragma: export
 #include "librpc/options.h"   // IWYU pragma: export
 #include "librpc/request.h"   // IWYU pragma: export

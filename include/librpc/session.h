@@ -13,6 +13,7 @@
 #include <string_view>
 #include <utility>
 
+#include "librpc/identity.h"
 #include "librpc/msgbuf.h"
 #include "librpc/response.h"
 #include "librpc/stats.h"
@@ -58,6 +59,9 @@ struct SessionOptions {
   std::optional<std::string> cc = {};
   /// A cap on what this side sends, counted in datagram bytes. 0 means none.
   double rate_limit_gbps = 0;
+  /// For `Endpoint::connect` with certificates: the name that the server's must have. Unset, it is
+  /// the `server_name` setting, or else the host of the address.
+  std::optional<std::string> server_name = {};
 };
 
 /// A session only moves forward through these. `kClosing` refuses new calls and finishes the rest.
@@ -123,6 +127,9 @@ class LIBRPC_API Session {
 
   /// The peer's address: as given to `connect`, or as the transport describes an accepted one.
   std::string peer() const;
+
+  /// What the peer has proved. It is empty until the session connects, and without encryption.
+  PeerIdentity peer_identity() const;
 
   /// Replaces the options, on either side of a session. Endpoint's thread only. Fails, and
   /// changes nothing, if they are not valid or the session has ended.

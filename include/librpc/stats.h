@@ -68,6 +68,8 @@ struct Counters {
   std::uint64_t pool_bytes = 0;
   std::uint64_t pool_hugepage_bytes = 0;
   std::uint64_t receive_budget_used_bytes = 0;
+
+  std::uint64_t unauthenticated_packets = 0;
 };
 
 /// Describes one field of `Counters`. The strings are static.

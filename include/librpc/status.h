@@ -38,6 +38,9 @@ enum class Cause : std::uint8_t {
   kTransportFailed = 15,   ///< UNAVAILABLE: the local device reported an error.
   kVersionMismatch = 16,   ///< FAILED_PRECONDITION
   kSettingsMismatch = 17,  ///< FAILED_PRECONDITION
+  kSecurityMismatch = 18,  ///< FAILED_PRECONDITION: the two sides' `security` does not allow it.
+  kUnauthenticated = 19,   ///< UNAUTHENTICATED: one side turned down the other's credentials.
+  kPermissionDenied = 20,  ///< PERMISSION_DENIED: the server's `authorize_sessions` said no.
   kOther = 255,  ///< The peer is of a later release, and gave a cause that this one lacks.
 };
 

@@ -37,8 +37,11 @@ constexpr auto kCauses = std::to_array<CauseInfo>({
     {"transport_failed", absl::StatusCode::kUnavailable},
     {"version_mismatch", absl::StatusCode::kFailedPrecondition},
     {"settings_mismatch", absl::StatusCode::kFailedPrecondition},
+    {"security_mismatch", absl::StatusCode::kFailedPrecondition},
+    {"unauthenticated", absl::StatusCode::kUnauthenticated},
+    {"permission_denied", absl::StatusCode::kPermissionDenied},
 });
-static_assert(kCauses.size() == static_cast<std::size_t>(Cause::kSettingsMismatch) + 1);
+static_assert(kCauses.size() == static_cast<std::size_t>(Cause::kPermissionDenied) + 1);
 
 // A newer peer may send a cause that this build lacks.
 CauseInfo info_of(Cause cause) {
@@ -83,6 +86,10 @@ absl::Status detail::too_large(std::string_view what, std::size_t size, std::siz
 
 absl::Status detail::deadline_exceeded() {
   return make_status(Cause::kDeadlineExceeded, "the call's timeout has passed");
+}
+
+absl::Status detail::identity_refused() {
+  return make_status(Cause::kPermissionDenied, "the server does not allow the client's identity");
 }
 
 absl::Status detail::unknown_method(MethodId method) {

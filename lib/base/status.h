@@ -21,6 +21,7 @@ inline absl::Status make_status(Cause cause, std::string_view message) {
 /// `what` is "request", "response" or "buffer".
 absl::Status too_large(std::string_view what, std::size_t size, std::size_t limit);
 absl::Status deadline_exceeded();
+absl::Status identity_refused();
 absl::Status unknown_method(MethodId method);
 absl::Status pool_exhausted(std::size_t size, std::size_t limit);
 

@@ -25,7 +25,7 @@ Connection& Engine::add_connection() {
   return *(connections_[id] = std::move(connection));
 }
 
-absl::StatusOr<Connection*> Engine::connect(std::string_view address) {
+absl::StatusOr<Connection*> Engine::connect(std::string_view address, std::string server_name) {
   if (!multiplexer_.acceptor().is_accepting()) {
     return make_status(Cause::kShuttingDown, "this endpoint is shutting down");
   }
@@ -35,7 +35,7 @@ absl::StatusOr<Connection*> Engine::connect(std::string_view address) {
                                                   multiplexer_.context().config.max_links));
   }
   Connection& connection = add_connection();
-  multiplexer_.dial(connection.link(), address);
+  multiplexer_.dial(connection.link(), address, std::move(server_name));
   ++context_.counters.open_sessions;
   return &connection;
 }

@@ -35,7 +35,7 @@ class Engine {
   CallContext& context() { return context_; }
   Multiplexer& multiplexer() { return multiplexer_; }
 
-  absl::StatusOr<Connection*> connect(std::string_view address);
+  absl::StatusOr<Connection*> connect(std::string_view address, std::string server_name);
 
   /// By the id of its link. No id reaches `id_limit()`.
   Connection* find(std::uint32_t id) const {

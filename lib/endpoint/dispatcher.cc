@@ -59,17 +59,11 @@ void respond(Ticket& ticket, Bytes payload, MsgBuf* buffer) {
   if (Callee* const callee = use_up(ticket)) callee->fail(ticket.key, error, execution);
 }
 
-absl::Status unanswered(const std::exception_ptr& exception) {
-  if (exception == nullptr) {
-    return make_status(Cause::kRequestDropped, "the handler dropped the request unanswered");
-  }
-  try {
-    std::rethrow_exception(exception);
-  } catch (const std::exception& error) {
-    return make_status(Cause::kHandlerThrew, concat("the handler threw: ", error.what()));
-  } catch (...) {
-    return make_status(Cause::kHandlerThrew, "the handler threw");
-  }
+// An exception's text may hold what the caller must not see, so only the log has it.
+absl::Status unanswered(bool has_thrown) {
+  return has_thrown
+             ? make_status(Cause::kHandlerThrew, "the handler threw; the server's log says what")
+             : make_status(Cause::kRequestDropped, "the handler dropped the request unanswered");
 }
 
 Dispatcher::Dispatcher(CallContext& context, SessionRegistry& sessions, std::size_t workers)
@@ -156,15 +150,22 @@ absl::Status Dispatcher::objection_to(const Connection& connection, MethodId met
 }
 
 [[gnu::noinline]] void Dispatcher::on_unanswered(const std::exception_ptr& exception) {
-  absl::Status status = unanswered(exception);
-  if (exception != nullptr) log_exception(status, running_method_, context_.clock.now());
-  if (running_.connection != nullptr) fail(running_, std::move(status));
+  if (exception != nullptr) log_exception(exception, running_method_, context_.clock.now());
+  if (running_.connection != nullptr) fail(running_, unanswered(exception != nullptr));
 }
 
-void Dispatcher::log_exception(const absl::Status& status, MethodId method, Time now) {
+void Dispatcher::log_exception(const std::exception_ptr& exception, MethodId method, Time now) {
   const std::lock_guard lock(log_mutex_);
-  if (!exception_log_.allow(now)) return;
-  log(LogLevel::kWarning, concat("method ", method, ": ", status.message()));
+  if (!exception_logs_[method].allow(now)) return;
+  std::string message = concat("method ", method, ": the handler threw");
+  try {
+    std::rethrow_exception(exception);
+  } catch (const std::exception& error) {
+    message += concat(": ", error.what());
+  } catch (...) {
+    message += " something that is not a std::exception";
+  }
+  log(LogLevel::kWarning, message);
 }
 
 Ticket* Dispatcher::defer() {

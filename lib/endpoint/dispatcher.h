@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <exception>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <vector>
@@ -41,8 +42,8 @@ struct Ticket : Deferral {
 void respond(Ticket& ticket, Bytes payload, MsgBuf* buffer);
 void fail(Ticket& ticket, absl::Status error, Execution execution = Execution::kExecuted);
 
-/// The error of a handler that left its request unanswered, by an exception if there is one.
-absl::Status unanswered(const std::exception_ptr& exception);
+/// The error of a handler that left its request unanswered.
+absl::Status unanswered(bool has_thrown);
 
 class Dispatcher final : public RequestSink {
  public:
@@ -70,7 +71,7 @@ class Dispatcher final : public RequestSink {
   Callee* redeem(Ticket& ticket);
 
   /// Any thread.
-  void log_exception(const absl::Status& status, MethodId method, Time now);
+  void log_exception(const std::exception_ptr& exception, MethodId method, Time now);
 
  private:
   static constexpr std::uint8_t kTimedRuns = 255;
@@ -94,7 +95,7 @@ class Dispatcher final : public RequestSink {
   std::size_t worker_count_;
   std::unique_ptr<WorkerPool> workers_;
   std::mutex log_mutex_;
-  LogLimiter exception_log_;
+  std::map<MethodId, LogLimiter> exception_logs_;
 };
 
 }  // namespace rpc::detail

@@ -7,7 +7,9 @@
 #include "lib/base/status.h"
 #include "lib/base/text.h"
 #include "lib/endpoint/event_loop.h"
+#include "lib/endpoint/security_setup.h"
 #include "lib/memory/access.h"
+#include "lib/security/aes_gcm.h"
 
 namespace rpc {
 namespace detail {
@@ -46,7 +48,10 @@ absl::StatusOr<Connection*> dial(EventLoop& loop, std::string_view address,
     return make_status(Cause::kSettingsMismatch, algorithm.status().code(),
                        concat(algorithm.status().message()));
   }
-  absl::StatusOr<Connection*> connection = loop.engine().connect(split.rest);
+  const std::string& usual_name = loop.setup().server_name;
+  absl::StatusOr<Connection*> connection = loop.engine().connect(
+      split.rest,
+      options.server_name.value_or(usual_name.empty() ? server_name_in(split.rest) : usual_name));
   if (connection.ok())
     (*connection)->link().set_congestion_control(**algorithm, options.rate_limit_gbps);
   return connection;
@@ -82,10 +87,7 @@ Endpoint::~Endpoint() {
   if (loop_ != nullptr) loop_->close();
 }
 
-void Endpoint::adopt() {
-  detail::any_thread(loop_).handle().owner.adopt();
-  loop_->context().pool.owner().adopt();
-}
+void Endpoint::adopt() { detail::any_thread(loop_).adopt(); }
 
 void Endpoint::serve(MethodId method, Handler handler) {
   detail::own_thread(loop_).dispatcher().serve(method, std::move(handler), /*on_workers=*/false);
@@ -108,6 +110,19 @@ Session Endpoint::connect(std::string_view address, const SessionOptions& option
 
 void Endpoint::on_session_event(absl::AnyInvocable<void(const SessionEvent&)> listener) {
   detail::own_thread(loop_).sessions().set_listener(std::move(listener));
+}
+
+void Endpoint::authorize_sessions(absl::AnyInvocable<bool(const PeerIdentity&)> allows) {
+  detail::EventLoop& loop = detail::own_thread(loop_);
+  detail::Acceptor& acceptor = loop.engine().multiplexer().acceptor();
+  if (!allows) return acceptor.set_authorizer(nullptr);
+  acceptor.set_authorizer(std::make_shared<detail::Acceptor::Authorizer>(
+      [&upcalls = loop.context().upcalls,
+       allows = std::move(allows)](const PeerIdentity& identity) mutable {
+        bool is_allowed = false;
+        upcalls.run([&] { is_allowed = allows(identity); });
+        return is_allowed;
+      }));
 }
 
 absl::StatusOr<MsgBuf> Endpoint::allocate(std::size_t size) {
@@ -199,7 +214,9 @@ Duration Endpoint::prepare_to_wait() {
 Time Endpoint::now() const { return detail::any_thread(loop_).handle().clock.now(); }
 
 const std::string& Endpoint::address() const {
-  return detail::any_thread(loop_).setup().transport->info().address;
+  detail::EventLoop& loop = detail::any_thread(loop_);
+  loop.engine().multiplexer().acceptor().listen();
+  return loop.setup().transport->info().address;
 }
 
 std::vector<Setting> Endpoint::settings() const {
@@ -211,7 +228,9 @@ std::vector<Fact> Endpoint::facts() const {
   const TransportInfo& info = loop.setup().transport->info();
   const detail::Engine::Config& config = loop.setup().engine;
   const detail::wire::Limits& limits = config.link.limits;
-  const std::uint32_t payload = detail::wire::max_payload_bytes(limits.max_datagram_bytes);
+  const detail::SecurityPolicy& security = config.link.security;
+  const std::uint32_t payload =
+      detail::wire::max_payload_bytes(limits.max_datagram_bytes, security.trailer_bytes());
   const std::int64_t fragment = detail::wire::fragment_bytes(payload);
   const bool has_hugepages = loop.context().pool.hugepage_bytes() != 0;
   std::vector<Fact> facts = {
@@ -221,6 +240,8 @@ std::vector<Fact> Endpoint::facts() const {
       {"ecn", info.has_ecn},
       {"rx_timestamps", info.has_rx_timestamps},
       {"clock", std::string(loop.handle().clock.name())},
+      {"security", std::string(security.allows_other_hosts ? detail::to_string(security.mode)
+                                                           : "this_host_only")},
       {"wire_version", std::int64_t{detail::wire::kVersion}},
       {"max_datagram_bytes", std::int64_t{limits.max_datagram_bytes}},
       {"window_packets", std::int64_t{limits.window_packets}},
@@ -232,6 +253,9 @@ std::vector<Fact> Endpoint::facts() const {
       {"msgbuf_page_bytes",
        has_hugepages ? std::int64_t{detail::Region::kUnitBytes} : std::int64_t{getpagesize()}},
   };
+  if (security.seals()) {
+    facts.push_back({"cipher", detail::concat("AES-128-GCM, by ", *detail::AesGcm::library())});
+  }
   for (Fact& fact : loop.setup().transport->facts()) {
     if (std::ranges::count(facts, fact.name, &Fact::name) == 0) facts.push_back(std::move(fact));
   }

@@ -35,11 +35,20 @@ EventLoop::EventLoop(Setup setup)
       sessions_(handle_, engine_),
       dispatcher_(engine_.context(), sessions_, setup_.workers),
       task_timers_(alarm_),
-      waiter_(setup_.wait, handle_->mailbox.wake_fd(), transport_.wait_fd()) {}
+      waiter_(setup_.wait, handle_->mailbox.wake_fd(), transport_.wait_fd()) {
+  if (setup_.listens) engine_.multiplexer().acceptor().listen();
+}
 
-void EventLoop::close() {
+void EventLoop::adopt() {
   handle_->owner.adopt();
   pool_->owner().adopt();
+  process_ = getpid();
+}
+
+void EventLoop::close() {
+  // A copy that `fork` made would seal its packets with nonces that the original also uses.
+  const bool may_send = process_ == getpid();
+  adopt();
   is_polling_ = true;
   handle_->awaits_notice = false;
   context().clock.refresh();
@@ -47,7 +56,7 @@ void EventLoop::close() {
   engine_.multiplexer().acceptor().stop_accepting();
   engine_.abort_all(Cause::kShuttingDown, "this endpoint is being destroyed");
   // One try for each Close: the peers' timeouts cover what the transport does not take.
-  while (has_output() && engine_.flush()) {
+  while (may_send && has_output() && engine_.flush()) {
   }
   handle_->mailbox.close();
   run_posted_tasks();

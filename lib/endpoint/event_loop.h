@@ -3,6 +3,7 @@
 
 #include <absl/functional/function_ref.h>
 #include <absl/status/status.h>
+#include <unistd.h>
 
 #include <cstdint>
 #include <memory>
@@ -24,6 +25,9 @@ class EventLoop final {
   enum class Interrupts : std::uint8_t { kStopAndExceptions, kNone };
 
   explicit EventLoop(Setup setup);
+
+  /// Makes the calling thread, and its process, the owner.
+  void adopt();
 
   /// Ends everything that is under way. The destructor must follow it.
   void close();
@@ -74,6 +78,7 @@ class EventLoop final {
   const std::shared_ptr<LoopHandle> handle_;
   BufferPool::Owner pool_;
 
+  pid_t process_ = getpid();
   bool is_polling_ = false;
   bool is_armed_for_sleep_ = false;
   /// Passes that have put off the timeouts, because they left packets in the transport.

@@ -75,9 +75,7 @@ void Request::drop() noexcept {
     *ticket.return_to = &ticket;
     return;
   }
-  const bool is_unwinding = std::uncaught_exceptions() != 0;
-  detail::fail(ticket, is_unwinding ? detail::make_status(Cause::kHandlerThrew, "the handler threw")
-                                    : detail::unanswered(nullptr));
+  detail::fail(ticket, detail::unanswered(/*has_thrown=*/std::uncaught_exceptions() != 0));
 }
 
 MsgBuf Request::take_payload() {

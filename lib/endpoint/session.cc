@@ -197,6 +197,10 @@ absl::Status Session::status() const {
 
 std::string Session::peer() const { return handle_ != nullptr ? handle_->peer : std::string(); }
 
+PeerIdentity Session::peer_identity() const {
+  return handle_ != nullptr ? handle_->peer_identity() : PeerIdentity();
+}
+
 absl::Status Session::configure(const SessionOptions& options) const {
   if (state() >= SessionState::kClosed) return status();
   if (!detail::is_local(handle_))

@@ -54,6 +54,19 @@ void SessionHandle::set_state(SessionState state, absl::Status status) {
   state_ = state;
 }
 
+PeerIdentity SessionHandle::peer_identity() const {
+  const std::lock_guard lock(shared->status_mutex);
+  return peer_identity_ != nullptr ? *peer_identity_ : PeerIdentity();
+}
+
+void SessionHandle::follow(const Connection& followed) {
+  if (const LinkKeys* const keys = followed.link().keys()) {
+    const std::lock_guard lock(shared->status_mutex);
+    peer_identity_ = keys->peer_identity;
+  }
+  set_state(followed.state(), followed.status());
+}
+
 Session to_session(std::shared_ptr<SessionHandle> handle) {
   Session session;
   Access::handle(session) = std::move(handle);
@@ -94,7 +107,7 @@ std::shared_ptr<SessionHandle> SessionRegistry::handle_of(Connection& connection
   auto handle = std::make_shared<SessionHandle>(loop_, connection.peer_name());
   handle->connection = &connection;
   if (connection.status().ok()) handle->caller = &connection.caller();
-  handle->set_state(connection.state(), connection.status());
+  handle->follow(connection);
   entry = {handle, handle};
   return handle;
 }
@@ -127,7 +140,7 @@ void SessionRegistry::on_state_change(Connection& connection) {
     handle->last_stats = std::make_unique<SessionStats>(connection.stats());
   }
   // Last, because another thread that sees the end may read the figures.
-  if (handle != nullptr) handle->set_state(state, connection.status());
+  if (handle != nullptr) handle->follow(connection);
   if (!is_news) return;
 
   SessionEvent event{SessionEvent::Kind::kConnected, to_session(std::move(handle)),

@@ -29,6 +29,9 @@ class SessionHandle {
   absl::Status status() const;
   SessionState state() const { return state_; }
   void set_state(SessionState state, absl::Status status);
+  PeerIdentity peer_identity() const;
+  /// Takes on the connection's state, status and identity.
+  void follow(const Connection& followed);
 
   /// For the endpoint's thread. Null once the session has ended.
   Connection* connection = nullptr;
@@ -45,6 +48,7 @@ class SessionHandle {
   friend class SessionRegistry;
 
   absl::Status status_;
+  std::shared_ptr<const PeerIdentity> peer_identity_;
   std::atomic<SessionState> state_ = SessionState::kConnecting;
   bool closes_when_dropped_ = false;
 };

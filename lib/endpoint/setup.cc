@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "lib/base/text.h"
+#include "lib/endpoint/security_setup.h"
 #include "lib/settings/core_settings.h"
 
 namespace rpc::detail {
@@ -38,6 +39,11 @@ absl::StatusOr<Settings> load_settings(const Options& options) {
   give(setting::kMaxMessageBytes, options.max_message_bytes);
   give(setting::kPeerTimeoutMs, options.peer_timeout_ms);
   give(setting::kWorkers, options.workers);
+  give(setting::kSecurity, options.security);
+  give(setting::kKeyFile, options.key_file);
+  give(setting::kCertificateFile, options.certificate_file);
+  give(setting::kPrivateKeyFile, options.private_key_file);
+  give(setting::kCaFile, options.ca_file);
 
   std::vector<SettingSpec> specs = setting_specs();
   for (const CongestionAlgorithm& algorithm : options.congestion_algorithms) {
@@ -209,6 +215,9 @@ absl::StatusOr<Setup> Setup::make(const Options& options, std::unique_ptr<Transp
   Setup setup;
   setup.settings = std::make_unique<Settings>(*std::move(loaded));
   Settings& settings = *setup.settings;
+  // Whoever opened a transport has chosen its address.
+  setup.listens =
+      transport != nullptr || !SplitAddress(settings.text(setting::kAddress)).rest.empty();
   if (transport == nullptr) {
     auto opened = open_transport(settings);
     if (!opened.ok()) return opened.status();
@@ -221,6 +230,12 @@ absl::StatusOr<Setup> Setup::make(const Options& options, std::unique_ptr<Transp
   setup.engine.link = make_link_config(settings, info);
   setup.engine.call = make_call_config(settings, setup.engine.link.limits.window_bytes);
   setup.engine.link.parameters = std::bit_cast<wire::Parameters>(setup.engine.call.limits);
+  absl::StatusOr<SecurityPolicy> security = make_security_policy(settings, info);
+  if (!security.ok()) return security.status();
+  setup.engine.link.security = *std::move(security);
+  if (setup.engine.link.security.mode == wire::Security::kCertificate) {
+    setup.server_name = settings.text(setting::kServerName);
+  }
   choose_resources(setup);
 
   setup.algorithms = AlgorithmTable(options.congestion_algorithms);

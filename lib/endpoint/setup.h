@@ -30,6 +30,10 @@ struct Setup {
   std::unique_ptr<Transport> transport;
   Engine::Config engine;
 
+  /// Whether it accepts sessions from the start.
+  bool listens = false;
+  /// Empty if each session takes it from its address.
+  std::string server_name;
   std::size_t memory_limit_bytes = 0;
   Region::Placement placement;
   WaitMode wait = WaitMode::kEpoll;

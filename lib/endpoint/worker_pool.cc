@@ -65,9 +65,9 @@ void WorkerPool::run(Job& job) {
                    &parts.buffer);
   } catch (...) {
     exception = std::current_exception();
-    dispatcher.log_exception(unanswered(exception), parts.method, clock.now());
+    dispatcher.log_exception(exception, parts.method, clock.now());
   }
-  if (dropped != nullptr) fail(*dropped, unanswered(exception));
+  if (dropped != nullptr) fail(*dropped, unanswered(exception != nullptr));
 }
 
 }  // namespace rpc::detail

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "lib/base/bytes.h"
+#include "lib/base/status.h"
+#include "lib/base/text.h"
 #include "lib/packet/link.h"
 
 namespace rpc::detail {
@@ -15,11 +17,9 @@ wire::Verdict Acceptor::receive(const wire::Handshake& message, std::size_t size
   Link* link = context_.links.by_cookie.find(cookie);
 
   // A repeated Hello may come from the very peer that took the last place.
-  const Cause objection = objection_to(message);
+  const Cause objection = objection_to(message, route);
   if (objection != Cause::kNone && (objection != Cause::kOverloaded || link == nullptr)) {
-    ++context_.counters.sessions_refused;
-    reply(message, {.kind = wire::Kind::kRefuse, .cause = static_cast<std::uint8_t>(objection)},
-          wire::Handshake::kStableBytes, route);
+    refuse(message, objection, route);
     return wire::Verdict::kAccepted;
   }
   if (!is_open) {
@@ -33,6 +33,12 @@ wire::Verdict Acceptor::receive(const wire::Handshake& message, std::size_t size
     return wire::Verdict::kMalformed;
   }
   if (link == nullptr) {
+    if (!context_.config.security.seals() && !authorizes({})) {
+      refuse(message, Cause::kPermissionDenied, route);
+      return wire::Verdict::kAccepted;
+    }
+    // The peer will ask again.
+    if (!make_room_for_stranger()) return wire::Verdict::kAccepted;
     link = &new_link_();
     link->accept({.route = route,
                   .token = secrets_.draw(),
@@ -48,8 +54,15 @@ wire::Verdict Acceptor::receive(const wire::Handshake& message, std::size_t size
   return wire::Verdict::kAccepted;
 }
 
-Cause Acceptor::objection_to(const wire::Handshake& message) const {
+Cause Acceptor::objection_to(const wire::Handshake& message, const Route& route) {
   if (message.version != wire::kVersion) return Cause::kVersionMismatch;
+  if (!is_listening_) return Cause::kPeerUnreachable;
+  const SecurityPolicy& policy = context_.config.security;
+  if (message.security != policy.mode ||
+      (!policy.allows_other_hosts &&
+       !context_.transport.is_on_this_host(route, context_.clock.now()))) {
+    return Cause::kSecurityMismatch;
+  }
   if (message.required_features != 0 || !message.limits.is_usable()) {
     return Cause::kSettingsMismatch;
   }
@@ -57,8 +70,49 @@ Cause Acceptor::objection_to(const wire::Handshake& message) const {
   return is_full() ? Cause::kOverloaded : Cause::kNone;
 }
 
+void Acceptor::refuse(const wire::Handshake& message, Cause cause, const Route& route) {
+  reply(message, {.kind = wire::Kind::kRefuse, .cause = static_cast<std::uint8_t>(cause)},
+        wire::Handshake::kStableBytes, route);
+  const wire::Security own = context_.config.security.mode;
+  if (cause == Cause::kPermissionDenied) return on_refused(route, identity_refused());
+  if (cause != Cause::kSecurityMismatch) {
+    ++context_.counters.sessions_refused;
+  } else if (message.security != own) {
+    on_refused(route, make_status(cause, describe_mismatch(message.security, own)));
+  } else {
+    on_refused(route, make_status(cause, concat("an endpoint with no credentials talks only to "
+                                                "its own host; ",
+                                                kOtherHostAdvice)));
+  }
+}
+
+void Acceptor::on_refused(const Route& route, const absl::Status& reason) {
+  ++context_.counters.sessions_refused;
+  if (!refusal_logs_[cause_of(reason)].allow(context_.clock.now())) return;
+  log(LogLevel::kWarning, concat("refused a session from ", context_.transport.describe(route),
+                                 ": ", reason.message()));
+}
+
+bool Acceptor::authorizes(const PeerIdentity& identity) {
+  // The copy lets an authorizer replace itself.
+  const std::shared_ptr<Authorizer> authorizer = authorizer_;
+  return authorizer == nullptr || (*authorizer)(identity);
+}
+
+// Peers that never finish cannot keep others out, and those that are merely waiting for their turn
+// are not pushed out by each other.
+bool Acceptor::make_room_for_stranger() {
+  constexpr Duration kFairChance = std::chrono::milliseconds(500);
+  KeyExchange* const oldest = context_.exchanges.next_to_evict();
+  if (oldest == nullptr) return true;
+  if (context_.clock.now() - oldest->started_at() < kFairChance) return false;
+  oldest->link().give_up_half_open();
+  return true;
+}
+
 void Acceptor::reply(const wire::Handshake& request, wire::Handshake answer, std::size_t size,
                      const Route& route) {
+  answer.security = context_.config.security.mode;
   answer.initiator_link = request.initiator_link;
   answer.nonce = request.nonce;
   answer.limits = context_.config.limits;

@@ -3,9 +3,13 @@
 
 #include <absl/functional/any_invocable.h>
 
+#include <atomic>
 #include <cstddef>
+#include <map>
+#include <memory>
 #include <utility>
 
+#include "lib/base/log.h"
 #include "lib/packet/link_context.h"
 #include "lib/packet/secrets.h"
 #include "lib/packet/wire.h"
@@ -17,6 +21,7 @@ namespace rpc::detail {
 class Acceptor {
  public:
   using NewLink = absl::AnyInvocable<Link&()>;
+  using Authorizer = absl::AnyInvocable<bool(const PeerIdentity&)>;
 
   Acceptor(LinkContext& context, Secrets& secrets, NewLink new_link)
       : context_(context), secrets_(secrets), new_link_(std::move(new_link)) {}
@@ -24,19 +29,36 @@ class Acceptor {
   /// Takes a Hello or an Open that came in a datagram of `size` bytes.
   wire::Verdict receive(const wire::Handshake& message, std::size_t size, const Route& route);
 
+  /// Until this is called, the endpoint is only a client. Any thread.
+  void listen() { is_listening_ = true; }
+
+  /// It is asked about every peer, authenticated or not, and must not throw.
+  void set_authorizer(std::shared_ptr<Authorizer> authorizer) {
+    authorizer_ = std::move(authorizer);
+  }
+  bool authorizes(const PeerIdentity& identity);
+
+  /// Counts and logs a refusal for reasons of security.
+  void on_refused(const Route& route, const absl::Status& reason);
+
   void stop_accepting() { is_accepting_ = false; }
   bool is_accepting() const { return is_accepting_; }
   bool is_full() const { return context_.links.size() >= context_.config.max_links; }
 
  private:
-  Cause objection_to(const wire::Handshake& message) const;
+  Cause objection_to(const wire::Handshake& message, const Route& route);
+  void refuse(const wire::Handshake& message, Cause cause, const Route& route);
+  bool make_room_for_stranger();
   void reply(const wire::Handshake& request, wire::Handshake answer, std::size_t size,
              const Route& route);
 
   LinkContext& context_;
   Secrets& secrets_;
   NewLink new_link_;
+  std::shared_ptr<Authorizer> authorizer_;
+  std::atomic<bool> is_listening_ = false;
   bool is_accepting_ = true;
+  std::map<Cause, LogLimiter> refusal_logs_;
 };
 
 }  // namespace rpc::detail

@@ -11,12 +11,13 @@
 namespace rpc::detail {
 
 Dialer::Dialer(Link& link, LinkContext& context, Destinations& destinations,
-               std::string_view address, std::uint64_t nonce)
+               std::string_view address, std::string server_name, std::uint64_t nonce)
     : link_(link),
       context_(context),
       destinations_(destinations),
       destination_(*destinations.try_emplace(std::string(address)).first),
-      nonce_(nonce) {
+      nonce_(nonce),
+      server_name_(std::move(server_name)) {
   if (destination_.second.running < kMaxRunning) {
     ++destination_.second.running;
   } else {
@@ -58,6 +59,7 @@ absl::Status Dialer::run_timers(Time now) {
     wants_hello_ = route_.has_value();
     wants_open_ = datagram_bytes_ != 0;
     if (wants_hello_) link_.make_ready();
+    if (exchange_ != nullptr) exchange_->retry();
   }
   link_.wake_by(give_up_at > now ? std::min(retry_at_, give_up_at) : retry_at_);
   return absl::OkStatus();
@@ -73,6 +75,13 @@ absl::Status Dialer::resolve() {
                        concat("cannot connect to ", address(), ": ", route.status().message()));
   }
   if (!route.ok() || !route->has_value()) return absl::OkStatus();
+  if (!context_.config.security.allows_other_hosts &&
+      !context_.transport.is_on_this_host(**route, context_.clock.now())) {
+    return make_status(
+        Cause::kSecurityMismatch,
+        concat("cannot connect to ", address(),
+               ": an endpoint with no credentials talks only to its own host; ", kOtherHostAdvice));
+  }
   if (!route_) back_off_ = {};
   route_ = *route;
   return absl::OkStatus();
@@ -92,16 +101,18 @@ absl::Status Dialer::give_up() const {
   }
   // Fewer than this could be bad luck with loss. A peer that died half-way has answered none.
   constexpr std::uint32_t kConclusiveHellos = 4;
-  if (answered_hellos_ >= kConclusiveHellos) {
+  if (answered_hellos_ >= kConclusiveHellos && exchange_ == nullptr) {
     return make_status(Cause::kSettingsMismatch,
                        concat(prefix, "small datagrams get through, but those of ", datagram_bytes_,
                               " bytes do not; set mtu to what the path carries"));
   }
   const auto ms =
       std::chrono::duration_cast<std::chrono::milliseconds>(context_.config.peer_timeout);
+  const char* const problem = exchange_ != nullptr ? "the TLS handshake did not finish"
+                              : route_             ? "no answer"
+                                                   : "no route was found";
   return make_status(Cause::kPeerUnreachable,
-                     concat(prefix, route_ ? "no answer" : "no route was found", " within ",
-                            ms.count(), " ms (peer_timeout_ms)"));
+                     concat(prefix, problem, " within ", ms.count(), " ms (peer_timeout_ms)"));
 }
 
 void Dialer::transmit() {
@@ -120,6 +131,7 @@ void Dialer::transmit() {
 }
 
 void Dialer::send(wire::Handshake message, std::uint32_t size) {
+  message.security = context_.config.security.mode;
   message.initiator_link = link_.id();
   message.nonce = nonce_;
   message.limits = context_.config.limits;
@@ -127,9 +139,10 @@ void Dialer::send(wire::Handshake message, std::uint32_t size) {
   context_.tx.add_copy(*route_, bytes_of(message), size);
 }
 
-absl::StatusOr<std::optional<Agreement>> Dialer::receive(const wire::Handshake& message) {
+Dialer::Outcome Dialer::receive(const wire::Handshake& message) {
   if (message.kind == wire::Kind::kRefuse || message.version != wire::kVersion ||
-      message.required_features != 0 || !message.limits.is_usable()) {
+      message.security != context_.config.security.mode || message.required_features != 0 ||
+      !message.limits.is_usable()) {
     return refusal(message);
   }
   const Time now = context_.clock.refresh();
@@ -148,13 +161,62 @@ absl::StatusOr<std::optional<Agreement>> Dialer::receive(const wire::Handshake& 
     return std::nullopt;
   }
   if (first_open_at_ == kNever) return std::nullopt;
-  destination_.second.last_success_at = now;
-  return Agreement{.route = *route_,
-                   .token = message.token,
-                   .peer_id = message.acceptor_link,
-                   .peer_limits = message.limits,
-                   .peer_parameters = message.parameters,
-                   .rtt = std::min(rtt_, now - first_open_at_)};
+  return on_accept({.route = *route_,
+                    .token = message.token,
+                    .peer_id = message.acceptor_link,
+                    .peer_limits = message.limits,
+                    .peer_parameters = message.parameters,
+                    .rtt = std::min(rtt_, now - first_open_at_)});
+}
+
+Dialer::Outcome Dialer::on_accept(const Agreement& agreement) {
+  if (!context_.config.security.seals()) return succeed(agreement, nullptr);
+  if (exchange_ == nullptr) {
+    exchange_ = std::make_unique<KeyExchange>(link_, context_, agreement, server_name_);
+    on_progress();
+  } else if (exchange_->agreement().token != agreement.token) {
+    // The peer has lost its half, and a repeated Open made another. Which of the two is the newer
+    // cannot be told, so both are left behind.
+    exchange_.reset();
+    ++nonce_;
+    datagram_bytes_ = 0;
+    first_open_at_ = kNever;
+    answered_hellos_ = 0;
+    wants_open_ = false;
+    on_progress();
+  }
+  return std::nullopt;
+}
+
+wire::Verdict Dialer::receive_crypto(const wire::PacketHeader& header, Bytes payload) {
+  if (exchange_ == nullptr || header.token != ~exchange_->agreement().token) {
+    return wire::Verdict::kStray;
+  }
+  if (exchange_->receive(header, payload)) on_progress();
+  return wire::Verdict::kAccepted;
+}
+
+Dialer::Outcome Dialer::run_key_exchange() {
+  // The initiator has chosen its peer, and TLS has checked the name.
+  auto keys = exchange_->run([](const PeerIdentity&) { return true; });
+  if (!keys.ok()) {
+    return make_status(cause_of(keys.status()),
+                       concat("cannot connect to ", address(), ": ", keys.status().message()));
+  }
+  if (*keys == nullptr) return std::nullopt;
+  return succeed(exchange_->agreement(), *std::move(keys));
+}
+
+Dialer::Result Dialer::succeed(const Agreement& agreement, std::unique_ptr<LinkKeys> keys) {
+  destination_.second.last_success_at = context_.clock.now();
+  return {agreement, std::move(keys)};
+}
+
+// Each round trip of a key exchange starts its back-off afresh, or loss would use up the timeout.
+void Dialer::on_progress() {
+  back_off_ = std::min(rtt_, context_.config.busy_probe_interval);
+  retry_later(context_.clock.now(), context_.config.busy_probe_interval);
+  link_.wake_by(retry_at_);
 }
 
 absl::Status Dialer::refusal(const wire::Handshake& message) const {
@@ -165,6 +227,23 @@ absl::Status Dialer::refusal(const wire::Handshake& message) const {
                               ", and this library speaks ", int{wire::kVersion}));
   }
   const auto cause = static_cast<Cause>(message.cause);
+  if (cause == Cause::kPeerUnreachable) {
+    return make_status(cause, prefix +
+                                  "it accepts no sessions, since its program neither gave it "
+                                  "an address nor asked for its address()");
+  }
+  if (const wire::Security own = context_.config.security.mode; message.security != own) {
+    return make_status(Cause::kSecurityMismatch,
+                       concat(prefix, describe_mismatch(message.security, own)));
+  }
+  if (cause == Cause::kSecurityMismatch) {
+    return make_status(cause,
+                       concat(prefix, "it has no credentials, and so talks only to its own host; ",
+                              kOtherHostAdvice));
+  }
+  if (cause == Cause::kPermissionDenied) {
+    return make_status(cause, concat(prefix, identity_refused().message()));
+  }
   if (cause == Cause::kOverloaded) {
     return make_status(cause, prefix + "it has reached its max_sessions");
   }

@@ -6,27 +6,18 @@
 #include <absl/status/statusor.h>
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 
+#include "lib/packet/agreement.h"
 #include "lib/packet/link_context.h"
 #include "lib/packet/wire.h"
 
 namespace rpc::detail {
 
 class Dialer;
-
-/// What the handshake established.
-struct Agreement {
-  Route route;
-  /// What this side's packets carry.
-  std::uint64_t token = 0;
-  std::uint32_t peer_id = 0;
-  wire::Limits peer_limits;
-  wire::Parameters peer_parameters{};
-  Duration rtt{};
-};
 
 /// The handshakes with one address. Only a few run at once, so that opening many links does not
 /// overrun the peer, and no address waits for another.
@@ -41,7 +32,7 @@ using Destinations = absl::node_hash_map<std::string, Destination>;
 class Dialer : public ListNode<Destination> {
  public:
   Dialer(Link& link, LinkContext& context, Destinations& destinations, std::string_view address,
-         std::uint64_t nonce);
+         std::string server_name, std::uint64_t nonce);
   Dialer(const Dialer&) = delete;
   Dialer& operator=(const Dialer&) = delete;
   ~Dialer();
@@ -58,8 +49,17 @@ class Dialer : public ListNode<Destination> {
     return route_.has_value() && message.nonce == nonce_;
   }
 
-  /// Returns the agreement once there is one. An error ends the link.
-  absl::StatusOr<std::optional<Agreement>> receive(const wire::Handshake& message);
+  /// The handshake's end. The keys are null if the link does not seal.
+  struct Result {
+    Agreement agreement;
+    std::unique_ptr<LinkKeys> keys;
+  };
+  /// Nothing while the handshake goes on. An error ends the link.
+  using Outcome = absl::StatusOr<std::optional<Result>>;
+
+  Outcome receive(const wire::Handshake& message);
+  wire::Verdict receive_crypto(const wire::PacketHeader& header, Bytes payload);
+  Outcome run_key_exchange();
 
  private:
   static constexpr std::uint32_t kMaxRunning = 32;
@@ -68,6 +68,9 @@ class Dialer : public ListNode<Destination> {
   absl::Status resolve();
   absl::Status give_up() const;
   absl::Status refusal(const wire::Handshake& message) const;
+  Outcome on_accept(const Agreement& agreement);
+  Result succeed(const Agreement& agreement, std::unique_ptr<LinkKeys> keys);
+  void on_progress();
   void send(wire::Handshake message, std::uint32_t size);
   void retry_later(Time now, Duration longest);
 
@@ -93,6 +96,9 @@ class Dialer : public ListNode<Destination> {
   std::uint32_t datagram_bytes_ = 0;
   Duration rtt_ = Duration::max();
   Time first_open_at_ = kNever;
+
+  std::string server_name_;
+  std::unique_ptr<KeyExchange> exchange_;
 };
 
 }  // namespace rpc::detail

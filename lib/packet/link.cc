@@ -160,7 +160,8 @@ void Link::send_from_buffer(std::span<std::byte> packet, Time now) {
     std::byte* const head = context_.tx.scratch();
     Chunk chunk = owner_.next_chunk(head + kHeaderBytes);
     const std::size_t head_bytes = kHeaderBytes + chunk.head_bytes;
-    RPC_ASSERT(chunk.head_bytes != 0 && head_bytes + chunk.body.size() <= datagram_bytes_);
+    RPC_ASSERT(chunk.head_bytes != 0 &&
+               chunk.head_bytes + chunk.body.size() <= max_payload_bytes());
     stamp(head, {.sent_at = now,
                  .origin = chunk.tag,
                  .size = static_cast<std::uint32_t>(head_bytes + chunk.body.size()),
@@ -175,6 +176,7 @@ void Link::send_from_buffer(std::span<std::byte> packet, Time now) {
 void Link::stamp(std::byte* head, SentPacket packet) {
   const wire::PacketNumber number = sent_.next_number();
   packet.local_delay_ns = context_.tx.backlog_ns();
+  packet.size += trailer_bytes_;
   sent_.add(packet);
   auto& header = *::new (head) wire::PacketHeader(make_header(wire::Kind::kData));
   header.length = packet.size;
@@ -326,7 +328,7 @@ void Link::take_sample(const SentPacket& packet, Duration ack_delay, const Arriv
     ++retransmissions_;
     ++context_.counters.retransmissions;
     if (packet.content == SentPacket::Content::kChunk) return owner_.on_chunk_lost(packet.origin);
-    owner_.on_lost(Bytes(packet.buffered(), packet.size).subspan(kHeaderBytes));
+    owner_.on_lost(Bytes(packet.buffered(), packet.size - trailer_bytes_).subspan(kHeaderBytes));
   });
   wake_by(sent_.loss_time());
   if (loss.lost_bytes == 0) return;
@@ -384,6 +386,8 @@ void Link::run_open_timers(Time now) {
     received_.trim();
     owner_.on_idle();
   }
+  // Answering a probe expands the keys again, though it needs none of the buffers.
+  if (may_trim && trim_at_ == kNever && keys_ != nullptr) keys_->protection.trim();
   // Settling does not move the timer, so it has to look again.
   wake_by(std::min({may_trim ? trim_at_ : now + kTrimDelay, liveness_.dead_at(is_busy, config),
                     sent_.loss_time(), ack_due_at(), probe_at(is_busy)}));

@@ -22,6 +22,8 @@
 
 namespace rpc::detail {
 
+class Acceptor;
+
 /// Carries opaque bytes at the pace that congestion control allows. Each packet is delivered at
 /// most once, and is either acknowledged or reported lost to the owner.
 ///
@@ -58,14 +60,22 @@ class Link : public ListNode<ReadyTag>, public Timer<LinkTimerTag>, public Timer
   /// Null if it was accepted, or once it has opened.
   const Dialer* dialer() const { return dialer_.get(); }
 
+  /// Null unless the link seals its packets, and has finished its key exchange.
+  LinkKeys* keys() const { return keys_.get(); }
+
   /// These three are known once the link has opened.
   std::uint32_t window_packets() const { return sent_.window(); }
-  std::uint32_t max_payload_bytes() const { return wire::max_payload_bytes(datagram_bytes_); }
+  std::uint32_t max_payload_bytes() const {
+    return wire::max_payload_bytes(datagram_bytes_, trailer_bytes_);
+  }
   const wire::Parameters& peer_parameters() const { return peer_parameters_; }
 
-  void dial(Destinations& destinations, std::string_view address, std::uint64_t nonce);
+  void dial(Destinations& destinations, std::string_view address, std::string server_name,
+            std::uint64_t nonce);
   void accept(const Agreement& agreement, std::uint64_t cookie);
   void close(Cause cause, CloseMode mode);
+  /// Nobody is told, since the owner has not yet heard of the link.
+  void give_up_half_open() { finish(); }
 
   /// Replaces the controller at once if the link is open.
   void set_congestion_control(const PreparedAlgorithm& algorithm, double rate_limit_gbps);
@@ -134,8 +144,12 @@ class Link : public ListNode<ReadyTag>, public Timer<LinkTimerTag>, public Timer
   void on_congestion_mark(wire::PacketNumber number);
   wire::Verdict on_ack(const wire::PacketHeader& header, Bytes ranges, const Arrival& arrival);
   wire::Verdict on_handshake(const wire::Handshake& message);
+  wire::Verdict on_crypto(const wire::PacketHeader& header, Bytes payload);
   void on_close(const wire::PacketHeader& header);
-  void on_reset();
+  wire::Verdict on_reset(Bytes proof);
+
+  /// For its turn in the KeyExchangeQueue.
+  void run_key_exchange(Acceptor& acceptor);
 
   /// A timeout is judged against `received_at`, when the endpoint last looked for packets.
   void on_timer(Time received_at);
@@ -148,6 +162,7 @@ class Link : public ListNode<ReadyTag>, public Timer<LinkTimerTag>, public Timer
 
  private:
   void open(const Agreement& agreement);
+  void on_dial_outcome(Dialer::Outcome outcome);
   void start_controller(std::uint32_t max_window_bytes);
   /// For a packet that finds the link in another state. Returns whether it is open now.
   bool open_on_packet();
@@ -209,12 +224,14 @@ class Link : public ListNode<ReadyTag>, public Timer<LinkTimerTag>, public Timer
   std::uint32_t peer_id_ = 0;
   std::uint32_t queue_limit_ = ~0U;
   std::uint16_t datagram_bytes_ = 0;
+  std::uint8_t trailer_bytes_ = 0;
   State state_ = State::kDialing;
   Chunks chunks_ = Chunks::kNone;
   bool is_chunks_turn_ = false;
   bool wants_probe_ = false;
   bool is_always_ready_ = false;
   Route route_;
+  std::unique_ptr<LinkKeys> keys_;
 
   SendBuffer buffer_;
   /// Queued packets that leave after this have waited long enough to be revised.
@@ -245,6 +262,8 @@ class Link : public ListNode<ReadyTag>, public Timer<LinkTimerTag>, public Timer
   const PreparedAlgorithm* algorithm_;
   std::uint64_t retransmissions_ = 0;
   std::unique_ptr<Dialer> dialer_;
+  /// An accepted link's, until it opens. An initiator's is part of its dialer.
+  std::unique_ptr<KeyExchange> exchange_;
   std::uint64_t cookie_ = 0;
 };
 

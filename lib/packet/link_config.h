@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "lib/packet/security_policy.h"
 #include "lib/packet/wire.h"
 #include "librpc/types.h"
 
@@ -25,6 +26,7 @@ struct LinkConfig {
   std::size_t max_links = 0;
   double drop_probability = 0;
   std::uint64_t seed = 0;
+  SecurityPolicy security = {};
 };
 
 /// The longest that an acknowledgement waits when nobody asked for it. A link that sends more often

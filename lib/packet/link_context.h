@@ -5,6 +5,7 @@
 #include <random>
 
 #include "lib/base/list.h"
+#include "lib/packet/key_exchange.h"
 #include "lib/packet/link_config.h"
 #include "lib/packet/link_table.h"
 #include "lib/packet/tx_queue.h"
@@ -28,6 +29,7 @@ struct LinkContext {
         transport(network),
         config(link_config),
         links(alarm),
+        exchanges(alarm),
         tx(config, transport, clock, counters),
         jitter(static_cast<std::uint32_t>(config.seed)),
         timers(&alarm) {}
@@ -39,6 +41,7 @@ struct LinkContext {
   const LinkConfig config;
 
   LinkTable links;
+  KeyExchangeQueue exchanges;
   /// Links that may have something to send.
   List<Link, ReadyTag> ready;
   TxQueue tx;

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "lib/base/bytes.h"
+#include "lib/packet/acceptor.h"
 #include "lib/packet/link.h"
 
 namespace rpc::detail {
@@ -21,9 +22,11 @@ Link::~Link() {
   context_.links.remove(id_);
 }
 
-void Link::dial(Destinations& destinations, std::string_view address, std::uint64_t nonce) {
+void Link::dial(Destinations& destinations, std::string_view address, std::string server_name,
+                std::uint64_t nonce) {
   is_initiator_ = true;
-  dialer_ = std::make_unique<Dialer>(*this, context_, destinations, address, nonce);
+  dialer_ = std::make_unique<Dialer>(*this, context_, destinations, address, std::move(server_name),
+                                     nonce);
 }
 
 void Link::accept(const Agreement& agreement, std::uint64_t cookie) {
@@ -31,6 +34,9 @@ void Link::accept(const Agreement& agreement, std::uint64_t cookie) {
   state_ = State::kHalfOpen;
   cookie_ = cookie;
   context_.links.by_cookie.add(cookie, *this);
+  if (context_.config.security.seals()) {
+    exchange_ = std::make_unique<KeyExchange>(*this, context_, agreement, "");
+  }
   // The initiator's first packet may be held up by a pause of its own, so this is generous.
   wake_by(context_.clock.now() + 2 * context_.config.peer_timeout);
 }
@@ -42,9 +48,10 @@ void Link::open(const Agreement& agreement) {
   peer_id_ = agreement.peer_id;
   peer_parameters_ = agreement.peer_parameters;
   datagram_bytes_ = std::min(peer.max_datagram_bytes, context_.config.limits.max_datagram_bytes);
+  trailer_bytes_ = context_.config.security.trailer_bytes();
   sent_.set_window(std::min<std::uint32_t>(peer.window_packets, kMaxWindowPackets));
   buffer_.set_packing_bytes(
-      std::min<std::uint32_t>(context_.config.packing_bytes, datagram_bytes_));
+      std::min<std::uint32_t>(context_.config.packing_bytes, datagram_bytes_ - trailer_bytes_));
   rtt_.seed(agreement.rtt, context_.config.min_probe_timeout);
   liveness_.heard(context_.clock.now());
   start_controller(peer.window_bytes);
@@ -88,18 +95,37 @@ SessionStats Link::stats() const {
 wire::Verdict Link::on_handshake(const wire::Handshake& message) {
   if (dialer_ == nullptr) return is_initiator_ ? wire::Verdict::kDuplicate : wire::Verdict::kStray;
   if (state_ != State::kDialing || !dialer_->is_answered_by(message)) return wire::Verdict::kStray;
-  const auto agreement = dialer_->receive(message);
-  if (!agreement.ok()) {
-    owner_.on_dial_failed(agreement.status());
-  } else if (agreement->has_value()) {
-    open(**agreement);
-    dialer_.reset();
-    state_ = State::kOpen;
-    // The acceptor learns of the link from its first packet.
-    send_probe();
-    owner_.on_open();
-  }
+  on_dial_outcome(dialer_->receive(message));
   return wire::Verdict::kAccepted;
+}
+
+wire::Verdict Link::on_crypto(const wire::PacketHeader& header, Bytes payload) {
+  if (state_ == State::kDialing) return dialer_->receive_crypto(header, payload);
+  if (!matches(header)) return wire::Verdict::kStray;
+  if (exchange_ == nullptr) return wire::Verdict::kDuplicate;
+  exchange_->receive(header, payload);
+  return wire::Verdict::kAccepted;
+}
+
+void Link::run_key_exchange(Acceptor& acceptor) {
+  if (state_ == State::kDialing) return on_dial_outcome(dialer_->run_key_exchange());
+  if (state_ != State::kHalfOpen) return;
+  auto keys =
+      exchange_->run([&](const PeerIdentity& identity) { return acceptor.authorizes(identity); });
+  if (!keys.ok()) return acceptor.on_refused(route_, keys.status());
+  keys_ = *std::move(keys);
+}
+
+void Link::on_dial_outcome(Dialer::Outcome outcome) {
+  if (!outcome.ok()) return owner_.on_dial_failed(outcome.status());
+  if (!outcome->has_value()) return;
+  open((*outcome)->agreement);
+  keys_ = std::move((*outcome)->keys);
+  dialer_.reset();
+  state_ = State::kOpen;
+  // The acceptor learns of the link from its first packet.
+  send_probe();
+  owner_.on_open();
 }
 
 [[gnu::noinline]] bool Link::open_on_packet() {
@@ -110,6 +136,7 @@ wire::Verdict Link::on_handshake(const wire::Handshake& message) {
     return false;
   }
   context_.links.by_cookie.remove(cookie_, *this);
+  exchange_.reset();
   state_ = State::kOpen;
   wake_by(context_.clock.now() + context_.config.busy_probe_interval);
   owner_.on_open();
@@ -146,16 +173,24 @@ void Link::on_close(const wire::PacketHeader& header) {
                         (header.flags & wire::PacketHeader::kCleanClose) != 0);
 }
 
-void Link::on_reset() { state_ >= State::kClosing ? finish() : owner_.on_peer_reset(); }
+wire::Verdict Link::on_reset(Bytes proof) {
+  if (context_.config.security.seals() &&
+      (keys_ == nullptr || !equal_in_constant_time(proof, keys_->peer_reset_proof))) {
+    return wire::Verdict::kForged;
+  }
+  state_ >= State::kClosing ? finish() : owner_.on_peer_reset();
+  return wire::Verdict::kAccepted;
+}
 
 void Link::close(Cause cause, CloseMode mode) {
   RPC_ASSERT(state_ < State::kClosing);
-  const bool has_peer = state_ != State::kDialing;
+  const bool can_tell_peer =
+      state_ != State::kDialing && (keys_ != nullptr || !context_.config.security.seals());
   Timer<PacingTag>::cancel();
   Timer<LinkTimerTag>::cancel();
   control_.set_blocker(Blocker::kNone, context_.clock.now(), context_.counters);
   state_ = State::kClosing;
-  if (mode == CloseMode::kSilent || !has_peer) return finish();
+  if (mode == CloseMode::kSilent || !can_tell_peer) return finish();
   close_ = {.cause = cause, .is_clean = mode == CloseMode::kClean, .is_due = true};
   make_ready();
   wake_by(context_.clock.now() + context_.config.busy_probe_interval);
@@ -179,6 +214,9 @@ void Link::close(Cause cause, CloseMode mode) {
 }
 
 void Link::finish() {
+  // Another stranger may now take its place, and its cookie.
+  exchange_.reset();
+  context_.links.by_cookie.remove(cookie_, *this);
   if (std::exchange(state_, State::kFinished) != State::kFinished) context_.links.set_finished(id_);
 }
 

@@ -21,28 +21,62 @@ wire::Verdict Multiplexer::dispatch_other(const RxPacket& packet, const Arrival&
   if (kind >= wire::Kind::kHello && kind <= wire::Kind::kRefuse) return on_handshake(packet);
   if (data.size() < sizeof(wire::PacketHeader)) return wire::Verdict::kMalformed;
   const auto header = load<wire::PacketHeader>(data.data());
-  if (kind < wire::Kind::kData || kind > wire::Kind::kAck || header.length != data.size()) {
+  if (kind < wire::Kind::kData || kind > wire::Kind::kCrypto || header.kind != kind ||
+      header.length != data.size()) {
     return wire::Verdict::kMalformed;
   }
+  const Bytes payload = data.subspan(sizeof(header));
   if (kind == wire::Kind::kReset) {
     Link* const link = context_.links.by_token.find(header.token);
-    if (link == nullptr) return wire::Verdict::kStray;
-    link->on_reset();
-    return wire::Verdict::kAccepted;
+    return link != nullptr ? link->on_reset(payload) : wire::Verdict::kStray;
   }
   Link* const link = context_.links.find(header.link);
-  const bool is_known =
-      link != nullptr && link->matches(header) && link->state() != Link::State::kDialing;
-  if (is_known && kind == wire::Kind::kAck) {
-    return link->on_ack(header, data.subspan(sizeof(header)), arrival);
+  if (kind == wire::Kind::kCrypto) {
+    return link != nullptr ? link->on_crypto(header, payload) : wire::Verdict::kStray;
   }
-  // This also confirms a Close.
-  const wire::PacketHeader reset{
-      .kind = wire::Kind::kReset, .length = sizeof(reset), .token = header.token};
-  context_.tx.reply(context_.transport.route_of(packet), bytes_of(reset), sizeof(reset));
-  if (!is_known || kind != wire::Kind::kClose) return wire::Verdict::kStray;
-  link->on_close(header);
+  // A link that is dialing may yet be given this token, and then its Reset must not be known.
+  const bool is_dialing = link != nullptr && link->state() == Link::State::kDialing;
+  if (is_dialing && seals_) return wire::Verdict::kStray;
+  if (link != nullptr && !is_dialing && link->matches(header)) {
+    return on_control(*link, header, packet, arrival);
+  }
+  send_reset(header, packet);
+  return wire::Verdict::kStray;
+}
+
+wire::Verdict Multiplexer::on_control(Link& link, const wire::PacketHeader& header,
+                                      const RxPacket& packet, const Arrival& arrival) {
+  Bytes payload = packet.data.subspan(sizeof(header));
+  if (seals_) {
+    payload = unseal(link, header, payload);
+    if (payload.data() == nullptr) return wire::Verdict::kForged;
+  }
+  if (header.kind == wire::Kind::kAck) return link.on_ack(header, payload, arrival);
+  if (header.kind != wire::Kind::kClose) return wire::Verdict::kMalformed;
+  // The Reset confirms the Close.
+  send_reset(header, packet);
+  link.on_close(header);
   return wire::Verdict::kAccepted;
+}
+
+void Multiplexer::send_reset(const wire::PacketHeader& header, const RxPacket& packet) {
+  struct Reset {
+    wire::PacketHeader header;
+    wire::ResetProof proof;
+  } reset{.header = {.kind = wire::Kind::kReset, .length = sizeof(header), .token = header.token},
+          .proof = {}};
+  // A packet that is too short to have been sealed gets no more bytes than it brought.
+  if (seals_ && packet.data.size() >= sizeof(reset)) {
+    reset.header.length = sizeof(reset);
+    reset.proof = context_.config.security.reset_proof(header.link, header.token);
+  }
+  context_.tx.reply(context_.transport.route_of(packet), bytes_of(reset).first(reset.header.length),
+                    reset.header.length);
+}
+
+Bytes Multiplexer::unseal(const Link& link, const wire::PacketHeader& header, Bytes sealed) {
+  if (link.keys() == nullptr || sealed.size() > plaintext_.size()) return {};
+  return link.keys()->protection.open(header, sealed, plaintext_.data()).value_or(Bytes());
 }
 
 wire::Verdict Multiplexer::on_handshake(const RxPacket& packet) {
@@ -67,14 +101,17 @@ wire::Verdict Multiplexer::on_handshake(const RxPacket& packet) {
   }
   // Strays are a normal result of closing and restarting.
   const bool is_stray = verdict == wire::Verdict::kStray;
+  const bool is_forged = verdict == wire::Verdict::kForged;
   const LogLevel level = is_stray ? LogLevel::kInfo : LogLevel::kWarning;
-  const std::uint64_t count =
-      ++(is_stray ? context_.counters.stray_packets : context_.counters.malformed_packets);
-  LogLimiter& limiter = is_stray ? stray_log_ : malformed_log_;
+  Counters& counters = context_.counters;
+  const std::uint64_t count = ++(is_stray    ? counters.stray_packets
+                                 : is_forged ? counters.unauthenticated_packets
+                                             : counters.malformed_packets);
+  LogLimiter& limiter = is_stray ? stray_log_ : is_forged ? forged_log_ : malformed_log_;
+  const char* const what = is_stray ? "a stray" : is_forged ? "an unauthenticated" : "a malformed";
   if (!limiter.allow(context_.clock.now()) || !log_enabled(level)) return;
   Transport& transport = context_.transport;
-  log(level, concat("dropped a ", is_stray ? "stray" : "malformed", " datagram of ",
-                    packet.data.size(), " bytes from ",
+  log(level, concat("dropped ", what, " datagram of ", packet.data.size(), " bytes from ",
                     transport.describe(transport.route_of(packet)), " (", count, " so far)"));
 }
 

@@ -2,7 +2,10 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <string_view>
+#include <utility>
+#include <vector>
 
 #include "lib/base/log.h"
 #include "lib/packet/acceptor.h"
@@ -21,14 +24,16 @@ class Multiplexer {
               Counters& counters, const Secrets::Key& key, Acceptor::NewLink new_link)
       : context_(config, transport, clock, alarm, counters),
         secrets_(key),
-        acceptor_(context_, secrets_, std::move(new_link)) {}
+        acceptor_(context_, secrets_, std::move(new_link)),
+        seals_(config.security.seals()),
+        plaintext_(seals_ ? config.limits.max_datagram_bytes : 0) {}
 
   LinkContext& context() { return context_; }
   const LinkContext& context() const { return context_; }
   Acceptor& acceptor() { return acceptor_; }
 
-  void dial(Link& link, std::string_view address) {
-    link.dial(destinations_, address, secrets_.draw());
+  void dial(Link& link, std::string_view address, std::string server_name) {
+    link.dial(destinations_, address, std::move(server_name), secrets_.draw());
   }
 
   /// `deliver(Link&, Bytes)` takes a new payload, and returns whether it was well formed.
@@ -50,19 +55,34 @@ class Multiplexer {
 
   void run_timers(Time received_at) {
     context_.timers.expire(received_at, [received_at](Link& link) { link.on_timer(received_at); });
+    // A step takes as long as thousands of calls, so there is only one in a pass.
+    if (context_.exchanges.has_runnable()) {
+      context_.exchanges.pop_runnable().link().run_key_exchange(acceptor_);
+      context_.clock.refresh();
+    }
   }
-  Time next_timer() const { return context_.timers.next_check(); }
+  Time next_timer() const {
+    return context_.exchanges.has_runnable() ? Time() : context_.timers.next_check();
+  }
 
  private:
   void on_other_packet(const RxPacket& packet, const Arrival& arrival);
   wire::Verdict dispatch_other(const RxPacket& packet, const Arrival& arrival);
   wire::Verdict on_handshake(const RxPacket& packet);
+  wire::Verdict on_control(Link& link, const wire::PacketHeader& header, const RxPacket& packet,
+                           const Arrival& arrival);
+  void send_reset(const wire::PacketHeader& header, const RxPacket& packet);
+  /// The payload of a sealed packet, until the next call. Its data is null if it was forged.
+  Bytes unseal(const Link& link, const wire::PacketHeader& header, Bytes sealed);
   void count_dropped(const RxPacket& packet, wire::Verdict verdict);
 
   LinkContext context_;
   Secrets secrets_;
   Destinations destinations_;
   Acceptor acceptor_;
+  const bool seals_;
+  std::vector<std::byte> plaintext_;
+  LogLimiter forged_log_;
   LogLimiter malformed_log_;
   LogLimiter stray_log_;
 };
@@ -79,8 +99,13 @@ void Multiplexer::receive(const RxPacket& packet, const Arrival& arrival, Delive
   Link* const link = context_.links.find(header.link);
   if (rarely(link == nullptr) || rarely(!link->matches(header)))
     return on_other_packet(packet, arrival);
+  Bytes payload = data.subspan(sizeof(header));
+  if (seals_) {
+    payload = unseal(*link, header, payload);
+    if (rarely(payload.data() == nullptr)) return count_dropped(packet, wire::Verdict::kForged);
+  }
   const wire::Verdict verdict =
-      link->on_data(header, arrival, [&] { return deliver(*link, data.subspan(sizeof(header))); });
+      link->on_data(header, arrival, [&] { return deliver(*link, payload); });
   if (rarely(verdict != wire::Verdict::kAccepted)) return count_dropped(packet, verdict);
   if (rarely(packet.congestion_marked)) link->on_congestion_mark(header.number);
 }
@@ -93,7 +118,13 @@ bool Multiplexer::flush(Transmit transmit) {
   int batches = 0;
   do {
     tx.start_batch();
-    while (!context_.ready.empty() && tx.has_room()) transmit(context_.ready.pop_front());
+    while (!context_.ready.empty() && tx.has_room()) {
+      Link& link = context_.ready.pop_front();
+      const std::size_t first = tx.size();
+      transmit(link);
+      // Not before, since a link may set a flag in its last header at the end of its turn.
+      if (link.keys() != nullptr) tx.seal_from(first, link.keys()->protection);
+    }
     if (rarely(tx.empty())) break;
     const TxQueue::Taken taken = tx.send();
     if (rarely(taken != TxQueue::Taken::kAll))

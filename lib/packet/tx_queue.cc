@@ -31,7 +31,7 @@ TxQueue::TxQueue(const LinkConfig& config, Transport& transport, LoopClock& cloc
                                                            scratch_stride_)),
       peer_timeout_(config.peer_timeout),
       ns_per_byte_(transport.info().link_gbps > 0 ? 8 / transport.info().link_gbps : 0),
-      wire_overhead_bytes_(transport.info().wire_overhead_bytes),
+      wire_overhead_bytes_(transport.info().wire_overhead_bytes + config.security.trailer_bytes()),
       drop_threshold_(static_cast<std::uint64_t>(
           std::ldexp(config.drop_probability, decltype(random_)::word_size))),
       random_(config.seed) {}
@@ -57,6 +57,16 @@ void TxQueue::reply(const Route& route, Bytes message, std::size_t size) {
   add_copy(route, message, size);
   limit_ += count_ - before;
   needs_tidying_ = true;
+}
+
+void TxQueue::seal_from(std::size_t first, PacketProtection& protection) {
+  for (std::size_t index = first; index < count_; ++index) {
+    TxPacket& packet = packets_[index];
+    packet.head = protection.seal(packet.head, std::exchange(packet.body, {}), scratch_of(index));
+    packet.hold = {};
+    packet.zero_copy = false;
+    bytes_ += wire::kTrailerBytes;
+  }
 }
 
 [[gnu::noinline]] bool TxQueue::survives_wire(std::size_t bytes) {

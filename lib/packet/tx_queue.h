@@ -12,6 +12,7 @@
 #include "lib/base/assert.h"
 #include "lib/base/branch.h"
 #include "lib/packet/link_config.h"
+#include "lib/packet/packet_protection.h"
 #include "lib/packet/slow_sends.h"
 #include "lib/time/loop_clock.h"
 #include "librpc/stats.h"
@@ -28,6 +29,7 @@ class TxQueue {
   TxQueue(const LinkConfig& config, Transport& transport, LoopClock& clock, Counters& counters);
 
   bool empty() const { return count_ == 0; }
+  std::size_t size() const { return count_; }
 
   /// Whether a link may add a datagram.
   bool has_room() const { return count_ < limit_; }
@@ -51,6 +53,10 @@ class TxQueue {
 
   /// The same for a reply that no link will repeat. If there is no room the peer will ask again.
   void reply(const Route& route, Bytes message, std::size_t size);
+
+  /// Replaces the datagrams from `first` on with sealed copies. The originals stay as they are, in
+  /// case they are lost.
+  void seal_from(std::size_t first, PacketProtection& protection);
 
   /// Precedes the links' datagrams.
   void start_batch() {

@@ -26,7 +26,16 @@ enum class Kind : std::uint8_t {
   kAccept,
   kRefuse,
   kAck,
+  kCrypto,
 };
+
+enum class Security : std::uint8_t { kNone, kPsk, kCertificate };
+
+/// What a sealed packet has after its payload: a tag, and the counter that makes its nonce.
+constexpr std::uint32_t kTrailerBytes = 24;
+
+/// The payload of a Reset from an endpoint that seals.
+using ResetProof = std::array<std::byte, 16>;
 
 using PacketNumber = std::uint32_t;
 
@@ -43,7 +52,7 @@ struct NumberRange {
   PacketNumber end = 0;
 };
 
-/// Starts kData and kAck, and is the whole of kClose and kReset.
+/// Starts every packet of a link. In a kCrypto, `number` and `ack` count the bytes of TLS.
 struct [[gnu::packed]] PacketHeader {
   /// A flag of kData.
   static constexpr std::uint8_t kAckRequest = 1;
@@ -79,6 +88,7 @@ struct Limits {
   bool is_usable() const {
     return max_datagram_bytes >= kMinDatagramBytes && window_bytes != 0 && window_packets != 0;
   }
+  bool operator==(const Limits&) const = default;
 
   std::uint32_t window_bytes = 0;
   std::uint16_t window_packets = 0;
@@ -97,7 +107,8 @@ struct Handshake {
   std::uint8_t version = kVersion;
   /// In a kRefuse, the Cause.
   std::uint8_t cause = 0;
-  std::uint8_t reserved = 0;
+  /// The sender's. The two sides must have the same.
+  Security security = Security::kNone;
   std::uint32_t initiator_link = 0;
   std::uint64_t nonce = 0;
   std::uint64_t cookie = 0;
@@ -113,15 +124,36 @@ struct Handshake {
   Parameters parameters = {};
 };
 
+/// What one side said of itself in a Handshake.
+struct Offer {
+  bool operator==(const Offer&) const = default;
+
+  std::uint32_t link = 0;
+  Limits limits = {};
+  Parameters parameters = {};
+};
+
+/// The one message that each side sends inside TLS. It repeats what travelled in the clear.
+struct Confirmation {
+  std::uint64_t token = 0;
+  Offer sender = {};
+  Offer receiver = {};
+  ResetProof reset_proof = {};
+  /// From the acceptor: the Cause for which it refuses, if it does.
+  std::uint8_t cause = 0;
+  std::array<std::byte, 7> reserved = {};
+};
+
 static_assert(sizeof(PacketHeader) == 32 && sizeof(Handshake) == 64);
 static_assert(offsetof(Handshake, cookie) == Handshake::kStableBytes);
 
 /// What became of a datagram.
-enum class Verdict : std::uint8_t { kAccepted, kMalformed, kStray, kDuplicate };
+enum class Verdict : std::uint8_t { kAccepted, kMalformed, kStray, kDuplicate, kForged };
 
 /// What a data packet can carry. The layer above sizes everything from this.
-constexpr std::uint32_t max_payload_bytes(std::uint32_t datagram_bytes) {
-  return datagram_bytes - sizeof(PacketHeader);
+constexpr std::uint32_t max_payload_bytes(std::uint32_t datagram_bytes,
+                                          std::uint32_t trailer_bytes = 0) {
+  return datagram_bytes - sizeof(PacketHeader) - trailer_bytes;
 }
 
 }  // namespace rpc::detail::wire

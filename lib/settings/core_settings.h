@@ -17,7 +17,10 @@ constexpr SettingSpec integer(std::string_view name, std::string_view default_va
 }
 
 inline constexpr SettingSpec kAddress{
-    .name = "address", .help = "Where to listen, as [transport://]host:port; by default any port"};
+    .name = "address",
+    .help =
+        "Where to listen, as [transport://]host:port; by default nowhere, until the program "
+        "asks for the address"};
 inline constexpr SettingSpec kTransport{
     .name = "transport",
     .help = "The transport of an address with no scheme; by default the build's RPC_TRANSPORT"};
@@ -32,8 +35,9 @@ inline constexpr SettingSpec kPacking{.name = "packing",
 inline constexpr SettingSpec kSecurity{
     .name = "security",
     .default_value = "auto",
-    .help = "How peers are authenticated; auto uses the credentials given, and with none talks "
-            "only to this host",
+    .help =
+        "How peers are authenticated; auto uses the credentials given, and with none talks "
+        "only to this host",
     .choices = "auto|none|psk|certificate"};
 inline constexpr SettingSpec kKeyFile{
     .name = "key_file", .help = "For psk: the cluster's keys, one to a line, of 64 hex digits"};

@@ -34,6 +34,8 @@ constexpr auto kCounterSpecs = std::to_array<CounterSpec>({
      "Datagrams dropped because they broke the wire format or the protocol"},
     {"stray_packets", &Counters::stray_packets,
      "Datagrams dropped because they matched no session or handshake"},
+    {"unauthenticated_packets", &Counters::unauthenticated_packets,
+     "Datagrams dropped because they were forged or damaged, as their tag showed"},
     {"duplicate_packets", &Counters::duplicate_packets,
      "Datagrams dropped as repeats or as too late"},
     {"sessions_connected", &Counters::sessions_connected,

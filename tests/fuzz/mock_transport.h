@@ -48,6 +48,7 @@ class MockTransport final : public Transport, public VirtualClock {
   Route route_of(const RxPacket& packet) override { return Route::from(packet.handle); }
   absl::StatusOr<std::optional<Route>> resolve(std::string_view, Time) override { return Route(); }
   std::string describe(const Route& /*route*/) const override { return "peer"; }
+  bool is_on_this_host(const Route& /*route*/, Time /*now*/) override { return true; }
   Duration prepare_to_wait(Time /*now*/) override { return Duration::max(); }
   VirtualClock* virtual_clock() override { return this; }
 

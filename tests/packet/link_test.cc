@@ -81,7 +81,8 @@ class LinkPair {
     set_logger(nullptr);
     path.faults = faults;
     initiator.transport.join(acceptor.transport);
-    initiator.multiplexer.dial(initiator.new_link(), "peer");
+    acceptor.multiplexer.acceptor().listen();
+    initiator.multiplexer.dial(initiator.new_link(), "peer", "");
     REQUIRE(run_until([&] { return initiator.is_open() && acceptor.is_open(); }, 1min));
   }
 

@@ -85,6 +85,7 @@ class PipeEnd final : public Transport {
   Route route_of(const RxPacket& /*packet*/) override { return {}; }
   absl::StatusOr<std::optional<Route>> resolve(std::string_view, Time) override { return Route(); }
   std::string describe(const Route& /*route*/) const override { return "peer"; }
+  bool is_on_this_host(const Route& /*route*/, Time /*now*/) override { return true; }
 
  private:
   void carry(Buffer datagram) {

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstdint>
+
+#include "lib/packet/wire.h"
+#include "librpc/transport.h"
+
+namespace rpc::detail {
+
+/// What the plain part of the handshake established.
+struct Agreement {
+  Route route;
+  /// What this side's packets carry.
+  std::uint64_t token = 0;
+  std::uint32_t peer_id = 0;
+  wire::Limits peer_limits;
+  wire::Parameters peer_parameters{};
+  Duration rtt{};
+};
+
+}  // namespace rpc::detail

@@ -1,0 +1,50 @@
+// Carries the bytes of a TLS handshake in order, before a link has opened.
+#pragma once
+
+#include <absl/functional/function_ref.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+#include "lib/packet/wire.h"
+#include "librpc/types.h"
+
+namespace rpc::detail {
+
+/// A handshake is a few packets, so this is go-back-N: what arrives out of order is dropped, and
+/// all that is unacknowledged is sent again. It has no timer. The initiator's retries drive it.
+class CryptoStream {
+ public:
+  static constexpr std::uint32_t kMaxBytes = 64 << 10;
+
+  using Send = absl::FunctionRef<void(Bytes datagram)>;
+
+  /// `header` has the kind, id and token of every packet.
+  CryptoStream(const wire::PacketHeader& header, std::uint32_t datagram_bytes)
+      : header_(header), payload_bytes_(datagram_bytes - sizeof(header)) {}
+
+  void write(Bytes bytes, Send send);
+
+  /// It sends at least one packet, whose header acknowledges.
+  void resend(bool asks_peer_to_resend, Send send) const;
+
+  /// Returns whether the packet brought or acknowledged new bytes.
+  bool receive(const wire::PacketHeader& header, Bytes payload);
+
+  bool has_input() const { return !input_.empty(); }
+  std::vector<std::byte> take_input() { return std::exchange(input_, {}); }
+
+ private:
+  void send_from(std::uint32_t offset, std::uint8_t last_flags, Send send) const;
+
+  wire::PacketHeader header_;
+  std::uint32_t payload_bytes_;
+  std::vector<std::byte> output_;
+  std::uint32_t acked_ = 0;
+  std::vector<std::byte> input_;
+  std::uint32_t received_ = 0;
+};
+
+}  // namespace rpc::detail

@@ -1,0 +1,134 @@
+#include "lib/packet/key_exchange.h"
+
+#include <absl/functional/bind_front.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "lib/base/bytes.h"
+#include "lib/base/status.h"
+#include "lib/packet/link.h"
+
+namespace rpc::detail {
+
+void KeyExchangeQueue::make_runnable(KeyExchange& exchange) {
+  if (!exchange.ListNode<RunnableTag>::is_linked()) runnable_.push_back(exchange);
+  alarm_.set_now();
+}
+
+void KeyExchangeQueue::add_stranger(KeyExchange& exchange) {
+  strangers_.push_back(exchange);
+  ++stranger_count_;
+}
+
+void KeyExchangeQueue::remove_stranger(KeyExchange& exchange) {
+  if (!exchange.ListNode<StrangerTag>::is_linked()) return;
+  exchange.ListNode<StrangerTag>::unlink();
+  --stranger_count_;
+}
+
+KeyExchange::KeyExchange(Link& link, LinkContext& context, const Agreement& agreement,
+                         std::string server_name)
+    : link_(link),
+      context_(context),
+      agreement_(agreement),
+      started_at_(context.clock.now()),
+      server_name_(std::move(server_name)),
+      stream_({.kind = wire::Kind::kCrypto, .link = agreement.peer_id, .token = agreement.token},
+              std::min(agreement.peer_limits.max_datagram_bytes,
+                       context.config.limits.max_datagram_bytes)) {
+  link.is_initiator() ? context.exchanges.make_runnable(*this)
+                      : context.exchanges.add_stranger(*this);
+}
+
+KeyExchange::~KeyExchange() { context_.exchanges.remove_stranger(*this); }
+
+bool KeyExchange::receive(const wire::PacketHeader& header, Bytes payload) {
+  const bool has_moved_on = stream_.receive(header, is_over_ ? Bytes() : payload);
+  if (stream_.has_input()) context_.exchanges.make_runnable(*this);
+  if (!link_.is_initiator() && (header.flags & wire::PacketHeader::kAckRequest) != 0) {
+    stream_.resend(/*asks_peer_to_resend=*/false, absl::bind_front(&KeyExchange::send, this));
+  }
+  return has_moved_on;
+}
+
+void KeyExchange::retry() {
+  stream_.resend(/*asks_peer_to_resend=*/true, absl::bind_front(&KeyExchange::send, this));
+}
+
+absl::StatusOr<std::unique_ptr<LinkKeys>> KeyExchange::run(Authorize authorize) {
+  if (!tls_) {
+    tls_.emplace(context_.config.security.credentials->current(context_.clock.now()),
+                 link_.is_initiator() ? TlsSession::Role::kClient : TlsSession::Role::kServer,
+                 std::move(server_name_));
+  }
+  tls_->add_input(stream_.take_input());
+  absl::StatusOr<std::unique_ptr<LinkKeys>> keys = advance(authorize);
+  stream_.write(tls_->take_output(), absl::bind_front(&KeyExchange::send, this));
+  is_over_ = !keys.ok() || *keys != nullptr;
+  if (is_over_) tls_.reset();
+  if (is_over_ && keys.ok()) context_.exchanges.remove_stranger(*this);
+  return keys;
+}
+
+absl::StatusOr<std::unique_ptr<LinkKeys>> KeyExchange::advance(Authorize authorize) {
+  const bool is_initiator = link_.is_initiator();
+  if (!is_established_) {
+    const absl::StatusOr<bool> is_complete = tls_->handshake();
+    if (!is_complete.ok()) return is_complete.status();
+    if (!*is_complete) return nullptr;
+    is_established_ = true;
+    if (is_initiator) confirm(Cause::kNone);
+  }
+  wire::Confirmation confirmation;
+  const absl::StatusOr<bool> has_arrived =
+      tls_->read(std::as_writable_bytes(std::span(&confirmation, 1)));
+  if (!has_arrived.ok()) return has_arrived.status();
+  if (!*has_arrived) return nullptr;
+
+  std::shared_ptr<const PeerIdentity> identity = tls_->peer_identity();
+  auto verdict =
+      agrees_with(confirmation) ? static_cast<Cause>(confirmation.cause) : Cause::kUnauthenticated;
+  if (!is_initiator) {
+    if (verdict == Cause::kNone && !authorize(*identity)) verdict = Cause::kPermissionDenied;
+    confirm(verdict);
+  }
+  if (verdict == Cause::kPermissionDenied) return identity_refused();
+  if (verdict != Cause::kNone) {
+    return make_status(Cause::kUnauthenticated, "the handshake was altered on its way");
+  }
+  const Secret initiator = tls_->export_secret("EXPORTER-librpc-initiator");
+  const Secret acceptor = tls_->export_secret("EXPORTER-librpc-acceptor");
+  return std::make_unique<LinkKeys>(LinkKeys{
+      .protection = {is_initiator ? initiator : acceptor, is_initiator ? acceptor : initiator},
+      .peer_reset_proof = confirmation.reset_proof,
+      .peer_identity = std::move(identity)});
+}
+
+void KeyExchange::confirm(Cause verdict) {
+  tls_->write(bytes_of(wire::Confirmation{
+      .token = agreement_.token,
+      .sender = own_offer(),
+      .receiver = peer_offer(),
+      .reset_proof = context_.config.security.reset_proof(link_.id(), ~agreement_.token),
+      .cause = static_cast<std::uint8_t>(verdict)}));
+}
+
+bool KeyExchange::agrees_with(const wire::Confirmation& confirmation) const {
+  return confirmation.token == ~agreement_.token && confirmation.sender == peer_offer() &&
+         confirmation.receiver == own_offer();
+}
+
+wire::Offer KeyExchange::own_offer() const {
+  return {link_.id(), context_.config.limits, context_.config.parameters};
+}
+
+wire::Offer KeyExchange::peer_offer() const {
+  return {agreement_.peer_id, agreement_.peer_limits, agreement_.peer_parameters};
+}
+
+void KeyExchange::send(Bytes datagram) const {
+  context_.tx.reply(agreement_.route, datagram, datagram.size());
+}
+
+}  // namespace rpc::detail

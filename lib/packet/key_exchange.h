@@ -1,0 +1,107 @@
+// The part of a handshake that authenticates the peer and agrees on keys.
+#pragma once
+
+#include <absl/functional/function_ref.h>
+#include <absl/status/statusor.h>
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "lib/base/list.h"
+#include "lib/packet/agreement.h"
+#include "lib/packet/crypto_stream.h"
+#include "lib/packet/packet_protection.h"
+#include "lib/security/tls_session.h"
+#include "lib/time/alarm.h"
+
+namespace rpc::detail {
+
+class KeyExchange;
+class Link;
+struct LinkContext;
+struct RunnableTag;
+struct StrangerTag;
+
+/// What a key exchange leaves with its link.
+struct LinkKeys {
+  PacketProtection protection;
+  /// What the peer will show in a Reset, once it no longer has the keys.
+  wire::ResetProof peer_reset_proof;
+  std::shared_ptr<const PeerIdentity> peer_identity;
+};
+
+/// An endpoint's key exchanges. It bounds the time that they take from one pass, and the memory
+/// that peers can hold before they have proved anything.
+class KeyExchangeQueue {
+ public:
+  static constexpr std::size_t kMaxStrangers = 1024;
+
+  explicit KeyExchangeQueue(Alarm& alarm) : alarm_(alarm) {}
+
+  bool has_runnable() const { return !runnable_.empty(); }
+  KeyExchange& pop_runnable() { return runnable_.pop_front(); }
+  void make_runnable(KeyExchange& exchange);
+
+  /// A stranger is a peer that was accepted and is not yet authenticated.
+  void add_stranger(KeyExchange& exchange);
+  void remove_stranger(KeyExchange& exchange);
+  /// The stranger that has to go before another can be added, or null if there is room.
+  KeyExchange* next_to_evict() {
+    return stranger_count_ < kMaxStrangers ? nullptr : &strangers_.front();
+  }
+
+ private:
+  List<KeyExchange, RunnableTag> runnable_;
+  List<KeyExchange, StrangerTag> strangers_;
+  std::size_t stranger_count_ = 0;
+  Alarm& alarm_;
+};
+
+/// Runs TLS, and then each side sends a wire::Confirmation inside it. Receiving only stores bytes:
+/// the costly work waits for its turn in the KeyExchangeQueue.
+class KeyExchange : public ListNode<RunnableTag>, public ListNode<StrangerTag> {
+ public:
+  using Authorize = absl::FunctionRef<bool(const PeerIdentity&)>;
+
+  /// Only an initiator uses `server_name`.
+  KeyExchange(Link& link, LinkContext& context, const Agreement& agreement,
+              std::string server_name);
+  ~KeyExchange();
+
+  Link& link() const { return link_; }
+  const Agreement& agreement() const { return agreement_; }
+  Time started_at() const { return started_at_; }
+
+  /// Takes a kCrypto packet, and returns whether the exchange has moved on.
+  bool receive(const wire::PacketHeader& header, Bytes payload);
+
+  /// For the initiator's timer.
+  void retry();
+
+  /// Returns the keys when it is over, and null before that. An acceptor's exchange must outlast
+  /// even an error, since the initiator may ask for the last packet again.
+  absl::StatusOr<std::unique_ptr<LinkKeys>> run(Authorize authorize);
+
+ private:
+  absl::StatusOr<std::unique_ptr<LinkKeys>> advance(Authorize authorize);
+  void confirm(Cause verdict);
+  bool agrees_with(const wire::Confirmation& confirmation) const;
+  wire::Offer own_offer() const;
+  wire::Offer peer_offer() const;
+  void send(Bytes datagram) const;
+
+  Link& link_;
+  LinkContext& context_;
+  const Agreement agreement_;
+  const Time started_at_;
+  std::string server_name_;
+  CryptoStream stream_;
+  /// It exists from the first run to the last, since it takes tens of kilobytes.
+  std::optional<TlsSession> tls_;
+  bool is_established_ = false;
+  bool is_over_ = false;
+};
+
+}  // namespace rpc::detail

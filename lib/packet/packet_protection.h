@@ -1,0 +1,76 @@
+// Encrypts and authenticates the packets of one link.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "lib/base/branch.h"
+#include "lib/packet/wire.h"
+#include "lib/security/aes_gcm.h"
+
+namespace rpc::detail {
+
+/// The key of one direction for one phase, derived as in RFC 9001, sections 5.1 and 6.1.
+class PacketKey {
+ public:
+  explicit PacketKey(const Secret& secret);
+
+  PacketKey next() const;
+
+  AesGcm::Nonce nonce(std::uint64_t counter) const;
+  AesGcm& cipher() {
+    if (rarely(cipher_ == nullptr)) cipher_ = std::make_unique<AesGcm>(key_);
+    return *cipher_;
+  }
+
+  /// Frees the expanded key, which is as large as the rest of a session.
+  void trim() { cipher_.reset(); }
+
+ private:
+  Secret secret_;
+  AesGcm::Key key_;
+  SecretBytes<sizeof(AesGcm::Nonce)> iv_;
+  std::unique_ptr<AesGcm> cipher_;
+};
+
+/// Every sealed packet takes the next value of a counter, which it carries after its tag. The
+/// counter makes the nonce, and its high bits are the key's phase, so updates need no agreement.
+/// Replays pass here, and are then caught by the numbers in the header.
+class PacketProtection {
+ public:
+  /// The confidentiality and integrity limits of RFC 9001, section 6.6.
+  static constexpr int kPhaseBits = 23;
+  static constexpr std::uint64_t kMaxForgeries = std::uint64_t{1} << 52;
+  /// Just below the first update, so that every test of any length crosses one.
+  static constexpr std::uint64_t kFirstCounter = (1 << kPhaseBits) - 16;
+
+  PacketProtection(const Secret& send_secret, const Secret& receive_secret)
+      : send_key_(send_secret), receive_key_(receive_secret) {}
+
+  /// `head` starts with the header. Returns the datagram, which it writes at `output`. That may be
+  /// where `head` is.
+  Bytes seal(Bytes head, Bytes body, std::byte* output);
+
+  /// Takes what follows the header. Returns the payload, which it writes at `output`, or nothing if
+  /// the peer did not seal this packet.
+  std::optional<Bytes> open(const wire::PacketHeader& header, Bytes sealed, std::byte* output);
+
+  void trim();
+
+ private:
+  PacketKey* other_receive_key(std::uint64_t phase);
+
+  std::uint64_t next_counter_ = kFirstCounter;
+  std::uint64_t receive_phase_ = 0;
+  std::uint64_t forgeries_ = 0;
+  PacketKey send_key_;
+  PacketKey receive_key_;
+  /// For packets that were overtaken.
+  std::unique_ptr<PacketKey> previous_receive_key_;
+  /// It is kept once derived, so that forged packets cannot have it derived again and again.
+  std::unique_ptr<PacketKey> next_receive_key_;
+};
+
+}  // namespace rpc::detail

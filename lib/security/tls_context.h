@@ -1,0 +1,37 @@
+// One version of an endpoint's credentials, in the form that OpenSSL uses.
+#pragma once
+
+#include <absl/status/statusor.h>
+#include <openssl/ssl.h>
+
+#include <memory>
+#include <vector>
+
+#include "lib/security/credential_file.h"
+#include "lib/security/openssl.h"
+#include "librpc/identity.h"
+
+namespace rpc::detail {
+
+struct TlsContext {
+  struct SharedKey {
+    Secret psk;
+    /// Its name is the key's id, which the handshake shows in the clear.
+    std::shared_ptr<const PeerIdentity> identity;
+  };
+
+  using Made = absl::StatusOr<std::shared_ptr<const TlsContext>>;
+
+  static Made with_keys(const CredentialFile& key_file);
+  static Made with_certificate(const CredentialFile& certificate_file,
+                               const CredentialFile& private_key_file,
+                               const CredentialFile& ca_file);
+
+  OpenSslPtr<SSL_CTX, SSL_CTX_free> ssl;
+  /// A client offers the first. There are none with a certificate.
+  std::vector<SharedKey> keys;
+  /// The same whenever these credentials are loaded.
+  Secret lasting_secret;
+};
+
+}  // namespace rpc::detail
