@@ -1,1 +1,2 @@
-target_sources(rpc PRIVATE datagram_socket.cc host_port.cc placement.cc resolver.cc socket_address.cc)
+target_sources(rpc PRIVATE
+  datagram_socket.cc host_port.cc local_routes.cc placement.cc resolver.cc socket_address.cc)

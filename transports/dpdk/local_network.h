@@ -24,6 +24,7 @@ class LocalNetwork final : public Network {
   void release(Station& station) override;
   absl::StatusOr<std::optional<Path>> find(Station& from, const Address& peer,
                                            const Subnet& subnet) override;
+  bool ends_on_this_host() const override { return true; }
 
  private:
   struct Greeting;

@@ -17,9 +17,15 @@ using namespace std::chrono_literals;
 
 // From the memif protocol, whose header DPDK does not install.
 constexpr std::uint16_t kAddRegionMessage = 4;
+constexpr std::uint16_t kConnectMessage = 6;
 constexpr std::uint16_t kConnectedMessage = 7;
 constexpr std::uint16_t kDisconnectMessage = 8;
 constexpr std::size_t kDisconnectReasonOffset = 6;
+constexpr std::size_t kInterfaceNameOffset = 2;
+
+// Each end names its interface in its last message, only for display. Ours all take this name, by
+// which they know each other.
+constexpr std::array<char, 32> kInterfaceName = {"librpc endpoint"};
 
 constexpr std::chrono::milliseconds kHandshakePatience = 30s;
 
@@ -105,11 +111,19 @@ absl::Status MemifLink::relay_handshake(int peer, const StopSignal& stop,
   for (std::uint16_t type = 0; type != kConnectedMessage;) {
     const std::optional<int> from = stop.wait_for({driver_.get(), peer}, kHandshakePatience);
     std::optional<SocketMessage> message = from ? receive_message(*from) : std::nullopt;
+    if (message) std::memcpy(&type, message->data.data(), sizeof(type));
+    if (message && (type == kConnectMessage || type == kConnectedMessage)) {
+      std::byte* const name = &message->data[kInterfaceNameOffset];
+      if (*from == peer) {
+        peer_is_librpc_ = std::memcmp(name, kInterfaceName.data(), kInterfaceName.size()) == 0;
+      } else {
+        std::memcpy(name, kInterfaceName.data(), kInterfaceName.size());
+      }
+    }
     if (!message || !send_message(*from == peer ? driver_.get() : peer, message->bytes(),
                                   message->descriptor.get())) {
       return absl::AbortedError("the memif handshake was cut short");
     }
-    std::memcpy(&type, message->data.data(), sizeof(type));
     if (type == kAddRegionMessage && !rings) rings = std::move(message->descriptor);
     if (type == kDisconnectMessage) {
       const std::string_view reason =

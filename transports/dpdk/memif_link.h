@@ -41,6 +41,8 @@ class MemifLink {
             .max_datagram_bytes = static_cast<std::uint16_t>(mtu - kIpAndUdpBytes)};
   }
 
+  bool peer_is_librpc() const { return peer_is_librpc_; }
+
   /// A device, and the private socket that its driver uses.
   struct End {
     std::unique_ptr<Port> port;
@@ -60,6 +62,7 @@ class MemifLink {
   Devargs device_;
   End end_;
   net::FileDescriptor driver_;
+  bool peer_is_librpc_ = false;
 };
 
 }  // namespace rpc::dpdk

@@ -90,6 +90,7 @@ void MemifWire::keep_linked() {
     }
     Link link = (*memif)->link(abilities_.mtu);
     link.id = Switchboard::kOnlyLink;
+    peer_is_librpc_ = (*memif)->peer_is_librpc();
     switchboard_.plug(link);
     // All that can follow the handshake is the peer's leaving.
     stop_.wait_for({peer.get()}, StopSignal::kForever);

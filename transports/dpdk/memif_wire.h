@@ -2,6 +2,7 @@
 // two ends start in either order, and each waits for the other to come back.
 #pragma once
 
+#include <atomic>
 #include <thread>
 
 #include "transports/dpdk/arp_network.h"
@@ -16,6 +17,8 @@ class MemifWire final : public ArpNetwork {
   explicit MemifWire(const Devargs& device);
   ~MemifWire() override;
 
+  bool ends_on_this_host() const override { return peer_is_librpc_; }
+
  private:
   absl::Status start(const Config& config);
   absl::Status complete_arguments(const Config& config);
@@ -26,6 +29,8 @@ class MemifWire final : public ArpNetwork {
   SocketName socket_;
   /// Only a server has one.
   net::FileDescriptor listener_;
+  /// Of the latest link. Any other program may be a switch or a router, as VPP is.
+  std::atomic<bool> peer_is_librpc_ = false;
   StopSignal stop_;
   std::thread thread_;
 };

@@ -71,6 +71,9 @@ class Network {
   /// Sees each frame that is not a datagram. It needs a pass.
   virtual void on_other_frame(Station& /*reader*/, Bytes /*frame*/) {}
 
+  /// Whether every link leads to a process of this host that forwards nothing.
+  virtual bool ends_on_this_host() const { return false; }
+
   /// An error if the link is down, or nothing if that cannot be told now. It may take a while.
   virtual std::optional<absl::Status> check_link() { return std::nullopt; }
   /// Frames that the device lost for lack of room, and that no earlier call has returned.

@@ -107,6 +107,10 @@ class DpdkTransport final : public Transport {
     return to_string({path.ip, path.port});
   }
 
+  bool is_on_this_host(const Route& route, Time /*now*/) override {
+    return route.as<Path>().link == Switchboard::kLoopback || network_.ends_on_this_host();
+  }
+
   int wait_fd() const override { return sleeper_.fd(); }
 
   Duration prepare_to_wait(Time now) override {

@@ -2,6 +2,7 @@
 
 #include "lib/base/text.h"
 #include "librpc/diagnostics.h"
+#include "transports/common/local_routes.h"
 #include "transports/common/resolver.h"
 #include "transports/shm/driver.h"
 #include "transports/shm/peers.h"
@@ -31,13 +32,10 @@ constexpr Duration kBacklogRetry = std::chrono::milliseconds(10);
 std::string address_of(std::uint32_t port) { return detail::concat("127.0.0.1:", port); }
 
 // Only the port names an endpoint, but an address meant for another host must not reach this one.
-absl::Status require_this_host(net::SocketAddress address) {
-  if (address.is_loopback() || address.is_wildcard()) return absl::OkStatus();
-  address.port = 0;
-  net::KernelAddress kernel{};
-  const socklen_t length = address.to_kernel(kernel);
-  const net::FileDescriptor probe(socket(kernel.any.sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-  if (bind(probe.get(), &kernel.any, length) == 0) return absl::OkStatus();
+absl::Status require_this_host(const net::SocketAddress& address) {
+  if (address.is_loopback() || address.is_wildcard() || net::LocalRoutes().contains(address)) {
+    return absl::OkStatus();
+  }
   return absl::InvalidArgumentError(detail::concat(
       address.host(), " is not this host, which is all that shm reaches; use 127.0.0.1, or udp"));
 }
@@ -92,6 +90,8 @@ class ShmTransport final : public Transport {
   std::string describe(const Route& route) const override {
     return address_of(route.as<PeerId>().port);
   }
+
+  bool is_on_this_host(const Route& /*route*/, Time /*now*/) override { return true; }
 
   int wait_fd() const override { return peers_.fd(); }
 

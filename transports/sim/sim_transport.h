@@ -23,6 +23,7 @@ class SimTransport final : public Transport {
   Route route_of(const RxPacket& packet) override;
   absl::StatusOr<std::optional<Route>> resolve(std::string_view address, Time now) override;
   std::string describe(const Route& route) const override;
+  bool is_on_this_host(const Route& /*route*/, Time /*now*/) override { return true; }
   Duration prepare_to_wait(Time now) override;
   std::optional<MemoryKey> register_memory(std::span<std::byte> region) override;
   void quiesce() override { host_.nic_.read_bodies(); }

@@ -4,6 +4,7 @@
 #include "lib/base/text.h"
 #include "lib/diagnostics/sysfs.h"
 #include "librpc/diagnostics.h"
+#include "transports/common/local_routes.h"
 #include "transports/common/placement.h"
 #include "transports/common/system_error.h"
 #include "transports/udp/driver.h"
@@ -66,6 +67,7 @@ class UdpTransport final : public Transport {
         interface_(placement.interface),
         info_(describe_socket(socket_, placement, mtu)),
         resolver_(socket_.family),
+        local_routes_(socket_.local, socket_.device),
         sender_(socket_.fd.get(), socket_.has_gso),
         receiver_(socket_, info_.max_datagram_bytes) {}
 
@@ -90,6 +92,10 @@ class UdpTransport final : public Transport {
 
   std::string describe(const Route& route) const override {
     return to_string(route.as<net::SocketAddress>());
+  }
+
+  bool is_on_this_host(const Route& route, Time /*now*/) override {
+    return local_routes_.contains(route.as<net::SocketAddress>());
   }
 
   int wait_fd() const override { return socket_.fd.get(); }
@@ -124,6 +130,7 @@ class UdpTransport final : public Transport {
   std::string interface_;
   TransportInfo info_;
   net::Resolver resolver_;
+  net::LocalRoutes local_routes_;
   Sender sender_;
   Receiver receiver_;
   /// The kernel's count, widened.

@@ -46,6 +46,12 @@ absl::StatusOr<Peer> peer_for(const Identity& local, const Identity& remote) {
   return Peer{{.gid = remote.gid, .lid = remote.lid, .is_global = 1}, remote.qp_number};
 }
 
+bool is_same_port(const Identity& local, const PeerHost& host) {
+  if (host.lid != local.lid) return false;
+  // Virtual functions may share a LID, and are then told apart by their GIDs.
+  return host.is_global != 0 ? host.gid == local.gid : local.network == Network::kInfiniband;
+}
+
 std::string describe(Network network) {
   switch (network) {
     case Network::kInfiniband:

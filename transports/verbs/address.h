@@ -71,6 +71,11 @@ inline std::uint16_t partition_of(std::uint16_t pkey) { return pkey & 0x7fff; }
 /// is where a mismatch gets its message.
 absl::StatusOr<Peer> peer_for(const Identity& local, const Identity& remote);
 
+/// Whether `host` names the port of `local` by the same addresses, so that the device turns its
+/// packets round. Those for another port of this machine, or for a GID on another VLAN, cross the
+/// fabric.
+bool is_same_port(const Identity& local, const PeerHost& host);
+
 std::string describe(Network network);
 /// As an IP address.
 std::string describe(const Gid& gid);

@@ -136,6 +136,10 @@ std::string VerbsTransport::describe(const Route& route) const {
   return verbs::describe(route.as<Peer>());
 }
 
+bool VerbsTransport::is_on_this_host(const Route& route, Time /*now*/) {
+  return pair_ != nullptr && is_same_port(pair_->identity(), route.as<Peer>().host);
+}
+
 Duration VerbsTransport::prepare_to_wait(Time now) {
   service(now);
   has_slept_ = true;

@@ -34,6 +34,7 @@ class VerbsTransport final : public Transport {
   Route route_of(const RxPacket& packet) override;
   absl::StatusOr<std::optional<Route>> resolve(std::string_view address, Time now) override;
   std::string describe(const Route& route) const override;
+  bool is_on_this_host(const Route& route, Time now) override;
   int wait_fd() const override { return epoll_.get(); }
   Duration prepare_to_wait(Time now) override;
   std::optional<MemoryKey> register_memory(std::span<std::byte> region) override;

@@ -1,4 +1,5 @@
 // Steering, links and the EAL, over net_memif in this process.
+#include <rte_dev.h>
 #include <rte_eal.h>
 #include <rte_ethdev.h>
 #include <sched.h>
@@ -195,6 +196,31 @@ TEST_CASE("the two ends of a given memif device start in either order, and again
     CHECK_THAT(refusal("10.0.0.1:8", {{"device", "net_memif0"}, {"mtu", "9000"}}),
                has_text("open the one with the largest mtu first"));
   }
+}
+
+TEST_CASE("peers on the device memif are on this host") {
+  BareTransport here = open_dpdk(kHere);
+  BareTransport beside = open_dpdk(kHere);
+  BareTransport there = open_dpdk(kThere);
+  CHECK(share_a_host(here, beside));
+  CHECK(share_a_host(here, there));
+}
+
+TEST_CASE("a given memif device ends on this host only if librpc has its other end") {
+  BareTransport server = open_dpdk("10.0.0.1:0", memif_end("net_memif0", "role=server"));
+  {
+    BareTransport client = open_dpdk("10.0.0.2:0", memif_end("net_memif1", "role=client"));
+    CHECK(share_a_host(client, server));
+  }
+  // The bare driver stands for another program, which might be a switch.
+  const std::string arguments = detail::concat("role=client,socket=librpc-test/", getpid());
+  REQUIRE(rte_eal_hotplug_add("vdev", "net_memif_bare", arguments.c_str()) == 0);
+  {
+    BareTransport foreign =
+        open_dpdk("10.0.0.3:0", {{"device", "net_memif_bare"}, {"dpdk_queues", "1"}});
+    CHECK(!share_a_host(foreign, server));
+  }
+  CHECK(rte_eal_hotplug_remove("vdev", "net_memif_bare") == 0);
 }
 
 TEST_CASE("a device that cannot be opened gets its cause and its fix") {

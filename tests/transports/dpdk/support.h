@@ -64,4 +64,12 @@ inline void exchange(BareTransport& from, BareTransport& to, std::size_t bytes =
   deliver(to, back, from, pattern(bytes, 2));
 }
 
+/// Whether two transports take each other to be on this host. They must agree.
+inline bool share_a_host(BareTransport& from, BareTransport& to) {
+  const Route route = route_to(from, to);
+  const bool is_local = from->is_on_this_host(route, from.now());
+  CHECK(to->is_on_this_host(deliver(from, route, to, pattern(50)).from, to.now()) == is_local);
+  return is_local;
+}
+
 }  // namespace rpc::dpdk

@@ -49,6 +49,17 @@ TEST_CASE("a peer outside the subnet is reached through the gateway", "[.veth]")
   exchange(routed, far);
 }
 
+TEST_CASE("on a wire, only the endpoints of this process are on this host", "[.veth]") {
+  BareTransport dpdk = open_dpdk("10.8.0.2:0", on_veth({{"dpdk_gateway", "10.8.0.1"}}));
+  BareTransport beside = open_dpdk("10.8.0.3:0", on_veth());
+  CHECK(share_a_host(dpdk, beside));
+  BareTransport neighbor = open_udp("10.8.0.1:0");
+  CHECK(!share_a_host(dpdk, neighbor));
+  CHECK(!share_a_host(neighbor, dpdk));
+  BareTransport far = open_udp("10.8.1.1:0");
+  CHECK(!share_a_host(dpdk, far));
+}
+
 TEST_CASE("jumbo frames pass both ways", "[.veth]") {
   CHECK_THAT(refusal("10.8.0.2:0", on_veth({{"mtu", "9001"}})), has_text("ip link set port mtu"));
   BareTransport kernel = open_udp("10.8.0.1:0", {{"mtu", "9000"}});

@@ -66,6 +66,13 @@ TEST_CASE("shm reaches only this host") {
         client.route_to("localhost" + client.address().substr(client.address().find(':'))));
 }
 
+TEST_CASE("every shm peer is on this host") {
+  BareTransport client = bare();
+  BareTransport server = bare();
+  CHECK(client->is_on_this_host(client.route_to(server.address()), client.now()));
+  CHECK(server->is_on_this_host(greet(client, server), server.now()));
+}
+
 TEST_CASE("a peer's last datagrams arrive, and then nothing of it is left") {
   BareTransport server = bare();
   const std::size_t descriptors = open_descriptors();

@@ -211,6 +211,14 @@ TEST_CASE("a stall holds back a host's thread, and scheduled actions keep their 
   CHECK(receiver.receive().at(0).at - start == 1005us);
 }
 
+TEST_CASE("every simulated peer is on this host") {
+  sim::Network network;
+  const Card first(network);
+  const Card second(network);
+  const Route route = *must(first.transport->resolve(second.host.address(), network.now()));
+  CHECK(first.transport->is_on_this_host(route, network.now()));
+}
+
 TEST_CASE("the simulator names an option that is out of range") {
   CHECK_THROWS_WITH(sim::Network({.link_gbps = 0}), has_text("link_gbps"));
   CHECK_THROWS_WITH(sim::Network({.faults = {.loss = 1.5}}), has_text("loss"));

@@ -55,6 +55,32 @@ TEST_CASE_METHOD(Rig, "InfiniBand uses a GRH only if one side needs it") {
   CHECK((reply.is_global != 0) == (server_requires || client_asks));
 }
 
+TEST_CASE_METHOD(Rig, "only a peer on the endpoint's own port is on this host") {
+  const auto share_a_host = [&](const SettingTexts& ours, const SettingTexts& theirs) {
+    Node& client = open(ours);
+    Node& server = open(theirs);
+    const Route route = must(resolve(client, server));
+    const bool is_local = client->is_on_this_host(route, now);
+    CHECK(server->is_on_this_host(deliver(client, route, server).from, now) == is_local);
+    // This is the route of a sender that cannot be answered.
+    CHECK(!server->is_on_this_host(Route(), now));
+    return is_local;
+  };
+  CHECK(share_a_host({{"device", "a"}}, {{"device", "a"}}));
+  CHECK(!share_a_host({{"device", "a"}}, {{"device", "b"}}));
+  install({{"a", {{.gids = {{0, "10.1.0.1"}, {1, "10.2.0.1"}}}}}});
+  CHECK(!share_a_host({{"verbs_gid_index", "0"}}, {{"verbs_gid_index", "1"}}));
+
+  transport_name = "infiniband";
+  install({{"a", {fake::infiniband_port(5)}}, {"b", {fake::infiniband_port(6)}}});
+  for (const char* grh : {"off", "on"}) {
+    CHECK(share_a_host({{"device", "a"}, {"verbs_grh", grh}}, {{"device", "a"}}));
+    CHECK(!share_a_host({{"device", "a"}, {"verbs_grh", grh}}, {{"device", "b"}}));
+  }
+  const verbs::Peer other_function{{.gid = {0xfe, 0x80}, .lid = 5, .is_global = 1}, 7};
+  CHECK(!open({{"device", "a"}})->is_on_this_host(Route::from(other_function), now));
+}
+
 TEST_CASE_METHOD(Rig, "peers that the fabric would keep apart are told why") {
   const auto mismatch = [&](const SettingTexts& ours, const SettingTexts& theirs) {
     Node& client = open(ours);
