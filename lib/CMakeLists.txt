@@ -67,13 +67,14 @@ set(security
   security/tls_context.cc
   security/tls_session.cc
 )
+# The cipher is an object of its own, so that a test can link the other in its place.
+set(cipher security/aes_gcm_openssl.cc)
 if(RPC_WITH_IPSEC_MB AND RPC_IPSEC_MB_LIBRARY)
-  list(APPEND security security/aes_gcm_ipsec_mb.cc)
+  set(cipher security/aes_gcm_ipsec_mb.cc)
   target_link_libraries(rpc PRIVATE ${RPC_IPSEC_MB_LIBRARY})
-else()
-  list(APPEND security security/aes_gcm_openssl.cc)
 endif()
-target_sources(rpc PRIVATE ${call_path} ${session_path} ${controllers} ${security})
+target_sources(rpc PRIVATE ${call_path} ${session_path} ${controllers} ${security} ${cipher})
+set_source_files_properties(${cipher} PROPERTIES UNITY_GROUP cipher)
 set_source_files_properties(${security} PROPERTIES UNITY_GROUP security)
 set_source_files_properties(${controllers} PROPERTIES UNITY_GROUP controllers)
 set_source_files_properties(${call_path} PROPERTIES UNITY_GROUP call_path)

@@ -17,8 +17,6 @@
 
 namespace rpc::detail {
 
-constexpr std::size_t kLargestMessageBytes = std::size_t{1} << 30;
-
 /// lib/settings/core_settings.h describes them.
 struct CallConfig {
   wire::CallLimits limits;

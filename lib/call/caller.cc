@@ -168,7 +168,7 @@ Call& Caller::acquire_slot() {
   return call;
 }
 
-// The record keeps its callback, until the next call is started.
+// The callback stays in the record, from which the caller of this function may still run it.
 void Caller::release_slot(Call& call) {
   context_.calls.count_end();
   --calls_;

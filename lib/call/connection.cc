@@ -105,7 +105,8 @@ void Connection::on_drain(Cause cause) {
 
 [[gnu::noinline]] void Connection::end_if_drained() {
   if (!is_live() || has_calls()) return;
-  link_.is_settled() ? end(status_, Link::CloseMode::kClean) : link_.hasten_acks();
+  if (!link_.is_settled()) return link_.hasten_acks();
+  end(status_, Link::CloseMode::kClean);
 }
 
 void Connection::on_peer_closed(Cause cause, bool is_clean) {

@@ -128,7 +128,7 @@ class Connection final : public LinkOwner {
   bool on_request_fragment(wire::CallKey key, const Fragment& fragment, Time arrived_at,
                            RequestSink& sink);
   bool on_unadmitted_request(Callee::Admission admission);
-  bool is_acceptable(Callee::Admission admission);
+  bool enforce_admission(Callee::Admission admission);
   bool revise_frame(wire::FrameType type, wire::CallKey key, std::byte* body);
 
   void on_drain(Cause cause);

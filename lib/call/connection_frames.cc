@@ -16,7 +16,7 @@ using wire::FrameType;
 }
 
 // False stops the rest of the packet from being read.
-bool Connection::is_acceptable(Callee::Admission admission) {
+bool Connection::enforce_admission(Callee::Admission admission) {
   if (admission == Callee::Admission::kTooManySlots) {
     abort_overloaded("needs more than max_inbound_slots allows");
   }
@@ -25,7 +25,7 @@ bool Connection::is_acceptable(Callee::Admission admission) {
 
 [[gnu::noinline]] bool Connection::on_unadmitted_request(Callee::Admission admission) {
   if (admission == Callee::Admission::kRepeat) ++context_.counters.duplicate_requests;
-  return is_acceptable(admission);
+  return enforce_admission(admission);
 }
 
 [[gnu::flatten, gnu::noinline]] bool Connection::on_other_frame(FrameType type, wire::CallKey key,
@@ -55,7 +55,7 @@ bool Connection::is_acceptable(Callee::Admission admission) {
     case FrameType::kCancel: {
       // One that overtakes its request takes the slot, so the request will look like a repeat.
       const Callee::Admission admission = callee_.admit(key);
-      if (!is_acceptable(admission)) return false;
+      if (!enforce_admission(admission)) return false;
       callee_.on_cancel(key, admission);
       return true;
     }
@@ -78,7 +78,7 @@ bool Connection::on_request_fragment(wire::CallKey key, const Fragment& fragment
                                      RequestSink& sink) {
   const wire::RequestHeader request = fragment.header.request;
   const Callee::Admission admission = callee_.admit(key);
-  if (!is_acceptable(admission)) return false;
+  if (!enforce_admission(admission)) return false;
   if (admission == Callee::Admission::kNew) {
     // Refusing now saves receiving the rest.
     const Time deadline = request.deadline(arrived_at);

@@ -55,7 +55,8 @@ class DeadlineClock {
 
  private:
   static constexpr std::uint32_t kMaxShared = 128;
-  /// They cost about as much as three slow bursts, which bounds what a busy host can add.
+  /// After a slow burst, this many deadlines read the clock for themselves. On a host that often
+  /// stalls the thread, more would slow every call.
   static constexpr std::uint32_t kOwnReadings = 4096;
   static constexpr Time kLatestDeadline = kNever - Duration(1);
 
@@ -77,10 +78,10 @@ class DeadlineClock {
 
   LoopClock& clock_;
   Time quick_until_;
-  /// A deadline after this is taken not to have passed.
+  /// A deadline after this is taken not to have passed. It is `kLatestDeadline` unless sharing.
   Time horizon_ = kLatestDeadline;
   std::uint32_t own_readings_left_ = kOwnReadings;
-  /// `shared_` fills from its end.
+  /// `shared_` fills from its end. At 0 it takes no more, because it is full or no burst is shared.
   std::uint32_t first_shared_ = 0;
   std::array<Time*, kMaxShared> shared_{};
 };

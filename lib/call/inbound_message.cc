@@ -118,7 +118,8 @@ void InboundQueue::add(InboundMessage& message) {
 
 void InboundQueue::remove(InboundMessage& message) {
   message.ListNode<InboundQueue>::unlink();
-  admitted_.empty() ? context_.budget.remove_sender() : grant_more();
+  if (admitted_.empty()) return context_.budget.remove_sender();
+  grant_more();
 }
 
 void InboundQueue::on_stored(std::size_t bytes) {

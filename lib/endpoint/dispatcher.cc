@@ -113,7 +113,7 @@ void Dispatcher::run(Handler& handler, Bytes payload, MsgBuf* buffer) {
   if (rarely(running_.connection != nullptr)) on_unanswered(nullptr);
 }
 
-// So a slow method that is seldom called does not hide that the requests after it have expired.
+// A handler is timed until it has proved quick, since the requests behind a slow one may expire.
 [[gnu::noinline]] void Dispatcher::run_timed(Handler& handler, Bytes payload, MsgBuf* buffer) {
   const Time started_at = context_.clock.refresh();
   run(handler, payload, buffer);

@@ -115,7 +115,7 @@ void EventLoop::throw_misuse() const {
   return is_busy;
 }
 
-// A whole pass takes twice as long as this loop, and a packet waits for half of either.
+// Polls only the transport. That takes half as long as a pass, so a packet is noticed sooner.
 [[gnu::noinline]] void EventLoop::linger(Transport::Burst& burst, Time until) {
   LoopClock& clock = context().clock;
   until = std::min({until, alarm_.time(), engine_.multiplexer().next_pacing()});

@@ -122,7 +122,8 @@ void with_connection(const SharedHandle& handle, bool must_queue, Action action)
     action(*handle->connection);
     handle->shared->notice_work();
   };
-  is_local(handle) && !must_queue ? task() : handle->shared->mailbox.post(std::move(task));
+  if (is_local(handle) && !must_queue) return task();
+  handle->shared->mailbox.post(std::move(task));
 }
 
 }  // namespace

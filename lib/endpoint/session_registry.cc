@@ -79,11 +79,18 @@ SessionRegistry::Entry& SessionRegistry::entry_of(const Connection& connection) 
   return entries_[connection.link().id()];
 }
 
-Session SessionRegistry::add_initiated(Connection& connection, std::string_view address) {
-  auto handle = std::make_shared<SessionHandle>(loop_, std::string(address));
+std::shared_ptr<SessionHandle> SessionRegistry::make_handle(Connection& connection,
+                                                            std::string peer) {
+  auto handle = std::make_shared<SessionHandle>(loop_, std::move(peer));
   handle->connection = &connection;
   if (connection.status().ok()) handle->caller = &connection.caller();
   handle->id = connection.link().id();
+  handle->follow(connection);
+  return handle;
+}
+
+Session SessionRegistry::add_initiated(Connection& connection, std::string_view address) {
+  auto handle = make_handle(connection, std::string(address));
   handle->closes_when_dropped_ = true;
   entry_of(connection).handle = handle;
   return to_session(std::move(handle));
@@ -104,10 +111,7 @@ Session SessionRegistry::add_failed(std::string_view address, const absl::Status
 std::shared_ptr<SessionHandle> SessionRegistry::handle_of(Connection& connection) {
   Entry& entry = entry_of(connection);
   if (std::shared_ptr<SessionHandle> handle = entry.handle.lock()) return handle;
-  auto handle = std::make_shared<SessionHandle>(loop_, connection.peer_name());
-  handle->connection = &connection;
-  if (connection.status().ok()) handle->caller = &connection.caller();
-  handle->follow(connection);
+  auto handle = make_handle(connection, connection.peer_name());
   entry = {handle, handle};
   return handle;
 }

@@ -85,6 +85,7 @@ class SessionRegistry final : public SessionObserver {
   };
 
   Entry& entry_of(const Connection& connection);
+  std::shared_ptr<SessionHandle> make_handle(Connection& connection, std::string peer);
   void report(const SessionEvent& event);
 
   const std::shared_ptr<LoopHandle>& loop_;

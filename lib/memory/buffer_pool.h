@@ -81,7 +81,6 @@ class BufferPool {
   OwnerThread& owner() { return owner_; }
   std::size_t limit_bytes() const { return limit_bytes_; }
   std::size_t blocks_in_use() const { return blocks_in_use_; }
-  std::size_t bytes_in_use() const { return bytes_in_use_; }
   std::size_t mapped_bytes() const { return mapped_bytes_; }
   std::size_t hugepage_bytes() const { return hugepage_bytes_; }
 

@@ -15,6 +15,7 @@
 #include "lib/packet/packet_protection.h"
 #include "lib/security/tls_session.h"
 #include "lib/time/alarm.h"
+#include "librpc/status.h"
 
 namespace rpc::detail {
 

@@ -32,7 +32,10 @@ void Link::open_packet(std::size_t size) {
 void Link::transmit() {
   if (rarely(state_ != State::kOpen)) return transmit_while_not_open();
   // A list of ranges does not fit beside a full payload, so it goes first and alone.
-  if (rarely(received_.has_gaps()) && received_.has_news()) send_ack();
+  if (rarely(received_.has_gaps()) && received_.has_news()) {
+    send_ack();
+    wants_probe_ |= has_unwatched_reply();
+  }
   const Time now = context_.clock.now();
   // The header of the last packet, which the transport has not yet been given.
   std::byte* last = nullptr;
@@ -78,7 +81,8 @@ Blocker Link::find_blocker(Time now) const {
   }
   // Only an acknowledgement can open the window, which may have shrunk after the last packet left.
   if (blocker == Blocker::kWindow && !sent_.awaits_ack()) {
-    last != nullptr ? request_ack(last) : void(wants_probe_ = true);
+    wants_probe_ = true;
+    if (last != nullptr) request_ack(last);
   }
   end_turn(now);
 }
@@ -90,8 +94,9 @@ std::byte* Link::send_run(Time now, SendNext send_next, HasNext has_next) {
   const std::uint32_t bytes_per_ack = control_.window_bytes() / 4;
   const std::uint64_t bytes_before = sent_.bytes_sent();
   // A lone reply carries the acknowledgement that the peer is timing. If it is lost, the peer will
-  // probe, so it need not be acknowledged soon. That keeps an exchange to two packets.
-  bool is_lone_reply = received_.is_requested();
+  // probe, so it need not be acknowledged soon. That keeps an exchange to two packets. There can
+  // be only one such reply, since the next carries the same acknowledgement.
+  bool is_lone_reply = received_.is_requested() && sent_.unrequested_packets() == 0;
   std::byte* last = send_next();
   if (rarely(control_.is_paced())) {
     control_.on_paced_send(sent_.bytes_sent() - bytes_before, now);
@@ -197,12 +202,8 @@ void Link::request_ack(std::byte* head) {
 
 [[gnu::flatten, gnu::noinline]] void Link::send_ack_or_probe() {
   if (!context_.tx.has_room()) return make_ready();
-  // A lost reply that asked for nothing is found only if a numbered packet follows it. And a peer
-  // that is heard from again is asked at once, however far the probes have backed off.
-  if (!wants_probe_ && !liveness_.has_probed() &&
-      (sent_.unrequested_packets() == 0 || has_unsent())) {
-    return send_ack();
-  }
+  // A peer that is heard from again is asked at once, however far the probes have backed off.
+  if (!wants_probe_ && !liveness_.has_probed() && !has_unwatched_reply()) return send_ack();
   if (sent_.span() > 3 * kMaxWindowPackets) return owner_.on_flooded();
   std::byte* const head = context_.tx.scratch();
   stamp(head, {.sent_at = context_.clock.now(),

@@ -181,6 +181,9 @@ class Link : public ListNode<ReadyTag>, public Timer<LinkTimerTag>, public Timer
   void stamp(std::byte* head, SentPacket packet);
   void request_ack(std::byte* head);
   void on_blocked(Blocker blocker, std::byte* last, Time now);
+  /// Whether the last packet asked for no acknowledgement, and none follows it. A bare Ack would
+  /// stop the peer's probes, and then nobody would notice if that packet was lost.
+  bool has_unwatched_reply() const { return sent_.unrequested_packets() != 0 && !has_unsent(); }
   void send_ack_or_probe();
   void send_ack();
   void send_probe() {

@@ -130,7 +130,7 @@ void Link::on_dial_outcome(Dialer::Outcome outcome) {
 
 [[gnu::noinline]] bool Link::open_on_packet() {
   if (state_ != State::kHalfOpen) {
-    // A Reset would not say how the link ended.
+    // The peer has missed the Close. Unlike a Reset, another one tells it which calls did not run.
     close_.is_due = state_ == State::kClosing;
     make_ready();
     return false;
@@ -178,7 +178,11 @@ wire::Verdict Link::on_reset(Bytes proof) {
       (keys_ == nullptr || !equal_in_constant_time(proof, keys_->peer_reset_proof))) {
     return wire::Verdict::kForged;
   }
-  state_ >= State::kClosing ? finish() : owner_.on_peer_reset();
+  if (state_ >= State::kClosing) {
+    finish();
+  } else {
+    owner_.on_peer_reset();
+  }
   return wire::Verdict::kAccepted;
 }
 

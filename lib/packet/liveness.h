@@ -75,6 +75,7 @@ class Liveness {
   Time heard_at_;
   Time probed_at_;
   Time busy_asked_at_ = kNever;
+  /// The first probe in the second half of the silence, which the peer is given time to answer.
   Time last_chance_at_;
   std::uint8_t probes_ = 0;
   std::uint8_t jitter_ = 0;

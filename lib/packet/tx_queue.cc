@@ -84,7 +84,7 @@ void TxQueue::seal_from(std::size_t first, PacketProtection& protection) {
 }
 
 // Moves the datagrams that the transport did not take to the front, and clears the other places.
-[[gnu::noinline]] TxQueue::Taken TxQueue::keep_refused(std::size_t taken, Time built_at) {
+[[gnu::noinline]] TxQueue::Taken TxQueue::tidy_after_send(std::size_t taken, Time built_at) {
   const Time now = clock_.now();
   built_at = std::min(built_at, refused_built_at_);
   if (taken != 0 && now - built_at > kPromptSend) slow_sends_.add(built_at, now);

@@ -72,7 +72,7 @@ class TxQueue {
     const std::size_t taken = transport_.send({packets_.get(), count_}, built_at);
     counters_.packets_sent += taken;
     clock_.refresh();
-    if (rarely(taken != count_) || rarely(needs_tidying_)) return keep_refused(taken, built_at);
+    if (rarely(taken != count_) || rarely(needs_tidying_)) return tidy_after_send(taken, built_at);
     if (rarely(clock_.now() - built_at > kPromptSend)) slow_sends_.add(built_at, clock_.now());
     counters_.bytes_sent += std::exchange(bytes_, 0);
     count_ = 0;
@@ -108,7 +108,7 @@ class TxQueue {
   /// Charges a datagram to the wire, and returns false if `drop_prob` takes it.
   bool survives_wire(std::size_t bytes);
   void drain_wire();
-  Taken keep_refused(std::size_t taken, Time built_at);
+  Taken tidy_after_send(std::size_t taken, Time built_at);
 
   Transport& transport_;
   LoopClock& clock_;

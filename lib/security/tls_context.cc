@@ -24,6 +24,7 @@ std::shared_ptr<TlsContext> make_context() {
   // Every handshake has a fresh Diffie-Hellman exchange, and none is resumed.
   SSL_CTX_clear_options(ssl, SSL_OP_ALLOW_NO_DHE_KEX | SSL_OP_ENABLE_MIDDLEBOX_COMPAT);
   SSL_CTX_set_num_tickets(ssl, 0);
+  SSL_CTX_set_session_id_context(ssl, kSessionContext.data(), kSessionContext.size());
   SSL_CTX_set_session_cache_mode(ssl, SSL_SESS_CACHE_OFF);
   SSL_CTX_set_mode(ssl, SSL_MODE_NO_AUTO_CHAIN);
   // With shared keys no authority is trusted, so this turns down a peer that has a certificate.

@@ -13,6 +13,10 @@
 
 namespace rpc::detail {
 
+/// OpenSSL treats a shared key as a resumed session, and a server that verifies its peers resumes
+/// only sessions that name its context.
+inline constexpr std::array<unsigned char, 3> kSessionContext = {'r', 'p', 'c'};
+
 struct TlsContext {
   struct SharedKey {
     Secret psk;

@@ -94,6 +94,7 @@ SSL_SESSION* TlsSession::use_key(std::size_t index) {
       session != nullptr &&
       SSL_SESSION_set1_master_key(session, as_chars(key.psk.data()), key.psk.size()) == 1 &&
       SSL_SESSION_set_cipher(session, SSL_CIPHER_find(ssl_, kAes128GcmSha256.data())) == 1 &&
+      SSL_SESSION_set1_id_context(session, kSessionContext.data(), kSessionContext.size()) == 1 &&
       SSL_SESSION_set_protocol_version(session, TLS1_3_VERSION) == 1);
   return session;
 }

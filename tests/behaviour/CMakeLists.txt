@@ -18,5 +18,5 @@ rpc_add_test(behaviour_test
   LIBRARIES rpc_testbed)
 
 # A program of its own, because it replaces operator new.
-rpc_add_test(footprint_test OPTIMIZE SOURCES footprint_test.cc heap_meter.cc LIBRARIES rpc_testbed
-  LABELS plain)
+rpc_add_test(footprint_test OPTIMIZE SOURCES footprint_test.cc heap_meter.cc
+  LIBRARIES rpc_testbed rpc_test_credentials LABELS plain)

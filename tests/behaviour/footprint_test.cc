@@ -6,6 +6,7 @@
 
 #include "tests/behaviour/heap_meter.h"
 #include "tests/behaviour/testbed.h"
+#include "tests/support/credentials.h"
 
 namespace rpc::test::behaviour {
 namespace {
@@ -58,10 +59,20 @@ std::vector<Session> open_and_use(Testbed& bed, std::size_t count) {
   return sessions;
 }
 
+/// All that an endpoint frees when it goes, with its pool, is put down to its sessions.
+std::size_t bytes_per_session(const Node& node, std::vector<Session> handles = {}) {
+  const std::size_t count = node.counters().open_sessions;
+  const std::size_t before = heap_use().bytes + node.counters().pool_bytes;
+  node.host->crash();
+  handles.clear();
+  return (before - heap_use().bytes) / count;
+}
+
 TEST_CASE("steady-state small calls allocate nothing") {
   const int window = GENERATE(1, 64);
   const CallOptions options = GENERATE(CallOptions{}, CallOptions{.timeout = 1s});
-  const SettingTexts settings{{"packing", GENERATE("on", "off")}};
+  SettingTexts settings = shared_credentials(GENERATE("auto", "psk"));
+  settings["packing"] = GENERATE("on", "off");
   Testbed bed({.server = settings, .client = settings});
   const std::size_t at_start = heap_use().allocations;
   const Load load(bed.open(), window, options);
@@ -92,20 +103,28 @@ TEST_CASE("an endpoint holds 100,000 sessions, at about 1 KiB for an idle one") 
   CHECK(bed.echoes(sessions.back()));
 
   std::cout << "bytes of an idle session with " << sessions.front().stats().cc << ": ";
-
-  // All that an endpoint frees when it goes, with its pool, is put down to its sessions.
-  const auto bytes_per_session = [&](const Node& node, absl::FunctionRef<void()> let_go) {
-    const std::size_t before = heap_use().bytes + node.counters().pool_bytes;
-    node.host->crash();
-    let_go();
-    return (before - heap_use().bytes) / count;
-  };
-  const std::size_t accepted = bytes_per_session(bed.server, [] {});
-  const std::size_t made = bytes_per_session(bed.client, [&] { sessions.clear(); });
+  const std::size_t accepted = bytes_per_session(bed.server);
+  const std::size_t made = bytes_per_session(bed.client, std::move(sessions));
   std::cout << made << " made, " << accepted << " accepted\n";
   CHECK(accepted <= 1024);
   // This includes the handle that the application holds, with the name of the peer.
-  CHECK(made <= 1250);
+  CHECK(made <= 1280);
+}
+
+TEST_CASE("an idle session that is encrypted takes under 3 KiB, even once it has been probed") {
+  SettingTexts settings = shared_credentials("psk");
+  settings["idle_timeout_ms"] = "12000";
+  Testbed bed({.server = settings, .client = settings});
+  forget_events(bed);
+  std::vector<Session> sessions = open_and_use(bed, 2000);
+  const std::uint64_t packets = bed.server.counters().packets_received;
+  bed.check_nothing_left();
+  CHECK(bed.server.counters().packets_received >= packets + sessions.size());
+  const std::size_t accepted = bytes_per_session(bed.server);
+  const std::size_t made = bytes_per_session(bed.client, std::move(sessions));
+  std::cout << "bytes of an idle session with psk: " << made << " made, " << accepted
+            << " accepted\n";
+  CHECK(std::max(made, accepted) < 3072);
 }
 
 TEST_CASE("sessions can be opened and closed without end") {

@@ -1,4 +1,5 @@
 // Calls over a network that loses, repeats and reorders packets.
+#include <bit>
 #include <utility>
 
 #include "tests/behaviour/testbed.h"
@@ -37,6 +38,29 @@ TEST_CASE("losing any one datagram of a session's life changes nothing but the t
     CHECK(bed.server.handled == 2);
     CHECK(session.state() == SessionState::kClosed);
     CHECK(bed.server.counters().sessions_closed == 1);
+  }
+}
+
+TEST_CASE("no three losses keep a short call waiting for a delayed acknowledgement") {
+  const int calls = GENERATE(1, 2, 3);
+  const Duration gap = GENERATE(2us, 30us);
+  Testbed bed;
+  constexpr unsigned kDatagrams = 10;
+  for (unsigned losses = 0; losses < 1U << kDatagrams; ++losses) {
+    if (std::popcount(losses) > 3) continue;
+    INFO(calls << " calls, losing the datagrams in the mask " << losses);
+    bed.network.set_filter(nullptr);
+    const Session session = bed.open();
+    bed.network.set_filter([left = losses](const sim::Datagram&) mutable {
+      return (std::exchange(left, left >> 1) & 1) == 0;
+    });
+    const Time start = bed.network.now();
+    for (int count = 0; count < calls; ++count) {
+      bed.start(session, kEcho);
+      bed.network.run_for(gap);
+    }
+    CHECK(bed.finish_all() == 0);
+    CHECK(bed.network.now() - start < 5ms);
   }
 }
 
