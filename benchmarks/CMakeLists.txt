@@ -1,4 +1,4 @@
 add_subdirectory(peers)
 add_subdirectory(micro)
 add_subdirectory(rpc-bench)
-add_subdirectory(workers)
+add_subdirectory(interference)

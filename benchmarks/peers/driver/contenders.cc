@@ -84,6 +84,10 @@ class Roster {
     add("beside_idle", absl::StrCat(rate, " --idle_sessions ", kManySessions));
     add("spread", absl::StrCat(rate, " --packing off --sessions ", kManySessions), 3);
     add("bulk", absl::StrCat(bulk, kBulkBytes));
+    const std::string sealed = " --security psk";
+    add("sealed_latency", "latency" + each_way(kMessageBytes) + sealed);
+    add("sealed_rate", rate + sealed);
+    add("sealed_bulk", absl::StrCat(bulk, kBulkBytes, sealed));
     // The warm-up must outlast the first touch of each side's buffers.
     add("huge", absl::StrCat(bulk, kHugeBytes, " --max_message_bytes ", kHugeBytes), 10);
   }

@@ -25,6 +25,11 @@ void add_self_comparisons(std::list<Row>& rows, const std::string& transport) {
   rows.push_back(compare(transport, "spread", "own_unpacked", self + " unpacked", 0.5));
   rows.push_back(compare(transport, "huge", "own_bulk", self + " bulk", 0.8));
   rows.back().allowance = {{"memcpy huge", Metric::kGbps}, Figure{"memcpy bulk", Metric::kGbps}};
+  rows.push_back(compare(transport, "sealed_latency", "own_latency", self + " latency"));
+  rows.push_back(compare(transport, "sealed_rate", "own_rate", self + " rate"));
+  if (transport != "shm") rows.back().target = 0.8;
+  rows.push_back(compare(transport, "sealed_bulk", "own_bulk", self + " bulk"));
+  if (transport == "udp") rows.back().target = 0.7;
   if (transport != "dpdk")
     rows.push_back({transport + ".idle", {ours("idle", Metric::kCpuPercent)}, 1});
 }
@@ -50,8 +55,8 @@ std::vector<std::string> Row::contenders() const {
 Row compare(const std::string& transport, const std::string& test, const std::string& reference,
             const std::string& contender, std::optional<double> target) {
   Metric metric = Metric::kMillionsPerSecond;
-  if (test == "latency") metric = Metric::kP50Us;
-  if (test == "bulk" || test == "huge") metric = Metric::kGbps;
+  if (test.ends_with("latency")) metric = Metric::kP50Us;
+  if (test.ends_with("bulk") || test == "huge") metric = Metric::kGbps;
   return {transport + "." + test + "." + reference,
           {librpc_figure(transport, test, metric), Figure{contender, metric}},
           target};
@@ -63,7 +68,8 @@ Row other_row(const std::string& transport, const std::string& test, const std::
   static const std::map<std::string, double> targets = {
       {"dpdk.latency.erpc", 1},         {"dpdk.rate.erpc", 4},
       {"dpdk.rate_256.erpc", 2},        {"dpdk.unpacked.erpc", 1.05},
-      {"dpdk.unpacked_256.erpc", 1.05}, {"dpdk.bulk.erpc", 1.04}};
+      {"dpdk.unpacked_256.erpc", 1.05}, {"dpdk.bulk.erpc", 1.04},
+      {"dpdk.sealed_rate.erpc", 2}};
   Row row = compare(transport, test, label, contender);
   if (targets.contains(row.name)) row.target = targets.at(row.name);
   return row;

@@ -1,24 +1,22 @@
 // rpc-workers-bench: what blocked workers cost short calls, and what an idle server costs its host.
 // A server and a client run on two threads. It takes its settings from LIBRPC_*.
-#include <absl/strings/str_format.h>
-#include <librpc/rpc.h>
-
 #include <algorithm>
 #include <chrono>
 #include <ctime>
 #include <iostream>
 #include <memory>
-#include <stdexcept>
 #include <string>
 #include <thread>
 #include <vector>
 
+#include "support.h"
+
 namespace {
 
+using namespace rpc::interference;
 using namespace std::chrono_literals;
 
-enum : rpc::MethodId { kEcho = 1, kBlock };
-
+constexpr rpc::MethodId kBlock = 2;
 constexpr rpc::Duration kHandlerTime = 20ms;
 constexpr int kRounds = 25;
 
@@ -27,31 +25,13 @@ struct Batch {
   absl::Status status = {};
 };
 
-void check(const absl::Status& status) {
-  if (!status.ok()) throw std::runtime_error(std::string(status.message()));
-}
-
-rpc::Endpoint make_endpoint() {
-  absl::StatusOr<rpc::Endpoint> endpoint = rpc::Endpoint::create({.address = "127.0.0.1:0"});
-  check(endpoint.status());
-  return *std::move(endpoint);
-}
-
-double us_at(const rpc::Histogram& histogram, double fraction) {
-  return std::chrono::duration<double, std::micro>(histogram.quantile(fraction)).count();
-}
-
 void measure_calls(rpc::Endpoint& client, const rpc::Session& session, std::int64_t workers) {
-  const auto time_echo = [&](rpc::Histogram& latency) {
-    const rpc::Time start = client.now();
-    check(session.call_and_wait(kEcho, rpc::as_bytes("ping")).status());
-    latency.record(client.now() - start);
-  };
   rpc::Histogram alone;
   rpc::Histogram beside;
   rpc::Histogram batches;
   for (int round = 0; round < kRounds; ++round) {
-    for (const rpc::Time end = client.now() + kHandlerTime; client.now() < end;) time_echo(alone);
+    for (const rpc::Time end = client.now() + kHandlerTime; client.now() < end;)
+      time_echo(client, session, alone);
     const rpc::Time start = client.now();
     // Shared, since the callbacks outlive this frame if an echo fails.
     const auto batch = std::make_shared<Batch>(Batch{.pending = workers});
@@ -62,16 +42,13 @@ void measure_calls(rpc::Endpoint& client, const rpc::Session& session, std::int6
     for (std::int64_t call = 0; call < workers; ++call) {
       check(session.call(kBlock, rpc::Bytes(), {}, on_done).status());
     }
-    while (batch->pending > 0) time_echo(beside);
+    while (batch->pending > 0) time_echo(client, session, beside);
     batches.record(client.now() - start);
     check(batch->status);
   }
   absl::PrintF("%d requests that block for %d ms, on as many workers: median %.2f times that\n",
                workers, kHandlerTime / 1ms, us_at(batches, 0.5) / (kHandlerTime / 1us));
-  absl::PrintF("short calls alone:      p50 %.2f us, p99 %.2f us\n", us_at(alone, 0.5),
-               us_at(alone, 0.99));
-  absl::PrintF("short calls meanwhile:  p50 %.2f us, p99 %.2f us\n", us_at(beside, 0.5),
-               us_at(beside, 0.99));
+  print_latencies(alone, beside);
 }
 
 void measure_idling() {
@@ -85,7 +62,6 @@ void measure_idling() {
 
 int main() try {
   rpc::Endpoint server = make_endpoint();
-  server.serve(kEcho, [](rpc::Request request) { request.respond(request.payload()); });
   server.serve_on_workers(kBlock, [](rpc::Request request) {
     std::this_thread::sleep_for(kHandlerTime);
     request.respond();
@@ -93,11 +69,7 @@ int main() try {
   const std::vector<rpc::Setting> settings = server.settings();
   const rpc::Value workers = std::ranges::find(settings, "workers", &rpc::Setting::name)->value;
   const std::string address = server.address();
-  const std::jthread server_thread([&server](const std::stop_token& token) {
-    server.adopt();
-    const std::stop_callback stop(token, [&server] { server.stop(); });
-    server.run();
-  });
+  const std::jthread server_thread = run_on_thread(server);
 
   rpc::Endpoint client = make_endpoint();
   const rpc::Session session = client.connect(address);

@@ -1,0 +1,5 @@
+foreach(name handshakes workers)
+  add_executable(rpc-${name}-bench ${name}.cc)
+  target_link_libraries(rpc-${name}-bench PRIVATE librpc::rpc absl::str_format Threads::Threads)
+  target_compile_options(rpc-${name}-bench PRIVATE $<$<CONFIG:Release>:-O1>)
+endforeach()
