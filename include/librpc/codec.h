@@ -4,10 +4,10 @@
 #include <concepts>
 #include <cstddef>
 #include <cstring>
-#include <ranges>
 #include <span>
 #include <type_traits>
 
+#include "librpc/layout.h"
 #include "librpc/types.h"
 
 namespace rpc {
@@ -29,14 +29,9 @@ concept CodecFor = std::default_initializable<T> &&
 /// The request or reply of a method that has none. It works with every codec.
 struct Empty {};
 
-namespace detail {
-template <typename T>
-concept SelfContained =
-    std::is_trivially_copyable_v<T> && !std::is_pointer_v<T> && !std::ranges::borrowed_range<T>;
-}
-
-/// Sends an object's own bytes, padding included, so both sides need the same layout. It checks
-/// only the length. The type must hold no pointer, and no `bool` unless the peer is trusted.
+/// Sends an object's own bytes, with zeros for its padding, so both sides need the same layout. It
+/// checks only the length, so the type must hold no `bool` unless the peer is trusted. It does not
+/// compile for a type that can be seen to hold a pointer, or whose padding cannot be found.
 struct TrivialCodec {
   template <detail::SelfContained T>
   static constexpr std::size_t size(const T& /*value*/) {
@@ -45,7 +40,7 @@ struct TrivialCodec {
 
   template <detail::SelfContained T>
   static void encode(const T& value, std::span<std::byte> out) {
-    if constexpr (!std::is_empty_v<T>) std::memcpy(out.data(), &value, sizeof(T));
+    if constexpr (!std::is_empty_v<T>) detail::copy_with_zero_padding(value, out.data());
   }
 
   template <detail::SelfContained T>

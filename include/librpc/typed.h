@@ -29,19 +29,29 @@ namespace rpc {
 namespace detail {
 template <typename Codec, typename T>
 using CodecOf = std::conditional_t<std::same_as<T, Empty>, TrivialCodec, Codec>;
-}
+
+// `TrivialCodec` passes, so that `Method` can say why it refuses a type.
+template <typename Codec, typename T>
+concept MayCarry = std::same_as<CodecOf<Codec, T>, TrivialCodec> || CodecFor<Codec, T>;
+}  // namespace detail
 
 /// A method that takes an `In` and gives an `Out`: `inline constexpr Method<Pair, int> kAdd{1};`.
 ///
 /// A decoded `In` may view the payload, which lasts until the handler finishes. A decoded `Out`
 /// must own its data.
 template <typename In, typename Out, typename Codec = TrivialCodec>
-  requires CodecFor<detail::CodecOf<Codec, In>, In> && CodecFor<detail::CodecOf<Codec, Out>, Out>
+  requires detail::MayCarry<Codec, In> && detail::MayCarry<Codec, Out>
 struct Method {
   using Input = In;
   using Output = Out;
   using InputCodec = detail::CodecOf<Codec, In>;
   using OutputCodec = detail::CodecOf<Codec, Out>;
+
+  static_assert(CodecFor<InputCodec, In> && CodecFor<OutputCodec, Out>,
+                "TrivialCodec sends an object's own bytes, so the type must be trivially copyable "
+                "and default-constructible, and hold no pointer, reference, view or span. Its "
+                "padding must be known too, which rules out std::optional, std::variant, a union "
+                "with unused bytes and, with Clang, padded bit-fields. Give Method another codec.");
 
   MethodId id;
 };

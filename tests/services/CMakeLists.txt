@@ -1,4 +1,5 @@
-rpc_add_test(rpc-services-test SOURCES coroutine_test.cc prometheus_test.cc typed_test.cc)
+rpc_add_test(rpc-services-test
+  SOURCES codec_test.cc coroutine_test.cc prometheus_test.cc typed_test.cc)
 
 find_package(Protobuf)
 if(Protobuf_FOUND AND Protobuf_PROTOC_EXECUTABLE)

@@ -37,11 +37,6 @@ struct TextCodec {
   }
 };
 
-// Their bytes would mean nothing to the peer.
-static_assert(!CodecFor<TrivialCodec, std::string>);
-static_assert(!CodecFor<TrivialCodec, std::string_view>);
-static_assert(!CodecFor<TrivialCodec, const char*>);
-
 void serve_divide(Endpoint& server, std::string_view style) {
   if (style == "function") serve(server, kDivide, divide);
   if (style == "worker") serve_on_workers(server, kDivide, divide);
