@@ -16,8 +16,9 @@ target_link_libraries(rpc_bench_load PUBLIC rpc_report)
 
 add_library(rpc_bench STATIC
   cluster/child.cc cluster/cluster.cc cluster/host_list.cc cluster/link.cc cluster/messages.cc
-  cluster/switchboard.cc
-  config/config.cc config/config_file.cc config/flags.cc config/process_list.cc config/typed_file.cc
+  cluster/sockets.cc cluster/switchboard.cc
+  config/config.cc config/config_file.cc config/flags.cc config/process_list.cc config/security.cc
+  config/typed_file.cc
   load/connections.cc load/patterns.cc load/payloads.cc load/worker.cc
   run/baseline.cc run/collector.cc run/conductor.cc run/echo_thread.cc run/launch.cc run/member.cc
   run/placement.cc run/relay.cc run/simulation.cc run/worker_thread.cc
@@ -26,7 +27,8 @@ add_library(rpc_bench STATIC
   workloads/congestion.cc workloads/large_rpc_tput.cc workloads/latency.cc workloads/make_plan.cc
   workloads/server_rate.cc workloads/small_rpc_tput.cc workloads/workload.cc)
 target_link_libraries(rpc_bench
-  PUBLIC rpc_bench_load PRIVATE absl::cleanup absl::strings spdlog::spdlog Threads::Threads)
+  PUBLIC rpc_bench_load
+  PRIVATE absl::cleanup absl::strings spdlog::spdlog PkgConfig::RPC_SODIUM Threads::Threads)
 target_compile_options(rpc_bench PRIVATE ${RPC_COLD_CODE_OPTIONS})
 
 if(RPC_WITH_MPI STREQUAL "AUTO")

@@ -97,9 +97,7 @@ int run_command(const Workload& workload, Arguments arguments) {
   check_writable("json", json);
   check_writable("csv", csv);
   if (!config.is_simulated()) warn_of_simulator_flags(config);
-  if (cluster.kind == Cluster::Kind::kHostList) {
-    join_host_list(cluster, config.duration("start_timeout_ms"));
-  }
+  if (cluster.kind == Cluster::Kind::kHostList) join_host_list(cluster, config);
 
   std::FILE* console = json == "-" || csv == "-" ? stderr : stdout;
   const RunRecord run = launch(config, cluster, [console](const SamplePoint& point) {

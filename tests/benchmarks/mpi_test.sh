@@ -19,6 +19,8 @@ check merged.json '[.processes[].id] == [0, 1, 2, 3] and .config.num_processes =
 check merged.json '.results | .completed == 4000 and ([.latency_histogram_ns[][2]] | add) == 4000'
 validate merged.json
 
+expect 2 "needs --key_file" "${ranks[@]}" latency --transport udp --security psk
+
 printf 'workload latency\n--transport udp sim\n--num_processes 2 5 4\n--calls 90\n' > ranks.sweep
 expect 1 "6 of 6 runs were made, and 1 failed" "${ranks[@]}" sweep ranks.sweep --out cells
 check cells/00001.json '(.processes | length) == 2'

@@ -29,8 +29,9 @@ struct Cluster {
 /// Finds out which kind the flags and the environment ask for, and starts MPI if it is that.
 Cluster find_cluster(const Config& config);
 
-/// Links the launchers of a host list, which may start in any order. Throws if one is missing.
-void join_host_list(Cluster& cluster, Duration patience);
+/// Links the launchers of a host list, which may start in any order. Each must come from its listed
+/// address, and hold a key of `key_file` if there is one. Throws if one is missing.
+void join_host_list(Cluster& cluster, const Config& config);
 
 /// Starts MPI, and fills in the rank, the size and the links.
 void join_mpi(Cluster& cluster);

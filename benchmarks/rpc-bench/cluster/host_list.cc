@@ -1,41 +1,27 @@
-// Links over TCP, to process 0's listed port.
-#include <absl/cleanup/cleanup.h>
+// Links the launchers of a host list to process 0, and keeps strangers out.
 #include <fmt/format.h>
-#include <netdb.h>
-#include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <poll.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
-#include <cstring>
+#include <list>
+#include <set>
 #include <system_error>
 #include <thread>
 
 #include "cluster/cluster.h"
 #include "cluster/interrupt.h"
+#include "cluster/sockets.h"
 #include "cluster/switchboard.h"
+#include "config/security.h"
 
 namespace rpc::bench {
 namespace {
 
-using AddressList = std::unique_ptr<addrinfo, decltype(&freeaddrinfo)>;
+using message::Greeting;
 
-// A null host means every address of this machine.
-AddressList look_up(const char* host, int port, int family = AF_UNSPEC) {
-  addrinfo hints{};
-  hints.ai_flags = AI_PASSIVE;
-  hints.ai_family = family;
-  hints.ai_socktype = SOCK_STREAM;
-  addrinfo* found = nullptr;
-  const int error = getaddrinfo(host, std::to_string(port).c_str(), &hints, &found);
-  if (error != 0) {
-    throw std::runtime_error(fmt::format("cannot look up process 0's host '{}': {}",
-                                         host == nullptr ? "" : host, gai_strerror(error)));
-  }
-  return {found, freeaddrinfo};
-}
+constexpr const char* kOtherUserText = "the processes of a run on one host must have the same user";
 
 // Says once whom a process waits for, if it takes long enough for its user to wonder.
 class WaitNotice {
@@ -50,63 +36,166 @@ class WaitNotice {
   WallClock::time_point due_ = WallClock::now() + std::chrono::seconds(1);
 };
 
-void turn_on(int socket, int level, int option) {
-  const int on = 1;
-  setsockopt(socket, level, option, &on, sizeof(on));
+std::vector<std::string> listed_addresses(const Cluster& cluster, int process) {
+  const std::string& host = cluster.listed[process].address.host;
+  std::vector<std::string> addresses = addresses_of(host);
+  if (!addresses.empty()) return addresses;
+  throw std::runtime_error(fmt::format("cannot look up process {}'s host '{}'", process, host));
 }
 
-std::unique_ptr<Link> link_on(int socket) {
-  turn_on(socket, IPPROTO_TCP, TCP_NODELAY);
-  return std::make_unique<SocketLink>(socket);
-}
-
-int listen_on(const HostAndPort& address) {
-  AddressList local = look_up(address.host.c_str(), address.port);
-  if (!address.is_literal()) local = look_up(nullptr, address.port, local->ai_family);
-  const int listener = socket(local->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-  turn_on(listener, SOL_SOCKET, SO_REUSEADDR);
-  if (bind(listener, local->ai_addr, local->ai_addrlen) != 0 || listen(listener, SOMAXCONN) != 0) {
-    const int error = errno;
-    close(listener);
-    throw std::system_error(error, std::generic_category(),
-                            "process 0 cannot listen on " + address.text());
+// A run that is all on this host needs no port, and the kernel names the user at each end.
+std::optional<SocketAddress> local_socket_of(const Cluster& cluster) {
+  for (const ListedProcess& process : std::span(cluster.listed).first(cluster.size)) {
+    if (std::ranges::none_of(addresses_of(process.address.host), is_own)) return std::nullopt;
   }
-  return listener;
+  return SocketAddress(fmt::format("rpc-bench-{}", cluster.listed.front().address.text()));
 }
 
-// Takes `link` into the cluster if its greeting has come. Returns whether it is dealt with.
-bool admit(Cluster& cluster, std::unique_ptr<Link>& link) {
-  try {
-    const std::optional<Message> greeting = link->receive();
-    if (!greeting) return false;
-    const auto* join = std::get_if<message::Join>(&*greeting);
-    if (join == nullptr) return true;
-    if (join->processes != cluster.size || join->process < 1 || join->process >= cluster.size) {
-      link->send(message::End{{fmt::format("process 0 runs with {} processes, and this one with {}",
-                                           cluster.size, join->processes)}});
-    } else if (cluster.links[join->process] != nullptr) {
-      link->send(message::End{{fmt::format("this run already has a process {}", join->process)}});
+// What a proof covers. The other side's nonce makes it fresh, and `prover` stops its reflection.
+std::string statement(int prover, const std::string& challenge, const Greeting& request) {
+  return fmt::format("{} {} {} {} {}", prover, request.process, request.processes, challenge,
+                     request.nonce);
+}
+
+// Process 0's side. It listens for as long as it lives.
+class Reception {
+ public:
+  Reception(Cluster& cluster, const JoinKeys& keys) : cluster_(cluster), keys_(keys) {
+    std::vector<SocketAddress> places;
+    if (const std::optional<SocketAddress> local = local_socket_of(cluster)) {
+      places.push_back(*local);
     } else {
-      cluster.links[join->process] = std::move(link);
+      for (int process = 0; process < cluster.size; ++process) {
+        addresses_.push_back(listed_addresses(cluster, process));
+      }
+      for (const std::string& address : addresses_to_listen_on()) {
+        places.emplace_back(address, cluster.listed.front().address.port);
+      }
     }
-  } catch (const LinkClosed&) {  // NOLINT(bugprone-empty-catch): a stranger, who is dropped.
+    int error = EADDRNOTAVAIL;
+    for (const SocketAddress& place : places) {
+      const int listener = place.listen();
+      if (listener >= 0) listeners_.push_back({listener, POLLIN, 0});
+      // A name may also stand for addresses that this host lacks.
+      if (listener < 0 && errno != EADDRNOTAVAIL && errno != EAFNOSUPPORT) error = errno;
+    }
+    if (!listeners_.empty() && error == EADDRNOTAVAIL) return;
+    stop_listening();
+    throw std::system_error(error, std::generic_category(),
+                            "process 0 cannot listen on " + cluster.listed.front().address.text());
   }
-  return true;
-}
+  Reception(const Reception&) = delete;
+  Reception& operator=(const Reception&) = delete;
+  ~Reception() { stop_listening(); }
 
-void accept_the_others(Cluster& cluster, Duration patience) {
-  const int listener = listen_on(cluster.listed.front().address);
-  const absl::Cleanup stop_listening = [listener] { close(listener); };
+  // Waits up to 10 ms for a connection, and answers the requests that have come.
+  void serve() {
+    poll(listeners_.data(), listeners_.size(), 10);
+    for (const pollfd& listener : listeners_) {
+      const int socket = accept4(listener.fd, nullptr, nullptr, SOCK_CLOEXEC);
+      if (socket >= 0) challenge(socket);
+    }
+    std::erase_if(visitors_, [this](Visitor& visitor) { return answer(visitor); });
+  }
+
+ private:
+  // Far below the usual limit of 1024 descriptors. A launcher that is pushed out tries again.
+  static constexpr std::size_t kMaxVisitors = 128;
+
+  struct Visitor {
+    std::unique_ptr<SocketLink> link;
+    std::string challenge;
+  };
+
+  // A host's own name often stands for loopback there. The others then come by the routes that lead
+  // to them.
+  std::set<std::string> addresses_to_listen_on() const {
+    std::set<std::string> own(addresses_.front().begin(), addresses_.front().end());
+    if (cluster_.listed.front().address.is_literal() || !std::ranges::all_of(own, is_loopback)) {
+      return own;
+    }
+    for (const std::vector<std::string>& process : addresses_) {
+      for (const std::string& address : process) own.insert(source_towards(address));
+    }
+    own.erase("");
+    return own;
+  }
+
+  // Why `socket` cannot be from any process from `first` up to `last`. Empty if it can.
+  std::string check_origin(int socket, int first, int last) const {
+    if (addresses_.empty()) return is_same_user(socket) ? "" : kOtherUserText;
+    const std::string source = peer_address(socket);
+    const bool is_from_here = is_own(source);
+    for (int process = first; process <= last; ++process) {
+      for (const std::string& address : addresses_[process]) {
+        if (address == source || (is_from_here && is_own(address))) return "";
+      }
+    }
+    return fmt::format("it connects from {}, which is not its listed address", source);
+  }
+
+  // A connection from elsewhere is never read, and takes no launcher's place in the queue.
+  void challenge(int socket) {
+    Visitor visitor{std::make_unique<SocketLink>(socket, SocketLink::Peer::kUnknown), random_hex()};
+    const std::string refusal = check_origin(socket, 1, cluster_.size - 1);
+    visitor.link->send(Greeting{.nonce = visitor.challenge, .refusal = refusal});
+    if (!refusal.empty()) return;
+    if (visitors_.size() == kMaxVisitors) visitors_.pop_front();
+    visitors_.push_back(std::move(visitor));
+  }
+
+  std::string check_request(const Visitor& visitor, const Greeting& request) const {
+    if (!keys_.accepts(statement(request.process, visitor.challenge, request), request.proofs)) {
+      return "the two share no key; give every process the same --key_file, or none";
+    }
+    if (request.processes != cluster_.size || request.process < 1 ||
+        request.process >= cluster_.size) {
+      return fmt::format("process 0 runs with {} processes, and this one with {}", cluster_.size,
+                         request.processes);
+    }
+    if (cluster_.links[request.process] != nullptr) {
+      return fmt::format("this run already has a process {}", request.process);
+    }
+    return check_origin(visitor.link->fd(), request.process, request.process);
+  }
+
+  // Returns whether the visitor is dealt with.
+  bool answer(Visitor& visitor) {
+    try {
+      const std::optional<Message> message = visitor.link->receive();
+      if (!message) return false;
+      const auto& request = std::get<Greeting>(*message);
+      if (const std::string refusal = check_request(visitor, request); !refusal.empty()) {
+        visitor.link->send(Greeting{.refusal = refusal});
+        return true;
+      }
+      visitor.link->send(Greeting{.proofs = keys_.prove(statement(0, visitor.challenge, request))});
+      visitor.link->trust();
+      cluster_.links[request.process] = std::move(visitor.link);
+    } catch (const LinkClosed&) {  // NOLINT(bugprone-empty-catch): a stranger, who is dropped.
+    }
+    return true;
+  }
+
+  void stop_listening() {
+    for (const pollfd& listener : listeners_) close(listener.fd);
+  }
+
+  Cluster& cluster_;
+  const JoinKeys& keys_;
+  // By process. Empty if all are on this host.
+  std::vector<std::vector<std::string>> addresses_;
+  std::vector<pollfd> listeners_;
+  std::list<Visitor> visitors_;
+};
+
+void accept_the_others(Cluster& cluster, const JoinKeys& keys, Duration patience) {
+  Reception reception(cluster, keys);
   const WallClock::time_point deadline = WallClock::now() + patience;
-  std::vector<std::unique_ptr<Link>> unknown;
   std::vector<std::string> missing;
   WaitNotice notice;
   do {
-    pollfd waiting{listener, POLLIN, 0};
-    poll(&waiting, 1, 10);
-    const int accepted = accept4(listener, nullptr, nullptr, SOCK_CLOEXEC);
-    if (accepted >= 0) unknown.push_back(link_on(accepted));
-    std::erase_if(unknown, [&](std::unique_ptr<Link>& link) { return admit(cluster, link); });
+    reception.serve();
     missing.clear();
     for (int process = 1; process < cluster.size; ++process) {
       if (cluster.links[process] != nullptr) continue;
@@ -127,48 +216,85 @@ void accept_the_others(Cluster& cluster, Duration patience) {
   throw std::runtime_error(error);
 }
 
-// Where nothing listens on a port that the kernel also hands out, a socket can reach itself.
-bool is_connected_to_itself(int socket, const addrinfo& peer) {
-  sockaddr_storage own{};
-  socklen_t size = sizeof(own);
-  getsockname(socket, reinterpret_cast<sockaddr*>(&own), &size);
-  return size == peer.ai_addrlen && std::memcmp(&own, peer.ai_addr, size) == 0;
+Greeting await_greeting(Link& link, WallClock::time_point deadline) {
+  while (WallClock::now() < deadline && !was_interrupted) {
+    if (const std::optional<Message> message = link.receive()) {
+      const auto& greeting = std::get<Greeting>(*message);
+      if (greeting.refusal.empty()) return greeting;
+      throw std::runtime_error("process 0 refuses this process: " + greeting.refusal);
+    }
+    pollfd waiting{link.fd(), POLLIN, 0};
+    poll(&waiting, 1, 100);
+  }
+  throw LinkClosed("does not answer");
 }
 
-void connect_to_process_zero(Cluster& cluster, Duration patience) {
+// Throws `LinkClosed` if another try may succeed.
+void ask_to_join(Link& link, const Cluster& cluster, const JoinKeys& keys,
+                 WallClock::time_point deadline) {
+  // Where nothing listens on a port that the kernel also hands out, a socket can reach itself.
+  // Process 0 speaks at once, so silence is not worth the whole of the wait.
+  const std::string challenge =
+      await_greeting(link, std::min(deadline, WallClock::now() + std::chrono::seconds(2))).nonce;
+  Greeting request{.process = cluster.self, .processes = cluster.size, .nonce = random_hex()};
+  request.proofs = keys.prove(statement(cluster.self, challenge, request));
+  link.send(request);
+  if (!keys.accepts(statement(0, challenge, request), await_greeting(link, deadline).proofs)) {
+    throw std::runtime_error("what listens at process 0's address does not have --key_file's key");
+  }
+}
+
+void connect_to_process_zero(Cluster& cluster, const JoinKeys& keys, Duration patience) {
   const HostAndPort& address = cluster.listed.front().address;
-  const AddressList found = look_up(address.host.c_str(), address.port);
+  const std::optional<SocketAddress> local = local_socket_of(cluster);
+  std::vector<SocketAddress> places;
+  std::vector<std::string> sources;
+  if (local) {
+    places.push_back(*local);
+  } else {
+    for (const std::string& host : listed_addresses(cluster, 0)) {
+      places.emplace_back(host, address.port);
+    }
+    // Of this host's addresses, process 0 expects the listed one.
+    sources = addresses_of(cluster.listed[cluster.self].address.host);
+    std::erase_if(sources, is_loopback);
+  }
   const WallClock::time_point deadline = WallClock::now() + patience;
-  int error = 0;
+  std::string cause;
   WaitNotice notice;
   while (WallClock::now() < deadline) {
-    for (const addrinfo* peer = found.get(); peer != nullptr; peer = peer->ai_next) {
-      const int attempt = socket(peer->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
-      const timeval one_try{.tv_sec = 1, .tv_usec = 0};
-      setsockopt(attempt, SOL_SOCKET, SO_SNDTIMEO, &one_try, sizeof(one_try));
-      if (connect(attempt, peer->ai_addr, peer->ai_addrlen) == 0 &&
-          !is_connected_to_itself(attempt, *peer)) {
-        cluster.links[0] = link_on(attempt);
-        return cluster.links[0]->send(message::Join{cluster.self, cluster.size});
+    for (const SocketAddress& place : places) {
+      const int socket = place.connect(sources);
+      if (socket < 0) {
+        cause = std::generic_category().message(errno);
+        continue;
       }
-      error = errno == EINPROGRESS ? ETIMEDOUT : errno;
-      close(attempt);
+      auto link = std::make_unique<SocketLink>(socket, SocketLink::Peer::kUnknown);
+      if (local && !is_same_user(socket)) throw std::runtime_error(kOtherUserText);
+      try {
+        ask_to_join(*link, cluster, keys, deadline);
+        link->trust();
+        cluster.links[0] = std::move(link);
+        return;
+      } catch (const LinkClosed& closed) {
+        cause = fmt::format("what listens there {}", closed.what());
+      }
     }
     if (was_interrupted) throw std::runtime_error(kInterruptedText);
     notice.give(fmt::format("process 0 ({})", address.text()));
     std::this_thread::sleep_for(std::chrono::milliseconds(50));
   }
-  throw std::system_error(error, std::generic_category(),
-                          fmt::format("process 0 ({}) did not start within {:g} s "
-                                      "(--start_timeout_ms)",
-                                      address.text(), to_seconds(patience)));
+  throw std::runtime_error(
+      fmt::format("process 0 ({}) did not start within {:g} s (--start_timeout_ms): {}",
+                  address.text(), to_seconds(patience), cause));
 }
 
 }  // namespace
 
-void join_host_list(Cluster& cluster, Duration patience) {
+void join_host_list(Cluster& cluster, const Config& config) {
   cluster.links.resize(cluster.size);
-  (cluster.self == 0 ? accept_the_others : connect_to_process_zero)(cluster, patience);
+  (cluster.self == 0 ? accept_the_others : connect_to_process_zero)(
+      cluster, JoinKeys(config.text("key_file")), config.duration("start_timeout_ms"));
 }
 
 }  // namespace rpc::bench

@@ -9,11 +9,12 @@
 namespace rpc::bench {
 namespace {
 
-constexpr std::size_t kMaxGreetingBytes = 1 << 20;
+// Enough for the proofs of 200 keys.
+constexpr std::size_t kMaxGreetingBytes = 16 << 10;
 
 }  // namespace
 
-SocketLink::SocketLink(int socket) : socket_(socket) {
+SocketLink::SocketLink(int socket, Peer peer) : socket_(socket), peer_(peer) {
   const timeval patience{.tv_sec = 30, .tv_usec = 0};
   setsockopt(socket_, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience));
 }
@@ -37,7 +38,9 @@ void SocketLink::send(const Message& message) {
 std::optional<Message> SocketLink::receive() {
   std::size_t end = input_.find('\n');
   while (end == std::string::npos) {
-    if (!has_spoken_ && input_.size() > kMaxGreetingBytes) throw LinkClosed("is not rpc-bench");
+    if (peer_ == Peer::kUnknown && input_.size() > kMaxGreetingBytes) {
+      throw LinkClosed("is not rpc-bench");
+    }
     std::array<char, 1 << 16> block;
     const ssize_t size = recv(socket_, block.data(), block.size(), MSG_DONTWAIT);
     if (size < 0 && (errno == EAGAIN || errno == EINTR)) return std::nullopt;
@@ -47,9 +50,8 @@ std::optional<Message> SocketLink::receive() {
   }
   const std::string line = input_.substr(0, end);
   input_.erase(0, end + 1);
-  has_spoken_ = true;
   try {
-    return decode(line);
+    return peer_ == Peer::kUnknown ? decode_greeting(line) : decode(line);
   } catch (const std::exception&) {
     throw LinkClosed("is not this version of rpc-bench");
   }

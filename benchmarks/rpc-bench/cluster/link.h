@@ -1,6 +1,7 @@
 // An ordered, reliable way for messages to one other process.
 #pragma once
 
+#include <cstdint>
 #include <mutex>
 #include <optional>
 #include <stdexcept>
@@ -36,8 +37,13 @@ class Link {
 /// Lines on a stream socket, which it owns. Any thread may send.
 class SocketLink : public Link {
  public:
-  explicit SocketLink(int socket);
+  /// An unknown peer can send only a `Greeting`, and only a short one.
+  enum class Peer : std::uint8_t { kUnknown, kTrusted };
+
+  explicit SocketLink(int socket, Peer peer = Peer::kTrusted);
   ~SocketLink() override;
+
+  void trust() { peer_ = Peer::kTrusted; }
 
   void send(const Message& message) override;
   std::optional<Message> receive() override;
@@ -45,10 +51,9 @@ class SocketLink : public Link {
 
  private:
   int socket_;
+  Peer peer_;
   std::mutex sending_;
   std::string input_;
-  // The first message is a greeting, and is all that a stranger can make this hold.
-  bool has_spoken_ = false;
 };
 
 }  // namespace rpc::bench

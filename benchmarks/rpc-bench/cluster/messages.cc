@@ -18,7 +18,9 @@ constexpr std::tuple<> kMembers;
 
 // clang-format off
 template <> constexpr std::tuple kMembers<Seat>{&Seat::cpu, &Seat::is_shared};
-template <> constexpr std::tuple kMembers<Join>{&Join::process, &Join::processes};
+template <> constexpr std::tuple kMembers<Greeting>{
+    &Greeting::process, &Greeting::processes, &Greeting::nonce, &Greeting::proofs,
+    &Greeting::refusal};
 template <> constexpr std::tuple kMembers<Hello>{
     &Hello::workload, &Hello::shared_settings, &Hello::machine, &Hello::hostname, &Hello::cpus,
     &Hello::refusal};
@@ -134,6 +136,12 @@ Message decode(std::string_view text) {
   Message message;
   unpack(parse_json(text), message);
   return message;
+}
+
+Greeting decode_greeting(std::string_view text) {
+  Greeting greeting;
+  unpack(parse_json(text).at(1), greeting);
+  return greeting;
 }
 
 }  // namespace rpc::bench

@@ -26,10 +26,15 @@ struct Seat {
 
 namespace message {
 
-/// The first on a TCP connection.
-struct Join {
+/// A launcher of a host list joins with three of these: process 0's `nonce`, its own request, and
+/// process 0's `proofs`. Either of process 0's may be a `refusal`.
+struct Greeting {
   int process = 0;
   int processes = 0;
+  std::string nonce = {};
+  /// That the sender holds a key of `key_file`.
+  std::vector<std::string> proofs = {};
+  std::string refusal = {};
 };
 
 /// A launcher is ready for a run.
@@ -100,7 +105,7 @@ struct End {
 
 }  // namespace message
 
-using Message = std::variant<message::Join, message::Hello, message::Place, message::Setup,
+using Message = std::variant<message::Greeting, message::Hello, message::Place, message::Setup,
                              message::Listening, message::Connect, message::Reached, message::Start,
                              Sample, message::Stop, message::Finish, ProcessRecord,
                              message::Failure, message::Heartbeat, message::End>;
@@ -110,5 +115,8 @@ std::string encode(const Message& message);
 
 /// Throws `std::exception` if `text` is anything else.
 Message decode(std::string_view text);
+
+/// The same, but for one kind only, so that a stranger reaches no other's decoder.
+message::Greeting decode_greeting(std::string_view text);
 
 }  // namespace rpc::bench

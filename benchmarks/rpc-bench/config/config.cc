@@ -94,7 +94,16 @@ SettingTexts Config::decided() const {
 }
 
 SettingTexts Config::library_settings() const {
-  return texts([](const Item& item) { return item.flag.group == FlagGroup::kLibrary; });
+  SettingTexts settings =
+      texts([](const Item& item) { return item.flag.group == FlagGroup::kLibrary; });
+  // The library would refuse them. Here a key may guard only the joining of a plaintext run, and
+  // one set of files may serve a sweep over the modes.
+  if (text("security") == "none") {
+    for (const char* name : {"key_file", "certificate_file", "private_key_file", "ca_file"}) {
+      settings.erase(name);
+    }
+  }
+  return settings;
 }
 
 SettingTexts Config::shared_settings() const {

@@ -104,6 +104,11 @@ SettingSpec as_flag(SettingSpec spec) {
   }
   if (spec.name == "address") spec.help = "Where to listen, as host:port; by default any port";
   if (spec.name == "seed") spec.help = "The seed of everything random";
+  if (spec.name == "security") {
+    spec.default_value = {};
+    spec.choices = "none|psk|certificate";
+    spec.help = "What protects the calls; by default none, or what the credentials are for";
+  }
   // Each machine finds out for itself whether its threads have to share CPUs.
   if (spec.name == "wait") {
     spec.default_value = {};

@@ -84,6 +84,9 @@ std::string summarize(const RunRecord& run) {
   row("faults",
       fmt::format("{} failed, {} corrupted, {} duplicated, {} retransmissions", total.failed,
                   total.corrupted, total.duplicated, total.counters.retransmissions));
+  for (const ConfigEntry& entry : run.config) {
+    if (entry.name == "security" && entry.value) row("security", to_string(*entry.value));
+  }
   const std::vector<std::string_view> names = traffic_names(run);
   for (const std::string_view name : names) {
     if (names.size() == 1) break;

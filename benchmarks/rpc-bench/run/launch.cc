@@ -9,6 +9,7 @@
 
 #include "cluster/child.h"
 #include "cluster/interrupt.h"
+#include "config/security.h"
 #include "config/usage.h"
 #include "report/environment.h"
 #include "run/baseline.h"
@@ -210,8 +211,9 @@ void add_baseline(Config& config, Cluster& cluster, RunRecord& run) {
   run.baseline->latency_p99_us = to_us(bare.latency.quantile(0.99));
 }
 
-// Only the library knows which of its settings contradict each other. A simulated endpoint asks it
-// without opening a device. Any other failure may be the simulator's own, and is left to the run.
+// Only the library knows which of its settings contradict each other, and which credential files it
+// can use. A simulated endpoint asks it without opening a device. Any other failure may be the
+// simulator's own, and is left to the run.
 void check_library_settings(const Config& config) {
   SettingTexts settings = config.library_settings();
   settings.erase("transport");
@@ -222,7 +224,10 @@ void check_library_settings(const Config& config) {
       network.add_host()
           .start({.settings = std::move(settings), .read_environment = false})
           .status();
-  if (absl::IsInvalidArgument(status)) throw BadUsage("{}", std::string(status.message()));
+  if (absl::IsInvalidArgument(status) || absl::IsNotFound(status) ||
+      absl::IsPermissionDenied(status)) {
+    throw BadUsage("{}", std::string(status.message()));
+  }
 }
 
 // The choices that are made as threads are placed and connect.
@@ -247,6 +252,7 @@ void fit_to_cluster(Config& config, const Cluster& cluster) {
     config.settle("num_processes", std::int64_t{cluster.size});
   }
   make_plan(config);
+  choose_security(config, cluster.kind == Cluster::Kind::kThisMachine || config.is_simulated());
   check_library_settings(config);
   const int processes = config.count("num_processes");
   const std::string transport = config.text("transport");

@@ -40,9 +40,9 @@ constexpr auto kMetrics = std::to_array<Metric>({{"rpcs_per_second", 1},
 NamedTexts settings_of(const SavedReport& report, Source at_least = Source::kDefault) {
   NamedTexts settings{{"workload", report.workload}};
   for (const ConfigEntry& entry : report.config) {
-    const bool is_incidental = entry.name == "json" || entry.name == "csv" ||
-                               entry.name == "config" ||
-                               (entry.name == "address" && entry.source < Source::kFile);
+    const bool is_incidental =
+        entry.name == "json" || entry.name == "csv" || entry.name == "config" ||
+        ((entry.name == "address" || entry.name == "key_file") && entry.source < Source::kFile);
     if (entry.value && entry.source >= at_least && !is_incidental) {
       settings[entry.name] = to_string(*entry.value);
     }

@@ -145,9 +145,7 @@ bool run_sweep(const std::string& path, const std::string& folder, const Setting
   Cluster cluster = find_cluster(cluster_flags);
   std::optional<SweepFolder> results;
   if (cluster.self == 0) results.emplace(path, folder);
-  if (cluster.kind == Cluster::Kind::kHostList) {
-    join_host_list(cluster, cluster_flags.duration("start_timeout_ms"));
-  }
+  if (cluster.kind == Cluster::Kind::kHostList) join_host_list(cluster, cluster_flags);
 
   const std::size_t runs = sweep.cells.size() * sweep.repetitions;
   ProgressBar progress(runs);
