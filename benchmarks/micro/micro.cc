@@ -11,6 +11,7 @@
 #include "lib/base/bytes.h"
 #include "lib/call/frames.h"
 #include "lib/memory/buffer_pool.h"
+#include "lib/packet/packet_protection.h"
 #include "lib/time/timing_wheel.h"
 
 namespace rpc::micro {
@@ -83,6 +84,16 @@ void codec_pack_and_unpack(benchmark::State& state) {
   state.SetItemsProcessed(frames);
 }
 BENCHMARK(codec_pack_and_unpack);
+
+/// What encryption adds to one side of a transfer, for a packet with a payload of this size.
+void seal_packet(benchmark::State& state) {
+  detail::PacketProtection protection({}, {});
+  const std::vector<std::byte> packet(sizeof(wire::PacketHeader) + state.range(0));
+  std::vector<std::byte> sealed(packet.size() + wire::kTrailerBytes);
+  for ([[maybe_unused]] auto iteration : state) protection.seal(packet, {}, sealed.data());
+  state.SetBytesProcessed(state.iterations() * state.range(0));
+}
+BENCHMARK(seal_packet)->Arg(52)->Arg(1416);
 
 /// Both sides of whole calls, with no device and no second core.
 void calls(benchmark::State& state, const EchoShape& shape) {

@@ -21,6 +21,9 @@ std::shared_ptr<TlsContext> make_context() {
   require_openssl(ssl != nullptr && SSL_CTX_set_min_proto_version(ssl, TLS1_3_VERSION) == 1 &&
                   SSL_CTX_set_max_proto_version(ssl, TLS1_3_VERSION) == 1 &&
                   SSL_CTX_set_ciphersuites(ssl, "TLS_AES_128_GCM_SHA256") == 1);
+  // The group is part of the protocol, like the cipher, so that a step has the same cost on every
+  // host. A host's own default may be P-384, which holds up the loop for milliseconds.
+  require_openssl(SSL_CTX_set1_groups_list(ssl, "X25519:P-256:P-384:P-521") == 1);
   // Every handshake has a fresh Diffie-Hellman exchange, and none is resumed.
   SSL_CTX_clear_options(ssl, SSL_OP_ALLOW_NO_DHE_KEX | SSL_OP_ENABLE_MIDDLEBOX_COMPAT);
   SSL_CTX_set_num_tickets(ssl, 0);
