@@ -4,6 +4,9 @@
 #define LINUX
 #include <intel-ipsec-mb.h>
 
+#include <algorithm>
+
+#include "lib/base/bytes.h"
 #include "lib/security/openssl.h"
 
 namespace rpc::detail {
@@ -51,12 +54,17 @@ void AesGcm::seal(const Nonce& nonce, Bytes associated, Bytes head, Bytes body, 
                               head.size(), as_chars(nonce.data()), as_chars(associated.data()),
                               associated.size(), tag, kTagBytes);
   }
+  // A part that ends inside a block costs as much as 500 more bytes, so the head is filled up.
+  constexpr std::size_t kBlockBytes = 16;
+  const std::size_t filler = std::min(-head.size() % kBlockBytes, body.size());
+  if (head.data() != output) copy_bytes(head, output);
+  std::byte* const rest = copy_bytes(body.first(filler), output + head.size());
   IMB_AES128_GCM_INIT(functions, key, &context, as_chars(nonce.data()), as_chars(associated.data()),
                       associated.size());
-  IMB_AES128_GCM_ENC_UPDATE(functions, key, &context, as_chars(output), as_chars(head.data()),
-                            head.size());
-  IMB_AES128_GCM_ENC_UPDATE(functions, key, &context, as_chars(output) + head.size(),
-                            as_chars(body.data()), body.size());
+  IMB_AES128_GCM_ENC_UPDATE(functions, key, &context, as_chars(output), as_chars(output),
+                            rest - output);
+  IMB_AES128_GCM_ENC_UPDATE(functions, key, &context, as_chars(rest),
+                            as_chars(body.data() + filler), body.size() - filler);
   IMB_AES128_GCM_ENC_FINALIZE(functions, key, &context, tag, kTagBytes);
 }
 

@@ -1,4 +1,5 @@
 rpc_add_test(lib_test SOURCES
+  call_counter_test.cc
   callback_test.cc
   histogram_test.cc
   host_checks_test.cc
