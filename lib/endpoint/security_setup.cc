@@ -67,7 +67,8 @@ std::string location_of(const TransportInfo& transport) {
 absl::StatusOr<SecurityPolicy> make_security_policy(Settings& settings,
                                                     const TransportInfo& transport) {
   const std::string named = settings.text(setting::kSecurity);
-  // An empty name counts, so that a variable that was left unset does not turn encryption off.
+  // An empty name counts as given, so that a program that failed to find its key does not go on
+  // in plaintext.
   const absl::StatusOr<wire::Security> mode = choose_mode(
       named, settings.is_given(setting::kKeyFile),
       settings.is_given(setting::kCertificateFile) || settings.is_given(setting::kPrivateKeyFile) ||

@@ -33,7 +33,7 @@ wire::Verdict Acceptor::receive(const wire::Handshake& message, std::size_t size
     return wire::Verdict::kMalformed;
   }
   if (link == nullptr) {
-    if (!context_.config.security.seals() && !authorizes({})) {
+    if (!context_.config.security.seals() && objection_to(PeerIdentity()) != Cause::kNone) {
       refuse(message, Cause::kPermissionDenied, route);
       return wire::Verdict::kAccepted;
     }
@@ -41,8 +41,10 @@ wire::Verdict Acceptor::receive(const wire::Handshake& message, std::size_t size
     if (!make_room_for_stranger()) return wire::Verdict::kAccepted;
     link = &new_link_();
     link->accept({.route = route,
+                  .nonce = message.nonce,
                   .token = secrets_.draw(),
                   .peer_id = message.initiator_link,
+                  .peer_optional_features = message.optional_features,
                   .peer_limits = message.limits,
                   .peer_parameters = message.parameters,
                   .rtt = Duration(message.time_ns)},
@@ -93,10 +95,11 @@ void Acceptor::on_refused(const Route& route, const absl::Status& reason) {
                                  ": ", reason.message()));
 }
 
-bool Acceptor::authorizes(const PeerIdentity& identity) {
+Cause Acceptor::objection_to(const PeerIdentity& identity) {
+  if (is_full()) return Cause::kOverloaded;
   // The copy lets an authorizer replace itself.
   const std::shared_ptr<Authorizer> authorizer = authorizer_;
-  return authorizer == nullptr || (*authorizer)(identity);
+  return authorizer == nullptr || (*authorizer)(identity) ? Cause::kNone : Cause::kPermissionDenied;
 }
 
 // Peers that never finish cannot keep others out, and those that are merely waiting for their turn

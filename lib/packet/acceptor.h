@@ -17,7 +17,7 @@
 
 namespace rpc::detail {
 
-/// Keeps nothing until a cookie comes back, and never sends more bytes than it was sent.
+/// Until a cookie comes back, it keeps nothing and sends no more bytes than it was sent.
 class Acceptor {
  public:
   using NewLink = absl::AnyInvocable<Link&()>;
@@ -36,14 +36,17 @@ class Acceptor {
   void set_authorizer(std::shared_ptr<Authorizer> authorizer) {
     authorizer_ = std::move(authorizer);
   }
-  bool authorizes(const PeerIdentity& identity);
+  Cause objection_to(const PeerIdentity& identity);
 
   /// Counts and logs a refusal for reasons of security.
   void on_refused(const Route& route, const absl::Status& reason);
 
   void stop_accepting() { is_accepting_ = false; }
   bool is_accepting() const { return is_accepting_; }
-  bool is_full() const { return context_.links.size() >= context_.config.max_links; }
+  /// Strangers have a bound of their own, so those that fail take no place from others.
+  bool is_full() const {
+    return context_.links.size() - context_.exchanges.stranger_count() >= context_.config.max_links;
+  }
 
  private:
   Cause objection_to(const wire::Handshake& message, const Route& route);

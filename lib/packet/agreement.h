@@ -10,9 +10,11 @@ namespace rpc::detail {
 /// What the plain part of the handshake established.
 struct Agreement {
   Route route;
+  std::uint64_t nonce = 0;
   /// What this side's packets carry.
   std::uint64_t token = 0;
   std::uint32_t peer_id = 0;
+  std::uint16_t peer_optional_features = 0;
   wire::Limits peer_limits;
   wire::Parameters peer_parameters{};
   Duration rtt{};

@@ -17,9 +17,12 @@ void CryptoStream::resend(bool asks_peer_to_resend, Send send) const {
 }
 
 void CryptoStream::send_from(std::uint32_t offset, std::uint8_t last_flags, Send send) const {
+  // More could overflow the TxQueue, which would drop the last and its flags every time.
+  constexpr std::size_t kMostPackets = 32;
+  const std::size_t end = std::min(output_.size(), offset + kMostPackets * payload_bytes_);
   std::vector<std::byte> datagram;
   do {
-    const Bytes rest = Bytes(output_).subspan(offset);
+    const Bytes rest = Bytes(output_).first(end).subspan(offset);
     const Bytes payload = rest.first(std::min<std::size_t>(rest.size(), payload_bytes_));
     wire::PacketHeader header = header_;
     header.flags = payload.size() == rest.size() ? last_flags : 0;
@@ -30,7 +33,7 @@ void CryptoStream::send_from(std::uint32_t offset, std::uint8_t last_flags, Send
     copy_bytes(payload, store(datagram.data(), header));
     send(datagram);
     offset += payload.size();
-  } while (offset < output_.size());
+  } while (offset < end);
 }
 
 bool CryptoStream::receive(const wire::PacketHeader& header, Bytes payload) {

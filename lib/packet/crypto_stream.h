@@ -17,7 +17,8 @@ namespace rpc::detail {
 /// all that is unacknowledged is sent again. It has no timer. The initiator's retries drive it.
 class CryptoStream {
  public:
-  static constexpr std::uint32_t kMaxBytes = 64 << 10;
+  /// Enough for the longest chain of certificates, and the rest of a handshake.
+  static constexpr std::uint32_t kMaxBytes = 16 << 10;
 
   using Send = absl::FunctionRef<void(Bytes datagram)>;
 

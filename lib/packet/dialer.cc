@@ -162,8 +162,10 @@ Dialer::Outcome Dialer::receive(const wire::Handshake& message) {
   }
   if (first_open_at_ == kNever) return std::nullopt;
   return on_accept({.route = *route_,
+                    .nonce = message.nonce,
                     .token = message.token,
                     .peer_id = message.acceptor_link,
+                    .peer_optional_features = message.optional_features,
                     .peer_limits = message.limits,
                     .peer_parameters = message.parameters,
                     .rtt = std::min(rtt_, now - first_open_at_)});
@@ -198,7 +200,7 @@ wire::Verdict Dialer::receive_crypto(const wire::PacketHeader& header, Bytes pay
 
 Dialer::Outcome Dialer::run_key_exchange() {
   // The initiator has chosen its peer, and TLS has checked the name.
-  auto keys = exchange_->run([](const PeerIdentity&) { return true; });
+  auto keys = exchange_->run([](const PeerIdentity&) { return Cause::kNone; });
   if (!keys.ok()) {
     return make_status(cause_of(keys.status()),
                        concat("cannot connect to ", address(), ": ", keys.status().message()));

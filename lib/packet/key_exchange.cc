@@ -13,7 +13,17 @@ namespace rpc::detail {
 
 void KeyExchangeQueue::make_runnable(KeyExchange& exchange) {
   if (!exchange.ListNode<RunnableTag>::is_linked()) runnable_.push_back(exchange);
-  alarm_.set_now();
+  alarm_.set_by(rests_until_);
+}
+
+void KeyExchangeQueue::run_one(LoopClock& clock, absl::FunctionRef<void(KeyExchange&)> run) {
+  if (next_run() > clock.now()) return;
+  const Time started_at = clock.refresh();
+  run(runnable_.pop_front());
+  // A peer can make a step long with its certificates. Open sessions then get most of the thread.
+  constexpr Duration kUsualStep = std::chrono::microseconds(500);
+  const Time now = clock.refresh();
+  rests_until_ = now + 3 * std::max(now - started_at - kUsualStep, Duration::zero());
 }
 
 void KeyExchangeQueue::add_stranger(KeyExchange& exchange) {
@@ -56,14 +66,14 @@ void KeyExchange::retry() {
   stream_.resend(/*asks_peer_to_resend=*/true, absl::bind_front(&KeyExchange::send, this));
 }
 
-absl::StatusOr<std::unique_ptr<LinkKeys>> KeyExchange::run(Authorize authorize) {
+absl::StatusOr<std::unique_ptr<LinkKeys>> KeyExchange::run(Objection objection_to) {
   if (!tls_) {
     tls_.emplace(context_.config.security.credentials->current(context_.clock.now()),
                  link_.is_initiator() ? TlsSession::Role::kClient : TlsSession::Role::kServer,
                  std::move(server_name_));
   }
   tls_->add_input(stream_.take_input());
-  absl::StatusOr<std::unique_ptr<LinkKeys>> keys = advance(authorize);
+  absl::StatusOr<std::unique_ptr<LinkKeys>> keys = advance(objection_to);
   stream_.write(tls_->take_output(), absl::bind_front(&KeyExchange::send, this));
   is_over_ = !keys.ok() || *keys != nullptr;
   if (is_over_) tls_.reset();
@@ -71,7 +81,7 @@ absl::StatusOr<std::unique_ptr<LinkKeys>> KeyExchange::run(Authorize authorize) 
   return keys;
 }
 
-absl::StatusOr<std::unique_ptr<LinkKeys>> KeyExchange::advance(Authorize authorize) {
+absl::StatusOr<std::unique_ptr<LinkKeys>> KeyExchange::advance(Objection objection_to) {
   const bool is_initiator = link_.is_initiator();
   if (!is_established_) {
     const absl::StatusOr<bool> is_complete = tls_->handshake();
@@ -90,10 +100,12 @@ absl::StatusOr<std::unique_ptr<LinkKeys>> KeyExchange::advance(Authorize authori
   auto verdict =
       agrees_with(confirmation) ? static_cast<Cause>(confirmation.cause) : Cause::kUnauthenticated;
   if (!is_initiator) {
-    if (verdict == Cause::kNone && !authorize(*identity)) verdict = Cause::kPermissionDenied;
+    if (verdict == Cause::kNone) verdict = objection_to(*identity);
     confirm(verdict);
   }
   if (verdict == Cause::kPermissionDenied) return identity_refused();
+  if (verdict == Cause::kOverloaded)
+    return make_status(verdict, "the server is at its max_sessions");
   if (verdict != Cause::kNone) {
     return make_status(Cause::kUnauthenticated, "the handshake was altered on its way");
   }
@@ -105,8 +117,10 @@ absl::StatusOr<std::unique_ptr<LinkKeys>> KeyExchange::advance(Authorize authori
       .peer_identity = std::move(identity)});
 }
 
+// The peer's packets, which a Reset would answer, carry the complement of this side's token.
 void KeyExchange::confirm(Cause verdict) {
   tls_->write(bytes_of(wire::Confirmation{
+      .nonce = agreement_.nonce,
       .token = agreement_.token,
       .sender = own_offer(),
       .receiver = peer_offer(),
@@ -115,16 +129,19 @@ void KeyExchange::confirm(Cause verdict) {
 }
 
 bool KeyExchange::agrees_with(const wire::Confirmation& confirmation) const {
-  return confirmation.token == ~agreement_.token && confirmation.sender == peer_offer() &&
-         confirmation.receiver == own_offer();
+  return confirmation.nonce == agreement_.nonce && confirmation.token == ~agreement_.token &&
+         confirmation.sender == peer_offer() && confirmation.receiver == own_offer();
 }
 
 wire::Offer KeyExchange::own_offer() const {
-  return {link_.id(), context_.config.limits, context_.config.parameters};
+  return {.link = link_.id(),
+          .limits = context_.config.limits,
+          .parameters = context_.config.parameters};
 }
 
 wire::Offer KeyExchange::peer_offer() const {
-  return {agreement_.peer_id, agreement_.peer_limits, agreement_.peer_parameters};
+  return {agreement_.peer_id, agreement_.peer_optional_features, agreement_.peer_limits,
+          agreement_.peer_parameters};
 }
 
 void KeyExchange::send(Bytes datagram) const {

@@ -15,6 +15,7 @@
 #include "lib/packet/packet_protection.h"
 #include "lib/security/tls_session.h"
 #include "lib/time/alarm.h"
+#include "lib/time/loop_clock.h"
 #include "librpc/status.h"
 
 namespace rpc::detail {
@@ -41,13 +42,17 @@ class KeyExchangeQueue {
 
   explicit KeyExchangeQueue(Alarm& alarm) : alarm_(alarm) {}
 
-  bool has_runnable() const { return !runnable_.empty(); }
-  KeyExchange& pop_runnable() { return runnable_.pop_front(); }
+  Time next_run() const { return runnable_.empty() ? kNever : rests_until_; }
+
+  /// Has `run(KeyExchange&)` take one step, if one is due. That lasts as long as thousands of
+  /// calls.
+  void run_one(LoopClock& clock, absl::FunctionRef<void(KeyExchange&)> run);
   void make_runnable(KeyExchange& exchange);
 
   /// A stranger is a peer that was accepted and is not yet authenticated.
   void add_stranger(KeyExchange& exchange);
   void remove_stranger(KeyExchange& exchange);
+  std::size_t stranger_count() const { return stranger_count_; }
   /// The stranger that has to go before another can be added, or null if there is room.
   KeyExchange* next_to_evict() {
     return stranger_count_ < kMaxStrangers ? nullptr : &strangers_.front();
@@ -57,6 +62,7 @@ class KeyExchangeQueue {
   List<KeyExchange, RunnableTag> runnable_;
   List<KeyExchange, StrangerTag> strangers_;
   std::size_t stranger_count_ = 0;
+  Time rests_until_;
   Alarm& alarm_;
 };
 
@@ -64,7 +70,8 @@ class KeyExchangeQueue {
 /// the costly work waits for its turn in the KeyExchangeQueue.
 class KeyExchange : public ListNode<RunnableTag>, public ListNode<StrangerTag> {
  public:
-  using Authorize = absl::FunctionRef<bool(const PeerIdentity&)>;
+  /// Why an acceptor refuses a peer that has proved who it is, or `Cause::kNone`.
+  using Objection = absl::FunctionRef<Cause(const PeerIdentity&)>;
 
   /// Only an initiator uses `server_name`.
   KeyExchange(Link& link, LinkContext& context, const Agreement& agreement,
@@ -83,10 +90,10 @@ class KeyExchange : public ListNode<RunnableTag>, public ListNode<StrangerTag> {
 
   /// Returns the keys when it is over, and null before that. An acceptor's exchange must outlast
   /// even an error, since the initiator may ask for the last packet again.
-  absl::StatusOr<std::unique_ptr<LinkKeys>> run(Authorize authorize);
+  absl::StatusOr<std::unique_ptr<LinkKeys>> run(Objection objection_to);
 
  private:
-  absl::StatusOr<std::unique_ptr<LinkKeys>> advance(Authorize authorize);
+  absl::StatusOr<std::unique_ptr<LinkKeys>> advance(Objection objection_to);
   void confirm(Cause verdict);
   bool agrees_with(const wire::Confirmation& confirmation) const;
   wire::Offer own_offer() const;

@@ -33,7 +33,7 @@ class Link : public ListNode<ReadyTag>, public Timer<LinkTimerTag>, public Timer
   enum class State : std::uint8_t {
     kOpen,
     kDialing,
-    /// It was accepted, and its initiator has not yet sent anything.
+    /// It was accepted, and no data has come yet. Its key exchange may be running, or have failed.
     kHalfOpen,
     /// It has ended for the owner, and is telling the peer.
     kClosing,

@@ -111,7 +111,7 @@ void Link::run_key_exchange(Acceptor& acceptor) {
   if (state_ == State::kDialing) return on_dial_outcome(dialer_->run_key_exchange());
   if (state_ != State::kHalfOpen) return;
   auto keys =
-      exchange_->run([&](const PeerIdentity& identity) { return acceptor.authorizes(identity); });
+      exchange_->run([&](const PeerIdentity& identity) { return acceptor.objection_to(identity); });
   if (!keys.ok()) return acceptor.on_refused(route_, keys.status());
   keys_ = *std::move(keys);
 }

@@ -1,6 +1,7 @@
 // Shares one transport among an endpoint's links.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -55,14 +56,12 @@ class Multiplexer {
 
   void run_timers(Time received_at) {
     context_.timers.expire(received_at, [received_at](Link& link) { link.on_timer(received_at); });
-    // A step takes as long as thousands of calls, so there is only one in a pass.
-    if (context_.exchanges.has_runnable()) {
-      context_.exchanges.pop_runnable().link().run_key_exchange(acceptor_);
-      context_.clock.refresh();
-    }
+    context_.exchanges.run_one(context_.clock, [this](KeyExchange& exchange) {
+      exchange.link().run_key_exchange(acceptor_);
+    });
   }
   Time next_timer() const {
-    return context_.exchanges.has_runnable() ? Time() : context_.timers.next_check();
+    return std::min(context_.exchanges.next_run(), context_.timers.next_check());
   }
 
  private:

@@ -38,7 +38,8 @@ std::optional<Bytes> PacketProtection::open(const wire::PacketHeader& header, By
   if (rarely(sealed.size() < wire::kTrailerBytes) || rarely(forgeries_ == kMaxForgeries)) {
     return std::nullopt;
   }
-  const Bytes with_tag = sealed.first(sealed.size() - sizeof(std::uint64_t));
+  // The cipher may read a byte twice, and on shared memory its sender could change it in between.
+  const Bytes with_tag(output, copy_bytes(sealed, output) - sizeof(std::uint64_t));
   const auto counter = load<std::uint64_t>(with_tag.data() + with_tag.size());
   const std::uint64_t phase = counter >> kPhaseBits;
   PacketKey* const key =

@@ -53,8 +53,8 @@ class PacketProtection {
   /// where `head` is.
   Bytes seal(Bytes head, Bytes body, std::byte* output);
 
-  /// Takes what follows the header. Returns the payload, which it writes at `output`, or nothing if
-  /// the peer did not seal this packet.
+  /// Takes what follows the header. Returns the payload, or nothing if the peer did not seal this
+  /// packet. It works at `output`, which needs room for all of `sealed`.
   std::optional<Bytes> open(const wire::PacketHeader& header, Bytes sealed, std::byte* output);
 
   void trim();

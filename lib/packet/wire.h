@@ -54,7 +54,7 @@ struct NumberRange {
 
 /// Starts every packet of a link. In a kCrypto, `number` and `ack` count the bytes of TLS.
 struct [[gnu::packed]] PacketHeader {
-  /// A flag of kData.
+  /// A flag of kData. In a kCrypto, it asks for all that is unacknowledged to be sent again.
   static constexpr std::uint8_t kAckRequest = 1;
   /// A flag of kClose.
   static constexpr std::uint8_t kCleanClose = 1;
@@ -129,12 +129,15 @@ struct Offer {
   bool operator==(const Offer&) const = default;
 
   std::uint32_t link = 0;
+  std::uint32_t optional_features = 0;
   Limits limits = {};
   Parameters parameters = {};
 };
 
 /// The one message that each side sends inside TLS. It repeats what travelled in the clear.
 struct Confirmation {
+  /// It shows that the token is newer than the dial, so nobody has been sent a Reset for it.
+  std::uint64_t nonce = 0;
   std::uint64_t token = 0;
   Offer sender = {};
   Offer receiver = {};

@@ -27,7 +27,8 @@ class AesGcm {
   /// Writes `head` and `body` encrypted, and then the tag. `output` may be where `head` is.
   void seal(const Nonce& nonce, Bytes associated, Bytes head, Bytes body, std::byte* output);
 
-  /// `sealed` ends with the tag. If this returns false, what it wrote must not be read.
+  /// `sealed` ends with the tag. `output` may be where it is. If this returns false, what it wrote
+  /// must not be read.
   [[nodiscard]] bool open(const Nonce& nonce, Bytes associated, Bytes sealed, std::byte* output);
 
  private:

@@ -8,7 +8,6 @@
 namespace rpc::detail {
 namespace {
 
-// A chain of this size still fits a handshake.
 constexpr std::size_t kMaxOwnFileBytes = 64 << 10;
 constexpr std::size_t kMaxCaFileBytes = 1 << 20;
 

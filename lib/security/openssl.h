@@ -34,7 +34,8 @@ inline std::string take_openssl_error() {
   return reason != nullptr ? reason : "no reason given";
 }
 
-/// For calls that fail only when memory has run out. To go on would mean using a key of zeros.
+/// For calls that, once a TlsContext has been made, fail only if memory has run out. To go on
+/// could mean using a key of zeros.
 inline void require_openssl(bool has_succeeded) {
   if (has_succeeded) return;
   log(LogLevel::kError, concat("OpenSSL failed: ", take_openssl_error()));

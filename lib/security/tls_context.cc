@@ -12,18 +12,26 @@ namespace {
 using Bio = OpenSslPtr<BIO, BIO_free>;
 using Certificate = OpenSslPtr<X509, X509_free>;
 
-std::shared_ptr<TlsContext> make_context() {
+/// Both sides' limit. OpenSSL parses all of a stranger's chain before it checks any of it.
+constexpr int kMaxChainBytes = 8 << 10;
+
+absl::StatusOr<std::shared_ptr<TlsContext>> make_context() {
   // Otherwise OpenSSL frees its state at exit, before a global endpoint is destroyed.
   OPENSSL_init_ssl(OPENSSL_INIT_NO_ATEXIT, nullptr);
   auto context = std::make_shared<TlsContext>();
   context->ssl.reset(SSL_CTX_new(TLS_method()));
   SSL_CTX* const ssl = context->ssl.get();
-  require_openssl(ssl != nullptr && SSL_CTX_set_min_proto_version(ssl, TLS1_3_VERSION) == 1 &&
-                  SSL_CTX_set_max_proto_version(ssl, TLS1_3_VERSION) == 1 &&
-                  SSL_CTX_set_ciphersuites(ssl, "TLS_AES_128_GCM_SHA256") == 1);
-  // The group is part of the protocol, like the cipher, so that a step has the same cost on every
-  // host. A host's own default may be P-384, which holds up the loop for milliseconds.
-  require_openssl(SSL_CTX_set1_groups_list(ssl, "X25519:P-256:P-384:P-521") == 1);
+  // The group is part of the protocol, like the cipher. A host's own default may be P-384, whose
+  // steps hold up the loop for milliseconds.
+  if (ssl == nullptr || SSL_CTX_set_min_proto_version(ssl, TLS1_3_VERSION) != 1 ||
+      SSL_CTX_set_max_proto_version(ssl, TLS1_3_VERSION) != 1 ||
+      SSL_CTX_set_ciphersuites(ssl, "TLS_AES_128_GCM_SHA256") != 1 ||
+      SSL_CTX_set1_groups_list(ssl, "X25519:P-256:P-384:P-521") != 1) {
+    return absl::FailedPreconditionError(
+        concat("OpenSSL cannot offer TLS 1.3 with AES-128-GCM and X25519 (", take_openssl_error(),
+               "); check openssl.cnf"));
+  }
+  SSL_CTX_set_max_cert_list(ssl, kMaxChainBytes);
   // Every handshake has a fresh Diffie-Hellman exchange, and none is resumed.
   SSL_CTX_clear_options(ssl, SSL_OP_ALLOW_NO_DHE_KEX | SSL_OP_ENABLE_MIDDLEBOX_COMPAT);
   SSL_CTX_set_num_tickets(ssl, 0);
@@ -87,6 +95,13 @@ absl::Status use_chain(SSL_CTX* ssl, const CredentialFile& file) {
   const auto chain = parse_certificates(file);
   if (!chain.ok()) return chain.status();
   if (absl::Status status = check_dates(file, chain->front()); !status.ok()) return status;
+  // The message has four bytes of its own, and five for each certificate.
+  int bytes = 4;
+  for (const Certificate& certificate : *chain) bytes += 5 + i2d_X509(certificate.get(), nullptr);
+  if (bytes > kMaxChainBytes) {
+    return file.error(
+        concat("its chain takes ", bytes, " bytes, and a peer accepts ", kMaxChainBytes));
+  }
   bool is_usable = SSL_CTX_use_certificate(ssl, chain->front().get()) == 1;
   for (const Certificate& issuer : std::span(*chain).subspan(1)) {
     is_usable = is_usable && SSL_CTX_add1_chain_cert(ssl, issuer.get()) == 1;
@@ -132,7 +147,9 @@ absl::Status trust_authorities(SSL_CTX* ssl, const CredentialFile& file) {
 TlsContext::Made TlsContext::with_keys(const CredentialFile& key_file) {
   const auto keys = parse_keys(key_file);
   if (!keys.ok()) return keys.status();
-  std::shared_ptr<TlsContext> context = make_context();
+  const auto made = make_context();
+  if (!made.ok()) return made.status();
+  const std::shared_ptr<TlsContext>& context = *made;
   for (const Secret& key : *keys) {
     const auto id = derive<SecretBytes<8>>(key, "librpc key id");
     const PeerIdentity identity{.name = absl::BytesToHexString(to_absl(as_text(id)))};
@@ -146,7 +163,9 @@ TlsContext::Made TlsContext::with_keys(const CredentialFile& key_file) {
 TlsContext::Made TlsContext::with_certificate(const CredentialFile& certificate_file,
                                               const CredentialFile& private_key_file,
                                               const CredentialFile& ca_file) {
-  std::shared_ptr<TlsContext> context = make_context();
+  const auto made = make_context();
+  if (!made.ok()) return made.status();
+  const std::shared_ptr<TlsContext>& context = *made;
   absl::Status status = use_chain(context->ssl.get(), certificate_file);
   if (status.ok()) status = use_private_key(*context, private_key_file);
   if (status.ok()) status = trust_authorities(context->ssl.get(), ca_file);

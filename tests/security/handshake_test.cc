@@ -260,6 +260,53 @@ TEST_CASE("handshakes that are left unfinished are bounded, and keep nobody out 
   CHECK(call.took < 1100ms);
 }
 
+TEST_CASE("handshakes that fail take nothing from max_sessions, which still holds") {
+  const CredentialDirectory files;
+  Setup setup = both_with("psk");
+  setup.server["max_sessions"] = "3";
+  Testbed bed(setup);
+  const Node& misconfigured = bed.add_node(files.with_keys("other", key_text('b')));
+  for (int count = 0; count < 10; ++count) {
+    CHECK(bed.call(misconfigured.connect(bed.server), kEcho) == not_run(Cause::kUnauthenticated));
+  }
+  std::vector<const Call*> calls(5);
+  for (const Call*& call : calls) call = &bed.start(bed.client.connect(bed.server), kEcho);
+  bed.finish_all();
+  CHECK(std::ranges::count(calls, kSuccess, &Call::ending) == 3);
+  CHECK(std::ranges::count(calls, not_run(Cause::kOverloaded), &Call::ending) == 2);
+}
+
+TEST_CASE("the longest chain that loads gets through at the least MTU") {
+  const CredentialDirectory files;
+  const Certificate root = Certificate::authority("root");
+  const Certificate own({.common_name = "host0"}, &root);
+  std::string chain;
+  const auto error_with_chain = [&](const std::string& text) {
+    return Endpoint::create({.transport = "udp",
+                             .settings = files.with_certificate("probe", own, root.pem(), text),
+                             .read_environment = false})
+        .status();
+  };
+  while (error_with_chain(chain + root.pem()).ok()) chain += root.pem();
+  CHECK_THAT(message_of(error_with_chain(chain + root.pem())), has_text("a peer accepts 8192"));
+  const SettingTexts settings = files.with_certificate("node", own, root.pem(), chain);
+  Testbed bed({.server = settings, .client = settings, .network = {.mtu = 284}});
+  for (int count = 0; count < 4; ++count) bed.start(bed.client.connect(bed.server), kEcho);
+  CHECK(bed.finish_all() == 0);
+}
+
+TEST_CASE("steps of TLS that are slow take at most a third of the thread") {
+  Testbed bed(both_with("psk"));
+  bed.server->authorize_sessions([&](const PeerIdentity&) {
+    bed.server.host->stall(5ms);
+    return true;
+  });
+  const Time start = bed.network.now();
+  for (int count = 0; count < 20; ++count) bed.start(bed.client.connect(bed.server), kEcho);
+  CHECK(bed.finish_all() == 0);
+  CHECK(bed.network.now() - start > 3 * 20 * 5ms);
+}
+
 TEST_CASE("a pass runs at most one step of TLS, and serves its sessions between them") {
   Testbed bed(both_with("psk"));
   const Session established = bed.open();

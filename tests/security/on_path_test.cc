@@ -1,6 +1,7 @@
 // A party on the path, who sees every packet and can send any.
 #include <algorithm>
 #include <random>
+#include <ranges>
 #include <set>
 
 #include "tests/behaviour/testbed.h"
@@ -200,6 +201,33 @@ TEST_CASE("a Reset cannot be had in advance, from a side that is still connectin
   CHECK(resets == 0);
 }
 
+TEST_CASE("an Accept that was fetched before the dial, when its Reset could be had, is no use") {
+  Testbed bed(sealed());
+  const std::deque<Sent>& sent = bed.capture();
+  const auto last_of = [&](wire::Kind kind) {
+    return std::ranges::find(sent | std::views::reverse, kind,
+                             [](const Sent& each) { return decode<wire::Kind>(each.data); })
+        ->data;
+  };
+  // A replay of an earlier session's Open gets a fresh token for the client's next id.
+  bed.open().close();
+  bed.check_nothing_left();
+  bed.network.inject(*bed.client.host, *bed.server.host, last_of(wire::Kind::kOpen));
+  bed.network.run_for(1ms);
+  Buffer accept = last_of(wire::Kind::kAccept);
+
+  bed.network.set_filter([&](const sim::Datagram& datagram) {
+    if (decode<wire::Kind>(datagram.data) != wire::Kind::kOpen) return true;
+    detail::store(&accept[offsetof(wire::Handshake, nonce)],
+                  decode<wire::Handshake>(datagram.data).nonce);
+    bed.network.inject(datagram.to, datagram.from, accept);
+    return false;
+  });
+  const Call& call = bed.start(bed.client.connect(bed.server), kEcho);
+  CHECK(bed.finish(call) == not_run(Cause::kUnauthenticated));
+  CHECK_THAT(message_of(call.status), has_text("altered on its way"));
+}
+
 TEST_CASE("a forged acknowledgement does not hide a loss") {
   Testbed bed(sealed());
   const Session session = bed.open();
@@ -262,6 +290,7 @@ TEST_CASE("a handshake with any byte changed either fails, or agrees on what was
       continue;
     }
     CHECK(index < offsetof(wire::Handshake, limits));
+    CHECK(index != offsetof(wire::Handshake, optional_features));
     CHECK(session.stats().max_window_bytes == honest.max_window_bytes);
   }
   CHECK(failed >= sizeof(wire::Offer));
