@@ -196,6 +196,7 @@ TEST_CASE_METHOD(Scene, "a lossy link loses, corrupts and repeats no call", "[.]
   // With GSO the link loses whole runs of datagrams, and without it single ones.
   options = {.address = "10.9.0.1:0",
              .transport = "udp",
+             .security = "none",
              .settings = {{"udp_gso", GENERATE("on", "off")}}};
   client = must(Endpoint::create(options));
   options.address = "10.9.0.2:0";

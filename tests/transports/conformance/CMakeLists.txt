@@ -6,4 +6,10 @@ function(rpc_add_conformance_test name)
     COMMAND ${CMAKE_COMMAND} -E env ${ARGN} $<TARGET_FILE:rpc-conformance>)
 endfunction()
 
+# The same for the calls alone, with encryption.
+function(rpc_add_psk_conformance_test name)
+  rpc_add_test_command(conformance_${name}_psk
+    COMMAND ${CMAKE_COMMAND} -E env LIBRPC_SECURITY=psk ${ARGN} $<TARGET_FILE:rpc-conformance> [call])
+endfunction()
+
 rpc_add_conformance_test(sim LIBRPC_TRANSPORT=sim)

@@ -57,6 +57,7 @@ class Calls {
       }
       return made.state() == SessionState::kConnected;
     }));
+    if (fabric_->has_key()) REQUIRE(!made.peer_identity().name.empty());
     return made;
   }
 

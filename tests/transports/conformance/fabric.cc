@@ -1,12 +1,16 @@
 #include "tests/transports/conformance/fabric.h"
 
 #include <absl/strings/str_split.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
 
 #include <array>
 #include <cstdlib>
 #include <optional>
+#include <random>
 #include <string>
 
+#include "lib/base/file_descriptor.h"
 #include "librpc/sim.h"
 #include "transports/common/host_port.h"
 
@@ -39,9 +43,22 @@ Placement read_placement(const char* variable) {
   return placement;
 }
 
+/// The file has no name, so nothing is left to remove.
+net::FileDescriptor make_key_file() {
+  std::random_device random;
+  std::string key(64, '0');
+  for (char& digit : key) digit = "0123456789abcdef"[random() % 16];
+  net::FileDescriptor file(memfd_create("key", MFD_CLOEXEC));
+  REQUIRE(fchmod(file.get(), S_IRUSR) == 0);
+  REQUIRE(write(file.get(), key.data(), key.size()) == std::ssize(key));
+  return file;
+}
+
 class MachineFabric final : public Fabric {
  public:
-  explicit MachineFabric(std::string transport) : transport_(std::move(transport)) {}
+  explicit MachineFabric(std::string transport) : transport_(std::move(transport)) {
+    if (environment("LIBRPC_SECURITY", "") == "psk") key_file_ = make_key_file();
+  }
 
   absl::StatusOr<std::unique_ptr<Transport>> open_transport(Node node) override {
     Placement placement = place(node);
@@ -57,6 +74,7 @@ class MachineFabric final : public Fabric {
     const auto own = placement.settings.extract("transport");
     options.transport = own ? own.mapped() : transport_;
     options.address = placement.address;
+    if (has_key()) options.key_file = detail::concat("/proc/self/fd/", key_file_.get());
     options.settings.merge(placement.settings);
     Endpoint& endpoint = endpoints_.at(node).emplace(test::must(Endpoint::create(options)));
     if (node == kServer) server_.address = endpoint.address();
@@ -65,6 +83,7 @@ class MachineFabric final : public Fabric {
 
   void stop(Node node) override { endpoints_.at(node).reset(); }
   bool is_simulated() const override { return false; }
+  bool has_key() const override { return static_cast<bool>(key_file_); }
 
   bool run_until(absl::FunctionRef<bool()> done, Duration limit) override {
     const auto step = [&] {
@@ -92,6 +111,7 @@ class MachineFabric final : public Fabric {
   }
 
   std::string transport_;
+  net::FileDescriptor key_file_;
   Placement server_ = read_placement("CONFORMANCE_SERVER");
   Placement client_ = read_placement("CONFORMANCE_CLIENT");
   std::array<std::optional<Endpoint>, kMaxNodes> endpoints_;

@@ -5,7 +5,8 @@
 //                        "address=10.0.0.1:31850 device=mlx5_0". By default "address=127.0.0.1:0".
 //   CONFORMANCE_CLIENT   The same for the clients. All but the first use port 0.
 //                        Either may have its own `transport`, as dpdk and udp can be mixed.
-//   LIBRPC_<NAME>        A setting for all of them.
+//   LIBRPC_<NAME>        A setting for all of them. Two ports are not one host, and so need
+//                        LIBRPC_SECURITY to be `none`, or `psk`, for which a key is made here.
 //
 // All of them live in this process. The cases are tagged [datagram] or [call]; those tagged [many]
 // put several clients on one device, and those tagged [heavy] move tens of megabytes.
@@ -41,6 +42,8 @@ class Fabric {
   virtual void stop(Node node) = 0;
 
   virtual bool is_simulated() const = 0;
+  /// Whether it gives its endpoints a key.
+  virtual bool has_key() const { return false; }
 
   /// Runs the network and its endpoints until `done` holds, for at most `limit`.
   virtual bool run_until(absl::FunctionRef<bool()> done, Duration limit) = 0;

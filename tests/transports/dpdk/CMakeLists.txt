@@ -6,7 +6,9 @@ set_target_properties(dpdk_test PROPERTIES UNITY_BUILD ON)
 rpc_add_test_command(dpdk_own_eal COMMAND dpdk_test [own_eal])
 
 # Two loopback addresses are two networks, with a memif link between them.
-rpc_add_conformance_test(dpdk_memif LIBRPC_TRANSPORT=dpdk CONFORMANCE_CLIENT=address=127.0.0.2:0)
+set(memif LIBRPC_TRANSPORT=dpdk LIBRPC_DPDK_EAL_ARGS=--no-pci CONFORMANCE_CLIENT=address=127.0.0.2:0)
+rpc_add_conformance_test(dpdk_memif ${memif})
+rpc_add_psk_conformance_test(dpdk_memif ${memif})
 
 set(programs $<TARGET_FILE:dpdk_test> $<TARGET_FILE:rpc-conformance>)
 rpc_add_test_command(dpdk_in_namespace

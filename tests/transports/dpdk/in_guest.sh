@@ -44,7 +44,7 @@ ip netns exec far ethtool -K peer tx off >/dev/null
 "$1" '[guest]'
 
 # The suite is split between the two ways to address memory. Only vfio sends from msgbufs.
-export LIBRPC_TRANSPORT=dpdk LIBRPC_DPDK_QUEUES=3 LIBRPC_DPDK_DESCRIPTORS=256
+export LIBRPC_TRANSPORT=dpdk LIBRPC_DPDK_QUEUES=3 LIBRPC_DPDK_DESCRIPTORS=256 LIBRPC_SECURITY=none
 # Probing them anew for each case would take most of the time.
 export LIBRPC_DPDK_EAL_ARGS='-a 00:10.0 -a 00:11.0'
 export CONFORMANCE_SERVER='device=00:10.0 address=10.5.0.1:0'

@@ -5,7 +5,7 @@ set -euo pipefail
 source "$(dirname "$0")/../../support/shell.sh"
 enter_namespace "$@"
 command -v ethtool >/dev/null || skip "this needs the Debian package ethtool"
-export LIBRPC_DPDK_EAL_ARGS=--no-pci
+export LIBRPC_DPDK_EAL_ARGS=--no-pci LIBRPC_SECURITY=none
 
 # DPDK takes `port`. 10.8.1.1 is behind the kernel, which does not answer ARP for it.
 ip link add port mtu 9000 type veth peer name kernel mtu 9000

@@ -97,13 +97,14 @@ TEST_CASE("endpoints that stop polling starve no other") {
   for (int count = 0; count < 12; ++count) {
     const Route route = route_to(sender, stalled.emplace_back(open_dpdk(kHere)));
     // A send or a receive does nothing while a link is being added or removed.
-    CHECK(eventually([&] {
+    const bool overran = eventually([&] {
       for (std::uint32_t sent = 0; sent <= kInboxFrames; ++sent) {
         sender.send(route, datagram);
         live.receive();
       }
       return stalled.back()->counters().receive_overruns > 0;
-    }));
+    });
+    CHECK(overran);
   }
   exchange(sender, live);
 }

@@ -3,3 +3,4 @@ rpc_add_test_command(shm_descriptors COMMAND shm_test "[descriptors]" LABELS pro
 rpc_add_test_command(shm_users
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/as_root.sh $<TARGET_FILE:shm_test> LABELS process sanitize)
 rpc_add_conformance_test(shm LIBRPC_TRANSPORT=shm)
+rpc_add_psk_conformance_test(shm LIBRPC_TRANSPORT=shm)

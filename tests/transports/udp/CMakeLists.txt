@@ -4,5 +4,6 @@ rpc_add_test_command(udp_in_namespace
   LABELS process sanitize)
 
 rpc_add_conformance_test(udp LIBRPC_TRANSPORT=udp)
+rpc_add_psk_conformance_test(udp LIBRPC_TRANSPORT=udp)
 rpc_add_conformance_test(udp_plain LIBRPC_TRANSPORT=udp LIBRPC_UDP_GSO=off LIBRPC_UDP_GRO=off
   LIBRPC_UDP_ECN=off LIBRPC_UDP_TIMESTAMPS=off LIBRPC_UDP_BUFFER_BYTES=212992)

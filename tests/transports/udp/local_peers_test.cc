@@ -58,7 +58,7 @@ TEST_CASE("an address is on this host from when it is added until it is removed"
   CHECK(!is_local(client, host));
   shell(("ip address add " + address + " dev narrow nodad 2>/dev/null").c_str());
   // The kernel adds the route of an IPv6 address in the background.
-  CHECK(eventually([&, host = host] { return is_local(client, host); }));
+  CHECK(eventually([&, &host = host] { return is_local(client, host); }));
   CHECK(!is_local(client, "[fe80::9%other]"));
   shell(("ip address del " + address + " dev narrow").c_str());
   CHECK(!is_local(client, host));

@@ -12,9 +12,11 @@ rpc_add_test(verbs_test
   LABELS threads)
 
 set(preloaded LD_PRELOAD=$<TARGET_FILE:fake_verbs> ASAN_OPTIONS=verify_asan_link_order=0)
-rpc_add_conformance_test(roce_double ${preloaded} LIBRPC_TRANSPORT=roce
+set(roce ${preloaded} LIBRPC_TRANSPORT=roce
   CONFORMANCE_SERVER=device=fake_roce0 CONFORMANCE_CLIENT=device=fake_roce1)
-rpc_add_conformance_test(infiniband_double ${preloaded} LIBRPC_TRANSPORT=infiniband
+rpc_add_conformance_test(roce_double ${roce} LIBRPC_SECURITY=none)
+rpc_add_psk_conformance_test(roce_double ${roce})
+rpc_add_conformance_test(infiniband_double ${preloaded} LIBRPC_TRANSPORT=infiniband LIBRPC_SECURITY=none
   CONFORMANCE_SERVER=device=fake_ib0 CONFORMANCE_CLIENT=device=fake_ib1)
 
 if(RPC_DPDK_FOUND AND CMAKE_BUILD_TYPE STREQUAL "Release" AND NOT RPC_SANITIZE)

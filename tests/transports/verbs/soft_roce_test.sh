@@ -33,6 +33,7 @@ END
 holds() { jq -e "$1" "$report" >/dev/null || fail "not true of the report: $1"$'\n'"$(<"$report")"; }
 
 conform() {
+  local -x LIBRPC_SECURITY=${LIBRPC_SECURITY:-none}
   CONFORMANCE_SERVER="device=rxe1" CONFORMANCE_CLIENT="device=rxe2" "$conformance" "$@"
 }
 
@@ -69,6 +70,17 @@ step_infiniband() {
   LD_PRELOAD=$lid_shim LIBRPC_VERBS_GRH=on conform "each client has one route*"
 }
 
+# The steps that use one port show that it needs no credentials.
+step_security() {
+  local message
+  start_hello_server "$bin" LIBRPC_DEVICE=near
+  message=$(call_hello_server "$bin" LIBRPC_DEVICE=far LIBRPC_SECURITY=none 2>&1) &&
+    fail "a server with no credentials answered another port"
+  [[ $message == *key_file* ]] || fail "a call from another port gave: $message"
+  stop_hello_server
+  LIBRPC_SECURITY=psk conform "messages around each change*,a server calls its client*"
+}
+
 step_bench() {
   bench small_rpc_tput --transport roce --num_processes 2 --calls 2000 --json "$report"
   holds "$clean"' and .config.device.value == "rxe0" and .config.verbs_gid_index.value == 1'
@@ -101,6 +113,7 @@ END
 
 step_port_down() {
   local message
+  local -x LIBRPC_SECURITY=none
   start_hello_server "$bin" LIBRPC_DEVICE=near
   call_hello_server "$bin" LIBRPC_DEVICE=far
   ip link set near down
@@ -142,7 +155,7 @@ step_idle() {
 }
 
 add_wire
-[ $# -gt 0 ] || set -- survey roce ipv6 infiniband bench netem ecn memlock idle port_down
+[ $# -gt 0 ] || set -- survey roce ipv6 infiniband security bench netem ecn memlock idle port_down
 for step; do
   echo "[$SECONDS s] $step"
   "step_$step"
