@@ -26,7 +26,8 @@ inline void add_setting_flags(CLI::App& app, rpc::Options& options) {
       return std::string(rpc::parse_setting(spec, text).status().message());
     };
     const bool is_common = name == "address" || name == "transport" || name == "device" ||
-                           name == "wait" || name == "workers";
+                           name == "wait" || name == "workers" || name == "security" ||
+                           name == "key_file";
     app.add_option_function<std::string>("--" + name, store, std::string(spec.help))
         ->check(check)
         ->group(is_common ? "Library settings (docs/options.md lists the rest)" : "");

@@ -3,7 +3,10 @@
 #include <absl/strings/str_cat.h>
 
 #include <algorithm>
+#include <set>
 #include <utility>
+
+#include "smr/security_failure.h"
 
 namespace apps::smr {
 
@@ -32,6 +35,8 @@ rpc::Task<absl::StatusOr<Outcome>> Client::execute(Command command) {
   const rpc::Time deadline = endpoint_.now() + options_.timeout;
   const rpc::CallOptions call_options{.timeout =
                                           std::min(options_.attempt_timeout, options_.timeout)};
+  std::set<std::size_t> refusers;
+  bool may_have_run = false;
   for (bool is_first = true;; is_first = false) {
     const std::size_t replica = presumed_leader_;
     rpc::Reply<Outcome> reply =
@@ -40,6 +45,12 @@ rpc::Task<absl::StatusOr<Outcome>> Client::execute(Command command) {
     if (reply.ok() ? reply->is_committed : reply.cause() == rpc::Cause::kApplication) {
       co_return std::move(reply);
     }
+    if (is_security_failure(reply.status())) {
+      refusers.insert(replica);
+    } else {
+      may_have_run = true;
+    }
+    if (!may_have_run && refusers.size() == options_.cluster.size()) co_return reply.status();
     if (endpoint_.now() >= deadline) {
       co_return absl::UnavailableError(
           absl::StrCat("no leader answered within ", options_.timeout.count(),

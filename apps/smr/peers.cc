@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "smr/security_failure.h"
+
 namespace apps::smr {
 
 Peers::Peers(rpc::Endpoint& endpoint, const ReplicaOptions& options, const Metadata& metadata)
@@ -91,6 +93,8 @@ Sender Peers::identify(std::uint64_t cluster_id) const {
 void Peers::on_reply(std::uint64_t id, const absl::Status& status) {
   Peer& peer = peers_[id - 1];
   peer.is_reachable = status.ok();
+  if (status.ok()) peer.security_notice.clear();
+  if (is_security_failure(status)) report_security_failure(id, status);
   const bool refuses_us =
       rpc::cause_of(status) == rpc::Cause::kApplication && absl::IsFailedPrecondition(status);
   if (std::exchange(peer.refuses_us, refuses_us) || !refuses_us) return;
@@ -98,6 +102,13 @@ void Peers::on_reply(std::uint64_t id, const absl::Status& status) {
   const std::size_t refusals = std::ranges::count(peers_, true, &Peer::refuses_us);
   if (2 * refusals >= peers_.size()) return options_.on_failure(status);
   options_.on_notice(absl::StrCat("refused by replica ", id, ": ", status.message()));
+}
+
+// The replica carries on, since the fault may be the peer's, and credentials can be put right while
+// it runs.
+void Peers::report_security_failure(std::uint64_t id, const absl::Status& status) {
+  const std::string notice = absl::StrCat("cannot reach replica ", id, ": ", status.message());
+  if (std::exchange(peers_[id - 1].security_notice, notice) != notice) options_.on_notice(notice);
 }
 
 }  // namespace apps::smr

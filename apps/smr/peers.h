@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <string>
 #include <vector>
 
 #include "smr/peer_methods.h"
@@ -40,11 +41,14 @@ class Peers {
     rpc::Session session;
     bool is_reachable = true;
     bool refuses_us = false;
+    /// The failure of security that was last reported, until the peer answers again.
+    std::string security_notice;
   };
 
   const rpc::Session& session_with(std::uint64_t id);
   Sender identify(std::uint64_t cluster_id) const;
   void on_reply(std::uint64_t id, const absl::Status& status);
+  void report_security_failure(std::uint64_t id, const absl::Status& status);
 
   rpc::Endpoint& endpoint_;
   const ReplicaOptions& options_;

@@ -13,3 +13,9 @@ endfunction()
 add_subdirectory(info)
 add_subdirectory(kv)
 add_subdirectory(smr)
+
+if(TARGET rpc-smr)
+  set(smr $<TARGET_FILE:rpc-smr>)
+endif()
+rpc_add_test_command(apps_across_hosts LABELS process
+  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/across_hosts.sh $<TARGET_FILE:rpc-kv> ${smr})

@@ -41,6 +41,17 @@ if [ -n "$fake_verbs" ]; then
   says "index 0, gid 10.1.0.2, type RoCE v2 over IPv4"
 fi
 
+# It needs no credentials, and must not show a key even if one is given in place of its file.
+secret=$(printf '5ec2e7%.0s' {1..10})abcd
+key_file=$(mktemp)
+trap 'rm "$key_file"' EXIT
+echo "$secret" >"$key_file"
+for given in "$key_file" "$secret"; do
+  text=$(export LIBRPC_KEY_FILE=$given && "$info" 2>&1 && "$info" --json 2>&1)
+  says "udp: can run here"
+  [[ $text != *"$secret"* ]] || fail "the report shows a key"
+done
+
 status=0
 text=$("$info" --jsno 2>&1) || status=$?
 [ "$status" = 2 ] || fail "a wrong flag gave status $status"
