@@ -16,6 +16,7 @@ class Endpoints : public Rig {
   static Endpoint create(const char* device) {
     return must(Endpoint::create({.address = "roce://127.0.0.1:0",
                                   .device = device,
+                                  .security = "none",
                                   .settings = {{"packing", "off"}},
                                   .read_environment = false}));
   }

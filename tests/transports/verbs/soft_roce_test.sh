@@ -33,8 +33,8 @@ END
 holds() { jq -e "$1" "$report" >/dev/null || fail "not true of the report: $1"$'\n'"$(<"$report")"; }
 
 conform() {
-  local -x LIBRPC_SECURITY=${LIBRPC_SECURITY:-none}
-  CONFORMANCE_SERVER="device=rxe1" CONFORMANCE_CLIENT="device=rxe2" "$conformance" "$@"
+  LIBRPC_SECURITY=${LIBRPC_SECURITY:-none} CONFORMANCE_SERVER="device=rxe1" \
+    CONFORMANCE_CLIENT="device=rxe2" "$conformance" "$@"
 }
 
 # A number of calls, where a time would leave the result to the host's load.
