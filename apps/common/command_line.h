@@ -63,7 +63,8 @@ class BenchFlags {
     for (const auto& entry : entries_) options_.config.push_back(entry());
     for (const rpc::SettingSpec& spec : rpc::setting_specs()) {
       const auto given = endpoint.settings.find(spec.name);
-      if (given == endpoint.settings.end()) continue;
+      // For "auto", the report takes the endpoint's choice.
+      if (given == endpoint.settings.end() || given->second == "auto") continue;
       options_.config.push_back(
           {given->first, *rpc::parse_setting(spec, given->second), rpc::bench::Source::kFlag});
     }

@@ -16,6 +16,21 @@ namespace apps {
 
 using rpc::bench::Tally;
 
+namespace {
+
+/// A report never says "auto", so `security` is replaced by what that came to.
+std::vector<rpc::Setting> settings_in_effect(const rpc::Endpoint& endpoint) {
+  std::vector<rpc::Setting> settings = endpoint.settings();
+  for (rpc::Setting& setting : settings) {
+    if (setting.name != "security" || rpc::to_string(setting.value) != "auto") continue;
+    setting.value = rpc::bench::value_of<std::string>(endpoint.facts(), "security").value();
+    setting.source = rpc::SettingSource::kAutomatic;
+  }
+  return settings;
+}
+
+}  // namespace
+
 std::string make_key(std::uint64_t number) {
   return absl::StrCat("k", absl::Dec(number, absl::kZeroPad10));
 }
@@ -98,7 +113,7 @@ void Measurement::report(std::string_view conclusion) {
   for (rpc::bench::ThreadRecord& traffic : traffic_) {
     traffic.cpu = cpus.size() == 1 ? cpus.front() : -1;
     traffic.address = endpoint_.address();
-    traffic.settings = endpoint_.settings();
+    traffic.settings = settings_in_effect(endpoint_);
     traffic.facts = endpoint_.facts();
     process.threads.push_back(std::move(traffic));
   }

@@ -43,9 +43,10 @@ serve kv.log "${far[@]}" "$kv" serve --address $RPC_KV_SERVER --key_file key
 "${near[@]}" "$kv" put pear green --key_file key
 LIBRPC_KEY_FILE=key expect 0 green "${near[@]}" "$kv" get pear
 expect 1 key_file "${near[@]}" "$kv" get pear --key_file other_key
-"${near[@]}" "$kv" bench --keys 100 --test_ms 100 --warmup_ms 0 --key_file key --json report.json \
-  > bench.log 2>&1 || fail "$(< bench.log)"
+"${near[@]}" "$kv" bench --keys 100 --test_ms 100 --warmup_ms 0 --key_file key --security auto \
+  --json report.json > bench.log 2>&1 || fail "$(< bench.log)"
 check report.json '.config.key_file.value == "key" and .results.completed > 0'
+check report.json '.config.security == {value: "psk", source: "auto"}'
 "${near[@]}" "$kv" metrics --key_file key > metrics.log
 stop_servers
 if grep -iFf key report.json ./*.log; then fail "rpc-kv showed its key"; fi
