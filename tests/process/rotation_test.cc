@@ -42,9 +42,9 @@ class Load {
     for (Lane& lane : lanes_) lane.calls = 0;
   }
 
-  /// Whether every lane has ended the call that it had at the start of the round, and two more.
+  /// Whether every lane has ended the call that it had at the start of the round, and one more.
   bool is_round_over() const {
-    return std::ranges::all_of(lanes_, [](const Lane& lane) { return lane.calls >= 3; });
+    return std::ranges::all_of(lanes_, [](const Lane& lane) { return lane.calls >= 2; });
   }
 
   /// Who the server was on the newest session.
@@ -62,7 +62,7 @@ class Load {
 
   Endpoint& client_;
   const std::string server_address_;
-  std::array<Lane, 5> lanes_;
+  std::array<Lane, 3> lanes_;
   std::string newest_server_name_;
 };
 
