@@ -173,12 +173,12 @@ Dialer::Outcome Dialer::receive(const wire::Handshake& message) {
 
 Dialer::Outcome Dialer::on_accept(const Agreement& agreement) {
   if (!context_.config.security.seals()) return succeed(agreement, nullptr);
-  if (exchange_ == nullptr) {
+  if (exchange_ == nullptr && !has_renounced(~agreement.token)) {
     exchange_ = std::make_unique<KeyExchange>(link_, context_, agreement, server_name_);
     on_progress();
-  } else if (exchange_->agreement().token != agreement.token) {
+  } else if (exchange_ == nullptr || exchange_->agreement().token != agreement.token) {
     // The peer has lost its half, and a repeated Open made another. Which of the two is the newer
-    // cannot be told, so both are left behind.
+    // cannot be told, so both are left behind. So is a token whose Reset is known.
     exchange_.reset();
     ++nonce_;
     datagram_bytes_ = 0;
@@ -188,6 +188,18 @@ Dialer::Outcome Dialer::on_accept(const Agreement& agreement) {
     on_progress();
   }
   return std::nullopt;
+}
+
+bool Dialer::renounce(std::uint64_t peer_token) {
+  if (has_renounced(peer_token)) return true;
+  const bool is_in_use = exchange_ != nullptr && peer_token == ~exchange_->agreement().token;
+  if (is_in_use || renounced_.size() == kMaxRenounced) return false;
+  renounced_.push_back(peer_token);
+  return true;
+}
+
+bool Dialer::has_renounced(std::uint64_t peer_token) const {
+  return std::ranges::find(renounced_, peer_token) != renounced_.end();
 }
 
 wire::Verdict Dialer::receive_crypto(const wire::PacketHeader& header, Bytes payload) {

@@ -10,6 +10,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "lib/packet/agreement.h"
 #include "lib/packet/link_context.h"
@@ -61,9 +62,17 @@ class Dialer : public ListNode<Destination> {
   wire::Verdict receive_crypto(const wire::PacketHeader& header, Bytes payload);
   Outcome run_key_exchange();
 
+  /// For a packet with this link's id, which may be meant for a link from before a restart. If it
+  /// returns true, this link will never use the token, so a Reset for it gives nothing away.
+  bool renounce(std::uint64_t peer_token);
+
  private:
   static constexpr std::uint32_t kMaxRunning = 32;
+  /// A sound peer has one token for each of this id's earlier links. Those that find no room here
+  /// learn of the restart when the handshake ends, or by their timeouts.
+  static constexpr std::size_t kMaxRenounced = 8;
 
+  bool has_renounced(std::uint64_t peer_token) const;
   bool has_turn() const { return !is_linked(); }
   absl::Status resolve();
   absl::Status give_up() const;
@@ -99,6 +108,7 @@ class Dialer : public ListNode<Destination> {
 
   std::string server_name_;
   std::unique_ptr<KeyExchange> exchange_;
+  std::vector<std::uint64_t> renounced_;
 };
 
 }  // namespace rpc::detail

@@ -147,6 +147,8 @@ class Link : public ListNode<ReadyTag>, public Timer<LinkTimerTag>, public Timer
   wire::Verdict on_crypto(const wire::PacketHeader& header, Bytes payload);
   void on_close(const wire::PacketHeader& header);
   wire::Verdict on_reset(Bytes proof);
+  /// For a link that is dialing.
+  bool renounce(std::uint64_t peer_token) { return dialer_->renounce(peer_token); }
 
   /// For its turn in the KeyExchangeQueue.
   void run_key_exchange(Acceptor& acceptor);

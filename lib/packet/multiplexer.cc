@@ -37,7 +37,7 @@ wire::Verdict Multiplexer::dispatch_other(const RxPacket& packet, const Arrival&
   // A link that is dialing may yet be given this token. A Reset would reveal the proof that ends
   // it.
   const bool is_dialing = link != nullptr && link->state() == Link::State::kDialing;
-  if (is_dialing && seals_) return wire::Verdict::kStray;
+  if (is_dialing && seals_ && !link->renounce(header.token)) return wire::Verdict::kStray;
   if (link != nullptr && !is_dialing && link->matches(header)) {
     return on_control(*link, header, packet, arrival);
   }

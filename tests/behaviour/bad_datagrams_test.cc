@@ -1,16 +1,11 @@
 // Malformed, truncated, replayed and stray datagrams, from strangers and from connected peers.
-#include <absl/cleanup/cleanup.h>
-#include <spdlog/logger.h>
-#include <spdlog/sinks/ostream_sink.h>
-
 #include <algorithm>
 #include <set>
-#include <sstream>
 #include <utility>
 
-#include "librpc/log.h"
 #include "tests/behaviour/raw_peer.h"
 #include "tests/behaviour/testbed.h"
+#include "tests/support/captured_log.h"
 
 namespace rpc::test::behaviour {
 namespace {
@@ -43,12 +38,8 @@ Frame echo_request(std::uint16_t slot, std::uint64_t generation) {
 
 TEST_CASE("noise is counted and dropped, and hardly logged") {
   Testbed bed;
-  std::ostringstream log;
-  set_logger(std::make_shared<spdlog::logger>(
-      "test", std::make_shared<spdlog::sinks::ostream_sink_st>(log)));
-  const absl::Cleanup silence = [] { set_logger(nullptr); };
   const Session session = bed.open();
-  log.str("");
+  const CapturedLog log;
   for (std::size_t count = 0; count < 2000; ++count) {
     Buffer noise = pattern(count % 200, count);
     if (!noise.empty()) noise[0] = static_cast<std::byte>(count % 3 == 0 ? 0xb0 : count % 0xb0);
@@ -56,7 +47,7 @@ TEST_CASE("noise is counted and dropped, and hardly logged") {
     bed.network.run_for(1ms);
   }
   CHECK(dropped_by(bed.server) == 2000);
-  const auto lines = std::ranges::count(log.str(), '\n');
+  const auto lines = std::ranges::count(log.text(), '\n');
   CHECK((lines >= 1 && lines <= 3));
   CHECK(bed.echoes(session));
 }

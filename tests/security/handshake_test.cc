@@ -225,6 +225,10 @@ TEST_CASE("a restarted server is noticed at once, though it has lost the session
   const Session session = bed.open();
   bed.server.host->crash();
   bed.server.start();
+  // The new endpoint may have given the old session's id to one that cannot connect.
+  const Node& absent = bed.add_node();
+  absent.host->crash();
+  const Session dialing = GENERATE(false, true) ? bed.server.connect(absent) : Session();
   const Call& call = bed.start(session, kEcho);
   CHECK(bed.finish(call) == maybe_run(Cause::kPeerRestarted));
   CHECK(call.took < 1ms);

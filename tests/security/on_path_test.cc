@@ -183,11 +183,13 @@ TEST_CASE("no forged packet changes a session, and none earns a Reset that would
   CHECK(bed.client.event_kinds() == std::vector{SessionEvent::Kind::kConnected});
 }
 
-TEST_CASE("a Reset cannot be had in advance, from a side that is still connecting") {
+TEST_CASE("a Reset that is had from a side that is still connecting is of no use") {
   Testbed bed(sealed());
-  std::size_t resets = 0;
+  std::vector<Sent> resets;
   bed.network.set_filter([&](const sim::Datagram& datagram) {
-    resets += decode<wire::Kind>(datagram.data) == wire::Kind::kReset;
+    if (decode<wire::Kind>(datagram.data) == wire::Kind::kReset) {
+      resets.push_back({&datagram.from, &datagram.to, joined({}, datagram.data)});
+    }
     if (decode<wire::Kind>(datagram.data) != wire::Kind::kAccept) return true;
     const auto accept = decode<wire::Handshake>(datagram.data);
     bed.network.inject(datagram.from, datagram.to,
@@ -196,9 +198,10 @@ TEST_CASE("a Reset cannot be had in advance, from a side that is still connectin
                        packet({.link = accept.acceptor_link, .token = accept.token}, Buffer(99)));
     return true;
   });
-  CHECK(bed.echoes(bed.open()));
-  CHECK(bed.server.counters().unauthenticated_packets == 1);
-  CHECK(resets == 0);
+  const Session session = bed.open();
+  CHECK(!resets.empty());
+  for (const Sent& reset : resets) bed.network.inject(*reset.from, *reset.to, reset.data);
+  CHECK(bed.echoes(session));
 }
 
 TEST_CASE("an Accept that was fetched before the dial, when its Reset could be had, is no use") {

@@ -1,6 +1,7 @@
 #include <optional>
 #include <vector>
 
+#include "tests/support/captured_log.h"
 #include "tests/threads/fixture.h"
 
 namespace rpc::test::threads {
@@ -99,13 +100,14 @@ TEST_CASE("A server keeps a client's session, and calls it later from any thread
 }
 
 TEST_CASE("An inline handler cannot wait for a call") {
+  const CapturedLog log;
   Pair pair;
   pair.server.serve(kWork,
                     [](Request request) { forward_and_wait(request.session(), kEcho, request); });
   const LoopThread server(pair.server);
   const Response response = pair.session.call_and_wait(kWork, Bytes(), kPatient);
   CHECK(response.cause() == Cause::kHandlerThrew);
-  CHECK_THAT(std::string(response.status().message()), has_text("inside its own handler"));
+  CHECK_THAT(log.text(), has_text("inside its own handler"));
   CHECK(pair.client.counters().requests_handled == 0);
 }
 

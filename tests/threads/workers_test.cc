@@ -2,6 +2,7 @@
 #include <stdexcept>
 #include <vector>
 
+#include "tests/support/captured_log.h"
 #include "tests/threads/fixture.h"
 
 namespace rpc::test::threads {
@@ -36,6 +37,7 @@ TEST_CASE("N blocking requests run at once on N workers, and short calls pass th
 }
 
 TEST_CASE("A worker's failure reaches the caller, and the worker carries on") {
+  const CapturedLog log;
   Pair pair(SettingTexts{{"workers", "1"}, {"max_message_bytes", "1000"}});
   pair.server.serve_on_workers(kWork, [](Request request) {
     const std::string_view what = as_text(request.payload());
@@ -53,7 +55,8 @@ TEST_CASE("A worker's failure reaches the caller, and the worker carries on") {
   const Response thrown = pair.session.call_and_wait(kWork, as_bytes("throw"), kPatient);
   CHECK(thrown.cause() == Cause::kHandlerThrew);
   CHECK(thrown.execution() == Execution::kExecuted);
-  CHECK_THAT(std::string(thrown.status().message()), has_text("out of ink"));
+  CHECK_THAT(std::string(thrown.status().message()), !has_text("out of ink"));
+  CHECK_THAT(log.text(), has_text("out of ink"));
   CHECK(ask(pair.session, kWork, "throw an int") == "handler_threw");
   CHECK(ask(pair.session, kWork, "drop") == "request_dropped");
   CHECK(ask(pair.session, kWork, "move and drop") == "request_dropped");
