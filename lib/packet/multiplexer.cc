@@ -34,8 +34,7 @@ wire::Verdict Multiplexer::dispatch_other(const RxPacket& packet, const Arrival&
   if (kind == wire::Kind::kCrypto) {
     return link != nullptr ? link->on_crypto(header, payload) : wire::Verdict::kStray;
   }
-  // A link that is dialing may yet be given this token. A Reset would reveal the proof that ends
-  // it.
+  // A Reset reveals the proof that ends a link, so one that is dialing must never take this token.
   const bool is_dialing = link != nullptr && link->state() == Link::State::kDialing;
   if (is_dialing && seals_ && !link->renounce(header.token)) return wire::Verdict::kStray;
   if (link != nullptr && !is_dialing && link->matches(header)) {
