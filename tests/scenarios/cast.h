@@ -49,6 +49,8 @@ struct Member {
   std::size_t unfragmented_bytes = 0;
   std::size_t fragment_bytes = 0;
   std::size_t deferred_requests = 0;
+  /// Those that the Tamperer has sent to its present endpoint, which may count them as malformed.
+  std::uint64_t garbled_datagrams = 0;
   std::vector<KnownSession> sessions = {};
   /// Its latest calls, ended or not.
   std::deque<KnownCall> calls = {};

@@ -1,9 +1,11 @@
 #include "tests/scenarios/long_scenario.h"
 
 #include <algorithm>
+#include <array>
 #include <exception>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 
 #include "tests/scenarios/cast.h"
@@ -27,10 +29,17 @@ constexpr Duration kLongestWait = 24h;
 /// break, since an idle session may start its per-slot state afresh.
 constexpr std::uint64_t kRounds = 40;
 
+/// Seeds take turns, and the first three cover every kind. Five shares no factor with the number
+/// of shapes, so each shape meets each kind.
+constexpr std::array<std::string_view, 5> kSecurities = {"auto", "psk", "auto", "certificate",
+                                                         "psk"};
+
 class LongScenario {
  public:
   explicit LongScenario(const LongScenarioOptions& options)
-      : options_(options), stage_(options.seed, options.trace, kPeerTimeout) {
+      : options_(options),
+        stage_(options.seed, options.trace, kSecurities[options.seed % kSecurities.size()],
+               kPeerTimeout) {
     for (int side = 0; side < 2; ++side) {
       Member& member = cast_.emplace_back(any_member(stage_, options.max_message_bytes));
       member.options.settings["slots"] = std::to_string(options.slots);

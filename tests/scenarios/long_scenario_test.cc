@@ -40,6 +40,8 @@ TEST_CASE("a session outlasts its counters and clocks", "[long]") {
         INFO(what);
         CHECK(verdict.tally[what] > 0);
       }
+      CHECK(verdict.tally.contains("security plaintext") ==
+            (verdict.tally["unauthenticated_packets"] == 0));
     }
     return verdict;
   });
@@ -62,6 +64,7 @@ TEST_CASE("messages of many megabytes arrive whole through faults", "[large]") {
   CHECK(tally["cancelled"] + tally["deadline_exceeded"] > 0);
   CHECK(tally["megabytes"] > 5 * megabytes);
   CHECK(tally["retransmissions"] > 0);
+  CHECK(tally["unauthenticated_packets"] > 0);
 }
 
 }  // namespace

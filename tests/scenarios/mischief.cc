@@ -7,6 +7,7 @@ namespace rpc::test::scenarios {
 void Mischief::strike(Duration time_left) {
   Dice& dice = stage_.dice;
   sim::Network& network = stage_.network();
+  if (stage_.is_sealed()) tamperer_.change_pace();
   Member& member = dice.pick(cast_);
   if (member.endpoint() == nullptr) {
     stage_.note(member.address(), " restarts");
@@ -102,12 +103,13 @@ void Mischief::allow_sends(const Member& member) {
 }
 
 void Mischief::overhear(const sim::Datagram& datagram) {
+  tamperer_.overhear(datagram);
   constexpr std::size_t kKept = 24;
   // The datagrams that follow a connect are likely to be its handshake, which is worth replaying.
-  constexpr std::size_t kHandshakeDatagrams = 8;
+  const std::size_t handshake_datagrams = stage_.is_sealed() ? 16 : 8;
   if (sessions_seen_ != faults_.session_count()) datagrams_since_connect_ = 0;
   sessions_seen_ = faults_.session_count();
-  if (!stage_.dice.chance(++datagrams_since_connect_ <= kHandshakeDatagrams ? 0.5 : 0.05)) return;
+  if (!stage_.dice.chance(++datagrams_since_connect_ <= handshake_datagrams ? 0.5 : 0.05)) return;
   Overheard& place =
       overheard_.size() < kKept ? overheard_.emplace_back() : stage_.dice.pick(overheard_);
   place = {&datagram.from, &datagram.to, Buffer(datagram.data.begin(), datagram.data.end())};

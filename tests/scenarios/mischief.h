@@ -6,6 +6,7 @@
 #include "tests/scenarios/cast.h"
 #include "tests/scenarios/fault_log.h"
 #include "tests/scenarios/stage.h"
+#include "tests/scenarios/tamperer.h"
 #include "tests/scenarios/workload.h"
 
 namespace rpc::test::scenarios {
@@ -18,10 +19,11 @@ class Mischief {
   /// Makes something go wrong. What ends by itself does so within `time_left`.
   void strike(Duration time_left);
 
-  /// Ends every fault, and restarts the hosts that are down.
+  /// Ends every fault, and restarts the hosts that are down. Tampering goes on, as it must be
+  /// harmless.
   void relent();
 
-  /// May keep the datagram, to replay it later.
+  /// May tamper with the datagram, or keep it to replay later.
   void overhear(const sim::Datagram& datagram);
 
  private:
@@ -42,6 +44,7 @@ class Mischief {
   FaultLog& faults_;
   Cast& cast_;
   Workload& workload_;
+  Tamperer tamperer_{stage_, cast_};
   std::vector<Overheard> overheard_;
   std::size_t sessions_seen_ = 0;
   std::size_t datagrams_since_connect_ = 0;

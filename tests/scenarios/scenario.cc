@@ -1,6 +1,7 @@
 #include "tests/scenarios/scenario.h"
 
 #include <exception>
+#include <string_view>
 #include <utility>
 
 #include "tests/scenarios/cast.h"
@@ -14,10 +15,17 @@ namespace {
 
 constexpr std::int64_t kMaxMessageBytes = 30'000;
 
+/// The handshakes take longer than all the rest of a scenario, and far longer with certificates.
+std::string_view security_of(std::uint64_t seed) {
+  if (seed % 24 == 3) return "certificate";
+  return seed % 4 == 1 ? "psk" : "auto";
+}
+
 class Scenario {
  public:
   explicit Scenario(ScenarioOptions options)
-      : options_(std::move(options)), stage_(options_.seed, options_.trace) {
+      : options_(std::move(options)),
+        stage_(options_.seed, options_.trace, security_of(options_.seed)) {
     for (std::uint64_t count = 2 + stage_.dice.below(3); count != 0; --count) {
       lower_some_bounds(stage_, cast_.emplace_back(any_member(stage_, kMaxMessageBytes)),
                         ledger_.faults());

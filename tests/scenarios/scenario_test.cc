@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <sstream>
 
 #include "librpc/log.h"
 #include "tests/scenarios/seeds.h"
@@ -40,7 +41,15 @@ TEST_CASE("every call ends exactly once, whatever happens", "[seeds]") {
                            "duplicate_requests",
                            "messages_delayed",
                            "messages_evicted",
-                           "marked_packets"}) {
+                           "marked_packets",
+                           "security plaintext",
+                           "security psk",
+                           "security certificate",
+                           "flipped",
+                           "truncated",
+                           "replayed",
+                           "reflected",
+                           "unauthenticated_packets"}) {
     INFO(what);
     CHECK(tally[what] > 0);
   }
@@ -52,6 +61,17 @@ TEST_CASE("a seed replays exactly") {
     CHECK(run_scenario({.seed = seed}).fingerprint == run_scenario({.seed = seed}).fingerprint);
   }
   CHECK(run_scenario({.seed = 1}).fingerprint != run_scenario({.seed = 2}).fingerprint);
+}
+
+TEST_CASE("a seed's trace is the same each time, under every kind of security") {
+  set_logger(nullptr);
+  const auto trace_of = [](std::uint64_t seed) {
+    std::ostringstream trace;
+    run_scenario({.seed = seed, .trace = &trace});
+    return trace.str();
+  };
+  const std::uint64_t seed = GENERATE(1, 2, 3);
+  CHECK(same_bytes(as_bytes(trace_of(seed)), as_bytes(trace_of(seed))));
 }
 
 TEST_CASE("the scenarios catch a message that changes on its way") {

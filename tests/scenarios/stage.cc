@@ -1,8 +1,11 @@
 #include "tests/scenarios/stage.h"
 
 #include <absl/strings/escaping.h>
+#include <openssl/crypto.h>
 
 #include <ostream>
+
+#include "lib/packet/wire.h"
 
 namespace rpc::test::scenarios {
 namespace {
@@ -20,16 +23,21 @@ sim::NetworkOptions any_network(Dice& dice) {
 
 }  // namespace
 
-Stage::Stage(std::uint64_t seed, std::ostream* trace, std::optional<Duration> timeout)
+Stage::Stage(std::uint64_t seed, std::ostream* trace, std::string_view security_setting,
+             std::optional<Duration> timeout)
     : dice(seed),
+      security(security_setting),
       is_gentle(timeout || dice.chance(0.4)),
       peer_timeout(timeout.value_or(dice.one_of<Duration>({is_gentle ? 1s : 40ms, 400ms, 5s}))),
       network_options(any_network(dice)),
       trace_(trace),
       network_(std::in_place, network_options) {
-  note(is_gentle ? "gentle" : "harsh", ", ", network_options.link_gbps, " Gbit/s, round trip ",
-       network_options.base_rtt.count(), " ns, mtu ", network_options.mtu, ", switch buffer ",
-       network_options.switch_buffer_bytes);
+  // A machine's openssl.cnf can choose another key exchange, whose packets have other sizes.
+  OPENSSL_init_crypto(OPENSSL_INIT_NO_LOAD_CONFIG | OPENSSL_INIT_NO_ATEXIT, nullptr);
+  count(detail::concat("security ", is_sealed() ? security : "plaintext"));
+  note(is_gentle ? "gentle" : "harsh", ", security ", security, ", ", network_options.link_gbps,
+       " Gbit/s, round trip ", network_options.base_rtt.count(), " ns, mtu ", network_options.mtu,
+       ", switch buffer ", network_options.switch_buffer_bytes);
 }
 
 bool Stage::run_until(absl::FunctionRef<bool()> done, Duration limit) {
@@ -49,11 +57,16 @@ void Stage::run_for(Duration time) {
 void Stage::record(const sim::Datagram& datagram) {
   verdict.fingerprint = verdict.fingerprint * 1'000'003 +
                         network_->now().time_since_epoch().count() + datagram.data.size();
+  trace_datagram("sent", datagram);
+}
+
+void Stage::trace_datagram(std::string_view deed, const sim::Datagram& datagram) {
   if (!is_tracing()) return;
-  constexpr std::size_t kShownBytes = 64;
-  note("  ", datagram.from.address(), " > ", datagram.to.address(), " ", datagram.data.size(),
-       " bytes ",
-       absl::BytesToHexString(detail::to_absl(as_text(datagram.data).substr(0, kShownBytes))));
+  // TLS draws its own randomness, so what follows a sealed session's headers differs in each run.
+  const std::size_t shown = is_sealed() ? sizeof(detail::wire::PacketHeader) : 64;
+  note("  ", deed, " ", datagram.from.address(), " > ", datagram.to.address(), " ",
+       datagram.data.size(), " bytes ",
+       absl::BytesToHexString(detail::to_absl(as_text(datagram.data).substr(0, shown))));
 }
 
 void Stage::count(std::string_view what, std::uint64_t times) {

@@ -18,7 +18,8 @@ using namespace std::chrono_literals;
 class Stage {
  public:
   /// A `timeout` fixes the peer timeout and makes the scenario gentle. Otherwise the seed chooses.
-  Stage(std::uint64_t seed, std::ostream* trace, std::optional<Duration> timeout = {});
+  Stage(std::uint64_t seed, std::ostream* trace, std::string_view security_setting = "auto",
+        std::optional<Duration> timeout = {});
 
   sim::Network& network() { return *network_; }
   /// Destroys the endpoints, whose last callbacks need the other parts.
@@ -32,6 +33,9 @@ class Stage {
 
   /// Adds a datagram to the fingerprint and the trace.
   void record(const sim::Datagram& datagram);
+  void trace_datagram(std::string_view deed, const sim::Datagram& datagram);
+
+  bool is_sealed() const { return security != "auto"; }
 
   template <typename... Parts>
   void require(bool holds, const Parts&... what) {
@@ -47,6 +51,8 @@ class Stage {
   void count(std::string_view what, std::uint64_t times = 1);
 
   Dice dice;
+  /// Every endpoint's `security` setting.
+  const std::string_view security;
   /// If so, no fault lasts long enough to excuse a failed session, and nothing restarts.
   const bool is_gentle;
   const Duration peer_timeout;

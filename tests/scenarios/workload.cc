@@ -8,6 +8,8 @@
 #include <utility>
 #include <variant>
 
+#include "tests/support/credentials.h"
+
 namespace rpc::test::scenarios {
 namespace {
 
@@ -28,7 +30,11 @@ std::size_t size_fact(const std::vector<Fact>& facts, std::string_view name) {
 void Workload::start(Member& member) {
   member.calls.clear();
   for (KnownSession& stale : member.sessions) stale.has_ended = true;
-  const absl::StatusOr<Endpoint*> started = member.host.start(member.options);
+  member.garbled_datagrams = 0;
+  // The credentials stay out of the trace, because their paths differ in each process.
+  Options options = member.options;
+  options.settings.merge(shared_credentials(stage_.security));
+  const absl::StatusOr<Endpoint*> started = member.host.start(options);
   if (!started.ok()) throw std::runtime_error(started.status().ToString());
   stage_.note(member.address(), " starts: cc=", *member.options.cc,
               " peer_timeout_ms=", *member.options.peer_timeout_ms, " ",
@@ -231,7 +237,9 @@ void Workload::check_nothing_is_left() {
     check_none(counters.pending_requests, "requests left");
     check_none(counters.buffers_in_use, "buffers left");
     check_none(counters.receive_budget_used_bytes, "bytes of its budget taken");
-    check_none(counters.malformed_packets, "malformed packets from sound peers");
+    stage_.require(counters.malformed_packets <= member.garbled_datagrams, member.address(),
+                   " has malformed packets from sound peers");
+    stage_.count("unauthenticated_packets", counters.unauthenticated_packets);
     stage_.count("retransmissions", counters.retransmissions);
     stage_.count("duplicate_requests", counters.duplicate_requests);
     stage_.count("messages_delayed", counters.messages_delayed);
@@ -321,7 +329,10 @@ void Workload::on_event(Member& member, const SessionEvent& event) {
   const bool is_connect = event.kind == SessionEvent::Kind::kConnected;
   stage_.note(member.address(), " sees a session with ", event.session.peer(),
               is_connect ? " connect" : " end ", event.status.message());
-  if (!is_connect) {
+  if (is_connect) {
+    stage_.require(event.session.peer_identity().name.empty() != stage_.is_sealed(),
+                   "a session connected with the wrong security");
+  } else {
     ledger_.session_ended(end_of(member, event.session, event.accepted),
                           cause_of(event.session.status()), member.now());
   }
