@@ -1,26 +1,38 @@
 #include "tests/fuzz/datagram_target.h"
 
+#include <openssl/crypto.h>
+
 #include <deque>
 #include <memory>
+#include <optional>
 #include <stdexcept>
+#include <tuple>
 #include <utility>
+#include <vector>
 
+#include "lib/packet/security_policy.h"
 #include "librpc/log.h"
 #include "librpc/rpc.h"
 #include "tests/fuzz/forger.h"
 #include "tests/fuzz/mock_transport.h"
+#include "tests/fuzz/plan.h"
 #include "tests/fuzz/script.h"
+#include "tests/fuzz/tls_peer.h"
+#include "tests/support/credentials.h"
 
 namespace rpc::test::fuzz {
 namespace {
 
 using namespace std::chrono_literals;
 
-enum class Role : std::uint8_t { kStranger, kBeingCalled, kInitiator, kAcceptor };
 enum Method : MethodId { kEcho, kHold, kAnswerLarge, kDrop, kThrow };
 
 void require(bool holds, const char* rule) {
   if (!holds) throw std::logic_error(rule);
+}
+
+bool is_sealed(wire::Kind kind) {
+  return kind == wire::Kind::kData || kind == wire::Kind::kAck || kind == wire::Kind::kClose;
 }
 
 Options tight_options(std::uint8_t choice) {
@@ -43,7 +55,11 @@ class Run {
   explicit Run(Bytes input) : script_(input) {
     auto transport = std::make_unique<MockTransport>();
     wire_ = transport.get();
-    endpoint_ = Endpoint::create(tight_options(script_.byte()), std::move(transport)).value();
+    Options options = tight_options(script_.byte());
+    options.settings.merge(shared_credentials(detail::to_string(plan_.security)));
+    endpoint_ = Endpoint::create(options, std::move(transport)).value();
+    // An endpoint accepts sessions once it has been asked for its address.
+    if (plan_.role != Role::kAcceptor) std::ignore = endpoint_->address();
     serve();
   }
 
@@ -59,6 +75,10 @@ class Run {
     require(counters.pending_calls + counters.pending_requests == 0, "no call is left");
     require(counters.buffers_in_use + counters.receive_budget_used_bytes == 0, "no memory is left");
     for (const Call& call : calls_) require(call.completions == 1, "a call ends exactly once");
+    const std::uint64_t achieved =
+        counters.sessions_connected + counters.requests_handled + counters.calls_succeeded;
+    require(achieved == 0 || is_authentic(),
+            "a peer that has proved nothing gets no session or call");
   }
 
  private:
@@ -67,6 +87,21 @@ class Run {
     int completions = 0;
     Buffer response_buffer;
   };
+
+  /// Whether the endpoint may believe what the script sends.
+  bool is_authentic() const {
+    return !plan_.seals() || (plan_.is_trusted && tls_ && tls_->has_keys());
+  }
+
+  /// A run has one key exchange, with the link that was last heard of when it is first needed.
+  TlsPeer& tls() {
+    using Side = detail::TlsSession::Role;
+    if (!tls_) {
+      tls_.emplace(detail::to_string(plan_.security), plan_.is_trusted,
+                   forger_.is_initiator() ? Side::kClient : Side::kServer, forger_.crypto_header());
+    }
+    return *tls_;
+  }
 
   void serve() {
     endpoint_->serve(kEcho, [](Request request) { request.respond(request.payload()); });
@@ -77,21 +112,27 @@ class Run {
     endpoint_->on_session_event([this](const SessionEvent& event) {
       if (event.kind == SessionEvent::Kind::kConnected) session_ = event.session;
     });
+    endpoint_->authorize_sessions([this](const PeerIdentity&) { return is_welcome_; });
   }
 
   void introduce() {
     using Kind = wire::Kind;
-    if (role_ == Role::kStranger) return;
-    if (role_ != Role::kInitiator) session_ = endpoint_->connect("peer");
+    if (plan_.role == Role::kStranger) return;
+    if (plan_.role != Role::kInitiator) session_ = endpoint_->connect("peer");
     run_for(10us);
-    if (role_ == Role::kBeingCalled) return;
-    const bool initiates = role_ == Role::kInitiator;
+    if (plan_.role == Role::kBeingCalled) return;
+    const bool initiates = plan_.role == Role::kInitiator;
     for (const Kind kind :
          {initiates ? Kind::kHello : Kind::kChallenge, initiates ? Kind::kOpen : Kind::kAccept}) {
       deliver(Forger::padded(forger_.sound_handshake(kind)));
       run_for(10us);
     }
-    deliver(data_packet(forger_.sound_header(), {}));
+    if (!plan_.finishes_handshake) return;
+    for (int flight = 0; plan_.seals() && flight < 2; ++flight) {
+      for (const Buffer& datagram : tls().advance(forger_.sound_confirmation())) deliver(datagram);
+      run_for(10us);
+    }
+    deliver(sealed(data_packet(forger_.sound_header(), {})));
     run_for(10us);
     require(session_.state() == SessionState::kConnected, "a sound handshake opens a session");
   }
@@ -99,6 +140,16 @@ class Run {
   void step() {
     const std::uint8_t choice = script_.byte();
     const auto sender = static_cast<std::uint8_t>(choice >> 7);
+    if ((choice & 0x10) == 0) {
+      ordinary_step(choice, sender);
+    } else {
+      rarer_step(choice, sender);
+    }
+    // Otherwise the next step shares this one's pass.
+    if ((choice & 0x40) == 0) run_for(0s);
+  }
+
+  void ordinary_step(std::uint8_t choice, std::uint8_t sender) {
     switch (choice % 16) {
       case 0:
         deliver(script_.bytes(script_.byte()), sender);
@@ -126,17 +177,105 @@ class Run {
         wire_->is_full = !wire_->is_full;
         break;
       case 8:
-        deliver(forger_.any_close_or_reset(), sender);
+        deliver(sealed(forger_.any_close_or_reset()), sender);
         break;
       case 9:
       case 10:
-        deliver(forger_.any_ack(), sender);
+        deliver(sealed(forger_.any_ack()), sender);
         break;
       default:
-        deliver(forger_.any_data_packet(), sender, (choice & 0x20) != 0);
+        deliver(sealed(forger_.any_data_packet()), sender, (choice & 0x20) != 0);
     }
-    // Otherwise the next step shares this one's pass.
-    if ((choice & 0x40) == 0) run_for(0s);
+  }
+
+  void rarer_step(std::uint8_t choice, std::uint8_t sender) {
+    switch (choice % 16) {
+      case 0:
+      case 1:
+        return deliver(forger_.any_crypto_packet(), sender);
+      case 2:
+        is_welcome_ = !is_welcome_;
+        return;
+      case 3:
+        kept_.push_back(sealed(forger_.any_data_packet()));
+        return;
+      case 4:
+      case 5:
+        if (!kept_.empty()) deliver(kept_[script_.byte() % kept_.size()], sender);
+        return;
+      default:
+        if (plan_.seals()) sealed_step(choice, sender);
+    }
+  }
+
+  void sealed_step(std::uint8_t choice, std::uint8_t sender) {
+    switch (choice % 16) {
+      case 6:
+      case 7:
+      case 8:
+        return deliver_flight(tls().advance(forger_.sound_confirmation()), sender);
+      case 9:
+        return deliver_flight(tls().advance(forger_.any_confirmation()), sender);
+      case 10:
+        return deliver_flight(tls().resend(), sender);
+      case 11:
+      case 12:
+        return deliver_forged(forger_.any_close_or_reset(), sender);
+      case 13:
+        return deliver_forged(forger_.any_ack(), sender);
+      default:
+        return deliver_forged(forger_.any_data_packet(), sender);
+    }
+  }
+
+  /// The datagram as a sound peer would send it. A Reset has its proof in place of a seal.
+  Buffer sealed(Buffer datagram) {
+    datagram.resize(std::min<std::size_t>(datagram.size(), forger_.plaintext_bytes()));
+    const bool is_reset = decode<wire::Kind>(datagram) == wire::Kind::kReset;
+    return plan_.seals() && !is_reset ? tls().seal(datagram) : datagram;
+  }
+
+  /// Bits are flipped and not set, because TLS makes different bytes in each run.
+  void flip_bit(std::span<std::byte> bytes) {
+    std::byte& place = bytes[script_.byte() % bytes.size()];
+    place ^= std::byte{1} << script_.byte() % 8;
+  }
+
+  void deliver_flight(std::vector<Buffer> datagrams, std::uint8_t sender) {
+    for (Buffer& datagram : datagrams) {
+      const int fate = script_.byte() % 8;
+      if (fate == 6) flip_bit(datagram);
+      if (fate != 7) deliver(std::move(datagram), sender);
+    }
+  }
+
+  /// Sends the datagram with its seal broken, cut or left off, in a pass of its own.
+  void deliver_forged(const Buffer& plaintext, std::uint8_t sender) {
+    const auto header = decode<wire::PacketHeader>(plaintext);
+    const bool is_reset = header.kind == wire::Kind::kReset &&
+                          same_bytes(Bytes(plaintext).subspan(sizeof(header)), Forger::kResetProof);
+    if (!is_reset && !is_sealed(header.kind)) return;
+    Buffer forged = sealed(plaintext);
+    const Bytes payload = Bytes(forged).subspan(sizeof(header));
+    const int manner = script_.byte() % 3;
+    if (manner == 0 && !is_reset) {
+      forged = packet(header, Bytes(plaintext).subspan(sizeof(header)));
+    } else if (manner == 1) {
+      forged = packet(header, payload.first(script_.byte() % payload.size()));
+    } else {
+      // Another kind could be one that needs no seal, and a proof does not cover its header.
+      flip_bit(std::span(forged).subspan(is_reset ? sizeof(header) : sizeof(wire::Kind)));
+    }
+    run_for(0s);
+    const std::uint64_t before = dropped_packets();
+    deliver(std::move(forged), sender);
+    run_for(0s);
+    require(dropped_packets() == before + 1, "a forged packet is dropped");
+  }
+
+  std::uint64_t dropped_packets() const {
+    const Counters counters = endpoint_->counters();
+    return counters.unauthenticated_packets + counters.malformed_packets + counters.stray_packets;
   }
 
   void call() {
@@ -174,16 +313,39 @@ class Run {
 
   void inspect(const Buffer& datagram) {
     require(datagram.size() <= MockTransport::kDatagramBytes, "a datagram fits the transport");
-    frames_of(datagram);
+    const auto kind = decode<wire::Kind>(datagram);
+    frames_of(plan_.seals() && is_sealed(kind) ? opened(datagram) : datagram);
     forger_.overhear(datagram);
-    bytes_sent_ += datagram.size();
-    require(role_ != Role::kStranger || session_ != Session() || bytes_sent_ <= bytes_delivered_,
-            "a stranger gets no more than it sent");
+    has_accepted_ = has_accepted_ || kind == wire::Kind::kAccept;
+    if (kind == wire::Kind::kCrypto) {
+      require(plan_.seals(), "an endpoint with no credentials runs no TLS");
+      tls().receive(datagram);
+    }
+    // TLS may send more than it gets, but only to an address that has returned its cookie.
+    if (kind != wire::Kind::kCrypto || !has_accepted_) bytes_sent_ += datagram.size();
+    require(
+        plan_.role != Role::kStranger || session_ != Session() || bytes_sent_ <= bytes_delivered_,
+        "a stranger gets no more than it sent");
+  }
+
+  Buffer opened(Bytes datagram) {
+    require(is_authentic(), "a peer that has proved nothing gets no packet of a session");
+    std::optional<Buffer> plaintext = tls().open(datagram);
+    require(plaintext.has_value(), "a session's packets are sealed with its key");
+    const auto counter = decode<std::uint64_t>(datagram.last(sizeof(std::uint64_t)));
+    require(std::exchange(last_counter_, counter) < counter, "a nonce never repeats");
+    return *std::move(plaintext);
   }
 
   Script script_;
-  Role role_ = static_cast<Role>(script_.byte() % 4);
-  Forger forger_{script_};
+  Plan plan_ = Plan::from(script_.byte());
+  Forger forger_{script_, plan_.security};
+  std::optional<TlsPeer> tls_;
+  /// Packets that can be sent late, or more than once.
+  std::vector<Buffer> kept_;
+  std::uint64_t last_counter_ = 0;
+  bool is_welcome_ = true;
+  bool has_accepted_ = false;
   std::deque<Call> calls_;
   std::deque<Request> held_;
   Session session_;
@@ -197,6 +359,8 @@ class Run {
 }  // namespace rpc::test::fuzz
 
 int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  // A machine's openssl.cnf can choose another key exchange, whose packets have other sizes.
+  OPENSSL_init_crypto(OPENSSL_INIT_NO_LOAD_CONFIG | OPENSSL_INIT_NO_ATEXIT, nullptr);
   rpc::set_logger(nullptr);
   rpc::test::fuzz::Run(std::as_bytes(std::span(data, size))).play();
   return 0;

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstddef>
 #include <cstdint>
 #include <vector>
 
@@ -15,12 +16,23 @@ namespace rpc::test::fuzz {
 /// A fuzzer cannot guess secrets, so this copies them from what the endpoint sends.
 class Forger {
  public:
-  explicit Forger(Script& script) : script_(script) {}
+  static constexpr wire::ResetProof kResetProof = {std::byte{0x99}};
+
+  Forger(Script& script, wire::Security security) : script_(script), security_(security) {}
+
+  bool is_initiator() const { return is_initiator_; }
+
+  /// What is left of a datagram for the header and the payload.
+  std::uint32_t plaintext_bytes() const {
+    return MockTransport::kDatagramBytes - (seals() ? wire::kTrailerBytes : 0);
+  }
 
   void overhear(Bytes datagram) {
     const auto kind = decode<wire::Kind>(datagram);
     if (kind == wire::Kind::kData) {
       received_end_ = decode<wire::PacketHeader>(datagram).number + 1;
+    } else if (kind == wire::Kind::kCrypto) {
+      last_crypto_ = decode<wire::PacketHeader>(datagram);
     } else if (kind >= wire::Kind::kHello && kind <= wire::Kind::kAccept) {
       handshake_ = decode<wire::Handshake>(datagram);
       is_initiator_ = kind == wire::Kind::kChallenge || kind == wire::Kind::kAccept;
@@ -31,11 +43,9 @@ class Forger {
   wire::Handshake sound_handshake(wire::Kind kind) const {
     wire::Handshake message = handshake_;
     message.kind = kind;
-    message.limits = {.window_bytes = 4000,
-                      .window_packets = 16,
-                      .max_datagram_bytes = MockTransport::kDatagramBytes};
-    message.parameters = std::bit_cast<wire::Parameters>(
-        wire::CallLimits{.max_message_bytes = 8000, .unscheduled_bytes = 500, .last_slot = 7});
+    message.security = security_;
+    message.limits = kSoundLimits;
+    message.parameters = kSoundParameters;
     return message;
   }
 
@@ -49,18 +59,52 @@ class Forger {
     const int kind = static_cast<int>(wire::Kind::kHello) + script_.byte() % 5;
     Buffer bytes = padded(sound_handshake(static_cast<wire::Kind>(kind)));
     scribble(std::span(bytes).first(sizeof(wire::Handshake)));
+    limits_ = decode<wire::Handshake>(bytes).limits;
+    parameters_ = decode<wire::Handshake>(bytes).parameters;
     bytes.resize(bytes.size() - script_.byte());
     return bytes;
+  }
+
+  /// It repeats the latest offer, however odd, so that a sealed session can open with that too.
+  Buffer sound_confirmation() const {
+    return encode(wire::Confirmation{
+        .token = token(),
+        .sender = {is_initiator_ ? handshake_.initiator_link : handshake_.acceptor_link, limits_,
+                   parameters_},
+        .receiver = {link(), handshake_.limits, handshake_.parameters},
+        .reset_proof = kResetProof});
+  }
+
+  Buffer any_confirmation() {
+    Buffer bytes = sound_confirmation();
+    scribble(bytes);
+    // The proof stays as it was, so that a Reset is known to be true or forged.
+    detail::store(&bytes[offsetof(wire::Confirmation, reset_proof)], kResetProof);
+    if (script_.byte() % 8 == 7) bytes.resize(1 + script_.byte());
+    return bytes;
+  }
+
+  wire::PacketHeader crypto_header() const {
+    return {.kind = wire::Kind::kCrypto, .link = link(), .token = token()};
+  }
+
+  /// It is near the point that the endpoint's stream has reached.
+  Buffer any_crypto_packet() {
+    wire::PacketHeader header = crypto_header();
+    header.flags = script_.byte();
+    header.number = last_crypto_.ack + script_.mostly_below<std::uint32_t>(4);
+    header.number -= script_.mostly_below<std::uint32_t>(4);
+    header.ack = last_crypto_.number + script_.mostly_below<std::uint32_t>(255);
+    return packet(header, script_.bytes(script_.byte() % 64));
   }
 
   /// It acknowledges everything.
   wire::PacketHeader sound_header(wire::Kind kind = wire::Kind::kData) {
     const auto oldest_bits = static_cast<std::uint16_t>(next_data_number_);
     return {.kind = kind,
-            .link = is_initiator_ ? handshake_.acceptor_link : handshake_.initiator_link,
+            .link = link(),
             // A Reset echoes the token of the packet that caused it.
-            .token = is_initiator_ == (kind == wire::Kind::kReset) ? ~handshake_.token
-                                                                   : handshake_.token,
+            .token = kind == wire::Kind::kReset ? ~token() : token(),
             .number = kind == wire::Kind::kData ? next_data_number_++ : next_control_number_++,
             .ack = received_end_,
             .ack_delay_ns = 0,
@@ -95,11 +139,26 @@ class Forger {
     wire::PacketHeader header =
         any_header(script_.byte() % 2 == 0 ? wire::Kind::kClose : wire::Kind::kReset);
     header.cause = script_.mostly_below<std::uint8_t>(20);
-    return packet(header, {});
+    const bool has_proof = seals() && header.kind == wire::Kind::kReset;
+    return packet(header, has_proof ? Bytes(kResetProof) : Bytes());
   }
 
  private:
   static constexpr std::uint64_t kOwnToken = 0x1122334455667788;
+  static constexpr wire::Limits kSoundLimits = {
+      .window_bytes = 4000,
+      .window_packets = 16,
+      .max_datagram_bytes = MockTransport::kDatagramBytes};
+  static inline const auto kSoundParameters = std::bit_cast<wire::Parameters>(
+      wire::CallLimits{.max_message_bytes = 8000, .unscheduled_bytes = 500, .last_slot = 7});
+
+  bool seals() const { return security_ != wire::Security::kNone; }
+
+  /// These two are for the header of a packet to the endpoint.
+  std::uint32_t link() const {
+    return is_initiator_ ? handshake_.acceptor_link : handshake_.initiator_link;
+  }
+  std::uint64_t token() const { return is_initiator_ ? handshake_.token : ~handshake_.token; }
 
   wire::PacketHeader any_header(wire::Kind kind) {
     wire::PacketHeader header = sound_header(kind);
@@ -160,13 +219,12 @@ class Forger {
   }
 
   Buffer any_fragment() {
-    constexpr std::uint32_t kFull =
-        wire::fragment_bytes(wire::max_payload_bytes(MockTransport::kDatagramBytes));
+    const std::uint32_t full = wire::fragment_bytes(wire::max_payload_bytes(plaintext_bytes()));
     const wire::FragmentHeader header{.message_bytes = script_.mostly_below<std::uint32_t>(64) * 97,
                                       .index = script_.mostly_below<std::uint32_t>(32),
                                       .request = any_request_header()};
     return joined(encode(header),
-                  Buffer(std::min(kFull, header.message_bytes - header.index * kFull)));
+                  Buffer(std::min(full, header.message_bytes - header.index * full)));
   }
 
   void scribble(std::span<std::byte> bytes) {
@@ -177,7 +235,13 @@ class Forger {
   }
 
   Script& script_;
+  wire::Security security_;
+  /// The endpoint's latest of each.
   wire::Handshake handshake_;
+  wire::PacketHeader last_crypto_;
+  /// What the endpoint was last offered.
+  wire::Limits limits_ = kSoundLimits;
+  wire::Parameters parameters_ = kSoundParameters;
   bool is_initiator_ = true;
   wire::PacketNumber next_data_number_ = wire::kFirstNumber;
   wire::PacketNumber next_control_number_ = wire::kFirstNumber;
