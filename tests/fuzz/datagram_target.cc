@@ -359,7 +359,7 @@ class Run {
 }  // namespace rpc::test::fuzz
 
 int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
-  // A machine's openssl.cnf can choose another key exchange, whose packets have other sizes.
+  // A machine's openssl.cnf can change what TLS offers, and so the sizes of its packets.
   OPENSSL_init_crypto(OPENSSL_INIT_NO_LOAD_CONFIG | OPENSSL_INIT_NO_ATEXIT, nullptr);
   rpc::set_logger(nullptr);
   rpc::test::fuzz::Run(std::as_bytes(std::span(data, size))).play();

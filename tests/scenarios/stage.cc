@@ -32,7 +32,7 @@ Stage::Stage(std::uint64_t seed, std::ostream* trace, std::string_view security_
       network_options(any_network(dice)),
       trace_(trace),
       network_(std::in_place, network_options) {
-  // A machine's openssl.cnf can choose another key exchange, whose packets have other sizes.
+  // A machine's openssl.cnf can change what TLS offers, and so the sizes of its packets.
   OPENSSL_init_crypto(OPENSSL_INIT_NO_LOAD_CONFIG | OPENSSL_INIT_NO_ATEXIT, nullptr);
   count(detail::concat("security ", is_sealed() ? security : "plaintext"));
   note(is_gentle ? "gentle" : "harsh", ", security ", security, ", ", network_options.link_gbps,
