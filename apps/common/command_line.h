@@ -26,7 +26,8 @@ inline void add_setting_flags(CLI::App& app, rpc::Options& options) {
       return std::string(rpc::parse_setting(spec, text).status().message());
     };
     const bool is_common = name == "address" || name == "transport" || name == "device" ||
-                           name == "wait" || name == "workers";
+                           name == "wait" || name == "workers" || name == "security" ||
+                           name == "key_file";
     app.add_option_function<std::string>("--" + name, store, std::string(spec.help))
         ->check(check)
         ->group(is_common ? "Library settings (docs/options.md lists the rest)" : "");
@@ -62,7 +63,8 @@ class BenchFlags {
     for (const auto& entry : entries_) options_.config.push_back(entry());
     for (const rpc::SettingSpec& spec : rpc::setting_specs()) {
       const auto given = endpoint.settings.find(spec.name);
-      if (given == endpoint.settings.end()) continue;
+      // For "auto", the report takes the endpoint's choice.
+      if (given == endpoint.settings.end() || given->second == "auto") continue;
       options_.config.push_back(
           {given->first, *rpc::parse_setting(spec, given->second), rpc::bench::Source::kFlag});
     }
