@@ -68,10 +68,14 @@ class Forger {
   /// It repeats the latest offer, however odd, so that a sealed session can open with that too.
   Buffer sound_confirmation() const {
     return encode(wire::Confirmation{
+        .nonce = handshake_.nonce,
         .token = token(),
-        .sender = {is_initiator_ ? handshake_.initiator_link : handshake_.acceptor_link, limits_,
-                   parameters_},
-        .receiver = {link(), handshake_.limits, handshake_.parameters},
+        .sender = {.link = is_initiator_ ? handshake_.initiator_link : handshake_.acceptor_link,
+                   .limits = limits_,
+                   .parameters = parameters_},
+        .receiver = {.link = link(),
+                     .limits = handshake_.limits,
+                     .parameters = handshake_.parameters},
         .reset_proof = kResetProof});
   }
 
