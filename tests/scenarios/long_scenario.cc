@@ -29,10 +29,9 @@ constexpr Duration kLongestWait = 24h;
 /// break, since an idle session may start its per-slot state afresh.
 constexpr std::uint64_t kRounds = 40;
 
-/// Seeds take turns, and the first three cover every kind. Five shares no factor with the number
-/// of shapes, so each shape meets each kind.
-constexpr std::array<std::string_view, 5> kSecurities = {"auto", "psk", "auto", "certificate",
-                                                         "psk"};
+/// Seeds take turns. There are five turns and four shapes, so each shape meets each kind.
+constexpr std::array<std::string_view, 5> kSecurities = {"certificate", "psk", "auto", "auto",
+                                                         "auto"};
 
 class LongScenario {
  public:

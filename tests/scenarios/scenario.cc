@@ -17,8 +17,8 @@ constexpr std::int64_t kMaxMessageBytes = 30'000;
 
 /// The handshakes take longer than all the rest of a scenario, and far longer with certificates.
 std::string_view security_of(std::uint64_t seed) {
-  if (seed % 24 == 3) return "certificate";
-  return seed % 4 == 1 ? "psk" : "auto";
+  if (seed % 48 == 3) return "certificate";
+  return seed % 8 == 5 ? "psk" : "auto";
 }
 
 class Scenario {

@@ -70,7 +70,7 @@ TEST_CASE("a seed's trace is the same each time, under every kind of security") 
     run_scenario({.seed = seed, .trace = &trace});
     return trace.str();
   };
-  const std::uint64_t seed = GENERATE(1, 2, 3);
+  const std::uint64_t seed = GENERATE(2, 3, 5);
   CHECK(same_bytes(as_bytes(trace_of(seed)), as_bytes(trace_of(seed))));
 }
 
