@@ -375,6 +375,8 @@ void Link::run_open_timers(Time now) {
   }
   if (probe_at(is_busy) <= now) {
     if (sent_.packets_in_flight() != 0) ++context_.counters.probes_sent;
+    // The peer's gaps may fill its Acks, which then cannot reach the probes until `oldest` moves.
+    if (liveness_.has_probed()) sent_.forget_lost();
     liveness_.awaiting(now, is_busy);
     liveness_.probed(now, static_cast<std::uint8_t>(context_.jitter()), is_busy, config);
     send_probe();

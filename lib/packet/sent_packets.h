@@ -125,6 +125,11 @@ class SentPackets {
   /// Passes each packet that is now declared lost to `on_lost`, which must not add packets.
   void detect_lost(Time now, Duration rtt, absl::FunctionRef<void(const SentPacket&)> on_lost);
 
+  /// Stops watching for late acknowledgements of the oldest lost packets.
+  void forget_lost() {
+    while (has_gaps() && packets_.front().state != SentPacket::State::kInFlight) forget_oldest();
+  }
+
   /// When `detect_lost` has more to do without another acknowledgement.
   Time loss_time() const { return has_gaps() ? loss_time_ : kNever; }
 

@@ -62,11 +62,13 @@ class Roster {
   explicit Roster(Conditions conditions) : conditions_(std::move(conditions)) {}
 
   void add_librpc(const std::string& transport) {
-    const auto add = [&](const char* test, const std::string& flags, int stretch = 1) {
-      add_program(absl::StrCat("librpc ", transport, " ", test), "rpc-bench",
-                  absl::StrCat(flags, " --transport ", transport, " --timeout_ms ", kTimeoutMs,
-                               " --num_processes 2 --wait spin --json -"),
-                  stretch);
+    const auto add = [&](const std::string& test, const std::string& flags, int stretch = 1) {
+      const char* const security = test.starts_with("sealed") ? "psk" : "none";
+      add_program(
+          absl::StrCat("librpc ", transport, " ", test), "rpc-bench",
+          absl::StrCat(flags, " --transport ", transport, " --security ", security,
+                       " --timeout_ms ", kTimeoutMs, " --num_processes 2 --wait spin --json -"),
+          stretch);
     };
     const auto each_way = [](int bytes) {
       return absl::StrCat(" --req_size ", bytes, " --resp_size ", bytes);
@@ -84,10 +86,9 @@ class Roster {
     add("beside_idle", absl::StrCat(rate, " --idle_sessions ", kManySessions));
     add("spread", absl::StrCat(rate, " --packing off --sessions ", kManySessions), 3);
     add("bulk", absl::StrCat(bulk, kBulkBytes));
-    const std::string sealed = " --security psk";
-    add("sealed_latency", "latency" + each_way(kMessageBytes) + sealed);
-    add("sealed_rate", rate + sealed);
-    add("sealed_bulk", absl::StrCat(bulk, kBulkBytes, sealed));
+    add("sealed_latency", "latency" + each_way(kMessageBytes));
+    add("sealed_rate", rate);
+    add("sealed_bulk", absl::StrCat(bulk, kBulkBytes));
     // The warm-up must outlast the first touch of each side's buffers.
     add("huge", absl::StrCat(bulk, kHugeBytes, " --max_message_bytes ", kHugeBytes), 10);
   }
