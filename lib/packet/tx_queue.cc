@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "lib/base/bytes.h"
+#include "lib/base/prefetch.h"
 #include "lib/time/arithmetic.h"
 
 namespace rpc::detail {
@@ -61,6 +62,9 @@ void TxQueue::reply(const Route& route, Bytes message, std::size_t size) {
 
 void TxQueue::seal_from(std::size_t first, PacketProtection& protection) {
   for (std::size_t index = first; index < count_; ++index) {
+    // The cipher is faster than the memory that a large message comes from.
+    if (index + 1 < count_)
+      prefetch(packets_[index + 1].body.data(), packets_[index + 1].body.size());
     TxPacket& packet = packets_[index];
     packet.head = protection.seal(packet.head, std::exchange(packet.body, {}), scratch_of(index));
     packet.hold = {};

@@ -104,5 +104,15 @@ TEST_CASE("a malformed range acknowledges nothing") {
   CHECK_FALSE(Flight().acknowledge(21));
 }
 
+TEST_CASE("lost packets can be forgotten early, so that the peer stops listing their gaps") {
+  Flight flight;
+  REQUIRE(flight.acknowledge(0, {{2, 10}}));
+  CHECK(flight.lost_by(1us) == Packets{0, 1});
+  CHECK(flight.sent.oldest() == wire::kFirstNumber);
+  flight.sent.forget_lost();
+  CHECK(flight.sent.oldest() == wire::kFirstNumber + 10);
+  CHECK(flight.sent.packets_in_flight() == 10);
+}
+
 }  // namespace
 }  // namespace rpc::detail
