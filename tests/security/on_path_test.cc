@@ -94,9 +94,9 @@ std::size_t count_leaks(const std::vector<Sent>& datagrams, const std::vector<Bu
 }
 
 std::vector<Buffer> some_payloads(std::uint64_t seed) {
-  std::vector<Buffer> payloads;
-  for (std::size_t index = 0; index < 60; ++index) {
-    payloads.push_back(pattern(index % 20 == 0 ? 6000 : 16 + index, 100 * seed + index));
+  std::vector<Buffer> payloads(60);
+  for (std::size_t index = 0; index < payloads.size(); ++index) {
+    payloads[index] = pattern(index % 20 == 0 ? 6000 : 16 + index, 100 * seed + index);
   }
   return payloads;
 }
