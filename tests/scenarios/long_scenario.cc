@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <exception>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -55,15 +54,7 @@ class LongScenario {
   }
 
   Verdict run() {
-    try {
-      play();
-    } catch (const std::exception& error) {
-      stage_.require(false, "an exception escaped: ", error.what());
-    }
-    workload_.crash_all();
-    stage_.strike();
-    ledger_.audit();
-    return std::move(stage_.verdict);
+    return workload_.judge([this] { play(); });
   }
 
  private:

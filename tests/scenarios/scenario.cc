@@ -1,6 +1,5 @@
 #include "tests/scenarios/scenario.h"
 
-#include <exception>
 #include <string_view>
 #include <utility>
 
@@ -34,15 +33,7 @@ class Scenario {
   }
 
   Verdict run() {
-    try {
-      play();
-    } catch (const std::exception& error) {
-      stage_.require(false, "an exception escaped: ", error.what());
-    }
-    workload_.crash_all();
-    stage_.strike();
-    ledger_.audit();
-    return std::move(stage_.verdict);
+    return workload_.judge([this] { play(); });
   }
 
  private:

@@ -27,6 +27,18 @@ std::size_t size_fact(const std::vector<Fact>& facts, std::string_view name) {
 
 }  // namespace
 
+Verdict Workload::judge(absl::FunctionRef<void()> play) {
+  try {
+    play();
+  } catch (const std::exception& error) {
+    stage_.require(false, "an exception escaped: ", error.what());
+  }
+  crash_all();
+  stage_.strike();
+  ledger_.audit();
+  return std::move(stage_.verdict);
+}
+
 void Workload::start(Member& member) {
   member.calls.clear();
   for (KnownSession& stale : member.sessions) stale.has_ended = true;

@@ -30,11 +30,11 @@ class Workload {
 
   void set_mix(const Mix& mix) { mix_ = mix; }
 
+  /// Runs `play`, ends every endpoint, and audits the ledger.
+  Verdict judge(absl::FunctionRef<void()> play);
+
   /// Starts the member's endpoint, or starts it again.
   void start(Member& member);
-
-  /// Crashes every host, while the parts that their last callbacks need still exist.
-  void crash_all();
 
   /// Does something at random. Callbacks and handlers do so too, until `wind_down`.
   void act(Member& member);
@@ -56,6 +56,9 @@ class Workload {
   void check_nothing_is_left();
 
  private:
+  /// Crashes every host, while the parts that their last callbacks need still exist.
+  void crash_all();
+
   Session any_session(Member& member);
   void drop_handles(Member& member, const Session& session);
   SessionEnd& end_of(const Member& member, const Session& session, bool is_accepted = false);
