@@ -10,8 +10,10 @@ add_library(rpc
   memory/buffer_pool.cc
   memory/msgbuf.cc
   memory/region.cc
+  settings/quantity.cc
   settings/settings.cc
   settings/specs.cc
+  settings/spelling.cc
   stats/counters.cc
   stats/histogram.cc
   stats/prometheus.cc

@@ -43,14 +43,24 @@ class BenchFlags {
         ->check(CLI::Range(1, 1'000'000'000));
     add("warmup_ms", options.warmup_ms, "The time before it")->check(CLI::Range(0, 1'000'000'000));
     add("keys", options.keys, "How many keys to use")->check(CLI::Range(1, 1'000'000'000));
-    add("value_size", options.value_size, "The bytes of each value")
+    add("value_size", options.value_size, "The bytes of each value", "bytes")
         ->check(CLI::Range(kLeastValueBytes, kMaxValueBytes));
     command.add_option("--json", options.json, "Write the report to this file, or - for stdout");
   }
 
+  /// A number is read as the library reads its settings, and `unit` is as in `SettingSpec`.
   template <typename T>
-  CLI::Option* add(const std::string& name, T& value, const std::string& help) {
+  CLI::Option* add(const std::string& name, T& value, const std::string& help,
+                   std::string_view unit = {}) {
     CLI::Option* flag = command_.add_option("--" + name, value, help)->capture_default_str();
+    if constexpr (std::same_as<T, std::int64_t>) {
+      flag->transform([name, unit](const std::string& text) {
+        const absl::StatusOr<rpc::Value> number = rpc::parse_setting(
+            {.name = name, .type = rpc::SettingType::kInteger, .unit = unit}, text);
+        if (!number.ok()) throw CLI::ValidationError(std::string(number.status().message()));
+        return rpc::to_string(*number);
+      });
+    }
     entries_.emplace_back([name, &value, flag] {
       using rpc::bench::Source;
       return rpc::bench::ConfigEntry{name, value, *flag ? Source::kFlag : Source::kDefault};

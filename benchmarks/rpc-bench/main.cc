@@ -66,11 +66,17 @@ void warn_of_simulator_flags(const Config& config) {
   }
 }
 
+void check_variables() {
+  const absl::Status spelling = check_environment();
+  if (!spelling.ok()) throw BadUsage("{}", std::string(spelling.message()));
+}
+
 int run_command(const Workload& workload, Arguments arguments) {
   const std::optional<CommandLine> line = parse_command_line(
       {std::string(workload.name), std::string(workload.summary), flags_with(workload.flags)},
       arguments);
   if (!line) return kClean;
+  check_variables();
   Config config(workload);
   const auto file = line->flags.find("config");
   if (file != line->flags.end() && !file->second.empty()) apply_config_file(file->second, config);
@@ -116,8 +122,10 @@ int repeat_command(Arguments arguments) {
   for (auto word = arguments.begin(); word != arguments.end(); ++word) {
     const bool is_joined = word->starts_with("--config=");
     if (!is_joined && (*word != "--config" || word + 1 == arguments.end())) continue;
-    const std::string name = workload_of_config_file(is_joined ? word->substr(9) : word[1]);
+    const std::string path = is_joined ? word->substr(9) : word[1];
+    const std::string name = workload_of_config_file(path);
     if (!name.empty()) return run_command(workload_named(name), arguments);
+    throw BadUsage("{} is not a report and has no workload line, so name a workload first", path);
   }
   throw BadUsage("name a workload before {}; see rpc-bench --help", arguments.front());
 }
@@ -141,6 +149,7 @@ int sweep_command(Arguments arguments) {
        flags, "FILE", 1, 1},
       arguments);
   if (!line) return kClean;
+  check_variables();
   catch_interrupts();
   const std::string folder = line->flags["out"];
   line->flags.erase("out");

@@ -32,6 +32,8 @@ struct SettingSpec {
   double max = std::numeric_limits<double>::max();
   /// The allowed texts, separated by '|'. Empty allows any.
   std::string_view choices = {};
+  /// The unit of a number whose name does not end in it, such as "bytes".
+  std::string_view unit = {};
 };
 
 enum class SettingSource : std::uint8_t {
@@ -52,7 +54,8 @@ struct Setting {
 using SettingTexts = std::map<std::string, std::string, std::less<>>;
 
 /// Parses `text` and checks it against `spec`. The error names the setting and what it accepts.
-/// A bool is on/off, true/false, yes/no or 1/0.
+/// A bool is on/off, true/false, yes/no or 1/0. A size, a time or a rate may have a unit, as in
+/// 256MiB, 12MB, 1.5s or 500Mbps.
 LIBRPC_API absl::StatusOr<Value> parse_setting(const SettingSpec& spec, std::string_view text);
 
 /// The text that `parse_setting` turns back into `value`.
@@ -61,12 +64,17 @@ LIBRPC_API std::string to_string(const Value& value);
 /// Every setting of this build: the core's, then each transport's and controller's.
 LIBRPC_API std::vector<SettingSpec> setting_specs();
 
+/// Fails if a `LIBRPC_` variable is a misspelling of one of `setting_specs()` or of `more`. One
+/// that resembles none may belong to another build or program, and is only logged, once.
+LIBRPC_API absl::Status check_environment(std::span<const SettingSpec> more = {});
+
 /// The checked settings of one endpoint, as transports and congestion controllers read them.
 /// Reading one puts it in `effective()`, so a report cannot miss a value that was used.
 class LIBRPC_API Settings {
  public:
   /// Takes each setting from `given`, else from `LIBRPC_<NAME>` when `read_environment`, else
-  /// from its default. Fails on a bad value, or on a name in `given` that `specs` lacks.
+  /// from its default. Fails on a bad value, on a name in `given` that `specs` lacks, or as
+  /// `check_environment` does.
   static absl::StatusOr<Settings> load(std::span<const SettingSpec> specs,
                                        const SettingTexts& given, bool read_environment = true);
 

@@ -248,7 +248,8 @@ inline constexpr SettingSpec kMtuSetting{
     .type = SettingType::kInteger,
     .help = "The largest packet in bytes, as the link counts its MTU",
     .min = 256,
-    .max = 65535};
+    .max = 65535,
+    .unit = "bytes"};
 
 /// A transport may read this to leave out work that serves only an endpoint that sleeps.
 inline constexpr SettingSpec kWaitSetting{

@@ -1,17 +1,25 @@
 #include "librpc/settings.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <charconv>
 #include <cmath>
 #include <cstdlib>
+#include <mutex>
+#include <optional>
+#include <set>
 
+#include "lib/base/log.h"
 #include "lib/base/text.h"
+#include "lib/settings/quantity.h"
+#include "lib/settings/spelling.h"
 #include "librpc/status.h"
 
 namespace rpc {
@@ -36,6 +44,60 @@ absl::Status bad_value(const SettingSpec& spec, std::string_view text, std::stri
   return absl::InvalidArgumentError(concat(spec.name, " must be ", wanted, ", not '", text, "'"));
 }
 
+std::string_view unit_of(const SettingSpec& spec) {
+  return spec.unit.empty() ? spec.name.substr(spec.name.rfind('_') + 1) : spec.unit;
+}
+
+absl::Status bad_number(const SettingSpec& spec, std::string_view text, std::string_view kind) {
+  const std::string units = detail::units_like(unit_of(spec));
+  const bool names_unit = !text.empty() && absl::ascii_isalpha(text.back()) && !units.empty();
+  const absl::Status error = bad_value(spec, text, concat(kind, describe_range(spec)));
+  return names_unit ? absl::InvalidArgumentError(concat(error.message(), "; its units are ", units))
+                    : error;
+}
+
+// Tools that rewrite numbers turn 1000000 into 1000000.0 or 1e+06.
+std::optional<std::int64_t> parse_whole_number(std::string_view text, std::string_view unit) {
+  if (std::int64_t plain = 0; absl::SimpleAtoi(to_absl(text), &plain)) return plain;
+  // In much of the world, 2.000 is two thousand.
+  if (text.ends_with(".000") && text.find('.') <= 3) return std::nullopt;
+  const std::optional<double> number = detail::parse_quantity(text, unit);
+  constexpr double kLargestExact = 0x1p53;
+  if (!number || std::abs(*number) > kLargestExact) return std::nullopt;
+  // A decimal fraction is not exact in binary, so 1.1s misses 1100 ms by a rounding error.
+  constexpr double kRoundingError = 1e-15;
+  const double whole = std::round(*number);
+  if (std::abs(*number - whole) > kRoundingError * std::abs(whole)) return std::nullopt;
+  return static_cast<std::int64_t>(whole);
+}
+
+constexpr std::string_view kVariablePrefix = "LIBRPC_";
+
+std::string variable_of(const SettingSpec& spec) {
+  return concat(kVariablePrefix, absl::AsciiStrToUpper(to_absl(spec.name)));
+}
+
+// The variables that have a value and our prefix, in either case.
+std::vector<std::string> prefixed_variables() {
+  std::vector<std::string> variables;
+  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+    if (!absl::StartsWithIgnoreCase(*entry, to_absl(kVariablePrefix))) continue;
+    const std::pair<std::string, std::string> parts =
+        absl::StrSplit(*entry, absl::MaxSplits('=', 1));
+    if (!parts.second.empty()) variables.push_back(parts.first);
+  }
+  return variables;
+}
+
+// A process makes many endpoints, and only some may declare a controller's or transport's settings.
+bool is_first_sight_of(const std::string& variable) {
+  static std::mutex mutex;
+  // Never destroyed, so that an endpoint can be made while the program exits.
+  static auto* const kSeen = new std::set<std::string>;
+  const std::lock_guard lock(mutex);
+  return kSeen->insert(variable).second;
+}
+
 Value empty_value(SettingType type) {
   if (type == SettingType::kBool) return false;
   if (type == SettingType::kInteger) return std::int64_t{0};
@@ -53,17 +115,16 @@ absl::StatusOr<Value> parse_setting(const SettingSpec& spec, std::string_view te
     if (flag || word == "off" || absl::SimpleAtob(word, &flag)) return Value(flag);
     return bad_value(spec, text, "on or off");
   }
+  const std::string_view quantity(trimmed.data(), trimmed.size());
   if (spec.type == SettingType::kInteger) {
-    std::int64_t number = 0;
-    if (absl::SimpleAtoi(trimmed, &number) && in_range(static_cast<double>(number))) {
-      return Value(number);
-    }
-    return bad_value(spec, text, concat("a whole number", describe_range(spec)));
+    const std::optional<std::int64_t> number = parse_whole_number(quantity, unit_of(spec));
+    if (number && in_range(static_cast<double>(*number))) return Value(*number);
+    return bad_number(spec, text, "a whole number");
   }
   if (spec.type == SettingType::kReal) {
-    double number = 0;
-    if (absl::SimpleAtod(trimmed, &number) && in_range(number)) return Value(number);
-    return bad_value(spec, text, concat("a number", describe_range(spec)));
+    const std::optional<double> number = detail::parse_quantity(quantity, unit_of(spec));
+    if (number && in_range(*number)) return Value(*number);
+    return bad_number(spec, text, "a number");
   }
   const std::vector<absl::string_view> choices = absl::StrSplit(to_absl(spec.choices), '|');
   if (spec.choices.empty() || std::ranges::find(choices, trimmed) != choices.end()) {
@@ -82,11 +143,33 @@ std::string to_string(const Value& value) {
   return std::get<std::string>(value);
 }
 
+absl::Status check_environment(std::span<const SettingSpec> more) {
+  std::vector<SettingSpec> specs = setting_specs();
+  specs.insert(specs.end(), more.begin(), more.end());
+  for (const std::string& variable : prefixed_variables()) {
+    const bool is_declared = std::ranges::find(specs, variable, variable_of) != specs.end();
+    const std::string name = variable.substr(kVariablePrefix.size());
+    if (const SettingSpec* meant = is_declared ? nullptr : detail::meant_setting(name, specs)) {
+      return absl::InvalidArgumentError(concat("the environment variable ", variable,
+                                               " names no setting; did you mean ",
+                                               variable_of(*meant), "?"));
+    }
+    if (is_first_sight_of(variable) && !is_declared && variable.starts_with(kVariablePrefix)) {
+      detail::log(detail::LogLevel::kWarning,
+                  concat("the environment variable ", variable, " names no setting of this build"));
+    }
+  }
+  return absl::OkStatus();
+}
+
 absl::StatusOr<Settings> Settings::load(std::span<const SettingSpec> specs,
                                         const SettingTexts& given, bool read_environment) {
+  if (read_environment) {
+    if (absl::Status spelling = check_environment(specs); !spelling.ok()) return spelling;
+  }
   Settings settings;
   for (const SettingSpec& spec : specs) {
-    const std::string variable = concat("LIBRPC_", absl::AsciiStrToUpper(to_absl(spec.name)));
+    const std::string variable = variable_of(spec);
     // NOLINTNEXTLINE(concurrency-mt-unsafe): unsafe only beside setenv, which the library shuns.
     const char* from_environment = read_environment ? std::getenv(variable.c_str()) : nullptr;
     Entry entry{.value = empty_value(spec.type)};
@@ -111,9 +194,11 @@ absl::StatusOr<Settings> Settings::load(std::span<const SettingSpec> specs,
     settings.entries_.emplace(spec.name, std::move(entry));
   }
   for (const auto& [name, text] : given) {
-    if (!settings.entries_.contains(name)) {
-      return absl::InvalidArgumentError(concat("there is no setting named '", name, "'"));
-    }
+    if (settings.entries_.contains(name)) continue;
+    const SettingSpec* meant = detail::meant_setting(name, specs);
+    return absl::InvalidArgumentError(
+        concat("there is no setting named '", name, "'",
+               meant != nullptr ? concat("; did you mean '", meant->name, "'?") : ""));
   }
   return settings;
 }

@@ -12,6 +12,7 @@ expect 0 "rpc-bench " "$bench" --version
 expect 2 "latency has no flag --batch_size;" "$bench" latency --batch_size 3
 expect 2 "no flag --req-size; write --req_size" "$bench" latency --req-size=3
 expect 2 "'64' belongs to no flag" "$bench" latency --req_size 32 64
+LIBRPC_PACKNG=off expect 2 "did you mean LIBRPC_PACKING?" "$bench" latency
 expect 0 "200 calls" "$bench" latency --numa_1_ports= --config= --payload_file= --transport sim \
   --wait auto "${short[@]}"
 expect 2 --batch_size "$bench" small_rpc_tput --batch_size=0

@@ -1,6 +1,7 @@
 #include "config/config.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
 
@@ -121,6 +122,8 @@ std::vector<ConfigEntry> Config::entries() const {
 std::vector<int> parse_number_list(std::string_view flag, const std::string& text) {
   constexpr int kLargest = 65535;
   std::vector<int> numbers;
+  // This is how eRPC's files say that a NUMA node has no ports.
+  if (absl::EqualsIgnoreCase(text, "NA")) return numbers;
   for (const absl::string_view part : absl::StrSplit(text, ',', absl::SkipWhitespace())) {
     const std::vector<absl::string_view> ends = absl::StrSplit(part, '-');
     int first = 0;

@@ -83,7 +83,7 @@ class Config {
   std::vector<Item> items_;
 };
 
-/// Reads a list such as "0,2-5". Throws `BadUsage`, which names `flag`.
+/// Reads a list such as "0,2-5", or "NA" for none. Throws `BadUsage`, which names `flag`.
 std::vector<int> parse_number_list(std::string_view flag, const std::string& text);
 
 }  // namespace rpc::bench

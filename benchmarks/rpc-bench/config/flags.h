@@ -64,7 +64,9 @@ constexpr SettingSpec text_flag(std::string_view name, std::string_view default_
 
 constexpr SettingSpec size_flag(std::string_view name, std::string_view default_value,
                                 std::string_view help) {
-  return integer_flag(name, default_value, 0, 1 << 30, help);
+  SettingSpec spec = integer_flag(name, default_value, 0, 1 << 30, help);
+  spec.unit = "bytes";
+  return spec;
 }
 
 constexpr SettingSpec threads_flag(std::string_view name, std::string_view help, int min = 1) {
