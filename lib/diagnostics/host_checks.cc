@@ -54,8 +54,11 @@ std::optional<std::int64_t> memlock_limit_bytes() {
 
 HostCheck check_hugepages(const std::string& root) {
   const std::string pool = "/sys/kernel/mm/hugepages/hugepages-2048kB/";
-  const std::int64_t total = read_integer(root + pool + "nr_hugepages").value_or(0);
-  const std::int64_t free = read_integer(root + pool + "free_hugepages").value_or(0);
+  const std::int64_t total = read_integer(root + pool + "nr_hugepages").value_or(-1);
+  const std::int64_t free = read_integer(root + pool + "free_hugepages").value_or(-1);
+  if (total < 0 || free < 0) {
+    return {.name = "hugepages", .message = "this kernel shows no pool of 2 MiB hugepages"};
+  }
   HostCheck check{.name = "hugepages",
                   .ok = free >= kWantedFreeHugepages,
                   .message = concat(free, " of ", total, " hugepages of 2 MiB are free"),

@@ -98,6 +98,15 @@ TEST_CASE("a wrong line of a configuration file is named") {
   CHECK_THROWS_WITH(config_from("{\"a\":" + std::string(100'000, '[')), has_text("nested"));
 }
 
+TEST_CASE("a report is repeated alike after a tool has rewritten its numbers") {
+  RunRecord run = example_run();
+  run.config[0].value = 1e6;
+  run.config[1].value = std::int64_t{0};
+  const Config config = config_from(to_json_text(run));
+  CHECK(config.integer("req_size") == 1'000'000);
+  CHECK_FALSE(config.is_given("think_us"));
+}
+
 TEST_CASE("a report gives back the flags of its run, but not its automatic choices") {
   const std::string report = to_json_text(example_run());
   const Config config = config_from(report);
@@ -106,6 +115,14 @@ TEST_CASE("a report gives back the flags of its run, but not its automatic choic
   CHECK(config.text("cc") == "none");
   CHECK_FALSE(config.is_given("mtu"));
   CHECK_THROWS_WITH(config_from(report, "server_rate"), has_text("a report of latency"));
+}
+
+TEST_CASE("a file of eRPC's is taken as it is, and sizes may have units") {
+  Config config = config_from("--numa_0_ports 0\n--numa_1_ports NA\n--req_size 8 KiB\n");
+  CHECK(make_plan(config).traffic.front().requests->largest() == 8192);
+  CHECK(parse_number_list("numa_1_ports", config.text("numa_1_ports")).empty());
+  CHECK_THROWS_WITH(config_from("--req_size 8K\n"), has_text("its units are") && has_text("KiB"));
+  CHECK_THROWS_WITH(config_from("--window_size 8KiB\n", "server_rate"), has_text("whole number"));
 }
 
 TEST_CASE("a process list reads the same however it was saved") {

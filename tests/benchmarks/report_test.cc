@@ -1,5 +1,7 @@
 #include "report/report.h"
 
+#include <absl/strings/str_replace.h>
+
 #include "cluster/messages.h"
 #include "tests/benchmarks/support.h"
 #include "tools/compare.h"
@@ -135,6 +137,40 @@ TEST_CASE("text from a report stays text in a table and in a page") {
   CHECK_THAT(to_csv(reports), has_text(",-1,'-1+1\n"));
   CHECK(to_html(reports).find("<img") == std::string::npos);
   CHECK(to_html(reports).find("\\u003cimg src=x> /*page script*/") != std::string::npos);
+}
+
+TEST_CASE("a report reads the same after a tool has rewritten its numbers") {
+  RunRecord run = example_run();
+  run.config.front().value = std::int64_t{1'000'000};
+  run.processes[0].host.push_back({"memory_bytes", std::int64_t{1'000'000}});
+  const std::string text = to_json_text(run);
+  const SavedReport original = parse_report("a.json", text);
+  for (const std::string& rewritten :
+       {absl::StrReplaceAll(text, {{" 1000000,", " 1000000.0,"}, {" 1000000\n", " 1e6\n"}}),
+        absl::StrReplaceAll(text, {{".0,", ","}})}) {
+    REQUIRE(rewritten != text);
+    const SavedReport report = parse_report("b.json", rewritten);
+    CHECK(to_csv(std::vector{report}) == to_csv(std::vector{original}));
+    CHECK(report.series.at("rpcs_per_second") == std::vector{1000.0});
+  }
+}
+
+TEST_CASE("what was not measured is not shown as 0") {
+  RunRecord run = example_run();
+  Histogram& rtt = run.processes[1].threads[0].tally.rtt;
+  rtt.record(Duration::zero(), 90);
+  CHECK_THAT(summarize(run), has_text("packet round trip too short to measure"));
+  CHECK_FALSE(saved(run).result("rtt_us.mean"));
+  rtt.record(Duration(50), 10);
+  CHECK_THAT(summarize(run), has_text("packet round trip p50 -, p99 0.0500"));
+  CHECK_FALSE(saved(run).result("rtt_us.p50"));
+  CHECK(saved(run).result("rtt_us.p99") == 0.05);
+
+  CHECK_THAT(summarize(run), has_text("0 corrupted, 0 duplicated"));
+  std::ranges::find(run.config, "verify", &ConfigEntry::name)->value = false;
+  CHECK_THAT(summarize(run), has_text("not verified") && !has_text("0 corrupted"));
+  run.processes.pop_back();
+  CHECK_THAT(summarize(run), has_text("served") && !has_text("0 RPCs/s"));
 }
 
 TEST_CASE("a link of unknown speed is null in a report") {

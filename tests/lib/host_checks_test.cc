@@ -30,6 +30,7 @@ class HostFiles {
 
 TEST_CASE_METHOD(HostFiles, "the fix for hugepages adds to those that are in use") {
   const std::string pool = "/sys/kernel/mm/hugepages/hugepages-2048kB/";
+  CHECK(check_hugepages(root).facts.empty());
   write(pool + "nr_hugepages", "1000");
   write(pool + "free_hugepages", "3");
   CHECK(!check_hugepages(root).ok);

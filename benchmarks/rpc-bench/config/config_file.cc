@@ -23,7 +23,8 @@ void apply_report(const SavedReport& report, Config& config) {
   for (const ConfigEntry& entry : report.config) {
     if (!entry.value) continue;
     const auto now = std::ranges::find(present, entry.name, &ConfigEntry::name);
-    const bool differs = now != present.end() && now->value && now->value != entry.value;
+    const bool differs =
+        now != present.end() && now->value && as_saved(*now->value) != *entry.value;
     const bool shaped_the_run = entry.name == "num_processes" || entry.name == "transport";
     const bool repeats = entry.source >= Source::kFile ||
                          (differs && (entry.source == Source::kDefault || shaped_the_run));

@@ -141,6 +141,8 @@ class Inspection {
     const auto [worst, session] = most_held(held_by_rate);
     if (worst.score < kHeldShare) return {};
     const double rate = session->stats.rate_gbps;
+    std::vector<Fact> evidence{{"held_fraction", worst.score}};
+    if (rate > 0) evidence.push_back({"rate_gbps", rate});
     return Finding{
         "rate_limited",
         fmt::format(
@@ -149,7 +151,7 @@ class Inspection {
             "congestion: compare with --cc none.",
             worst.name(), session->peer, 100 * worst.score,
             rate > 0 ? fmt::format(", last at {:.3g} Gbit/s", rate) : "", session->stats.cc),
-        worst.evidence({{"held_fraction", worst.score}, {"rate_gbps", rate}})};
+        worst.evidence(std::move(evidence))};
   }
 
   Verdict window_limited() const {

@@ -51,6 +51,11 @@ Tally total_of(const RunRecord& run, std::optional<std::string_view> traffic) {
   return total;
 }
 
+std::optional<double> quantile_us(const Histogram& histogram, double fraction) {
+  const Duration time = histogram.quantile(fraction);
+  return time > Duration::zero() ? std::optional(to_us(time)) : std::nullopt;
+}
+
 ThreadRecord describe_endpoint(const Endpoint& endpoint) {
   return {
       .address = endpoint.address(), .settings = endpoint.settings(), .facts = endpoint.facts()};

@@ -131,6 +131,10 @@ struct RunRecord {
 /// that of the threads that make calls, if there are any.
 Tally total_of(const RunRecord& run, std::optional<std::string_view> traffic = {});
 
+/// A quantile in microseconds. Nothing if there is no sample, or if it is 0: nothing takes no time,
+/// and the library gives that for a round trip which it cannot tell from the time in the hosts.
+std::optional<double> quantile_us(const Histogram& histogram, double fraction);
+
 /// A record with the endpoint's address, settings and facts. Call it on the endpoint's thread.
 ThreadRecord describe_endpoint(const Endpoint& endpoint);
 

@@ -75,17 +75,16 @@ Json config_json(const RunRecord& run) {
 }
 
 Json percentiles_us(const Histogram& histogram) {
-  const auto at = [&](double fraction) {
-    return histogram.count() > 0 ? Json(to_us(histogram.quantile(fraction))) : Json();
-  };
+  const auto at = [&](double fraction) { return or_null(quantile_us(histogram, fraction)); };
   const auto count = static_cast<double>(histogram.count());
+  const double sum_us = to_us(histogram.sum());
   return {{"min", at(0)},
           {"p50", at(0.5)},
           {"p90", at(0.9)},
           {"p99", at(0.99)},
           {"p999", at(0.999)},
           {"max", at(1)},
-          {"mean", count > 0 ? Json(to_us(histogram.sum()) / count) : Json()},
+          {"mean", sum_us > 0 ? Json(sum_us / count) : Json()},
           {"count", histogram.count()}};
 }
 

@@ -1,6 +1,7 @@
 // The report as text for a terminal.
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cmath>
 #include <string>
 
@@ -25,11 +26,17 @@ std::string scaled(double per_second) {
 
 std::string percentiles_text(const Histogram& histogram) {
   if (histogram.count() == 0) return "not measured";
-  const auto at = [&](double fraction) { return rounded(to_us(histogram.quantile(fraction))); };
-  return fmt::format("p50 {}, p99 {}, p99.9 {}, max {} us", at(0.5), at(0.99), at(0.999), at(1));
+  if (!quantile_us(histogram, 1)) return "too short to measure";
+  const auto at = [&](double fraction) {
+    const std::optional<double> time = quantile_us(histogram, fraction);
+    return time ? rounded(*time) : "-";
+  };
+  return fmt::format("p50 {}, p99 {}, p99.9 {}, max {} us{}", at(0.5), at(0.99), at(0.999), at(1),
+                     quantile_us(histogram, 0.5) ? "" : " (- is too short to measure)");
 }
 
 std::string rate_text(const Tally& tally) {
+  if (tally.elapsed == Duration::zero()) return "rate not measured";
   return fmt::format("{}RPCs/s, {} Gbit/s goodput", scaled(tally.per_second(tally.completed)),
                      rounded(tally.gbps(tally.payload_bytes)));
 }
@@ -42,6 +49,19 @@ std::string baseline_text(const Baseline& bare, const Tally& total) {
   if (bare.rpcs_per_second == 0) return text;
   return text + fmt::format("; the run has {} times that rate",
                             rounded(total.per_second(total.completed) / bare.rpcs_per_second));
+}
+
+// Without --verify, rpc-bench looks for neither wrong bytes nor repeats.
+std::string faults_text(const RunRecord& run, const Tally& total) {
+  const bool is_unchecked = std::ranges::any_of(run.config, [](const ConfigEntry& entry) {
+    return entry.name == "verify" && entry.value == Value(false);
+  });
+  const std::string checked =
+      is_unchecked && total.corrupted + total.duplicated == 0
+          ? "not verified"
+          : fmt::format("{} corrupted, {} duplicated", total.corrupted, total.duplicated);
+  return fmt::format("{} failed, {} retransmissions, {}", total.failed,
+                     total.counters.retransmissions, checked);
 }
 
 std::string session_table(const RunRecord& run) {
@@ -74,16 +94,16 @@ std::string summarize(const RunRecord& run) {
   const auto row = [&](std::string_view label, const std::string& value) {
     text += fmt::format("  {:<18}{}\n", label, value);
   };
-  row("rate", fmt::format("{}, {}packets/s", rate_text(total),
-                          scaled(total.per_second(total.counters.packets_sent))));
+  const std::string packets = scaled(total.per_second(total.counters.packets_sent)) + "packets/s";
   if (traffic_names(run).empty()) {
-    row("served", scaled(total.per_second(total.counters.requests_handled)) + "requests/s");
+    row("served", fmt::format("{}requests/s, {}",
+                              scaled(total.per_second(total.counters.requests_handled)), packets));
+  } else {
+    row("rate", fmt::format("{}, {}", rate_text(total), packets));
   }
   row("call latency", percentiles_text(total.latency));
   row("packet round trip", percentiles_text(total.rtt));
-  row("faults",
-      fmt::format("{} failed, {} corrupted, {} duplicated, {} retransmissions", total.failed,
-                  total.corrupted, total.duplicated, total.counters.retransmissions));
+  row("faults", faults_text(run, total));
   for (const ConfigEntry& entry : run.config) {
     if (entry.name == "security" && entry.value) row("security", to_string(*entry.value));
   }

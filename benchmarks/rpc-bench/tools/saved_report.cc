@@ -1,6 +1,7 @@
 #include "tools/saved_report.h"
 
 #include <algorithm>
+#include <cmath>
 #include <filesystem>
 #include <nlohmann/json.hpp>
 #include <set>
@@ -19,8 +20,14 @@ using FlatValues = std::vector<std::pair<std::string, Value>>;
 std::optional<Value> value_in(const Json& json) {
   if (json.is_boolean()) return json.get<bool>();
   if (json.is_number_integer()) return json.get<std::int64_t>();
-  if (json.is_number()) return json.get<double>();
+  if (json.is_number()) return as_saved(json.get<double>());
   if (json.is_string()) return json.get<std::string>();
+  return std::nullopt;
+}
+
+std::optional<double> number_in(const Value& value) {
+  if (const auto* real = std::get_if<double>(&value)) return *real;
+  if (const auto* whole = std::get_if<std::int64_t>(&value)) return static_cast<double>(*whole);
   return std::nullopt;
 }
 
@@ -100,8 +107,12 @@ SavedReport read_document(Json document) {
   FlatValues points;
   for (const Json& sample : member_or_null(document, "samples")) flatten(sample, "", points);
   for (const auto& [name, value] : points) {
-    if (const auto* number = std::get_if<double>(&value)) report.series[name].push_back(*number);
+    if (const std::optional<double> number = number_in(value)) {
+      report.series[name].push_back(*number);
+    }
   }
+  // Each point has a part of this total, so their spread is not the total's.
+  report.series.erase("retransmissions");
   Json& processes = document.at("processes");
   report.environment = environment_of(processes);
   while (processes.size() > kExcerptProcesses) processes.erase(processes.size() - 1);
@@ -113,11 +124,15 @@ SavedReport read_document(Json document) {
 
 std::optional<double> SavedReport::result(const std::string& name) const {
   for (const auto& [key, value] : results) {
-    if (key != name) continue;
-    if (const auto* real = std::get_if<double>(&value)) return *real;
-    if (const auto* whole = std::get_if<std::int64_t>(&value)) return static_cast<double>(*whole);
+    if (key == name) return number_in(value);
   }
   return std::nullopt;
+}
+
+Value as_saved(const Value& value) {
+  const auto* real = std::get_if<double>(&value);
+  if (real == nullptr || *real != std::trunc(*real) || std::abs(*real) >= 0x1p63) return value;
+  return static_cast<std::int64_t>(*real);
 }
 
 SavedReport parse_report(const std::string& path, const std::string& text) {

@@ -31,6 +31,10 @@ struct SavedReport {
   std::optional<double> result(const std::string& name) const;
 };
 
+/// What a report gives back for `value`. JSON has one kind of number, which tools rewrite as they
+/// please, so a whole one is always an integer.
+Value as_saved(const Value& value);
+
 /// Throws `BadUsage`, which names `path`.
 SavedReport parse_report(const std::string& path, const std::string& text);
 
