@@ -24,8 +24,8 @@ add_library(rpc_bench STATIC
   run/placement.cc run/relay.cc run/simulation.cc run/worker_thread.cc
   tools/compare.cc tools/csv.cc tools/html.cc tools/output.cc tools/saved_report.cc tools/sweep.cc
   tools/sweep_file.cc
-  workloads/congestion.cc workloads/large_rpc_tput.cc workloads/latency.cc workloads/make_plan.cc
-  workloads/server_rate.cc workloads/small_rpc_tput.cc workloads/workload.cc)
+  workloads/congestion.cc workloads/isolation.cc workloads/large_rpc_tput.cc workloads/latency.cc
+  workloads/make_plan.cc workloads/server_rate.cc workloads/small_rpc_tput.cc workloads/workload.cc)
 target_link_libraries(rpc_bench
   PUBLIC rpc_bench_load
   PRIVATE absl::cleanup absl::strings spdlog::spdlog PkgConfig::RPC_SODIUM Threads::Threads)

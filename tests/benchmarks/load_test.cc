@@ -125,6 +125,16 @@ TEST_CASE("a run is not clean if handlers ran more or less often than calls were
   run.processes[0].threads[0].requests_served = 1;
   check_calls(run);
   CHECK(run.errors == std::vector<std::string>{"0 calls were made, but handlers ran 1 times"});
+
+  // Each call that went unanswered may have run or not.
+  for (const std::uint64_t served : {6, 7, 10, 11}) {
+    run = example_run();
+    run.processes[0].threads[0].requests_served = served;
+    run.processes[1].threads[0].calls_made = 10;
+    run.processes[1].threads[0].calls_unanswered = 3;
+    check_calls(run);
+    CHECK(run.errors.empty() == (served == 7 || served == 10));
+  }
 }
 
 TEST_CASE("latency is the round trip plus the handler, and thinking only lowers the rate") {
@@ -161,6 +171,116 @@ TEST_CASE("an open loop holds its rate, and times a call from when it was due") 
       simulated("server_rate",
                 {{"rate", "1000000"}, {"handler_us", "10"}, {"test_ms", "50"}, {"warmup_ms", "0"}});
   CHECK(is_near(to_us(total_of(overload).latency.quantile(1)), 45'000, 0.1));
+}
+
+TEST_CASE("--expect_overload offers its whole rate, and completes only what is in time") {
+  for (const char* handler : {"inline", "workers"}) {
+    CAPTURE(handler);
+    // Ten times the capacity, and twice the calls that another open loop may have outstanding.
+    const RunRecord run = simulated("server_rate", {{"expect_overload", "on"},
+                                                    {"rate", "100000"},
+                                                    {"timeout_ms", "20"},
+                                                    {"handler", handler},
+                                                    {"handler_us", "100"},
+                                                    {"warmup_ms", "30"},
+                                                    {"test_ms", "60"}});
+    const Tally total = total_of(run);
+    CHECK(is_near(total.offered, 6000, 0.05));
+    CHECK(is_near(total.completed + total.refused + total.missed_deadline, 6000, 0.35));
+    CHECK(total.completed < 900);
+    CHECK(total.failed == 0);
+    CHECK_THAT(codes_of(run), has_text("overloaded"));
+  }
+}
+
+TEST_CASE("--expect_overload tells refused calls from late ones, and stops at any other failure") {
+  SettingTexts flags{
+      {"expect_overload", "on"}, {"rate", "200000"}, {"timeout_ms", "0.3"}, {"test_ms", "10"}};
+  const auto total_with = [&flags](SettingTexts more) {
+    more.insert(flags.begin(), flags.end());
+    return total_of(simulated("server_rate", more));
+  };
+  const Tally light = total_with({});
+  CHECK(is_near(light.completed, light.offered, 0.01));
+  CHECK(light.refused + light.missed_deadline == 0);
+
+  const Tally crowded = total_with({{"max_pending_calls", "1"}, {"sim_rtt_us", "45"}});
+  CHECK(is_near(crowded.refused, 0.9 * crowded.offered, 0.05));
+  CHECK(crowded.missed_deadline == 0);
+
+  const Tally far = total_with({{"sim_rtt_us", "400"}});
+  CHECK(far.completed == 0);
+  CHECK(is_near(far.missed_deadline + far.refused, far.offered, 0.05));
+  CHECK(far.missed_deadline > 0);
+
+  HalfARun unserved(1, "server_rate", flags);
+  CHECK(unserved.call_for_a_while().failed > 0);
+  CHECK_THAT(unserved.failure, has_text("a call to process 0 failed"));
+}
+
+TEST_CASE("--expect_overload counts an answer that the library delivers after the deadline") {
+  HalfARun run(1, "isolation",
+               {{"expect_overload", "on"}, {"rate", "1250"}, {"timeout_ms", "0.05"}});
+  run.peer.serve(0, [&run](Request request) {
+    request.respond();
+    run.own.stall(100us);
+  });
+  const Tally tally = run.call_for_a_while();
+  CHECK(tally.latency.count() == 1);
+  CHECK(tally.missed_deadline == 1);
+  CHECK(tally.completed == 0);
+}
+
+TEST_CASE("the victim calls on a fixed schedule, whatever is outstanding") {
+  HalfARun run(1, "isolation", {{"rate", "10000"}});
+  std::vector<Request> held;
+  std::vector<Time> arrivals;
+  run.peer.serve(0, [&](Request request) {
+    held.push_back(std::move(request));
+    arrivals.push_back(run.peer.now());
+  });
+  run.call_for_a_while();
+  REQUIRE(arrivals.size() >= 9);
+  for (std::size_t call = 1; call < arrivals.size(); ++call) {
+    CHECK(is_near(to_us(arrivals[call] - arrivals[call - 1]), 100, 0.01));
+  }
+}
+
+TEST_CASE("isolation times only the victim, and counts the greedy client apart") {
+  for (const std::string kind : {"workers", "bulk", "memory", "slots", "none"}) {
+    CAPTURE(kind);
+    const RunRecord run = simulated("isolation", {{"greedy", kind},
+                                                  {"greedy_concurrency", "8"},
+                                                  {"greedy_req_size", "100000"},
+                                                  {"greedy_sessions", "2"},
+                                                  {"handler_us", "20"},
+                                                  {"rate", "2000"},
+                                                  {"warmup_ms", "0"},
+                                                  {"test_ms", "10"}});
+    const Tally victim = total_of(run, "victim");
+    const Tally greedy = total_of(run, "greedy");
+    CHECK(is_near(victim.completed, 19, 0.11));
+    CHECK(total_of(run).latency.count() == victim.completed);
+    CHECK((greedy.completed > 8) == (kind == "workers" || kind == "bulk"));
+    CHECK(greedy.payload_bytes == greedy.completed * 100'032);
+    CHECK_THAT(codes_of(run), !has_text("too_short"));
+    CHECK(run.processes[2].threads[0].sessions.size() == (kind == "none" ? 0 : 2));
+    if (kind != "memory" && kind != "slots") continue;
+    CHECK(greedy.offered == 8);
+    CHECK(run.processes[0].threads[0].tally.counters.pool_bytes >= 8 * 100'000);
+    CHECK(run.processes[0].threads[0].requests_served ==
+          run.processes[1].threads[0].calls_made + 8);
+  }
+}
+
+TEST_CASE("a greedy client that is refused tries again, and does not fail the run") {
+  const RunRecord run = simulated("isolation", {{"greedy", "bulk"},
+                                                {"greedy_req_size", "10000"},
+                                                {"max_pending_calls", "4"},
+                                                {"test_ms", "5"}});
+  const Tally greedy = total_of(run, "greedy");
+  CHECK(is_near(greedy.refused, 12 * 5, 0.25));
+  CHECK(greedy.completed > 0);
 }
 
 TEST_CASE("--calls measures exactly that many") {

@@ -12,6 +12,8 @@ workload latency
 --packing on off
 workload server_rate
 --rate 100000 200000
+--timeout_ms 1
+--expect_overload on
 END
 "$bench" sweep two.sweep --out runs > /dev/null
 jq --arg text '</script><!--<img src=x>' '.workload = $text | .errors = [$text]
@@ -27,6 +29,7 @@ browser=("$2" --headless --disable-gpu --disable-quic --no-first-run --disable-s
 for shown in '<h3>Rate by size: latency</h3>' '<h3>Bandwidth by size: latency</h3>' \
   '<h3>Latency against load: server_rate</h3>' '<h3>Latency distribution</h3>' \
   '<h3>Rate over time</h3>' '> latency packing=off req_size=4096<' '> server_rate rate=200000<' \
+  '<h3>Goodput against offered load: server_rate</h3>' '>Missed deadline/s<' \
   '<code>&lt;/script&gt;&lt;!--&lt;img src=x&gt;</code>'; do
   grep -qF -- "$shown" page.dom || fail "the page does not show $shown"
 done

@@ -33,6 +33,46 @@ TEST_CASE("each workload lays out its threads") {
         "1.0>0.0 2.0>0.1 3.0>0.0");
   CHECK(calls_of("large_rpc_tput", {{"profile", "victim"}}) == "1.0>0.0 2.0>0.0 3.0>2.0");
   CHECK(calls_of("congestion", {}) == "1.0>0.0 1.1>2.1 2.0>0.0 2.1>1.1");
+  CHECK(calls_of("isolation", {{"num_processes", "4"}}) == "1.0>0.0 2.0>0.0 3.0>0.0");
+  CHECK(calls_of("isolation", {{"greedy", "none"}}) == "1.0>0.0");
+}
+
+TEST_CASE("--greedy chooses the other flags of isolation, unless they were given") {
+  const auto chosen = [](const SettingTexts& flags) {
+    const Plan plan = plan_of("isolation", flags);
+    const Traffic& victim = plan.traffic.at(0);
+    const Traffic& greedy = plan.traffic.at(1);
+    CHECK_FALSE(greedy.timeout);
+    return fmt::format("{} B within {} us; {} of {} B to method {}; {} us {}",
+                       victim.requests->largest(), to_us(victim.timeout.value_or(Duration())),
+                       greedy.concurrency, greedy.requests->largest(), greedy.method.value_or(1),
+                       to_us(plan.handler_time), plan.of({}).has_workers ? "on workers" : "inline");
+  };
+  CHECK(chosen({}) == "32 B within 200000 us; 1024 of 32 B to method 0; 2000 us on workers");
+  CHECK(chosen({{"greedy", "bulk"}}) ==
+        "4096 B within 1000000 us; 16 of 16777216 B to method 0; 0 us inline");
+  CHECK(chosen({{"greedy", "memory"}, {"req_size", "9"}, {"timeout_ms", "3"}}) ==
+        "9 B within 3000 us; 256 of 16777216 B to method 1; 0 us inline");
+  CHECK(chosen({{"greedy", "slots"}}) ==
+        "32 B within 1000000 us; 1024 of 32 B to method 1; 2000 us on workers");
+}
+
+TEST_CASE("--greedy slots lowers the server's bound to what the greedy client asks for") {
+  Config config = config_of("isolation", {{"greedy", "slots"}});
+  const Plan plan = make_plan(config);
+  CHECK(config.library_settings().at("max_inbound_slots") ==
+        std::to_string(plan.traffic.at(1).concurrency - 1));
+}
+
+TEST_CASE("flags that isolation or --expect_overload cannot honour are refused") {
+  CHECK_THROWS_WITH(plan_of("isolation", {{"num_processes", "2"}}), has_text("at least 3"));
+  CHECK_THROWS_WITH(plan_of("isolation", {{"pattern", "ring"}}), has_text("--pattern"));
+  for (const char* lone : {"rate", "timeout_ms"}) {
+    CHECK_THROWS_WITH(plan_of("server_rate", {{"expect_overload", "on"}, {lone, "5"}}),
+                      has_text("needs a --rate and a --timeout_ms"));
+  }
+  CHECK_THROWS_WITH(plan_of("isolation", {{"expect_overload", "on"}, {"time_one_in", "2"}}),
+                    has_text("--time_one_in"));
 }
 
 TEST_CASE("a pattern replaces the workload's own") {
@@ -64,6 +104,15 @@ TEST_CASE("threads share a CPU only when their machine has no free one") {
       seats += fmt::format("{}{} ", seat.cpu, seat.is_shared ? "s" : "");
   }
   CHECK(seats == "4s 5 4 5 6 4s ");
+}
+
+TEST_CASE("on two CPUs, the clients of isolation share one and leave the other to the server") {
+  const std::vector<message::Hello> hellos(3, {.cpus = {0, 1}});
+  for (const char* greedy : {"bulk", "none"}) {
+    const auto seats = assign_seats(hellos, plan_of("isolation", {{"greedy", greedy}}));
+    CHECK_FALSE(seats[0][0].is_shared);
+    CHECK(seats[1][0].cpu == seats[2][0].cpu);
+  }
 }
 
 }  // namespace

@@ -18,5 +18,15 @@ for transport in "${@:2}"; do
   run latency "${short[@]}"
   run server_rate "${short[@]}" --sessions 20 --idle_sessions 200
   run congestion --calls 20 --incast_req_size 100000
+  for greedy in workers bulk memory slots none; do
+    run isolation --greedy "$greedy" --calls 20 --warmup_ms 0 --rate 1000 --timeout_ms 10000 \
+      --greedy_concurrency 8 --greedy_req_size 100000
+    check "$transport-isolation.json" '.results | .latency_us.count == 20 and .traffic.victim.completed == 20'
+  done
+  # Each call takes longer than its deadline, which fails the run unless that is expected.
+  late=(server_rate --transport "$transport" --handler workers --handler_us 5000 --timeout_ms 2 --rate 1000)
+  expect 1 "a call to process 0 failed" "$bench" "${late[@]}" --calls 20
+  expect 0 "missed the deadline" "$bench" "${late[@]}" --calls 20 --expect_overload --json late.json
+  check late.json '.results | .completed + .failed == 0 and (.overload | .refused + .missed_deadline == 20)'
 done
 validate ./*.json

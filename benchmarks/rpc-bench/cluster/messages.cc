@@ -40,7 +40,8 @@ template <> constexpr std::tuple kMembers<Setting>{&Setting::name, &Setting::val
 template <> constexpr std::tuple kMembers<Sample>{&Sample::index, &Sample::tally, &Sample::rss_bytes};
 template <> constexpr std::tuple kMembers<Tally>{
     &Tally::elapsed, &Tally::completed, &Tally::payload_bytes, &Tally::failed, &Tally::corrupted,
-    &Tally::duplicated, &Tally::latency, &Tally::rtt, &Tally::counters};
+    &Tally::duplicated, &Tally::latency, &Tally::rtt, &Tally::counters, &Tally::offered,
+    &Tally::refused, &Tally::missed_deadline};
 template <> constexpr std::tuple kMembers<SessionStats>{
     &SessionStats::max_datagram_bytes, &SessionStats::max_message_bytes, &SessionStats::slots,
     &SessionStats::max_window_bytes, &SessionStats::cc, &SessionStats::window_bytes,
@@ -54,7 +55,8 @@ template <> constexpr std::tuple kMembers<ThreadRecord>{
     &ThreadRecord::cpu, &ThreadRecord::cpu_numa_node, &ThreadRecord::memory_numa_node,
     &ThreadRecord::shares_cpu, &ThreadRecord::cpu_wait, &ThreadRecord::traffic,
     &ThreadRecord::tally, &ThreadRecord::calls_made, &ThreadRecord::requests_served,
-    &ThreadRecord::address, &ThreadRecord::settings, &ThreadRecord::facts, &ThreadRecord::sessions};
+    &ThreadRecord::address, &ThreadRecord::settings, &ThreadRecord::facts, &ThreadRecord::sessions,
+    &ThreadRecord::calls_unanswered, &ThreadRecord::calls_are_deferred};
 template <> constexpr std::tuple kMembers<ProcessRecord>{
     &ProcessRecord::id, &ProcessRecord::host, &ProcessRecord::build, &ProcessRecord::peak_rss_bytes,
     &ProcessRecord::threads};

@@ -31,8 +31,8 @@ std::vector<SettingSpec> load_flags() {
       size_flag("payload_min_size", "0", "The least size of --payload uniform"),
       text_flag("payload_file", "", "The lines of 'bytes weight' behind --payload file"),
       real_flag("rate", "0", 0, 1e9,
-                "Calls a second from all callers together, sent at Poisson times whatever is "
-                "outstanding; 0 sends a call when one ends"),
+                "Calls a second from all callers together, sent at Poisson times (evenly in "
+                "isolation) whatever is outstanding; 0 sends a call when one ends"),
       integer_flag("sessions", "", 1, 1e6,
                    "Sessions over which a calling thread spreads its calls; by default one to "
                    "each thread that it calls"),
@@ -40,7 +40,11 @@ std::vector<SettingSpec> load_flags() {
       integer_flag("calls", "0", 0, 1e15, "Measure this many calls in place of test_ms"),
       real_flag("stagger_ms", "0", 0, 1e9, "Callers join this far apart, and leave in that order"),
       real_flag("timeout_ms", "0", 0, 1e9, "A deadline on every call; 0 for none"),
-      real_flag("handler_us", "0", 0, 1e7, "Time that each handler spends"),
+      switch_flag("expect_overload",
+                  "With rate and timeout_ms: count the calls that are refused as overloaded or "
+                  "miss their deadline, and go on"),
+      text_flag("handler", "inline", "Where handlers run", "inline|workers"),
+      real_flag("handler_us", "0", 0, 1e7, "Time that each handler spends; on workers it sleeps"),
       real_flag("rate_limit_gbps", "0", 0, 1e6, "A cap on each session's rate; 0 for none"),
       real_flag("throttle_link_gbps", "25", 1e-3, 1e6,
                 "The link speed that a throttle divides, if the device states none"),

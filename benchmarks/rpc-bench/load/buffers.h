@@ -7,6 +7,7 @@
 #include <cstring>
 #include <optional>
 #include <unordered_map>
+#include <vector>
 
 #include "load/verify.h"
 
@@ -35,10 +36,17 @@ class SendBuffers {
     return buffer;
   }
 
+  /// The same bytes for every message of up to `largest`, so that any number of them can wait.
+  MsgBuf shared(std::size_t size, std::size_t largest) {
+    shared_.resize(largest);
+    return MsgBuf::wrap(Bytes(shared_).first(size));
+  }
+
  private:
   Endpoint& endpoint_;
   alignas(64) std::array<std::byte, kCopiedBytes> small_{};
   std::unordered_map<const std::byte*, std::size_t> written_;
+  std::vector<std::byte> shared_;
 };
 
 }  // namespace rpc::bench

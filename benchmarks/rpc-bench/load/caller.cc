@@ -10,11 +10,21 @@ namespace {
 // What an open loop may have outstanding, so that overload cannot exhaust memory.
 constexpr std::size_t kOpenLoopCalls = 1024;
 constexpr std::size_t kOpenLoopBytes = 128 << 20;
+// The library's default for max_pending_calls.
+constexpr double kMostPendingCalls = 1e6;
+
+// A closed loop that retried at once would spin on a refusal of its own endpoint.
+constexpr Duration kRetryPause = std::chrono::milliseconds(1);
 
 std::size_t most_outstanding(const Traffic& traffic, std::size_t targets) {
   const auto window = (traffic.routing == Routing::kPerTarget ? targets : 1) * traffic.batch_size *
                       traffic.concurrency;
   if (traffic.calls_per_second == 0) return window;
+  if (traffic.timeout && (traffic.expects_overload || traffic.is_periodic)) {
+    // The deadline bounds what is outstanding. Twice the mean leaves room for bursts.
+    const double calls = 2 * traffic.calls_per_second * to_seconds(*traffic.timeout);
+    return static_cast<std::size_t>(std::min(kOpenLoopCalls + calls, kMostPendingCalls));
+  }
   const std::size_t call_bytes = traffic.requests->largest() + traffic.largest_response() + 1;
   return std::max(window, std::min(kOpenLoopCalls, kOpenLoopBytes / call_bytes));
 }
@@ -28,10 +38,11 @@ Caller::Caller(Endpoint& endpoint, const Plan& plan, ThreadId id, WorkerHost& ho
       endpoint_(endpoint),
       thread_(plan.of(id)),
       traffic_(plan.traffic[thread_.traffic]),
-      method_(thread_.traffic),
-      options_{.timeout = plan.timeout},
+      method_(traffic_.method.value_or(thread_.traffic)),
+      options_{.timeout = traffic_.timeout},
       batch_size_(traffic_.calls_per_second > 0 ? 1 : traffic_.batch_size),
       verify_(plan.verify),
+      inspects_(verify_ || (traffic_.expects_overload && traffic_.timeout)),
       sizes_vary_(traffic_.requests->smallest() != traffic_.requests->largest()),
       sends_copies_(!verify_ && !sizes_vary_ &&
                     traffic_.requests->largest() <= SendBuffers::kCopiedBytes),
@@ -46,6 +57,11 @@ Caller::Caller(Endpoint& endpoint, const Plan& plan, ThreadId id, WorkerHost& ho
     calls_.push_back({.request_bytes = request_bytes, .batch = index / batch_size_});
   }
   unfinished_.resize(count / batch_size_);
+  if (traffic_.is_background) next_timed_ = std::numeric_limits<std::uint64_t>::max();
+}
+
+inline void Caller::advance_schedule() {
+  next_due_ns_ += traffic_.is_periodic ? mean_gap_ns_ : random_.exponential(mean_gap_ns_);
 }
 
 void Caller::start(std::span<Flow> flows) {
@@ -61,7 +77,8 @@ void Caller::start(std::span<Flow> flows) {
   }
   for (Call& call : calls_) idle_calls_.push_back(&call);
   origin_ = endpoint_.now();
-  next_due_ns_ = random_.exponential(1e9 / traffic_.calls_per_second);
+  mean_gap_ns_ = 1e9 / traffic_.calls_per_second;
+  advance_schedule();
   send_due_calls();
 }
 
@@ -98,7 +115,7 @@ inline Flow& Caller::pick_flow() {
 }
 
 template <typename OnDone>
-inline void Caller::send_copy(const Call& call, OnDone on_done) {
+inline void Caller::send_copy(Call& call, OnDone on_done) {
   const absl::StatusOr<CallId> id = call.flow->session.call(
       method_, buffers_.small(call.request_bytes), options_, std::move(on_done));
   if (!id.ok()) [[unlikely]]
@@ -131,6 +148,10 @@ inline void Caller::repeat(Call& call) {
   if (!verify_ && call.request_bytes <= SendBuffers::kCopiedBytes) {
     const Bytes payload = buffers_.small(call.request_bytes);
     return session.call(method_, payload, options_, completion(call)).status();
+  }
+  if (traffic_.is_deferred && !verify_) [[unlikely]] {
+    MsgBuf payload = buffers_.shared(call.request_bytes, traffic_.requests->largest());
+    return session.call(method_, std::move(payload), options_, completion(call)).status();
   }
   const bool holds_tag = call.request_bytes >= sizeof(CallTag);
   call.tag =
@@ -171,7 +192,7 @@ void Caller::send_due_calls() {
     Call& call = *idle_calls_.back();
     idle_calls_.pop_back();
     call.started = takes_turn_to_be_timed() ? due : kNever;
-    next_due_ns_ += random_.exponential(1e9 / traffic_.calls_per_second);
+    advance_schedule();
     send(call);
   }
 }
@@ -184,8 +205,8 @@ inline void Caller::complete(Call& call, const Response& response) {
     tally_.latency.record(now - call.started);
     if (repeats_) ended_at_ = now;
   }
-  if (verify_) [[unlikely]]
-    check(call, response.payload());
+  if (inspects_ && !inspect(call, response.payload())) [[unlikely]]
+    return;
   count_and_continue(call, response.payload().size());
   ended_at_ = kNever;
 }
@@ -200,11 +221,17 @@ inline void Caller::count_and_continue(Call& call, std::size_t response_bytes) {
   start_next(call);
 }
 
-[[gnu::noinline]] void Caller::check(const Call& call, Bytes payload) {
-  if (payload.size() != traffic_.response_bytes.value_or(call.request_bytes) ||
-      !has_pattern(payload, call.tag.answer())) {
+// False if the answer was late. The library's deadline is not enough to tell: it counts from when
+// the call was made, not due, and lets through a response that is already waiting.
+[[gnu::noinline]] bool Caller::inspect(Call& call, Bytes payload) {
+  const bool is_late = traffic_.expects_overload && traffic_.timeout &&
+                       endpoint_.now() - call.started > *traffic_.timeout;
+  if (verify_ && (payload.size() != traffic_.response_bytes.value_or(call.request_bytes) ||
+                  !has_pattern(payload, call.tag.answer()))) {
     ++tally_.corrupted;
   }
+  if (is_late) count_overload(call, tally_.missed_deadline);
+  return !is_late;
 }
 
 [[gnu::noinline]] void Caller::start_next(Call& call) {
@@ -221,12 +248,24 @@ inline void Caller::count_and_continue(Call& call, std::size_t response_bytes) {
   }
 }
 
-[[gnu::noinline]] void Caller::fail(const Call& call, const absl::Status& status) {
+[[gnu::noinline]] void Caller::fail(Call& call, const absl::Status& status) {
   if (abandoned_) return;
+  if (traffic_.expects_overload) {
+    const Cause cause = cause_of(status);
+    if (cause == Cause::kOverloaded) return count_overload(call, tally_.refused);
+    if (cause == Cause::kDeadlineExceeded) return count_overload(call, tally_.missed_deadline);
+  }
   if (++tally_.failed > 1) return;
   allow(0);
   host_.failed("a call to process " + std::to_string(thread_.targets[call.flow->target].process) +
                " failed: " + std::string(status.message()));
+}
+
+// The next call waits for a later pass, since this one may have been refused as it was made.
+void Caller::count_overload(Call& call, std::uint64_t& count) {
+  ++count;
+  endpoint_.run_after(traffic_.calls_per_second > 0 ? Duration::zero() : kRetryPause,
+                      [this, &call] { start_next(call); });
 }
 
 }  // namespace rpc::bench

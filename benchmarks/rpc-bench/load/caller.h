@@ -40,7 +40,9 @@ class Caller {
   void abandon();
 
   std::uint64_t made() const { return made_; }
-  std::uint64_t outstanding() const { return made_ - tally_.completed - tally_.failed; }
+  std::uint64_t outstanding() const {
+    return made_ - tally_.completed - tally_.failed - tally_.refused - tally_.missed_deadline;
+  }
 
  private:
   struct Call {
@@ -55,19 +57,21 @@ class Caller {
   void start_call(Call& call);
   void start_batch(std::uint32_t batch);
   void send_due_calls();
+  void advance_schedule();
   bool takes_turn_to_be_timed();
   Flow& pick_flow();
   void send(Call& call);
   void repeat(Call& call);
   template <typename OnDone>
-  void send_copy(const Call& call, OnDone on_done);
+  void send_copy(Call& call, OnDone on_done);
   absl::Status send_pooled(Call& call);
   auto completion(Call& call);
   void complete(Call& call, const Response& response);
-  void check(const Call& call, Bytes payload);
+  bool inspect(Call& call, Bytes payload);
   void count_and_continue(Call& call, std::size_t response_bytes);
   void start_next(Call& call);
-  void fail(const Call& call, const absl::Status& status);
+  void fail(Call& call, const absl::Status& status);
+  void count_overload(Call& call, std::uint64_t& count);
 
   std::uint64_t made_ = 0;
   std::uint64_t last_call_ = std::numeric_limits<std::uint64_t>::max();
@@ -96,6 +100,8 @@ class Caller {
   const CallOptions options_;
   const std::uint32_t batch_size_;
   const bool verify_;
+  /// Whether a response may be wrong or late.
+  const bool inspects_;
   const bool sizes_vary_;
   /// Whether every request is the same few bytes, which the library copies.
   const bool sends_copies_;
@@ -105,6 +111,7 @@ class Caller {
   // The open loop. Calls that find no idle entry stay due, so their wait counts as latency.
   std::vector<Call*> idle_calls_;
   Time origin_;
+  double mean_gap_ns_ = 0;
   double next_due_ns_ = 0;
   bool timer_is_set_ = false;
 

@@ -18,7 +18,7 @@ enum class Stage : std::uint8_t {
   kDrained,
 };
 
-/// Each method is called on the worker's thread.
+/// Each method is called on the worker's thread, but `spend` wherever handlers run.
 class WorkerHost {
  public:
   virtual ~WorkerHost() = default;
@@ -28,7 +28,7 @@ class WorkerHost {
   /// The run cannot go on.
   virtual void failed(const std::string& reason) = 0;
 
-  /// Keeps the thread busy.
+  /// Keeps an event loop busy, or puts one of the library's workers to sleep.
   virtual void spend(Duration time) = 0;
   /// How long the thread has waited for a CPU so far.
   virtual Duration cpu_wait() = 0;

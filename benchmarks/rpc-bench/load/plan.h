@@ -28,7 +28,7 @@ struct ThreadId {
   bool operator==(const ThreadId&) const = default;
 };
 
-/// One kind of calls. Its place in `Plan::traffic` is its method id.
+/// One kind of calls. Its place in `Plan::traffic` is the id of the method that serves it.
 struct Traffic {
   std::string name;
   SharedPayloads requests;
@@ -47,6 +47,19 @@ struct Traffic {
   int sessions = 0;
   int idle_sessions = 0;
   double calls_per_second = 0;
+  std::optional<Duration> timeout = {};
+  /// Set if it calls the method of another kind, and not its own.
+  std::optional<MethodId> method = {};
+  /// Whether an open loop's calls are evenly spaced, and not at Poisson times.
+  bool is_periodic = false;
+  /// Whether a call that is refused as overloaded or misses its deadline is counted, and does not
+  /// end the run.
+  bool expects_overload = false;
+  /// Whether it only loads the server. Its calls have no deadline, are not timed, and are not
+  /// waited for at the end.
+  bool is_background = false;
+  /// Whether the handler keeps its requests, at no cost in time, and never answers.
+  bool is_deferred = false;
 
   std::size_t largest_response() const { return response_bytes.value_or(requests->largest()); }
   bool is_mostly_responses() const { return largest_response() > requests->largest(); }
@@ -66,6 +79,8 @@ struct ThreadPlan {
   std::optional<std::uint64_t> quota = {};
   /// Set if its responses are the bulk of the main traffic, so that limits and figures are its.
   bool sends_the_bulk = false;
+  /// Set if it is called, and its handlers run on the library's workers.
+  bool has_workers = false;
 };
 
 struct Plan {
@@ -77,8 +92,6 @@ struct Plan {
   /// Unset if the run counts calls.
   std::optional<Duration> measured = {};
   Duration sample_interval{};
-  /// Of every call.
-  std::optional<Duration> timeout = {};
   Duration handler_time{};
   double rate_limit_gbps = 0;
   double assumed_link_gbps = 0;

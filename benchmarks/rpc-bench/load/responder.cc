@@ -2,21 +2,31 @@
 
 namespace rpc::bench {
 
-Responder::Responder(Endpoint& endpoint, const Plan& plan, WorkerHost& host, Tally& tally)
-    : plan_(plan), host_(host), tally_(tally), buffers_(endpoint) {
+Responder::Responder(Endpoint& endpoint, const Plan& plan, ThreadId id, WorkerHost& host)
+    : plan_(plan), host_(host), buffers_(endpoint) {
   MethodId method = 0;
   for (const Traffic& traffic : plan.traffic) {
-    if (plan.verify || plan.handler_time > Duration::zero() ||
-        traffic.largest_response() > SendBuffers::kCopiedBytes) {
-      endpoint.serve(method++, [this](Request request) { answer_with_care(request); });
+    const Duration time = traffic.is_deferred ? Duration::zero() : plan.handler_time;
+    if (plan.of(id).has_workers) {
+      endpoint.serve_on_workers(method++, [this, time](Request request) {
+        if (time > Duration::zero()) host_.spend(time);
+        const std::lock_guard lock(mutex_);
+        answer_with_care(request);
+      });
+    } else if (plan.verify || time > Duration::zero() || traffic.is_deferred ||
+               traffic.largest_response() > SendBuffers::kCopiedBytes) {
+      endpoint.serve(method++, [this, time](Request request) {
+        if (time > Duration::zero()) host_.spend(time);
+        answer_with_care(request);
+      });
     } else if (traffic.response_bytes) {
       endpoint.serve(method++, [this, size = *traffic.response_bytes](Request request) {
-        ++served_;
+        ++counts_.served;
         request.respond(buffers_.small(size));
       });
     } else {
       endpoint.serve(method++, [this](Request request) {
-        ++served_;
+        ++counts_.served;
         request.respond(request.payload());
       });
     }
@@ -24,21 +34,22 @@ Responder::Responder(Endpoint& endpoint, const Plan& plan, WorkerHost& host, Tal
 }
 
 void Responder::answer_with_care(Request& request) {
-  ++served_;
+  ++counts_.served;
   const Bytes payload = request.payload();
   std::optional<CallTag> answer;
   if (plan_.verify) {
     const std::optional<CallTag> tag = tag_in(payload);
     if (!has_pattern(payload, tag.value_or(CallTag()))) {
-      ++tally_.corrupted;
+      ++counts_.corrupted;
     } else if (tag && !ledger_.record(*tag)) {
-      ++tally_.duplicated;
+      ++counts_.duplicated;
     }
     answer = tag.value_or(CallTag()).answer();
   }
-  if (plan_.handler_time > Duration::zero()) host_.spend(plan_.handler_time);
 
-  const std::size_t size = plan_.traffic[request.method()].response_bytes.value_or(payload.size());
+  const Traffic& traffic = plan_.traffic[request.method()];
+  if (traffic.is_deferred) return deferred_.push_back(std::move(request));
+  const std::size_t size = traffic.response_bytes.value_or(payload.size());
   if (!answer && size <= SendBuffers::kCopiedBytes) return request.respond(buffers_.small(size));
   absl::StatusOr<MsgBuf> buffer = buffers_.pooled(size, answer);
   if (!buffer.ok()) return request.fail(buffer.status());

@@ -4,6 +4,8 @@
 #include <librpc/endpoint.h>
 
 #include <cstdint>
+#include <deque>
+#include <mutex>
 
 #include "load/buffers.h"
 #include "load/host.h"
@@ -14,20 +16,31 @@ namespace rpc::bench {
 
 class Responder {
  public:
-  /// Serves every kind of traffic in `plan`, and counts faults in `tally`.
-  Responder(Endpoint& endpoint, const Plan& plan, WorkerHost& host, Tally& tally);
+  struct Counts {
+    std::uint64_t served = 0;
+    std::uint64_t corrupted = 0;
+    std::uint64_t duplicated = 0;
+  };
 
-  std::uint64_t served() const { return served_; }
+  /// Serves every kind of traffic in `plan`.
+  Responder(Endpoint& endpoint, const Plan& plan, ThreadId id, WorkerHost& host);
+
+  Counts counts() const {
+    const std::lock_guard lock(mutex_);
+    return counts_;
+  }
 
  private:
   void answer_with_care(Request& request);
 
-  std::uint64_t served_ = 0;
+  Counts counts_;
   const Plan& plan_;
   WorkerHost& host_;
-  Tally& tally_;
   RequestLedger ledger_;
   SendBuffers buffers_;
+  std::deque<Request> deferred_;
+  /// Handlers on workers hold it while they answer. Inline handlers have no need to.
+  mutable std::mutex mutex_;
 };
 
 }  // namespace rpc::bench

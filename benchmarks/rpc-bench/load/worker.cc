@@ -23,7 +23,7 @@ Worker::Worker(Endpoint& endpoint, const Plan& plan, ThreadId id, WorkerHost& ho
       plan_(plan),
       thread_(plan.of(id)),
       host_(host),
-      responder_(endpoint, plan, host, tally_),
+      responder_(endpoint, plan, id, host),
       connections_(endpoint, plan, id, host) {
   if (thread_.targets.empty()) return;
   caller_.emplace(endpoint, plan, id, host, tally_, [this] { on_drained(); });
@@ -98,16 +98,17 @@ void Worker::stop(Ending ending) {
   stopped_ = true;
   connections_.stop_watching();
   end_measuring(totals());
-  if (caller_ && ending == Ending::kInOrder && caller_->outstanding() > 0) return;
-  if (caller_ && ending != Ending::kInOrder) {
-    if (ending == Ending::kFailed) measured_.tally.failed = tally_.failed + caller_->outstanding();
-    caller_->abandon();
-  }
+  if (!caller_) return on_drained();
+  if (plan_.traffic[thread_.traffic].is_background) ending = Ending::kInterrupted;
+  if (ending == Ending::kInOrder && caller_->outstanding() > 0) return;
+  if (ending == Ending::kFailed) measured_.tally.failed = tally_.failed + caller_->outstanding();
+  if (ending != Ending::kInOrder) caller_->abandon();
   on_drained();
 }
 
 Tally Worker::totals() const {
   Tally now = tally_;
+  if (caller_ && plan_.traffic[thread_.traffic].expects_overload) now.offered = caller_->made();
   EndpointStats stats = endpoint_.stats();
   now.counters = stats.counters;
   now.rtt = std::move(stats.rtt);
@@ -121,12 +122,15 @@ ThreadRecord Worker::record() const {
   record.sessions = measured_.sessions;
   record.tally = measured_.tally;
   record.tally.failed = std::max(record.tally.failed, tally_.failed);
-  record.tally.corrupted = tally_.corrupted;
-  record.tally.duplicated = tally_.duplicated;
-  record.requests_served = responder_.served();
+  const Responder::Counts requests = responder_.counts();
+  record.tally.corrupted = tally_.corrupted + requests.corrupted;
+  record.tally.duplicated = requests.duplicated;
+  record.requests_served = requests.served;
   if (caller_) {
     record.traffic = plan_.traffic[thread_.traffic].name;
+    record.calls_are_deferred = plan_.traffic[thread_.traffic].is_deferred;
     record.calls_made = caller_->made();
+    record.calls_unanswered = caller_->made() - tally_.completed;
   }
   return record;
 }

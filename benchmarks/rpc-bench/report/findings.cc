@@ -294,7 +294,10 @@ class Inspection {
 
   Verdict too_short() const {
     const Worst starved = worst_thread([](const ThreadRecord& thread) {
-      return !thread.traffic.empty() && thread.tally.completed == 0;
+      // No length of run would help calls that are deferred for good, or lost to overload.
+      const Tally& tally = thread.tally;
+      return !thread.traffic.empty() && !thread.calls_are_deferred &&
+             tally.completed + tally.refused + tally.missed_deadline == 0;
     });
     if (starved.thread == nullptr || !run_.errors.empty()) return {};
     return Finding{
@@ -320,13 +323,15 @@ class Inspection {
     const double missed = due - static_cast<double>(main.completed);
     if (missed <= std::max(kMissedRateShare * due, 4 * std::sqrt(due))) return {};
     const double reached = main.per_second(main.completed);
+    const char* advice =
+        main.counts_overload()
+            ? " in time. Lower --rate, or raise --timeout_ms."
+            : ", so latency is the age of a growing backlog. Lower --rate. If nothing else is "
+              "saturated, let more calls be outstanding with --window_size or --concurrency.";
     return Finding{
         "overloaded",
-        fmt::format("Of the {:.0f} calls a second that --rate offered, {:.0f} completed, so "
-                    "latency is the age of a growing backlog. Lower --rate. If nothing "
-                    "else is saturated, let more calls be outstanding with --window_size "
-                    "or --concurrency.",
-                    offered, reached),
+        fmt::format("Of the {:.0f} calls a second that --rate offered, {:.0f} completed{}", offered,
+                    reached, advice),
         {{"offered_rpcs_per_second", offered}, {"rpcs_per_second", reached}}};
   }
 

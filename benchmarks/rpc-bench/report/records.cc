@@ -11,6 +11,9 @@ void Tally::merge(const Tally& other) {
   failed += other.failed;
   corrupted += other.corrupted;
   duplicated += other.duplicated;
+  offered += other.offered;
+  refused += other.refused;
+  missed_deadline += other.missed_deadline;
   latency.merge(other.latency);
   rtt.merge(other.rtt);
   for (const CounterSpec& spec : counter_specs())
@@ -25,6 +28,9 @@ Tally Tally::since(const Tally& earlier) const {
   change.failed -= earlier.failed;
   change.corrupted -= earlier.corrupted;
   change.duplicated -= earlier.duplicated;
+  change.offered -= earlier.offered;
+  change.refused -= earlier.refused;
+  change.missed_deadline -= earlier.missed_deadline;
   change.latency.subtract(earlier.latency);
   change.rtt.subtract(earlier.rtt);
   for (const CounterSpec& spec : counter_specs()) {

@@ -27,6 +27,12 @@ struct Tally {
   Histogram latency = {};
   Histogram rtt = {};
   Counters counters = {};
+  /// Counted only where overload is expected: the calls made, and those that it cost.
+  std::uint64_t offered = 0;
+  std::uint64_t refused = 0;
+  std::uint64_t missed_deadline = 0;
+
+  bool counts_overload() const { return offered + refused + missed_deadline > 0; }
 
   /// Adds the tally of another thread over the same stretch.
   void merge(const Tally& other);
@@ -64,7 +70,10 @@ struct ThreadRecord {
   Tally tally = {};
   /// Over the whole run, warm-up and drain included.
   std::uint64_t calls_made = 0;
+  std::uint64_t calls_unanswered = 0;
   std::uint64_t requests_served = 0;
+  /// Whether the handler of its calls never answers them.
+  bool calls_are_deferred = false;
   std::string address = {};
   std::vector<Setting> settings = {};
   std::vector<Fact> facts = {};

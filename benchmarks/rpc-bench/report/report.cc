@@ -98,6 +98,12 @@ Json buckets_json(const Histogram& histogram) {
 
 Json tally_json(const Tally& tally) {
   const auto rate = [&](double value) { return tally.elapsed.count() > 0 ? Json(value) : Json(); };
+  const Json overload = {
+      {"refused", tally.refused},
+      {"missed_deadline", tally.missed_deadline},
+      {"offered_per_second", rate(tally.per_second(tally.offered))},
+      {"refused_per_second", rate(tally.per_second(tally.refused))},
+      {"missed_deadline_per_second", rate(tally.per_second(tally.missed_deadline))}};
   return {{"completed", tally.completed},
           {"failed", tally.failed},
           {"corrupted", tally.corrupted},
@@ -109,7 +115,8 @@ Json tally_json(const Tally& tally) {
           {"goodput_gbps", rate(tally.gbps(tally.payload_bytes))},
           {"sent_gbps", rate(tally.gbps(tally.counters.bytes_sent))},
           {"latency_us", percentiles_us(tally.latency)},
-          {"rtt_us", percentiles_us(tally.rtt)}};
+          {"rtt_us", percentiles_us(tally.rtt)},
+          {"overload", tally.counts_overload() ? overload : Json()}};
 }
 
 Json counters_json(const Counters& counters) {

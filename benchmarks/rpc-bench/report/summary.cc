@@ -41,6 +41,17 @@ std::string rate_text(const Tally& tally) {
                      rounded(tally.gbps(tally.payload_bytes)));
 }
 
+std::string overload_text(const Tally& tally) {
+  return fmt::format("{}calls/s offered, {} refused, {} missed the deadline",
+                     scaled(tally.per_second(tally.offered)), tally.refused, tally.missed_deadline);
+}
+
+std::string brief_text(const Tally& tally) {
+  return fmt::format("{}; {}{}", rate_text(tally), tally.latency.count() > 0 ? "" : "latency ",
+                     percentiles_text(tally.latency)) +
+         (tally.counts_overload() ? "; " + overload_text(tally) : "");
+}
+
 std::string baseline_text(const Baseline& bare, const Tally& total) {
   std::string text =
       fmt::format("{}RPCs/s, {} Gbit/s", scaled(bare.rpcs_per_second), rounded(bare.goodput_gbps));
@@ -101,6 +112,8 @@ std::string summarize(const RunRecord& run) {
   } else {
     row("rate", fmt::format("{}, {}", rate_text(total), packets));
   }
+  if (total.counts_overload() && traffic_names(run).size() == 1)
+    row("overload", overload_text(total));
   row("call latency", percentiles_text(total.latency));
   row("packet round trip", percentiles_text(total.rtt));
   row("faults", faults_text(run, total));
@@ -110,8 +123,7 @@ std::string summarize(const RunRecord& run) {
   const std::vector<std::string_view> names = traffic_names(run);
   for (const std::string_view name : names) {
     if (names.size() == 1) break;
-    const Tally part = total_of(run, name);
-    row(name, rate_text(part) + "; " + percentiles_text(part.latency));
+    row(name, brief_text(total_of(run, name)));
   }
   if (!names.empty()) {
     const std::optional<double> fairness = session_goodputs_gbps(run, names.front()).fairness();
@@ -129,10 +141,7 @@ std::string summarize(const RunRecord& run) {
   return text;
 }
 
-std::string headline(const RunRecord& run) {
-  const Tally total = total_of(run);
-  return rate_text(total) + "; " + percentiles_text(total.latency);
-}
+std::string headline(const RunRecord& run) { return brief_text(total_of(run)); }
 
 std::string summarize(const SamplePoint& point) {
   if (point.served_per_second) {

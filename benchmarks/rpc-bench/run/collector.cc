@@ -16,15 +16,17 @@ RunRecord Collector::take(std::vector<std::string> errors) {
 
 void check_calls(RunRecord& run) {
   std::uint64_t made = 0;
+  std::uint64_t unanswered = 0;
   std::uint64_t served = 0;
   for (const ProcessRecord& process : run.processes) {
     for (const ThreadRecord& thread : process.threads) {
       made += thread.calls_made;
+      unanswered += thread.calls_unanswered;
       served += thread.requests_served;
     }
   }
   // It holds for payloads too short for --verify to tell apart, and without --verify too.
-  if (run.errors.empty() && made != served) {
+  if (run.errors.empty() && (served > made || served < made - unanswered)) {
     run.errors.push_back(
         fmt::format("{} calls were made, but handlers ran {} times", made, served));
   }

@@ -36,9 +36,10 @@ SettingTexts Assignment::settings_for(int thread) const {
   if (!address.is_loopback() || config.text("transport") != "dpdk") {
     if (const auto device = device_by_port(config, thread, seat.cpu)) settings["device"] = *device;
   }
-  // A thread that spins keeps the one that it waits for off their CPU.
-  settings.emplace("wait", seat.is_shared ? "epoll" : "spin");
-  if (seat.is_shared) settings.emplace("spin_us", "0");
+  // A thread that spins keeps the one that it waits for off their CPU. Workers inherit that CPU.
+  const bool shares_cpu = seat.is_shared || plan.of({setup.process, thread}).has_workers;
+  settings.emplace("wait", shares_cpu ? "epoll" : "spin");
+  if (shares_cpu) settings.emplace("spin_us", "0");
   return settings;
 }
 

@@ -69,20 +69,29 @@ std::vector<int> usable_cpus(const Config& config) {
 
 std::vector<std::vector<Seat>> assign_seats(std::span<const message::Hello> processes,
                                             const Plan& plan) {
-  std::map<std::string, std::map<int, int>> threads_on;
+  // A thread that calls on a fixed schedule is mostly idle, so its CPU is the first to be shared.
+  struct Load {
+    int threads = 0;
+    int busy_threads = 0;
+  };
+  std::map<std::string, std::map<int, Load>> load_on;
   std::vector<std::vector<Seat>> seats(processes.size());
   for (std::size_t process = 0; process < processes.size(); ++process) {
-    std::map<int, int>& load = threads_on[processes[process].machine];
-    while (seats[process].size() < plan.processes[process].size()) {
-      const int cpu = *std::ranges::min_element(processes[process].cpus, {},
-                                                [&load](int each) { return load[each]; });
-      ++load[cpu];
+    std::map<int, Load>& load = load_on[processes[process].machine];
+    for (const ThreadPlan& thread : plan.processes[process]) {
+      const int cpu = *std::ranges::min_element(processes[process].cpus, {}, [&load](int each) {
+        return std::pair(load[each].threads, load[each].busy_threads);
+      });
+      ++load[cpu].threads;
+      if (thread.targets.empty() || !plan.traffic[thread.traffic].is_periodic) {
+        ++load[cpu].busy_threads;
+      }
       seats[process].push_back({cpu});
     }
   }
   for (std::size_t process = 0; process < processes.size(); ++process) {
     for (Seat& seat : seats[process]) {
-      seat.is_shared = threads_on[processes[process].machine][seat.cpu] > 1;
+      seat.is_shared = load_on[processes[process].machine][seat.cpu].threads > 1;
     }
   }
   return seats;

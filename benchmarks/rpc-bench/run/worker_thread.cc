@@ -51,6 +51,7 @@ class alignas(128) WorkerThread : public MemberThread, public WorkerHost {
   void failed(const std::string& reason) override { job_.report_failure(reason); }
 
   void spend(Duration time) override {
+    if (job_.plan.of(id_).has_workers) return std::this_thread::sleep_for(time);
     const Time end = endpoint_->now() + time;
     while (endpoint_->now() < end) {
     }

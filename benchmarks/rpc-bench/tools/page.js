@@ -81,6 +81,9 @@ const cells = [...groupBy(reports, labelOf)].map(([label, runs]) => {
     p50: of((results) => results.latency_us?.p50),
     p99: of((results) => results.latency_us?.p99),
     bareRate: of((_, run) => run.baseline?.rpcs_per_second),
+    offered: of((results) => results.overload?.offered_per_second),
+    refused: of((results) => results.overload?.refused_per_second),
+    missed: of((results) => results.overload?.missed_deadline_per_second),
   };
 });
 const measured = cells.filter((cell) => cell.isClean);
@@ -186,6 +189,12 @@ function plotLatencyAgainstLoad(own, varied, titled) {
   plot(titled("Latency against load"), lines, ["completed RPCs/s"], ["latency (µs)", { label: plain }]);
 }
 
+function plotGoodputAgainstLoad(own, titled) {
+  const overloaded = own.filter((cell) => setting(cell.first, "expect_overload"));
+  const lines = linesAcross(overloaded, ["rate"], (cell) => ({ x: cell.offered, y: cell.rate }));
+  plot(titled("Goodput against offered load"), lines, ["offered RPCs/s"], ["RPCs/s answered in time"]);
+}
+
 function tailOf(report) {
   const buckets = report.results.latency_histogram_ns ?? [];
   const total = buckets.reduce((sum, bucket) => sum + bucket[2], 0);
@@ -202,6 +211,7 @@ function draw() {
   byId("charts").replaceChildren();
   for (const [workload, own] of groupBy(measured, (cell) => cell.first.workload)) {
     const titled = (title) => (workloads.length > 1 ? `${title}: ${workload}` : title);
+    plotGoodputAgainstLoad(own, titled);
     plotByFlags(own, variedIn.get(workload), titled);
     plotLatencyAgainstLoad(own, variedIn.get(workload), titled);
   }
@@ -220,7 +230,8 @@ function draw() {
 function showResults() {
   const shown = (value, formatter) => (Number.isFinite(value) ? formatter(value) : "–");
   const step = Math.ceil(measured.length / COLORS.length);
-  const hasBaseline = cells.some((cell) => Number.isFinite(cell.bareRate));
+  const optional = { bareRate: "Bare echo", offered: "Offered/s", refused: "Refused/s", missed: "Missed deadline/s" };
+  const figures = Object.keys(optional).filter((figure) => cells.some((cell) => Number.isFinite(cell[figure])));
   const rows = cells.map((cell) => {
     cell.box = element("input", "");
     Object.assign(cell.box, { type: "checkbox", checked: cell.isClean && measured.indexOf(cell) % step === 0, onchange: draw });
@@ -230,12 +241,12 @@ function showResults() {
       element("label", "", cell.box, ` ${cell.label}`),
       cell.runs.length,
       shown(cell.rate, format),
-      ...(hasBaseline ? [shown(cell.bareRate, format)] : []),
+      ...figures.map((figure) => shown(cell[figure], format)),
       ...[cell.goodput, cell.p50, cell.p99].map((value) => shown(value, plain)),
       element("span", "", element("span", "error", failed > 0 ? `${failed} failed ` : ""), codes.join(", ")),
     ];
   });
-  const rates = hasBaseline ? ["RPCs/s", "Bare echo"] : ["RPCs/s"];
+  const rates = ["RPCs/s", ...figures.map((figure) => optional[figure])];
   const headings = ["Flags", "Runs", ...rates, "Gbit/s", "p50 (µs)", "p99 (µs)", "Findings"];
   byId("results").append(table(headings, rows, (column) => column > 0 && column < headings.length - 1));
 }

@@ -78,6 +78,34 @@ void plan_callers(Config& config, Plan& plan) {
   }
 }
 
+void plan_deadlines(const Config& config, Plan& plan) {
+  for (Traffic& traffic : plan.traffic) {
+    if (config.real("timeout_ms") > 0 && !traffic.is_background) {
+      traffic.timeout = config.duration("timeout_ms");
+    }
+  }
+  if (!config.flag("expect_overload")) return;
+  Traffic& main = plan.traffic.front();
+  if (main.calls_per_second == 0 || !main.timeout) {
+    throw BadUsage("--expect_overload needs a --rate and a --timeout_ms");
+  }
+  if (main.time_one_in != 1) {
+    throw BadUsage("--expect_overload times every call, so --time_one_in must be 1");
+  }
+  main.expects_overload = true;
+}
+
+void plan_handlers(const Config& config, Plan& plan) {
+  plan.handler_time = config.duration("handler_us");
+  if (config.text("handler") != "workers") return;
+  for (const std::vector<ThreadPlan>& process : plan.processes) {
+    for (const ThreadPlan& thread : process) {
+      for (const ThreadId to : thread.targets)
+        plan.processes[to.process][to.thread].has_workers = true;
+    }
+  }
+}
+
 void check_sizes(Config& config, const Plan& plan) {
   for (const Traffic& traffic : plan.traffic) {
     if (std::int64_t{traffic.batch_size} * traffic.concurrency > kMaxOutstandingCalls) {
@@ -111,8 +139,8 @@ Plan make_plan(Config& config) {
   config.choose("time_one_in", std::int64_t{is_flat_out ? plan.traffic.front().time_one_in : 1});
   plan.traffic.front().time_one_in = config.count("time_one_in");
 
-  if (config.real("timeout_ms") > 0) plan.timeout = config.duration("timeout_ms");
-  plan.handler_time = config.duration("handler_us");
+  plan_deadlines(config, plan);
+  plan_handlers(config, plan);
   plan.rate_limit_gbps = config.real("rate_limit_gbps");
   if (config.is_simulated()) config.choose("throttle_link_gbps", config.real("sim_link_gbps"));
   plan.assumed_link_gbps = config.real("throttle_link_gbps");

@@ -23,6 +23,7 @@ Workload small_rpc_tput_workload();
 Workload server_rate_workload();
 Workload large_rpc_tput_workload();
 Workload congestion_workload();
+Workload isolation_workload();
 
 std::span<const Workload> workloads();
 
