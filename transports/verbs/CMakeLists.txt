@@ -2,6 +2,7 @@ target_sources(rpc PRIVATE
   address.cc
   address_exchange.cc
   address_handles.cc
+  completion_queue.cc
   device.cc
   driver.cc
   parked_packets.cc

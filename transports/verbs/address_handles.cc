@@ -17,13 +17,16 @@ struct AddressHandles::Attempt {
     if (handle == nullptr) {
       // Some providers fail without setting errno.
       const int cause = errno != 0 ? errno : EHOSTUNREACH;
-      error = net::system_error(cause, "cannot make an address handle for " + describe(host),
-                                "check that the RDMA port has a route to it");
+      error = net::system_error(
+          cause,
+          detail::concat("cannot make an address handle on ", source, " for ", describe(host)),
+          "check that this port has a route to it, or set device to one that has");
     }
     is_done.store(true, std::memory_order_release);
   }
 
   std::shared_ptr<Device> device;
+  std::string source;
   PeerHost host;
   ibv_ah_attr attributes{};
   /// Publishes `handle` and `error`.
@@ -33,8 +36,12 @@ struct AddressHandles::Attempt {
 };
 
 AddressHandles::AddressHandles(std::shared_ptr<Device> device, const ibv_ah_attr& common,
-                               bool may_block, std::size_t capacity)
-    : device_(std::move(device)), common_(common), may_block_(may_block), capacity_(capacity) {}
+                               bool may_block, std::size_t capacity, std::string source)
+    : device_(std::move(device)),
+      common_(common),
+      may_block_(may_block),
+      capacity_(capacity),
+      source_(std::move(source)) {}
 
 ibv_ah* AddressHandles::look_up(const PeerHost& host, Time now) {
   auto found = entries_.find(host);
@@ -66,6 +73,7 @@ void AddressHandles::start_waiting_attempts(Time now) {
   for (; !waiting_.empty() && running_.size() < kMaxThreads; waiting_.pop_front()) {
     auto attempt = std::make_shared<Attempt>();
     attempt->device = device_;
+    attempt->source = source_;
     attempt->host = waiting_.front();
     attempt->attributes = common_;
     if (may_block_) {

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <deque>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "librpc/types.h"
@@ -28,9 +29,10 @@ class AddressHandles {
   /// How long a failure is remembered.
   static constexpr Duration kErrorLifetime = std::chrono::seconds(1);
 
-  /// `common` has the attributes that do not depend on the peer.
+  /// `common` has the attributes that do not depend on the peer. `source` names the local port, for
+  /// messages.
   AddressHandles(std::shared_ptr<Device> device, const ibv_ah_attr& common, bool may_block,
-                 std::size_t capacity);
+                 std::size_t capacity, std::string source);
 
   /// The handle for `host`, or null, in which case it is on its way unless `status` is an error.
   ibv_ah* find(const PeerHost& host, Time now) {
@@ -70,6 +72,7 @@ class AddressHandles {
   ibv_ah_attr common_;
   bool may_block_;
   std::size_t capacity_;
+  std::string source_;
 
   PeerHost recent_host_;
   ibv_ah* recent_handle_ = nullptr;

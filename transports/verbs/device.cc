@@ -65,6 +65,18 @@ absl::StatusOr<std::shared_ptr<Device>> Device::open(const std::string& name) {
   return std::make_shared<Device>(*std::move(context), std::move(domain));
 }
 
+// Most providers have no thread domains, and mlx5 has none left once its doorbell pages run out.
+Device::Device(Owned<ibv_context> context, Owned<ibv_pd> domain)
+    : context_(std::move(context)), domain_(std::move(domain)) {
+  ibv_td_init_attr thread_attributes{};
+  thread_domain_.reset(ibv_alloc_td(context_.get(), &thread_attributes));
+  if (thread_domain_ == nullptr) return;
+  ibv_parent_domain_init_attr attributes{};
+  attributes.pd = domain_.get();
+  attributes.td = thread_domain_.get();
+  parent_domain_.reset(ibv_alloc_parent_domain(context_.get(), &attributes));
+}
+
 MemoryRegion Device::register_memory(std::span<std::byte> memory) const {
   // Write access even for memory that is only sent, so that no kernel pins the shared zero page
   // in place of one that has not been touched yet. Devices without relaxed ordering ignore it.

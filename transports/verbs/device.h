@@ -34,11 +34,15 @@ class Device {
  public:
   static absl::StatusOr<std::shared_ptr<Device>> open(const std::string& name);
 
-  Device(Owned<ibv_context> context, Owned<ibv_pd> domain)
-      : context_(std::move(context)), domain_(std::move(domain)) {}
+  Device(Owned<ibv_context> context, Owned<ibv_pd> domain);
 
   ibv_context* context() const { return context_.get(); }
   ibv_pd* domain() const { return domain_.get(); }
+
+  /// Whether the provider takes no locks for queues in `queue_domain`, which only one thread at a
+  /// time may then use.
+  bool has_thread_domain() const { return parent_domain_ != nullptr; }
+  ibv_pd* queue_domain() const { return has_thread_domain() ? parent_domain_.get() : domain(); }
 
   /// Pins page-aligned memory for the device. Null, with errno, if that fails.
   MemoryRegion register_memory(std::span<std::byte> memory) const;
@@ -50,6 +54,9 @@ class Device {
  private:
   Owned<ibv_context> context_;
   Owned<ibv_pd> domain_;
+  Owned<ibv_td> thread_domain_;
+  /// Joins the two domains above.
+  Owned<ibv_pd> parent_domain_;
 };
 
 absl::Status make_non_blocking(int fd);

@@ -114,6 +114,7 @@ absl::StatusOr<QueuePairConfig> read_config(const PortChoice& choice, std::uint3
       static_cast<std::uint8_t>(limited(setting::kServiceLevel, 0, is_infiniband ? 15 : 7));
   config.traffic_class = static_cast<std::uint8_t>(settings.integer(setting::kTrafficClass));
   config.max_peer_hosts = limited(setting::kMaxPeerHosts, 16384, max_hosts);
+  config.allows_extended_calls = settings.flag(setting::kExtendedCalls);
 
   const bool requires_grh = !is_infiniband || (port.attributes.flags & IBV_QPF_GRH_REQUIRED) != 0;
   config.needs_grh = settings.flag(setting::kGrh, requires_grh);

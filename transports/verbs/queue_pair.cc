@@ -31,6 +31,21 @@ ibv_ah_attr common_attributes(const PortChoice& choice, const QueuePairConfig& c
   return attributes;
 }
 
+std::string describe_source(const PortChoice& choice) {
+  const std::string& interface = choice.gid.interface;
+  return detail::concat(choice.port.name(), " (GID ", describe(choice.gid.gid),
+                        interface.empty() ? "" : " on ", interface, ")");
+}
+
+// The extended calls pay where a thread domain frees them of locks, and two providers get them
+// wrong. Soft-RoCE, which has no thread domain, miscounts the bytes of a gather list before
+// rdma-core 64, and older releases skip completions. hns leaves old flags in a reused work request
+// before rdma-core 62, and reports an empty queue as an error.
+bool suits_extended_calls(const Device& device, const Port& port) {
+  constexpr std::uint32_t kHnsVendor = 0x19e5;
+  return device.has_thread_domain() && port.device_attributes.vendor_id != kHnsVendor;
+}
+
 }  // namespace
 
 std::size_t QueuePairConfig::buffer_bytes() const {
@@ -50,7 +65,8 @@ absl::StatusOr<std::unique_ptr<QueuePair>> QueuePair::create(const std::shared_p
                                                              const QueuePairConfig& config,
                                                              TransportCounters& counters) {
   std::unique_ptr<QueuePair> made(new QueuePair);
-  absl::Status status = made->create_queues(*device, config);
+  absl::Status status = made->create_queues(
+      *device, config, config.allows_extended_calls && suits_extended_calls(*device, choice.port));
   if (status.ok()) status = made->start(choice, config.qkey);
   if (!status.ok()) return status;
 
@@ -63,17 +79,18 @@ absl::StatusOr<std::unique_ptr<QueuePair>> QueuePair::create(const std::shared_p
                      .network = choice.gid.network,
                      .needs_grh = config.needs_grh};
   made->handles_.emplace(device, common_attributes(choice, config, made->pair_->qp_num),
-                         !is_infiniband, config.max_peer_hosts);
-  made->sends_.emplace(made->pair_.get(), config.send_buffers,
-                       SendQueue::Limits{made->inline_bytes_, config.zero_copy_bytes, config.qkey},
-                       counters);
-  made->receives_.emplace(made->pair_.get(), config.receive_buffers, made->identity_,
-                          config.has_ecn, counters);
+                         !is_infiniband, config.max_peer_hosts, describe_source(choice));
+  made->sends_.emplace(
+      made->pair_.get(), made->extended_, made->send_completions_, config.send_buffers,
+      SendQueue::Limits{made->inline_bytes_, config.zero_copy_bytes, config.qkey}, counters);
+  made->receives_.emplace(made->pair_.get(), made->receive_completions_, config.receive_buffers,
+                          made->identity_, config.has_ecn, counters);
   if (!made->is_ok()) return made->status();
   return made;
 }
 
-absl::Status QueuePair::create_queues(const Device& device, const QueuePairConfig& config) {
+absl::Status QueuePair::create_queues(const Device& device, const QueuePairConfig& config,
+                                      bool wants_extended) {
   channel_.reset(ibv_create_comp_channel(device.context()));
   if (channel_ == nullptr) return net::system_error(errno, "cannot create a completion channel");
   if (absl::Status made = make_non_blocking(channel_->fd); !made.ok()) return made;
@@ -82,9 +99,7 @@ absl::Status QueuePair::create_queues(const Device& device, const QueuePairConfi
   for (const auto& [completions, depth] :
        {std::pair(&send_completions_, config.send_buffers.count),
         std::pair(&receive_completions_, config.receive_buffers.count)}) {
-    completions->queue.reset(
-        ibv_create_cq(device.context(), static_cast<int>(depth), completions, channel_.get(), 0));
-    if (completions->queue == nullptr) {
+    if (!completions->create(device, depth, channel_.get(), wants_extended)) {
       return pinning_error(errno, "cannot create a completion queue", config.pinned_bytes());
     }
   }
@@ -92,18 +107,13 @@ absl::Status QueuePair::create_queues(const Device& device, const QueuePairConfi
   const std::span<const std::uint32_t> sizes =
       config.inline_bytes ? std::span<const std::uint32_t>(&*config.inline_bytes, 1) : kInlineSizes;
   for (const std::uint32_t size : sizes) {
-    ibv_qp_init_attr attributes{};
-    attributes.send_cq = send_completions_.queue.get();
-    attributes.recv_cq = receive_completions_.queue.get();
-    attributes.qp_type = IBV_QPT_UD;
-    attributes.cap = {.max_send_wr = config.send_buffers.count,
+    ibv_qp_cap limits{.max_send_wr = config.send_buffers.count,
                       .max_recv_wr = config.receive_buffers.count,
                       .max_send_sge = 2,
                       .max_recv_sge = 1,
                       .max_inline_data = size};
-    pair_.reset(ibv_create_qp(device.domain(), &attributes));
-    if (pair_ == nullptr) continue;
-    inline_bytes_ = std::min(size, attributes.cap.max_inline_data);
+    if (!create_pair(device, limits, wants_extended)) continue;
+    inline_bytes_ = std::min(size, limits.max_inline_data);
     return absl::OkStatus();
   }
   if (errno == EINVAL) {
@@ -111,6 +121,26 @@ absl::Status QueuePair::create_queues(const Device& device, const QueuePairConfi
                              "lower verbs_inline_bytes or the queues' depths, or leave them unset");
   }
   return pinning_error(errno, "cannot create a UD queue pair", config.pinned_bytes());
+}
+
+bool QueuePair::create_pair(const Device& device, ibv_qp_cap& limits, bool wants_extended) {
+  ibv_qp_init_attr_ex attributes{};
+  attributes.send_cq = send_completions_.get();
+  attributes.recv_cq = receive_completions_.get();
+  attributes.cap = limits;
+  attributes.qp_type = IBV_QPT_UD;
+  attributes.pd = device.queue_domain();
+  // With this field alone, libibverbs calls `ibv_create_qp`, which every provider has.
+  attributes.comp_mask = IBV_QP_INIT_ATTR_PD;
+  if (wants_extended) {
+    attributes.comp_mask |= IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
+    attributes.send_ops_flags = IBV_QP_EX_WITH_SEND;
+  }
+  pair_.reset(ibv_create_qp_ex(device.context(), &attributes));
+  if (pair_ == nullptr) return wants_extended && create_pair(device, limits, false);
+  if (wants_extended) extended_ = ibv_qp_to_qp_ex(pair_.get());
+  limits = attributes.cap;
+  return true;
 }
 
 absl::Status QueuePair::start(const PortChoice& choice, std::uint32_t qkey) {
@@ -133,21 +163,11 @@ absl::Status QueuePair::start(const PortChoice& choice, std::uint32_t qkey) {
 
 absl::Status QueuePair::request_notification() {
   for (CompletionQueue* completions : {&send_completions_, &receive_completions_}) {
-    if (std::exchange(completions->is_armed, true)) continue;
-    if (const int error = ibv_req_notify_cq(completions->queue.get(), 0)) {
+    if (const int error = completions->request_notification()) {
       return net::system_error(error, "cannot ask to be told of completions");
     }
   }
   return absl::OkStatus();
-}
-
-void QueuePair::clear_notifications() {
-  ibv_cq* queue = nullptr;
-  void* completions = nullptr;
-  while (ibv_get_cq_event(channel_.get(), &queue, &completions) == 0) {
-    ibv_ack_cq_events(queue, 1);
-    static_cast<CompletionQueue*>(completions)->is_armed = false;
-  }
 }
 
 }  // namespace rpc::verbs

@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "transports/verbs/address_handles.h"
+#include "transports/verbs/completion_queue.h"
 #include "transports/verbs/device.h"
 #include "transports/verbs/port_choice.h"
 #include "transports/verbs/receive_queue.h"
@@ -27,6 +28,7 @@ struct QueuePairConfig {
   std::uint8_t traffic_class = 0;
   bool needs_grh = false;
   bool has_ecn = false;
+  bool allows_extended_calls = true;
   std::size_t max_peer_hosts = 0;
 
   /// Both rings, in whole hugepages.
@@ -51,6 +53,8 @@ class QueuePair {
 
   const Identity& identity() const { return identity_; }
   std::uint32_t inline_bytes() const { return inline_bytes_; }
+  bool posts_extended() const { return extended_ != nullptr; }
+  bool polls_extended() const { return receive_completions_.is_extended(); }
   SendQueue& sends() { return *sends_; }
   ReceiveQueue& receives() { return *receives_; }
   AddressHandles& handles() { return *handles_; }
@@ -63,17 +67,15 @@ class QueuePair {
   /// Makes `notification_fd` readable at the next completion. It says nothing of earlier ones.
   absl::Status request_notification();
   int notification_fd() const { return channel_->fd; }
-  void clear_notifications();
+  void clear_notifications() { CompletionQueue::clear_notifications(channel_.get()); }
 
  private:
-  struct CompletionQueue {
-    Owned<ibv_cq> queue;
-    bool is_armed = false;
-  };
-
   QueuePair() = default;
 
-  absl::Status create_queues(const Device& device, const QueuePairConfig& config);
+  absl::Status create_queues(const Device& device, const QueuePairConfig& config,
+                             bool wants_extended);
+  /// False, with errno, if that fails.
+  bool create_pair(const Device& device, ibv_qp_cap& limits, bool wants_extended);
   absl::Status start(const PortChoice& choice, std::uint32_t qkey);
 
   Identity identity_;
@@ -82,6 +84,8 @@ class QueuePair {
   CompletionQueue send_completions_;
   CompletionQueue receive_completions_;
   Owned<ibv_qp> pair_;
+  /// The same queue pair, or null.
+  ibv_qp_ex* extended_ = nullptr;
   std::optional<AddressHandles> handles_;
   std::optional<SendQueue> sends_;
   std::optional<ReceiveQueue> receives_;

@@ -28,9 +28,10 @@ Header read_header(const std::byte* bytes) {
 
 }  // namespace
 
-ReceiveQueue::ReceiveQueue(ibv_qp* pair, const BufferRing& buffers, const Identity& self,
-                           bool reports_ecn, TransportCounters& counters)
+ReceiveQueue::ReceiveQueue(ibv_qp* pair, CompletionQueue& completions, const BufferRing& buffers,
+                           const Identity& self, bool reports_ecn, TransportCounters& counters)
     : pair_(pair),
+      completion_queue_(completions),
       buffers_(buffers),
       self_(self),
       counters_(counters),
@@ -64,8 +65,8 @@ void ReceiveQueue::repost() {
 
 void ReceiveQueue::poll() {
   if (unposted_ >= kGroup) repost();
-  const int count = ibv_poll_cq(pair_->recv_cq, static_cast<int>(kMaxBurst - polled_),
-                                completions_.data() + polled_);
+  if (polled_ == kMaxBurst) return;
+  const int count = completion_queue_.poll<true>(std::span(completions_).subspan(polled_));
   if (count < 0) return status_.Update(absl::InternalError("cannot poll for receive completions"));
   polled_ += count;
 }

@@ -12,6 +12,7 @@
 #include "librpc/transport.h"
 #include "transports/verbs/address.h"
 #include "transports/verbs/buffer_ring.h"
+#include "transports/verbs/completion_queue.h"
 
 namespace rpc::verbs {
 
@@ -29,8 +30,8 @@ class ReceiveQueue {
   static std::uint32_t capacity(std::uint32_t depth) { return depth - kGroup - kMaxBurst; }
 
   /// Posts every buffer.
-  ReceiveQueue(ibv_qp* pair, const BufferRing& buffers, const Identity& self, bool reports_ecn,
-               TransportCounters& counters);
+  ReceiveQueue(ibv_qp* pair, CompletionQueue& completions, const BufferRing& buffers,
+               const Identity& self, bool reports_ecn, TransportCounters& counters);
   ReceiveQueue(const ReceiveQueue&) = delete;
   ReceiveQueue& operator=(const ReceiveQueue&) = delete;
 
@@ -54,6 +55,7 @@ class ReceiveQueue {
   void repost();
 
   ibv_qp* pair_;
+  CompletionQueue& completion_queue_;
   BufferRing buffers_;
   Identity self_;
   TransportCounters& counters_;

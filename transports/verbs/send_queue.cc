@@ -12,9 +12,15 @@ ibv_sge segment_of(const std::byte* data, std::size_t size, std::uint32_t lkey) 
 
 }  // namespace
 
-SendQueue::SendQueue(ibv_qp* pair, const BufferRing& buffers, const Limits& limits,
-                     TransportCounters& counters)
-    : pair_(pair), buffers_(buffers), limits_(limits), counters_(counters), holds_(buffers.count) {
+SendQueue::SendQueue(ibv_qp* pair, ibv_qp_ex* extended, CompletionQueue& completions,
+                     const BufferRing& buffers, const Limits& limits, TransportCounters& counters)
+    : pair_(pair),
+      extended_(extended),
+      completion_queue_(completions),
+      buffers_(buffers),
+      limits_(limits),
+      counters_(counters),
+      holds_(buffers.count) {
   for (std::size_t index = 0; index < kMaxList; ++index) {
     ibv_send_wr& request = requests_[index];
     request.next = index + 1 < kMaxList ? &requests_[index + 1] : nullptr;
@@ -59,11 +65,35 @@ void SendQueue::post() {
     signalled_ = posted_;
   }
   last_destination_ = last.wr;
+  const int error = extended_ != nullptr ? post_extended(last) : post_list(last);
+  if (error != 0) status_.Update(net::system_error(error, "cannot post a send"));
+}
+
+inline int SendQueue::post_list(ibv_send_wr& last) {
   ibv_send_wr* const rest = std::exchange(last.next, nullptr);
   ibv_send_wr* refused = nullptr;
   const int error = ibv_post_send(pair_, requests_.data(), &refused);
   last.next = rest;
-  if (error != 0) status_.Update(net::system_error(error, "cannot post a send"));
+  return error;
+}
+
+inline int SendQueue::post_extended(const ibv_send_wr& last) {
+  ibv_qp_ex* const pair = extended_;
+  ibv_wr_start(pair);
+  // Only the last of a list can ask for a completion, so no other id is ever read.
+  pair->wr_id = last.wr_id;
+  for (const ibv_send_wr* request = requests_.data(); request <= &last; ++request) {
+    pair->wr_flags = request->send_flags;
+    ibv_wr_send(pair);
+    ibv_wr_set_ud_addr(pair, request->wr.ud.ah, request->wr.ud.remote_qpn, limits_.qkey);
+    const ibv_sge* const segments = request->sg_list;
+    if ((request->send_flags & IBV_SEND_INLINE) != 0) {
+      ibv_wr_set_inline_data(pair, reinterpret_cast<void*>(segments->addr), segments->length);
+    } else {
+      ibv_wr_set_sge_list(pair, request->num_sge, segments);
+    }
+  }
+  return ibv_wr_complete(pair);
 }
 
 void SendQueue::signal_all() {
@@ -78,7 +108,7 @@ void SendQueue::signal_all() {
 
 void SendQueue::reap() {
   std::array<ibv_wc, 16> completions;
-  const int count = ibv_poll_cq(pair_->send_cq, completions.size(), completions.data());
+  const int count = completion_queue_.poll<false>(completions);
   if (count < 0) status_.Update(absl::InternalError("cannot poll for send completions"));
   for (int index = 0; index < count && status_.ok(); ++index) {
     const ibv_wc& completion = completions[index];

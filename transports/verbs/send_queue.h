@@ -12,6 +12,7 @@
 
 #include "librpc/transport.h"
 #include "transports/verbs/buffer_ring.h"
+#include "transports/verbs/completion_queue.h"
 
 namespace rpc::verbs {
 
@@ -30,8 +31,9 @@ class SendQueue {
 
   static std::uint32_t signal_interval(std::uint32_t depth) { return std::min(64U, depth / 4); }
 
-  SendQueue(ibv_qp* pair, const BufferRing& buffers, const Limits& limits,
-            TransportCounters& counters);
+  /// `extended` is the same queue pair if it takes the `ibv_wr_*` calls, and otherwise null.
+  SendQueue(ibv_qp* pair, ibv_qp_ex* extended, CompletionQueue& completions,
+            const BufferRing& buffers, const Limits& limits, TransportCounters& counters);
   SendQueue(const SendQueue&) = delete;
   SendQueue& operator=(const SendQueue&) = delete;
 
@@ -80,9 +82,14 @@ class SendQueue {
   }
 
   void describe_buffered(const TxPacket& packet, ibv_send_wr& request);
+  /// Each posts the list that ends at `last`, and returns an errno or 0.
+  int post_list(ibv_send_wr& last);
+  int post_extended(const ibv_send_wr& last);
   void complete_through(std::uint64_t end);
 
   ibv_qp* pair_;
+  ibv_qp_ex* extended_;
+  CompletionQueue& completion_queue_;
   BufferRing buffers_;
   Limits limits_;
   TransportCounters& counters_;
@@ -96,7 +103,7 @@ class SendQueue {
   std::vector<BodyHold> holds_;
 
   std::size_t listed_ = 0;
-  /// Linked once. `post` cuts the chain for the length of its call.
+  /// Linked once. `post_list` cuts the chain for the length of its call.
   std::array<ibv_send_wr, kMaxList> requests_{};
   std::array<std::array<ibv_sge, 2>, kMaxList> segments_{};
   decltype(ibv_send_wr::wr) last_destination_{};

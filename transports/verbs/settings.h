@@ -35,6 +35,11 @@ inline constexpr SettingSpec kGrh{
 inline constexpr SettingSpec kEcn{.name = "verbs_ecn",
                                   .type = SettingType::kBool,
                                   .help = "Send ECT and report CE; by default on RoCE v2"};
+inline constexpr SettingSpec kExtendedCalls{
+    .name = "verbs_extended_calls",
+    .type = SettingType::kBool,
+    .default_value = "on",
+    .help = "Use the ibv_wr_* calls and extended polling on providers that they suit"};
 inline constexpr SettingSpec kSendQueuePackets = number(
     "verbs_send_queue_packets", "", 16, 32768, "The depth of the send queue; by default 256");
 inline constexpr SettingSpec kReceiveQueuePackets =
@@ -58,6 +63,7 @@ inline constexpr std::array kAll = {kPort,
                                     kTrafficClass,
                                     kGrh,
                                     kEcn,
+                                    kExtendedCalls,
                                     kSendQueuePackets,
                                     kReceiveQueuePackets,
                                     kInlineBytes,

@@ -276,6 +276,9 @@ std::vector<Fact> VerbsTransport::facts() const {
   add("gid_index", choice_.gid.index);
   facts.push_back({"pkey", describe_key(choice_.pkey())});
   add("qp_number", pair_ != nullptr ? pair_->identity().qp_number : 0);
+  facts.push_back({"thread_domain", device_->has_thread_domain()});
+  facts.push_back({"extended_post", pair_ != nullptr && pair_->posts_extended()});
+  facts.push_back({"extended_poll", pair_ != nullptr && pair_->polls_extended()});
   add("inline_bytes", inline_bytes_);
   add("zero_copy_bytes", config_.zero_copy_bytes);
   add("signal_interval_packets", SendQueue::signal_interval(config_.send_buffers.count));

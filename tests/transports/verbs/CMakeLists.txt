@@ -1,5 +1,5 @@
 # Its symbols take the place of libibverbs's, whether it is linked or preloaded.
-add_library(fake_verbs SHARED fake/control.cc fake/data_path.cc fake/objects.cc)
+add_library(fake_verbs SHARED fake/control.cc fake/data_path.cc fake/extended.cc fake/objects.cc)
 add_library(lid_shim MODULE lid_shim.cc)
 foreach(target fake_verbs lid_shim)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})

@@ -127,8 +127,9 @@ TEST_CASE_METHOD(Rig, "an address handle that blocks holds up no other peer") {
 
   SECTION("and its failure is reported, then forgotten") {
     fake::block_address_handles("10.1.0.2", false, true);
-    CHECK_THAT(std::string(resolve(client, away).status().message()),
-               has_text("address handle for GID 10.1.0.2: Connection timed out"));
+    CHECK_THAT(
+        std::string(resolve(client, away).status().message()),
+        has_text("address handle on a (GID 10.1.0.1) for GID 10.1.0.2: Connection timed out"));
     fake::block_address_handles("10.1.0.2", false);
     now += verbs::AddressHandles::kErrorLifetime;
     require_round_trip(client, away);

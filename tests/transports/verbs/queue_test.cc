@@ -7,11 +7,20 @@
 namespace rpc::verbs_test {
 namespace {
 
+/// Each test runs once for each provider.
 class Linked : public Rig {
  protected:
-  Linked() { require_round_trip(client, server); }
+  using enum fake::Provider;
 
-  Node& client = open({{"device", "a"}, {"verbs_send_queue_packets", "100"}});
+  Linked() : Linked(GENERATE(kClassic, kMlx5, kHns, kSoftRoce)) {}
+  explicit Linked(fake::Provider chosen) : Rig(chosen), provider(chosen) {
+    require_round_trip(client, server);
+  }
+
+  fake::Provider provider;
+  Node& client = open({{"device", "a"},
+                       {"verbs_send_queue_packets", "100"},
+                       {"verbs_receive_queue_packets", "256"}});
   Node& server = open({{"device", "b"}, {"verbs_receive_queue_packets", "256"}});
   Route route = must(resolve(client, server));
 };
@@ -31,6 +40,49 @@ TEST_CASE_METHOD(Linked, "a list takes one doorbell, and few sends or receives c
   server.arrivals.clear();
   deliver(client, route, server, 189);
   CHECK(fake::counts().inline_sends == after.inline_sends);
+}
+
+TEST_CASE_METHOD(Linked, "a provider with thread domains takes no lock to send or to poll") {
+  const std::uint64_t before = fake::counts().locks;
+  deliver(client, route, server);
+  const bool has_thread_domains = provider == kMlx5 || provider == kHns;
+  CHECK((fake::counts().locks == before) == has_thread_domains);
+  CHECK(client.fact("thread_domain") == (has_thread_domains ? "on" : "off"));
+  CHECK(client.fact("extended_post") == (provider == kMlx5 ? "on" : "off"));
+  CHECK(client.fact("extended_poll") == client.fact("extended_post"));
+}
+
+TEST_CASE_METHOD(Rig, "a provider that refuses one of the newer calls loses only that") {
+  const auto [refused, lost] =
+      GENERATE(table<std::string, std::string>({{"ibv_alloc_td", "thread_domain"},
+                                                {"ibv_alloc_parent_domain", "thread_domain"},
+                                                {"ibv_create_qp", "extended_post"},
+                                                {"ibv_create_cq", "extended_poll"}}));
+  Node& server = open({{"device", "b"}});
+  // The second completion queue is the one for receives.
+  fake::fail_call(refused, EOPNOTSUPP, refused == "ibv_create_cq" ? 1 : 0);
+  Node& client = open({{"device", "a"}});
+  CHECK(client.fact(lost) == "off");
+  CHECK(client.fact("inline_bytes") == "188");
+  require_round_trip(client, server);
+}
+
+TEST_CASE_METHOD(Rig, "the extended calls can be turned off, and the thread domain stays") {
+  Node& server = open({{"device", "b"}});
+  Node& client = open({{"device", "a"}, {"verbs_extended_calls", "off"}});
+  CHECK(client.fact("extended_post") == "off");
+  CHECK(client.fact("extended_poll") == "off");
+  CHECK(client.fact("thread_domain") == "on");
+  require_round_trip(client, server);
+}
+
+TEST_CASE_METHOD(Linked, "a full burst that waits through two sleeps arrives whole") {
+  REQUIRE(send(client, route, pattern(10, 1), 64) + send(client, route, pattern(10, 1), 6) == 70);
+  for (int sleep = 0; sleep < 2; ++sleep) CHECK(server->prepare_to_wait(now) == Duration::zero());
+  step();
+  CHECK(server.arrivals.size() == 64);
+  step();
+  CHECK(server.arrivals.size() == 70);
 }
 
 TEST_CASE_METHOD(Linked, "a full send queue pushes back, and late sends keep their bytes") {

@@ -9,10 +9,10 @@ std::string Node::fact(std::string_view name) const {
   return "none";
 }
 
-Rig::Rig() {
-  install({{"a", {fake::roce_port("10.1.0.1")}},
-           {"b", {fake::roce_port("10.1.0.2")}},
-           {"c", {fake::roce_port("10.1.0.3")}}});
+Rig::Rig(fake::Provider provider) {
+  install({{.name = "a", .ports = {fake::roce_port("10.1.0.1")}, .provider = provider},
+           {.name = "b", .ports = {fake::roce_port("10.1.0.2")}, .provider = provider},
+           {.name = "c", .ports = {fake::roce_port("10.1.0.3")}, .provider = provider}});
 }
 
 Rig::~Rig() { close_all(); }

@@ -23,11 +23,11 @@ struct Node {
   std::vector<test::Arrival> arrivals;
 };
 
-/// Starts with the RoCE devices a, b and c, at 10.1.0.1 to 10.1.0.3. A test that ends with an
-/// object open or a rule broken fails.
+/// Starts with the RoCE devices a, b and c of one provider, at 10.1.0.1 to 10.1.0.3. A test that
+/// ends with an object open or a rule broken fails.
 class Rig {
  public:
-  Rig();
+  explicit Rig(fake::Provider provider = fake::Provider::kMlx5);
   ~Rig();
 
  protected:

@@ -37,10 +37,12 @@ World& world() {
   // Never destroyed, since a detached thread may still use it at exit.
   static World* const kWorld = [] {
     auto* made = new World;
-    list_devices(*made, {{"fake_roce0", {roce_port("10.1.0.1")}},
-                         {"fake_roce1", {roce_port("10.1.0.2")}},
-                         {"fake_ib0", {infiniband_port(1)}},
-                         {"fake_ib1", {infiniband_port(2)}}});
+    list_devices(
+        *made,
+        {{.name = "fake_roce0", .ports = {roce_port("10.1.0.1")}, .provider = Provider::kClassic},
+         {"fake_roce1", {roce_port("10.1.0.2")}},
+         {.name = "fake_ib0", .ports = {infiniband_port(1)}, .provider = Provider::kClassic},
+         {"fake_ib1", {infiniband_port(2)}}});
     return made;
   }();
   return *kWorld;
@@ -80,7 +82,7 @@ bool take_event(int fd) {
 
 void raise_event(Context& context, const ibv_async_event& event) {
   context.events.push_back(event);
-  add_event(context.async_fd);
+  add_event(context.context.async_fd);
 }
 
 Port roce_port(const std::string& address) { return {.gids = {{0, address}}}; }
@@ -113,7 +115,7 @@ void change_port(const std::string& device, int number, ibv_event_type event,
 void break_queue_pairs(const std::string& device, ibv_event_type event) {
   const std::lock_guard lock(world().mutex);
   for (const auto& [number, pair] : world().pairs) {
-    auto& context = *static_cast<Context*>(pair->context);
+    Context& context = own(pair->context);
     if (context.spec().name != device) continue;
     enter_error_state(*pair);
     raise_event(context, {{.qp = event == IBV_EVENT_QP_FATAL ? pair : nullptr}, event});

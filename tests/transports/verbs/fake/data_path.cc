@@ -16,7 +16,7 @@ namespace {
 constexpr int kGarbage = 0xff;
 
 void complete(ibv_cq* to, const CompletionQueue::Entry& entry) {
-  auto& queue = *static_cast<CompletionQueue*>(to);
+  CompletionQueue& queue = own(to);
   if (!require(std::ssize(queue.entries) < queue.cqe, "a completion queue overran")) return;
   queue.entries.push_back(entry);
   if (!std::exchange(queue.is_armed, false)) return;
@@ -34,7 +34,7 @@ ibv_wc completion_of(std::uint64_t id, ibv_wc_status status) {
 
 bool is_registered(const QueuePair& pair, const ibv_sge& segment) {
   const auto found = world().regions.find(segment.lkey);
-  if (found == world().regions.end() || found->second->pd != pair.pd) return false;
+  if (found == world().regions.end() || found->second->pd != pair.protection()) return false;
   const auto start = reinterpret_cast<std::uintptr_t>(found->second->addr);
   return segment.addr >= start && segment.addr + segment.length <= start + found->second->length;
 }
@@ -129,7 +129,8 @@ bool is_valid(const QueuePair& pair, const ibv_send_wr& request) {
   return require(pair.state >= IBV_QPS_RTS, "a send was posted too early") &&
          require(pair.sends.size() < pair.limits.max_send_wr, "the send queue overflowed") &&
          require(request.opcode == IBV_WR_SEND, "a bad opcode") &&
-         require(world().handles.contains(request.wr.ud.ah) && request.wr.ud.ah->pd == pair.pd,
+         require(world().handles.contains(request.wr.ud.ah) &&
+                     request.wr.ud.ah->pd == pair.protection(),
                  "a send has no live address handle") &&
          require(segments.size() <= pair.limits.max_send_sge, "a send has too many segments") &&
          require(std::ranges::count(segments, 0U, &ibv_sge::length) == 0, "an empty segment") &&
@@ -140,9 +141,52 @@ bool is_valid(const QueuePair& pair, const ibv_send_wr& request) {
 
 int post_send(ibv_qp* to, ibv_send_wr* request, ibv_send_wr** refused) {
   const std::lock_guard lock(world().mutex);
+  return post_sends(*static_cast<QueuePair*>(to), request, refused);
+}
+
+int post_recv(ibv_qp* to, ibv_recv_wr* request, ibv_recv_wr** refused) {
+  const std::lock_guard lock(world().mutex);
   auto& pair = *static_cast<QueuePair*>(to);
+  ++world().script.counts.receive_posts;
+  *refused = request;
+  if (const int error = injected_error("ibv_post_recv")) return error;
+  // A receive keeps its place until its completion is polled.
+  const std::size_t unpolled = own(pair.recv_cq).entries.size();
+  for (; request != nullptr; request = request->next) {
+    *refused = request;
+    if (!require(pair.state != IBV_QPS_RESET && request->num_sge == 1, "a bad receive") ||
+        !require(pair.receives.size() + unpolled < pair.limits.max_recv_wr,
+                 "the receive queue overflowed")) {
+      return EINVAL;
+    }
+    pair.receives.push_back({request->wr_id, *request->sg_list});
+  }
+  if (pair.state == IBV_QPS_ERR) enter_error_state(pair);
+  return 0;
+}
+
+int poll_cq(ibv_cq* from, int room, ibv_wc* completions) {
+  const std::lock_guard lock(world().mutex);
+  // Of these calls, only those of hns heed the domain.
+  if (own(from).parent == nullptr || own(from->context).spec().provider != Provider::kHns) {
+    ++world().script.counts.locks;
+  }
+  return take_completions(own(from), room, completions);
+}
+
+int req_notify_cq(ibv_cq* queue, int /*solicited_only*/) {
+  const std::lock_guard lock(world().mutex);
+  if (const int error = injected_error("ibv_req_notify_cq")) return error;
+  own(queue).is_armed = queue->channel != nullptr;
+  return 0;
+}
+
+}  // namespace
+
+int post_sends(QueuePair& pair, ibv_send_wr* request, ibv_send_wr** refused) {
   Script& script = world().script;
   ++script.counts.doorbells;
+  if (own(pair.pd).thread == nullptr) ++script.counts.locks;
   int error = 0;
   for (; request != nullptr; request = request->next) {
     error = is_valid(pair, *request) ? injected_error("ibv_post_send") : EINVAL;
@@ -161,31 +205,9 @@ int post_send(ibv_qp* to, ibv_send_wr* request, ibv_send_wr** refused) {
   return error;
 }
 
-int post_recv(ibv_qp* to, ibv_recv_wr* request, ibv_recv_wr** refused) {
-  const std::lock_guard lock(world().mutex);
-  auto& pair = *static_cast<QueuePair*>(to);
-  ++world().script.counts.receive_posts;
-  *refused = request;
-  if (const int error = injected_error("ibv_post_recv")) return error;
-  // A receive keeps its place until its completion is polled.
-  const std::size_t unpolled = static_cast<CompletionQueue*>(pair.recv_cq)->entries.size();
-  for (; request != nullptr; request = request->next) {
-    *refused = request;
-    if (!require(pair.state != IBV_QPS_RESET && request->num_sge == 1, "a bad receive") ||
-        !require(pair.receives.size() + unpolled < pair.limits.max_recv_wr,
-                 "the receive queue overflowed")) {
-      return EINVAL;
-    }
-    pair.receives.push_back({request->wr_id, *request->sg_list});
-  }
-  if (pair.state == IBV_QPS_ERR) enter_error_state(pair);
-  return 0;
-}
-
-int poll_cq(ibv_cq* from, int room, ibv_wc* completions) {
-  const std::lock_guard lock(world().mutex);
+int take_completions(CompletionQueue& queue, int room, ibv_wc* completions) {
   if (injected_error("ibv_poll_cq") != 0) return -1;
-  auto& entries = static_cast<CompletionQueue*>(from)->entries;
+  auto& entries = queue.entries;
   int count = 0;
   for (; count < room && !entries.empty(); entries.pop_front()) {
     const auto& [completion, pair, sends] = entries.front();
@@ -202,15 +224,6 @@ int poll_cq(ibv_cq* from, int room, ibv_wc* completions) {
   }
   return count;
 }
-
-int req_notify_cq(ibv_cq* queue, int /*solicited_only*/) {
-  const std::lock_guard lock(world().mutex);
-  if (const int error = injected_error("ibv_req_notify_cq")) return error;
-  static_cast<CompletionQueue*>(queue)->is_armed = queue->channel != nullptr;
-  return 0;
-}
-
-}  // namespace
 
 void execute_sends(QueuePair& pair) {
   Script& script = world().script;

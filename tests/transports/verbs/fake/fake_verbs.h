@@ -33,6 +33,18 @@ struct Port {
   std::vector<std::uint16_t> pkeys = {0xffff};
 };
 
+/// Which of the newer calls a device has, and the faults that they have there.
+enum class Provider : std::uint8_t {
+  /// None of them, as bnxt_re and qedr.
+  kClassic,
+  /// Thread domains, `ibv_wr_*` and extended completion queues.
+  kMlx5,
+  /// The same, but polling an empty extended queue returns -1 in place of ENOENT.
+  kHns,
+  /// No thread domains. `ibv_wr_set_sge_list` takes each segment to be as long as the first.
+  kSoftRoce,
+};
+
 struct Device {
   std::string name;
   std::vector<Port> ports;
@@ -41,6 +53,7 @@ struct Device {
   int max_queue_depth = 32768;
   /// Stands for /sys/class/infiniband/NAME.
   std::string sysfs_path = "/nonexistent";
+  Provider provider = Provider::kMlx5;
 };
 
 /// A port whose only GID is RoCE v2 at `address`.
@@ -48,7 +61,7 @@ Port roce_port(const std::string& address);
 Port infiniband_port(std::uint16_t lid);
 
 /// Replaces the devices and clears all else. Nothing may be open. Until it is called there are
-/// fake_roce0, fake_roce1, fake_ib0 and fake_ib1.
+/// fake_roce0 and fake_ib0, which are `kClassic`, and fake_roce1 and fake_ib1.
 void install(std::vector<Device> devices);
 
 /// Changes a port, and tells each context that has its device open.
@@ -60,7 +73,7 @@ void break_queue_pairs(const std::string& device, ibv_event_type event);
 
 /// While on, sends stay in their queues, and their memory is read only afterwards.
 void stall_sends(bool on);
-/// The same, until so many more calls of `ibv_poll_cq` have returned.
+/// The same, until so many more polls have returned.
 void stall_sends_for_polls(int polls);
 
 /// Completes the next send with an error, and stops its queue pair.
@@ -73,18 +86,20 @@ void block_address_handles(const std::string& address, bool on, bool then_fail =
 void mark_congestion(bool on);
 
 /// Makes one call fail with `error`: the one after `skipped` others. A non-empty `function` counts
-/// only calls of that name.
+/// only calls of that name; "ibv_post_send" and "ibv_poll_cq" stand for their extended forms too.
 void fail_call(const std::string& function, int error, int skipped = 0);
 /// Whether that call is still to come.
 bool is_failure_pending();
 
 struct Counts {
-  /// Calls of `ibv_post_send` and of `ibv_post_recv`.
+  /// Lists of sends, and of receives.
   std::uint64_t doorbells = 0;
   std::uint64_t receive_posts = 0;
   std::uint64_t sends = 0;
   std::uint64_t inline_sends = 0;
   std::uint64_t send_completions = 0;
+  /// Lists of sends and polls for which a real provider would take a lock.
+  std::uint64_t locks = 0;
   std::uint64_t address_handles_made = 0;
   /// What is open now.
   std::int64_t address_handles = 0;

@@ -21,16 +21,27 @@ struct ListedDevice : ibv_device {
   Device spec;
 };
 
-struct Context : ibv_context {
-  Device& spec() const { return static_cast<ListedDevice*>(device)->spec; }
+struct Context : verbs_context {
+  Device& spec() const { return static_cast<ListedDevice*>(context.device)->spec; }
 
   std::deque<ibv_async_event> events;
   int children = 0;
 };
 
-struct Domain : ibv_pd {
+inline Context& own(ibv_context* context) { return *static_cast<Context*>(verbs_get_ctx(context)); }
+
+struct ThreadDomain : ibv_td {
   int children = 0;
 };
+
+struct Domain : ibv_pd {
+  /// A parent domain has both.
+  Domain* protection = nullptr;
+  ThreadDomain* thread = nullptr;
+  int children = 0;
+};
+
+inline Domain& own(ibv_pd* domain) { return *static_cast<Domain*>(domain); }
 
 struct Channel : ibv_comp_channel {
   std::deque<ibv_cq*> events;
@@ -38,7 +49,7 @@ struct Channel : ibv_comp_channel {
 
 struct QueuePair;
 
-struct CompletionQueue : ibv_cq {
+struct CompletionQueue : ibv_cq_ex {
   struct Entry {
     ibv_wc completion;
     /// For a send: polling it frees the places of `pair` up to `sends`.
@@ -50,7 +61,17 @@ struct CompletionQueue : ibv_cq {
   bool is_armed = false;
   int unacknowledged_events = 0;
   int children = 0;
+
+  /// What `ibv_create_cq_ex` was given.
+  Domain* parent = nullptr;
+  bool is_single_threaded = false;
+  /// From `ibv_start_poll` to `ibv_end_poll`.
+  std::optional<ibv_wc> current;
 };
+
+inline CompletionQueue& own(ibv_cq* queue) {
+  return *static_cast<CompletionQueue*>(reinterpret_cast<ibv_cq_ex*>(queue));
+}
 
 struct AddressHandle : ibv_ah {
   ibv_ah_attr attributes;
@@ -70,8 +91,17 @@ struct Receive {
   ibv_sge segment;
 };
 
+/// Gathers the requests between `ibv_wr_start` and `ibv_wr_complete`.
+struct SendBuilder : ibv_qp_ex {
+  QueuePair* pair = nullptr;
+  bool is_started = false;
+  std::vector<Send> sends;
+};
+
 struct QueuePair : ibv_qp {
-  Port& port() const { return static_cast<Context*>(context)->spec().ports.at(port_number - 1); }
+  Port& port() const { return own(context).spec().ports.at(port_number - 1); }
+  /// Memory regions and address handles must be in this one.
+  const ibv_pd* protection() const { return own(pd).thread != nullptr ? own(pd).protection : pd; }
 
   ibv_qp_cap limits;
   int port_number = 0;
@@ -82,6 +112,7 @@ struct QueuePair : ibv_qp {
   std::uint64_t freed_sends = 0;
   std::uint64_t executed_sends = 0;
   std::deque<Receive> receives;
+  std::optional<SendBuilder> builder;
   int unacknowledged_events = 0;
 };
 
@@ -134,6 +165,12 @@ void raise_event(Context& context, const ibv_async_event& event);
 void execute_sends(QueuePair& pair);
 void enter_error_state(QueuePair& pair);
 void set_data_path(ibv_context_ops& operations);
+void set_extended_calls(CompletionQueue& queue, std::uint64_t fields);
+void set_extended_calls(SendBuilder& builder);
+
+/// The data path under both its forms. The caller holds the mutex.
+int post_sends(QueuePair& pair, ibv_send_wr* request, ibv_send_wr** refused);
+int take_completions(CompletionQueue& queue, int room, ibv_wc* completions);
 
 /// Whether a send whose completion has not been polled matches `uses`.
 bool is_in_use(const std::function<bool(const Send&)>& uses);

@@ -31,9 +31,7 @@ int destroy(T* object, int* siblings = nullptr) {
   return 0;
 }
 
-Context& own(ibv_context* context) { return *static_cast<Context*>(context); }
-Domain& own(ibv_pd* domain) { return *static_cast<Domain*>(domain); }
-CompletionQueue& own(ibv_cq* queue) { return *static_cast<CompletionQueue*>(queue); }
+using fake_verbs::own;
 QueuePair& own(ibv_qp* pair) { return *static_cast<QueuePair*>(pair); }
 
 const Port* find_port(ibv_context* context, std::size_t number) {
@@ -45,6 +43,61 @@ const Port* find_port(ibv_context* context, std::size_t number) {
 std::nullptr_t refuse(int error) {
   errno = error;
   return nullptr;
+}
+
+ibv_td* alloc_td(ibv_context* context, ibv_td_init_attr* /*attributes*/) {
+  const std::lock_guard lock(world().mutex);
+  if (injected_error("ibv_alloc_td") != 0) return nullptr;
+  auto* domain = create<ThreadDomain>(&own(context).children);
+  domain->context = context;
+  return domain;
+}
+
+int dealloc_td(ibv_td* td) {
+  const std::lock_guard lock(world().mutex);
+  auto* domain = static_cast<ThreadDomain*>(td);
+  if (!require(domain->children == 0, "a thread domain was freed while in use")) return EBUSY;
+  return destroy(domain, &own(td->context).children);
+}
+
+ibv_pd* alloc_parent_domain(ibv_context* context, ibv_parent_domain_init_attr* attributes) {
+  const std::lock_guard lock(world().mutex);
+  if (injected_error("ibv_alloc_parent_domain") != 0) return nullptr;
+  auto* domain = create<Domain>(&own(context).children);
+  domain->context = context;
+  domain->protection = &own(attributes->pd);
+  domain->thread = static_cast<ThreadDomain*>(attributes->td);
+  ++domain->protection->children;
+  ++domain->thread->children;
+  return domain;
+}
+
+ibv_cq_ex* create_cq_ex(ibv_context* context, ibv_cq_init_attr_ex* attributes) {
+  ibv_cq* made = ibv_create_cq(context, static_cast<int>(attributes->cqe), attributes->cq_context,
+                               attributes->channel, 0);
+  if (made == nullptr) return nullptr;
+  const std::lock_guard lock(world().mutex);
+  CompletionQueue& queue = own(made);
+  if ((attributes->comp_mask & IBV_CQ_INIT_ATTR_MASK_PD) != 0) {
+    queue.parent = &own(attributes->parent_domain);
+    require(queue.parent->thread != nullptr, "a completion queue takes only a parent domain");
+    ++queue.parent->children;
+  }
+  queue.is_single_threaded = (attributes->comp_mask & IBV_CQ_INIT_ATTR_MASK_FLAGS) != 0 &&
+                             (attributes->flags & IBV_CREATE_CQ_ATTR_SINGLE_THREADED) != 0;
+  set_extended_calls(queue, attributes->wc_flags);
+  return &queue;
+}
+
+ibv_qp* create_qp_ex(ibv_context* /*context*/, ibv_qp_init_attr_ex* attributes) {
+  if (attributes->send_ops_flags != IBV_QP_EX_WITH_SEND) return refuse(EOPNOTSUPP);
+  // The extended attributes begin with the plain ones.
+  ibv_qp* pair = ibv_create_qp(attributes->pd, reinterpret_cast<ibv_qp_init_attr*>(attributes));
+  if (pair == nullptr) return nullptr;
+  SendBuilder& builder = own(pair).builder.emplace(SendBuilder{});
+  builder.pair = &own(pair);
+  set_extended_calls(builder);
+  return pair;
 }
 
 }  // namespace
@@ -68,11 +121,23 @@ ibv_context* ibv_open_device(ibv_device* device) {
   const std::lock_guard lock(world().mutex);
   if (injected_error(__func__) != 0) return nullptr;
   auto* context = create<Context>();
-  context->device = device;
-  context->async_fd = make_event_fd();
-  set_data_path(context->ops);
+  context->sz = sizeof(verbs_context);
+  context->context.abi_compat = __VERBS_ABI_IS_EXTENDED;
+  context->context.device = device;
+  context->context.async_fd = make_event_fd();
+  set_data_path(context->context.ops);
+  const Provider provider = context->spec().provider;
+  if (provider != Provider::kClassic) {
+    context->create_cq_ex = create_cq_ex;
+    context->create_qp_ex = create_qp_ex;
+  }
+  if (provider == Provider::kMlx5 || provider == Provider::kHns) {
+    context->alloc_td = alloc_td;
+    context->dealloc_td = dealloc_td;
+    context->alloc_parent_domain = alloc_parent_domain;
+  }
   world().contexts.insert(context);
-  return context;
+  return &context->context;
 }
 
 int ibv_close_device(ibv_context* context) {
@@ -89,7 +154,7 @@ int ibv_query_device(ibv_context* context, ibv_device_attr* device_attr) {
   const Device& spec = own(context).spec();
   *device_attr = {};
   std::strcpy(device_attr->fw_ver, "1.0");
-  device_attr->vendor_id = 1;
+  device_attr->vendor_id = spec.provider == Provider::kHns ? 0x19e5 : 1;
   device_attr->max_qp_wr = device_attr->max_cqe = spec.max_queue_depth;
   device_attr->max_ah = 65536;
   device_attr->phys_port_cnt = static_cast<std::uint8_t>(spec.ports.size());
@@ -161,6 +226,10 @@ ibv_pd* ibv_alloc_pd(ibv_context* context) {
 int ibv_dealloc_pd(ibv_pd* pd) {
   const std::lock_guard lock(world().mutex);
   if (!require(own(pd).children == 0, "a protection domain was freed while in use")) return EBUSY;
+  if (own(pd).thread != nullptr) {
+    --own(pd).thread->children;
+    --own(pd).protection->children;
+  }
   return destroy(&own(pd), &own(pd->context).children);
 }
 
@@ -216,7 +285,7 @@ ibv_cq* ibv_create_cq(ibv_context* context, int cqe, void* cq_context, ibv_comp_
   queue->cq_context = cq_context;
   queue->cqe = cqe;
   if (channel != nullptr) ++channel->refcnt;
-  return queue;
+  return ibv_cq_ex_to_cq(queue);
 }
 
 int ibv_destroy_cq(ibv_cq* cq) {
@@ -229,6 +298,7 @@ int ibv_destroy_cq(ibv_cq* cq) {
     for (auto unread = std::erase(channel->events, cq); unread > 0; --unread)
       take_event(channel->fd);
   }
+  if (own(cq).parent != nullptr) --own(cq).parent->children;
   return destroy(&own(cq), &own(cq->context).children);
 }
 
@@ -268,6 +338,8 @@ ibv_qp* ibv_create_qp(ibv_pd* pd, ibv_qp_init_attr* qp_init_attr) {
   ++own(pair->recv_cq).children;
   return world().pairs[pair->qp_num] = pair;
 }
+
+ibv_qp_ex* ibv_qp_to_qp_ex(ibv_qp* qp) { return own(qp).builder ? &*own(qp).builder : nullptr; }
 
 int ibv_modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int attr_mask) {
   const std::lock_guard lock(world().mutex);
