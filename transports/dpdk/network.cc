@@ -74,6 +74,11 @@ absl::StatusOr<std::shared_ptr<Network>> share_network(const Config& config) {
 
 }  // namespace
 
+std::optional<Path> Network::find_station(const Address& peer) const {
+  if (switchboard_.find(peer) == nullptr) return std::nullopt;
+  return Path{abilities_.mac, peer.port, peer.ip, Switchboard::kLoopback};
+}
+
 absl::Status Network::choose_port(Address& address,
                                   absl::FunctionRef<absl::Status(const Address&)> claim) {
   if (address.port != 0) return claim(address);

@@ -65,6 +65,8 @@ class Network {
   virtual absl::Status admit(Station& station, const Config& config) = 0;
   virtual void release(Station& station) = 0;
 
+  /// The way to a station here, if one has the address. It needs a pass.
+  std::optional<Path> find_station(const Address& peer) const;
   /// The way to a peer that is not a station here, or nothing yet. It needs a pass.
   virtual absl::StatusOr<std::optional<Path>> find(Station& from, const Address& peer,
                                                    const Subnet& subnet) = 0;

@@ -44,10 +44,24 @@ LinkId Switchboard::plug(Link link) {
 
 void Switchboard::unplug(LinkId id) {
   gate_.while_closed([&] {
+    drain(links_[slot_of(id)]);
     links_[slot_of(id)] = {};
     --link_count_;
     list_open_queues();
   });
+}
+
+// A peer's last words are often still in the ring when its socket closes.
+void Switchboard::drain(const Link& link) const {
+  // The largest ring of memif. A peer that is still writing gets no more.
+  constexpr std::size_t kMaxFrames = 16384;
+  for (std::size_t frames = 0; frames < kMaxFrames; frames += kBurst) {
+    Space space;
+    Received found;
+    read({link.id, link.port, kSharedQueue}, space, found);
+    sort(Frames(space).first(found.count), nullptr);
+    if (found.drained) return;
+  }
 }
 
 void Switchboard::list_open_queues() {

@@ -68,6 +68,7 @@ class Switchboard {
   void remove(Station& station);
   /// Gives the link an id that no other has had, unless it has `kOnlyLink`.
   LinkId plug(Link link);
+  /// Frames that wait on the link still reach their stations.
   void unplug(LinkId id);
 
   // These need a pass.
@@ -152,6 +153,7 @@ class Switchboard {
   void sort(Frames frames, Station* fallback) const;
   std::size_t loop_back(Frames frames) const;
   bool lock_briefly(const Link& link);
+  void drain(const Link& link) const;
   void list_open_queues();
 
   Gate gate_;

@@ -91,10 +91,7 @@ class DpdkTransport final : public Transport {
     const Gate::Pass pass(station_.seat);
     if (!resolved->has_value() || !pass) return std::nullopt;
     const Address peer{(*resolved)->ipv4().s_addr, rte_cpu_to_be_16((*resolved)->port)};
-    if (network_.switchboard().find(peer) != nullptr) {
-      return Route::from(
-          Path{network_.abilities().mac, peer.port, peer.ip, Switchboard::kLoopback});
-    }
+    if (const std::optional<Path> near = network_.find_station(peer)) return Route::from(*near);
     // An answer is on its way, so the endpoint should not sleep long.
     last_sent_ = now;
     const absl::StatusOr<std::optional<Path>> path = network_.find(station_, peer, subnet_);

@@ -1,5 +1,5 @@
 rpc_add_test(dpdk_test OPTIMIZE
-  SOURCES frame_test.cc memif_test.cc setup_test.cc wire_test.cc
+  SOURCES frame_test.cc memif_test.cc restart_test.cc setup_test.cc wire_test.cc
   LIBRARIES rpc_dpdk_flags)
 set_target_properties(dpdk_test PROPERTIES UNITY_BUILD ON)
 # A process can start only one EAL.

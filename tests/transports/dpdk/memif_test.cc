@@ -147,6 +147,44 @@ TEST_CASE("a peer that has stopped is dropped for, and holds up no other") {
   exchange(sender, live);
 }
 
+TEST_CASE("what a peer sent just before it left still arrives") {
+  const bool is_given = GENERATE(false, true);
+  BareTransport stays =
+      is_given ? open_dpdk("10.0.0.1:0", memif_end("net_memif0", "role=server")) : open_dpdk(kHere);
+  Route back;
+  {
+    BareTransport leaves = is_given
+                               ? open_dpdk("10.0.0.2:0", memif_end("net_memif1", "role=client"))
+                               : open_dpdk(kThere);
+    const Route route = route_to(leaves, stays);
+    back = deliver(leaves, route, stays, pattern(10)).from;
+    for (int sent = 0; sent < 100; ++sent) REQUIRE(leaves.send(route, as_bytes("farewell")));
+  }
+  // Sends are dropped once the link is gone, or once the ring has been full for a while.
+  REQUIRE(eventually([&] {
+    std::this_thread::sleep_for(1ms);
+    return stays.send(back, as_bytes("hello?")) && stays->counters().send_drops > 0;
+  }));
+  CHECK(eventually([&] { return stays.receive() == 100; }, 5s));
+}
+
+TEST_CASE("a route outlasts its link, and leads to whoever has the address next") {
+  BareTransport client = open_dpdk(kHere);
+  std::optional<BareTransport> server = open_dpdk(kThere);
+  const std::string address = server->address();
+  const Route route = route_to(client, *server);
+  server.reset();
+  REQUIRE(eventually(
+      [&] { return client.send(route, as_bytes("lost")) && client->counters().send_drops > 0; }));
+
+  server.emplace(open_dpdk(address));
+  REQUIRE(eventually([&] {
+    client.send(route, as_bytes("anyone?"));
+    return server->receive() > 0;
+  }));
+  deliver(*server, server->arrivals.front().from, client, pattern(10));
+}
+
 TEST_CASE("links come and go, more than there are ports, under a thread that polls") {
   BareTransport server = open_dpdk(kHere);
   const std::string address = server.address();
