@@ -5,6 +5,7 @@ add_library(rpc_dpdk OBJECT
   body_lender.cc
   config.cc
   devargs.cc
+  dma_mapping.cc
   driver.cc
   eal.cc
   flow_rule.cc
@@ -17,6 +18,7 @@ add_library(rpc_dpdk OBJECT
   memif_link.cc
   memif_wire.cc
   network.cc
+  nic_drivers.cc
   pci.cc
   port.cc
   port_network.cc

@@ -1,14 +1,11 @@
 #include "transports/dpdk/body_lender.h"
 
-#include <rte_dev.h>
-#include <rte_memory.h>
-
-#include <algorithm>
-#include <bit>
 #include <limits>
 #include <tuple>
 
-#include "transports/dpdk/eal.h"
+#include "lib/base/log.h"
+#include "lib/base/text.h"
+#include "transports/dpdk/dma_mapping.h"
 
 namespace rpc::dpdk {
 
@@ -68,24 +65,19 @@ void BodyLender::abandon() {
   for (std::size_t number = oldest_; number != next_; ++number) loan(number).hold = {};
 }
 
-std::optional<MemoryKey> BodyLender::register_memory(std::span<std::byte> region) const {
+std::optional<MemoryKey> BodyLender::register_memory(std::span<std::byte> region) {
   if (access_ != BodyAccess::kDma) return std::nullopt;
-  const Control control;
-  // DPDK keeps a record for each page, so they are declared as large as the region allows.
-  const auto iova = reinterpret_cast<std::uintptr_t>(region.data());
-  const std::size_t page_bytes = std::size_t{1}
-                                 << std::countr_zero(iova | region.size() | RTE_PGSIZE_2M);
-  if (rte_extmem_register(region.data(), region.size(), nullptr, 0, page_bytes) != 0) return {};
-  if (rte_dev_dma_map(device_, region.data(), iova, region.size()) == 0) return iova;
-  rte_extmem_unregister(region.data(), region.size());
+  const absl::Status mapped = map_for_dma(device_, region);
+  if (mapped.ok()) return reinterpret_cast<MemoryKey>(region.data());
+  if (!std::exchange(has_warned_of_mapping_, true)) {
+    detail::log(detail::LogLevel::kWarning,
+                detail::concat("some large sends are copied: ", mapped.message()));
+  }
   return std::nullopt;
 }
 
 void BodyLender::unregister_memory(std::span<std::byte> region) const {
-  const Control control;
-  rte_dev_dma_unmap(device_, region.data(), reinterpret_cast<std::uintptr_t>(region.data()),
-                    region.size());
-  rte_extmem_unregister(region.data(), region.size());
+  unmap_for_dma(device_, region);
 }
 
 }  // namespace rpc::dpdk

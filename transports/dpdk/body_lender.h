@@ -39,7 +39,7 @@ class BodyLender {
   /// Lets go of the rest, for a device that no longer sends.
   void abandon();
 
-  std::optional<MemoryKey> register_memory(std::span<std::byte> region) const;
+  std::optional<MemoryKey> register_memory(std::span<std::byte> region);
   void unregister_memory(std::span<std::byte> region) const;
 
  private:
@@ -63,6 +63,7 @@ class BodyLender {
   std::unique_ptr<Loans> loans_;
   std::size_t oldest_ = 0;
   std::size_t next_ = 0;
+  bool has_warned_of_mapping_ = false;
   /// Stands for every body that is read during the send, and so needs no loan.
   rte_mbuf_ext_shared_info unheld_{};
 };

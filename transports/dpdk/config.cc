@@ -118,6 +118,12 @@ absl::StatusOr<Config> Config::read(std::string_view address, Settings& settings
     config.mtu = static_cast<std::uint16_t>(mtu);
   }
   if (settings.is_given(setting::kIsolate)) config.isolate = settings.flag(setting::kIsolate);
+  if (settings.is_given(setting::kZeroCopyBytes)) {
+    config.zero_copy = settings.integer(setting::kZeroCopyBytes) > 0;
+  }
+  if (settings.is_given(setting::kChecksum)) {
+    config.offloads_checksums = settings.text(setting::kChecksum) == "offload";
+  }
   config.eal_arguments = absl::StrSplit(settings.text(setting::kEalArgs),
                                         absl::ByAnyChar(" \t\r\n"), absl::SkipEmpty());
   config.queues = static_cast<std::uint16_t>(settings.integer(setting::kQueues));

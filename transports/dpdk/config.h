@@ -55,7 +55,7 @@ inline constexpr SettingSpec kZeroCopyBytes{
     .name = "dpdk_zero_copy_bytes",
     .type = SettingType::kInteger,
     .default_value = "1024",
-    .help = "The smallest fragment that is sent from its msgbuf where the device can; 0 for none",
+    .help = "The smallest fragment that is sent from its msgbuf where that pays; 0 for none",
     .max = 65535};
 inline constexpr SettingSpec kRxInterrupts{
     .name = "dpdk_rx_interrupts",
@@ -101,6 +101,8 @@ struct Config {
   Subnet subnet;
   std::optional<std::uint16_t> mtu;
   std::optional<bool> isolate;
+  std::optional<bool> zero_copy;
+  bool offloads_checksums = true;
   std::uint16_t queues = 1;
   std::uint16_t descriptors = 0;
   bool rx_interrupts = false;

@@ -21,10 +21,14 @@ TransportSurvey survey() {
   return result;
 }
 
+absl::StatusOr<std::unique_ptr<Transport>> open_here(std::string_view address, Settings& settings) {
+  return open_transport(address, settings, list_pci_devices());
+}
+
 }  // namespace
 
 TransportDriver driver() {
-  return {.name = "dpdk", .settings = setting::kAll, .open = open_transport, .survey = survey};
+  return {.name = "dpdk", .settings = setting::kAll, .open = open_here, .survey = survey};
 }
 
 }  // namespace rpc::dpdk

@@ -2,7 +2,9 @@
 
 #include <rte_errno.h>
 
+#include <algorithm>
 #include <array>
+#include <bit>
 
 #include "lib/base/text.h"
 #include "transports/dpdk/eal.h"
@@ -21,8 +23,8 @@ rte_flow_item item(rte_flow_item_type type, const void* spec = nullptr,
 
 }  // namespace
 
-absl::StatusOr<FlowRule> FlowRule::for_udp(std::uint16_t port, const Address& destination,
-                                           std::uint16_t queue) {
+absl::StatusOr<FlowRule> FlowRule::for_udp(std::uint16_t port, const Mac& mac,
+                                           const Address& destination, std::uint16_t queue) {
   rte_flow_item_ipv4 ip{};
   rte_flow_item_ipv4 ip_mask{};
   ip.hdr.dst_addr = destination.ip;
@@ -31,9 +33,18 @@ absl::StatusOr<FlowRule> FlowRule::for_udp(std::uint16_t port, const Address& de
   rte_flow_item_udp udp_mask{};
   udp.hdr.dst_port = destination.port;
   udp_mask.hdr.dst_port = UINT16_MAX;
-  const std::array pattern = {
-      item(RTE_FLOW_ITEM_TYPE_ETH), item(RTE_FLOW_ITEM_TYPE_IPV4, &ip, &ip_mask),
-      item(RTE_FLOW_ITEM_TYPE_UDP, &udp, &udp_mask), item(RTE_FLOW_ITEM_TYPE_END)};
+  std::array pattern = {item(RTE_FLOW_ITEM_TYPE_ETH), item(RTE_FLOW_ITEM_TYPE_IPV4, &ip, &ip_mask),
+                        item(RTE_FLOW_ITEM_TYPE_UDP, &udp, &udp_mask),
+                        item(RTE_FLOW_ITEM_TYPE_END)};
+  absl::StatusOr<FlowRule> rule = create(port, pattern.data(), queue);
+  if (rule.ok()) return rule;
+
+  // mlx4 matches nothing further without a MAC address, while ixgbe refuses a rule that has one.
+  rte_flow_item_eth ethernet{};
+  rte_flow_item_eth ethernet_mask{};
+  ethernet.hdr.dst_addr = std::bit_cast<rte_ether_addr>(mac);
+  std::ranges::fill(ethernet_mask.hdr.dst_addr.addr_bytes, UINT8_MAX);
+  pattern.front() = item(RTE_FLOW_ITEM_TYPE_ETH, &ethernet, &ethernet_mask);
   return create(port, pattern.data(), queue);
 }
 

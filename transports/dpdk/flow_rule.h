@@ -16,8 +16,8 @@ class FlowRule {
   FlowRule() = default;
 
   /// Rules are really made, since a driver may validate one that it then cannot create.
-  static absl::StatusOr<FlowRule> for_udp(std::uint16_t port, const Address& destination,
-                                          std::uint16_t queue);
+  static absl::StatusOr<FlowRule> for_udp(std::uint16_t port, const Mac& mac,
+                                          const Address& destination, std::uint16_t queue);
   static absl::StatusOr<FlowRule> for_arp(std::uint16_t port, std::uint16_t queue);
 
   explicit operator bool() const { return flow_ != nullptr; }

@@ -36,7 +36,9 @@ struct Abilities {
   Mac mac{};
   std::uint16_t mtu = 0;
   std::uint32_t rx_capacity_frames = 0;
+  /// Those that the port was started with.
   std::uint64_t tx_offloads = 0;
+  bool can_offload_checksums = false;
   /// Whether frames leave this machine's memory, and so can be damaged.
   bool has_wire = false;
   BodyAccess body_access = BodyAccess::kNone;

@@ -28,11 +28,11 @@ bool PciDevice::is_on_uio() const {
 }
 
 bool PciDevice::is_shared_with_kernel() const {
-  return kernel_driver == "mlx5_core" || kernel_driver == "mlx4_core" || kernel_driver == "mana";
+  return kernel_driver == "mlx5_core" || kernel_driver == "mlx4_core";
 }
 
 absl::Status PciDevice::check_usable() const {
-  if (is_dedicated() || is_shared_with_kernel()) return absl::OkStatus();
+  if (is_dedicated() || is_bifurcated()) return absl::OkStatus();
   return absl::FailedPreconditionError(detail::concat(
       "the device ", address, " is bound to ", kernel_driver.empty() ? "no driver" : kernel_driver,
       ", so DPDK cannot use it; run `", bind_command(*this), "`",

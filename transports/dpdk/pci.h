@@ -21,8 +21,10 @@ struct PciDevice {
   bool is_on_uio() const;
   /// Whether it was taken from the kernel for DPDK.
   bool is_dedicated() const { return kernel_driver == "vfio-pci" || is_on_uio(); }
-  /// Whether its DPDK driver works beside the kernel's.
+  /// Whether DPDK and the kernel can both have traffic on it at once.
   bool is_shared_with_kernel() const;
+  /// Whether its DPDK driver works through the kernel's, so that it must stay bound to that.
+  bool is_bifurcated() const { return is_shared_with_kernel() || kernel_driver == "mana"; }
 
   /// An error with the command that binds it, unless DPDK can drive it as it is.
   absl::Status check_usable() const;

@@ -4,6 +4,7 @@
 #include <rte_dev.h>
 #include <rte_eal.h>
 
+#include <algorithm>
 #include <bit>
 #include <optional>
 #include <tuple>
@@ -40,8 +41,8 @@ std::string probing_fix(const Devargs& device) {
   }
   std::string fix =
       "check that no other process has it, that its DPDK driver is installed, that this user may "
-      "open /dev/vfio (on mlx5, has CAP_NET_RAW and CAP_NET_ADMIN), and on uio that dpdk_eal_args "
-      "has --iova-mode=pa";
+      "open /dev/vfio (on mlx5, has CAP_NET_RAW and CAP_NET_ADMIN), and on uio or with no IOMMU "
+      "that dpdk_eal_args has --iova-mode=pa";
   if (const std::optional<std::int64_t> limit = detail::memlock_limit_bytes()) {
     fix += concat(". The memlock limit is ", *limit, " bytes, and a port pins 134217728 or more: `",
                   detail::kMemlockFix, "`");
@@ -96,8 +97,9 @@ Port::~Port() {
 absl::Status Port::start(const Plan& plan) {
   const Control control;
   const auto failure = [&](int error, std::string_view step) {
+    const bool is_running = error == -EBUSY && step == "configure";
     return control.error(error, concat("cannot ", step, " the device ", name_),
-                         error == -EBUSY ? "the application must leave this port stopped" : "");
+                         is_running ? "the application must leave this port stopped" : "");
   };
   rte_eth_conf conf{};
   conf.rxmode.mtu = plan.mtu;
@@ -120,6 +122,13 @@ absl::Status Port::start(const Plan& plan) {
   }
   if (result != 0) return failure(result, "set up the queues of");
 
+  // ena, gve, mana and netvsc learn the MTU only from this call, and not from the configuration.
+  // A device that refuses it keeps the MTU that it had, which is enough unless frames are jumbo.
+  result = plan.sets_mtu ? rte_eth_dev_set_mtu(id_, plan.mtu) : 0;
+  if (result != 0 && result != -ENOTSUP && plan.mtu > RTE_ETHER_MTU) {
+    return failure(result, concat("set an MTU of ", plan.mtu, " on"));
+  }
+
   result = rte_eth_dev_start(id_);
   started_ = result == 0;
   return started_ ? absl::OkStatus() : failure(result, "start");
@@ -136,6 +145,13 @@ void Port::stop() {
 
 bool Port::is_vdev() const {
   return std::string_view(rte_bus_name(rte_dev_bus(info_.device))) == "vdev";
+}
+
+int Port::max_mtu() const {
+  // A driver that states no largest MTU is held to its largest frame.
+  if (info_.max_mtu != UINT16_MAX) return info_.max_mtu;
+  constexpr std::uint32_t kFraming = RTE_ETHER_HDR_LEN + RTE_ETHER_CRC_LEN;
+  return static_cast<int>(std::min<std::uint32_t>(info_.max_rx_pktlen - kFraming, UINT16_MAX));
 }
 
 Mac Port::mac() const {

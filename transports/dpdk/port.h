@@ -26,6 +26,8 @@ class Port {
   struct Plan {
     rte_mempool* pool = nullptr;
     std::uint16_t mtu = RTE_ETHER_MTU;
+    /// Whether to call `rte_eth_dev_set_mtu` as well.
+    bool sets_mtu = false;
     std::uint16_t queues = 1;
     std::uint16_t descriptors = 0;
     std::uint64_t rx_offloads = 0;
@@ -41,6 +43,7 @@ class Port {
   const rte_eth_dev_info& info() const { return info_; }
   std::string_view driver() const { return info_.driver_name; }
   bool is_vdev() const;
+  int max_mtu() const;
   bool was_probed_here() const { return probed_here_; }
   /// As many as the device allowed.
   std::uint16_t rx_descriptors() const { return rx_descriptors_; }

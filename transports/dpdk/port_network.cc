@@ -1,13 +1,13 @@
 #include "transports/dpdk/port_network.h"
 
-#include <rte_eal.h>
-
 #include <algorithm>
 #include <bit>
 #include <thread>
 
 #include "lib/base/text.h"
+#include "transports/dpdk/dma_mapping.h"
 #include "transports/dpdk/eal.h"
+#include "transports/dpdk/nic_drivers.h"
 
 namespace rpc::dpdk {
 namespace {
@@ -38,6 +38,16 @@ std::optional<KernelInterface> kernel_side(const Config& config, const Port& por
   std::array<char, IF_NAMESIZE> name{};
   if (if_indextoname(port.info().if_index, name.data()) == nullptr) return std::nullopt;
   return KernelInterface(name.data());
+}
+
+// mana gives its port to one user at a time, and the kernel is that while its interface is up.
+// One PCI device may have several ports, so only the MAC address tells which interface it is.
+absl::Status with_kernel_fix(const absl::Status& failure, const Config& config, const Port& port) {
+  if (!config.pci || !config.pci->is_bifurcated() || is_shared_nic(config)) return failure;
+  return {failure.code(),
+          concat(failure.message(),
+                 "; the kernel must let go of the port first: run `sudo ip link set NAME down` ",
+                 "for each interface whose address is ", format_mac(port.mac()))};
 }
 
 // A stopped port that stays probed may keep its frames, as virtio does even when its queues are set
@@ -80,17 +90,17 @@ absl::Status PortNetwork::start(const Config& config) {
   if (absl::Status status = isolates_late ? absl::OkStatus() : isolate(); !status.ok())
     return status;
 
+  choose_offloads(config);
   Port::Plan plan{.mtu = port_mtu(config),
-                  .queues = std::min({config.queues, info.max_rx_queues, info.max_tx_queues}),
+                  .sets_mtu = sets_mtu(config),
+                  .queues = std::min(config.queues, max_queue_pairs(info)),
                   .descriptors = config.descriptors,
                   .rx_offloads = info.rx_offload_capa & RTE_ETH_RX_OFFLOAD_UDP_CKSUM,
-                  .tx_offloads = info.tx_offload_capa &
-                                 (RTE_ETH_TX_OFFLOAD_UDP_CKSUM | RTE_ETH_TX_OFFLOAD_IPV4_CKSUM |
-                                  RTE_ETH_TX_OFFLOAD_MULTI_SEGS),
+                  .tx_offloads = abilities_.tx_offloads,
                   // On uio they would share one line with the link's interrupts.
                   .rx_interrupts = config.rx_interrupts && !port_->is_vdev() &&
-                                   !(config.pci && config.pci->is_on_uio())};
-  abilities_.tx_offloads = plan.tx_offloads;
+                                   !(config.pci && config.pci->is_on_uio()) &&
+                                   !holds_back_frames_with_interrupts(port_->driver())};
   const std::uint32_t queued_frames = copies_frames() ? 0 : plan.queues * 2 * plan.descriptors;
   auto pool =
       pool_for(*port_, {.frames = MbufPool::kSpareFrames + config.descriptors + queued_frames,
@@ -101,7 +111,9 @@ absl::Status PortNetwork::start(const Config& config) {
   pool_ = *std::move(pool);
   plan.pool = pool_->get();
 
-  if (absl::Status status = start_port(plan); !status.ok()) return status;
+  if (absl::Status status = start_port(plan); !status.ok()) {
+    return with_kernel_fix(status, config, *port_);
+  }
   if (absl::Status status = isolates_late ? isolate() : absl::OkStatus(); !status.ok())
     return status;
   if (absl::Status status = wait_for_link(config.link_wait); !status.ok()) return status;
@@ -126,7 +138,7 @@ absl::Status PortNetwork::isolate() {
 }
 
 absl::Status PortNetwork::choose_mtu(const Config& config) {
-  int most = copies_frames() ? UINT16_MAX : port_->info().max_mtu;
+  int most = copies_frames() ? UINT16_MAX : port_->max_mtu();
   std::string fix = "lower it";
   if (kernel_ && (port_->is_vdev() || is_shared_nic(config))) {
     // The interface of a tap was made for this port, while any other belongs to the user.
@@ -146,36 +158,68 @@ absl::Status PortNetwork::choose_mtu(const Config& config) {
 
 std::uint16_t PortNetwork::port_mtu(const Config& config) const {
   if (copies_frames()) return RTE_ETHER_MTU;
-  const int needed = std::max<int>(abilities_.mtu, RTE_ETHER_MTU);
+  const int needed = std::max<int>(abilities_.mtu, std::min(RTE_ETHER_MTU, port_->max_mtu()));
   // mlx5 gives the port's MTU to the kernel's interface, whose other traffic must not notice.
   const bool keeps_mtu = kernel_ && is_shared_nic(config);
   return static_cast<std::uint16_t>(keeps_mtu ? kernel_->mtu().value_or(needed) : needed);
 }
 
-// No query says whether interrupts or rules work, so each is tried.
-absl::Status PortNetwork::start_port(Port::Plan plan) {
-  absl::Status status = port_->start(plan);
-  if (!status.ok() && plan.rx_interrupts) {
-    plan.rx_interrupts = false;
-    status = port_->start(plan);
-  }
-  if (!status.ok()) return status;
-  abilities_.interrupting_port = plan.rx_interrupts ? std::optional(port_->id()) : std::nullopt;
-  queues_ = plan.queues;
-  if (queues_ == 1) {
-    if (abilities_.why_no_flows.empty()) abilities_.why_no_flows = "the port has one queue";
-    return absl::OkStatus();
-  }
+bool PortNetwork::sets_mtu(const Config& config) const {
+  // Some drivers would pass it on to the kernel's interface.
+  if (kernel_ || copies_frames()) return false;
+  return port_mtu(config) != RTE_ETHER_MTU || !reattaches_to_set_mtu(port_->driver());
+}
 
+BodyAccess PortNetwork::possible_body_access() const {
+  const std::string_view driver = port_->driver();
+  // tap gets the checksum of a chain wrong after a segment of odd length.
+  if ((port_->info().tx_offload_capa & RTE_ETH_TX_OFFLOAD_MULTI_SEGS) == 0 || driver == "net_tap") {
+    return BodyAccess::kNone;
+  }
+  if (copies_frames()) return driver == "net_memif" ? kMemifBodyAccess : BodyAccess::kDuringSend;
+  return !port_->is_vdev() && supports_dma_mapping(port_->info().device) ? BodyAccess::kDma
+                                                                         : BodyAccess::kNone;
+}
+
+// A driver picks its transmit function by the offloads, so none is asked for that will not be used.
+void PortNetwork::choose_offloads(const Config& config) {
+  const std::uint64_t capable = port_->info().tx_offload_capa;
+  abilities_.can_offload_checksums = (capable & RTE_ETH_TX_OFFLOAD_UDP_CKSUM) != 0;
+  const std::uint64_t checksums = config.offloads_checksums && abilities_.can_offload_checksums
+                                      ? capable & kChecksumOffloads
+                                      : 0;
+  // Chains would slow every frame, to save a copy that is short unless frames are jumbo.
+  const bool prefers_copies =
+      abilities_.mtu <= RTE_ETHER_MTU && has_vector_transmit(port_->driver(), checksums);
+  if (config.zero_copy.value_or(!prefers_copies)) abilities_.body_access = possible_body_access();
+  // Without lent bodies, every frame is one buffer of one pool with one reference.
+  abilities_.tx_offloads = checksums | (abilities_.body_access != BodyAccess::kNone
+                                            ? RTE_ETH_TX_OFFLOAD_MULTI_SEGS
+                                            : capable & RTE_ETH_TX_OFFLOAD_MBUF_FAST_FREE);
+}
+
+// No query says whether rules, interrupts or a number of queues will work, so each is tried.
+absl::Status PortNetwork::start_port(Port::Plan plan) {
+  absl::Status steered =
+      plan.queues > 1 ? start_with_rules(plan) : absl::UnimplementedError("the port has one queue");
+  if (steered.ok()) return steered;
+  abilities_.why_no_flows = std::string(steered.message());
+  // Some devices spread frames over their queues unasked, so all but one must go.
+  plan.queues = 1;
+  return start_queues(plan);
+}
+
+absl::Status PortNetwork::start_with_rules(const Port::Plan& plan) {
+  if (const absl::Status status = start_queues(plan); !status.ok()) {
+    return absl::UnimplementedError(
+        concat("the driver refused ", plan.queues, " queues: ", status.message()));
+  }
   // An address that is reserved for documentation, so the trial takes nobody's traffic.
   constexpr Address kTrial{RTE_BE32(RTE_IPV4(192, 0, 2, 1)), RTE_BE16(9)};
-  status = FlowRule::for_udp(port_->id(), kTrial, 1).status();
-  if (!status.ok()) {
-    // Some devices spread frames over their queues unasked, so all but one must go.
-    abilities_.why_no_flows = concat("the driver refused a rule: ", status.message());
+  const absl::Status trial = FlowRule::for_udp(port_->id(), port_->mac(), kTrial, 1).status();
+  if (!trial.ok()) {
     port_->stop();
-    plan.queues = 1;
-    return start_port(plan);
+    return absl::UnimplementedError(concat("the driver refused a rule: ", trial.message()));
   }
   if (!abilities_.isolated) {
     // Most devices put ARP there anyway, and refuse the rule.
@@ -183,6 +227,17 @@ absl::Status PortNetwork::start_port(Port::Plan plan) {
     if (rule.ok()) arp_rule_ = *std::move(rule);
   }
   return absl::OkStatus();
+}
+
+absl::Status PortNetwork::start_queues(Port::Plan plan) {
+  absl::Status status = port_->start(plan);
+  if (!status.ok() && plan.rx_interrupts) {
+    plan.rx_interrupts = false;
+    status = port_->start(plan);
+  }
+  abilities_.interrupting_port = plan.rx_interrupts ? std::optional(port_->id()) : std::nullopt;
+  queues_ = plan.queues;
+  return status;
 }
 
 absl::Status PortNetwork::wait_for_link(Duration limit) {
@@ -218,17 +273,6 @@ void PortNetwork::describe_port() {
     abilities_.link_gbps = mbps / 1000.0;
   }
 
-  // tap gets the checksum of a chain wrong after a segment of odd length. Without an IOMMU a
-  // device needs physical addresses, which the kernel may change under a msgbuf.
-  if ((abilities_.tx_offloads & RTE_ETH_TX_OFFLOAD_MULTI_SEGS) != 0 && driver != "net_tap") {
-    if (copies_frames()) {
-      abilities_.body_access = driver == "net_memif" ? kMemifBodyAccess : BodyAccess::kDuringSend;
-    }
-    if (!port_->is_vdev() && rte_eal_iova_mode() == RTE_IOVA_VA) {
-      abilities_.body_access = BodyAccess::kDma;
-    }
-  }
-
   abilities_.facts = {{"numa_node", std::int64_t{rte_eth_dev_socket_id(port_->id())}},
                       {"queues", std::int64_t{queues_}},
                       {"rx_descriptors", std::int64_t{port_->rx_descriptors()}}};
@@ -257,7 +301,8 @@ absl::Status PortNetwork::admit(Station& station, const Config& config) {
 
   const std::uint16_t queue = free_queue();
   if (queue != kSharedQueue || abilities_.isolated) {
-    absl::StatusOr<FlowRule> rule = FlowRule::for_udp(port_->id(), station.address, queue);
+    absl::StatusOr<FlowRule> rule =
+        FlowRule::for_udp(port_->id(), abilities_.mac, station.address, queue);
     if (rule.ok()) {
       claim.rule = *std::move(rule);
       station.queue = queue;

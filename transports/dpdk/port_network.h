@@ -35,7 +35,14 @@ class PortNetwork final : public ArpNetwork {
   absl::Status choose_mtu(const Config& config);
   /// What the device is set to, which may differ from what endpoints send.
   std::uint16_t port_mtu(const Config& config) const;
+  bool sets_mtu(const Config& config) const;
+  /// How the device could read bodies from msgbufs, if it is started for chains.
+  BodyAccess possible_body_access() const;
+  void choose_offloads(const Config& config);
   absl::Status start_port(Port::Plan plan);
+  /// Leaves the port stopped unless it has all the queues of `plan`, and rules to fill them.
+  absl::Status start_with_rules(const Port::Plan& plan);
+  absl::Status start_queues(Port::Plan plan);
   absl::Status wait_for_link(Duration limit);
   void describe_port();
   /// Whether the driver is software that copies each frame and ignores the port's MTU.

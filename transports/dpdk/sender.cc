@@ -98,7 +98,7 @@ std::size_t Sender::send(std::span<const TxPacket> packets, Time now) {
 // peer's, who may have stopped, so it is waited for only briefly and only if it holds up no other.
 [[gnu::noinline]] bool Sender::gives_up_on_full_link(Time now) {
   constexpr Duration kPatience = std::chrono::milliseconds(100);
-  if (abilities_.has_wire) return false;
+  if (abilities_.has_wire) return is_link_down_;
   full_since_ = std::min(full_since_, now);
   return !switchboard_.has_one_link() || now - full_since_ > kPatience;
 }

@@ -28,6 +28,9 @@ class Sender {
   /// the port itself and go no further than the switch. It needs a pass.
   void push_out_loans();
 
+  /// While the link is down, what its queue has no room for is dropped.
+  void set_link_down(bool is_down) { is_link_down_ = is_down; }
+
   BodyLender& lender() { return lender_; }
   const BodyLender& lender() const { return lender_; }
   std::uint64_t drops() const { return drops_; }
@@ -56,6 +59,7 @@ class Sender {
   BodyLender lender_;
   /// When the link began to refuse frames.
   Time full_since_ = kNever;
+  bool is_link_down_ = false;
   std::uint64_t drops_ = 0;
   std::uint64_t zero_copy_sends_ = 0;
 };

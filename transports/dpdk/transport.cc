@@ -18,15 +18,26 @@ using namespace std::chrono_literals;
 constexpr std::array<std::string_view, 3> kChecksumNames = {"none", "software", "offload"};
 
 absl::StatusOr<Checksum> choose_checksum(const Abilities& abilities, Settings& settings) {
-  const bool can_offload = (abilities.tx_offloads & RTE_ETH_TX_OFFLOAD_UDP_CKSUM) != 0;
-  const std::string name = settings.text(setting::kChecksum, can_offload          ? "offload"
+  const bool offloads = (abilities.tx_offloads & RTE_ETH_TX_OFFLOAD_UDP_CKSUM) != 0;
+  const std::string name = settings.text(setting::kChecksum, offloads             ? "offload"
                                                              : abilities.has_wire ? "software"
                                                                                   : "none");
   const auto checksum =
       static_cast<Checksum>(std::ranges::find(kChecksumNames, name) - kChecksumNames.begin());
-  if (checksum != Checksum::kOffload || can_offload) return checksum;
+  if (checksum != Checksum::kOffload || offloads) return checksum;
+  // An earlier endpoint started the port without the offload.
+  if (abilities.can_offload_checksums) return Checksum::kSoftware;
   return absl::InvalidArgumentError(detail::concat("dpdk_checksum is offload, which ",
                                                    abilities.driver, " cannot do; use software"));
+}
+
+std::string describe_tx_offloads(std::uint64_t offloads) {
+  std::string names;
+  for (; offloads != 0; offloads &= offloads - 1) {
+    names +=
+        detail::concat(names.empty() ? "" : " ", rte_eth_dev_tx_offload_name(offloads & -offloads));
+  }
+  return names.empty() ? "none" : names;
 }
 
 class DpdkTransport final : public Transport {
@@ -92,6 +103,9 @@ class DpdkTransport final : public Transport {
     if (!resolved->has_value() || !pass) return std::nullopt;
     const Address peer{(*resolved)->ipv4().s_addr, rte_cpu_to_be_16((*resolved)->port)};
     if (const std::optional<Path> near = network_.find_station(peer)) return Route::from(*near);
+    // Otherwise connecting would time out, and blame the peer.
+    if (!link_.ok()) check_link();
+    if (!link_.ok()) return link_;
     // An answer is on its way, so the endpoint should not sleep long.
     last_sent_ = now;
     const absl::StatusOr<std::optional<Path>> path = network_.find(station_, peer, subnet_);
@@ -154,6 +168,7 @@ class DpdkTransport final : public Transport {
   static constexpr Duration kChoreInterval = 1ms;
 
   [[gnu::noinline]] void do_chores(Time now);
+  void check_link();
 
   std::unique_ptr<Membership> membership_;
   Network& network_;
@@ -172,7 +187,7 @@ class DpdkTransport final : public Transport {
   TransportInfo info_;
   net::Resolver resolver_{net::Family::kIpv4};
   Time last_link_check_{};
-  bool link_is_up_ = true;
+  absl::Status link_;
   mutable std::uint64_t device_overruns_ = 0;
 };
 
@@ -186,9 +201,15 @@ void DpdkTransport::do_chores(Time now) {
   if (sender_.lender().reap() && now - last_sent_ > kIdleBeforeFillers) sender_.push_out_loans();
   if (now - std::max(last_received_, last_link_check_) < kSilenceBeforeLinkCheck) return;
   last_link_check_ = now;
-  if (const std::optional<absl::Status> link = network_.check_link()) {
-    if (std::exchange(link_is_up_, link->ok()) && !link->ok()) report_fault(*link);
-  }
+  check_link();
+}
+
+void DpdkTransport::check_link() {
+  const std::optional<absl::Status> link = network_.check_link();
+  if (!link) return;
+  if (link_.ok() && !link->ok()) report_fault(*link);
+  link_ = *link;
+  sender_.set_link_down(!link_.ok());
 }
 
 std::vector<Fact> DpdkTransport::facts() const {
@@ -216,6 +237,9 @@ std::vector<Fact> DpdkTransport::facts() const {
                                             ? "no queue or rule was left; see dpdk_queues"
                                             : abilities.why_no_flows});
   }
+  if (abilities.has_wire) {
+    facts.push_back({"tx_offloads", describe_tx_offloads(abilities.tx_offloads)});
+  }
   if (access != BodyAccess::kNone) {
     facts.push_back({"zero_copy_bytes", static_cast<std::int64_t>(choices_.zero_copy_bytes)});
   }
@@ -227,8 +251,9 @@ std::vector<Fact> DpdkTransport::facts() const {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Transport>> open_transport(std::string_view address,
-                                                          Settings& settings) {
-  const absl::StatusOr<Config> config = Config::read(address, settings, list_pci_devices());
+                                                          Settings& settings,
+                                                          std::span<const PciDevice> pci_devices) {
+  const absl::StatusOr<Config> config = Config::read(address, settings, pci_devices);
   if (!config.ok()) return config.status();
   absl::StatusOr<std::unique_ptr<Membership>> membership = Membership::join(*config);
   if (!membership.ok()) return membership.status();

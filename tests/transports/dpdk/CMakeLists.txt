@@ -1,9 +1,11 @@
 rpc_add_test(dpdk_test OPTIMIZE
-  SOURCES frame_test.cc memif_test.cc restart_test.cc setup_test.cc wire_test.cc
-  LIBRARIES rpc_dpdk_flags)
+  SOURCES fake_nic.cc frame_test.cc memif_test.cc nic_test.cc restart_test.cc setup_test.cc
+          wire_test.cc
+  LIBRARIES rpc_dpdk_flags ${CMAKE_DL_LIBS})
 set_target_properties(dpdk_test PROPERTIES UNITY_BUILD ON)
 # A process can start only one EAL.
 rpc_add_test_command(dpdk_own_eal COMMAND dpdk_test [own_eal])
+rpc_add_test_command(dpdk_nic_doubles COMMAND dpdk_test [nic])
 
 # Two loopback addresses are two networks, with a memif link between them.
 set(memif LIBRPC_TRANSPORT=dpdk LIBRPC_DPDK_EAL_ARGS=--no-pci CONFORMANCE_CLIENT=address=127.0.0.2:0)

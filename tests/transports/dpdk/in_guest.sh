@@ -8,7 +8,7 @@ if [ -z "${GUEST_SHARE:-}" ]; then
   export GUEST_KERNEL_ARGS='intel_iommu=on iommu=pt hugepages=256'
   export GUEST_QEMU_ARGS='-device intel-iommu,intremap=on,aw-bits=48
     -netdev hubport,id=a,hubid=0 -netdev hubport,id=b,hubid=0
-    -device virtio-net-pci,netdev=a,addr=0x10,romfile=,disable-legacy=on,iommu_platform=on
+    -device virtio-net-pci,netdev=a,addr=0x10,romfile=,disable-legacy=on,iommu_platform=on,host_mtu=1460
     -device e1000e,netdev=b,addr=0x11,romfile='
   GUEST_QEMU_ARGS=${GUEST_QEMU_ARGS//$'\n'/}
   exec "$here/../../lab/in-guest" "$here/in_guest.sh" "$@"

@@ -16,6 +16,10 @@ ethtool -K kernel tx off >/dev/null
 ip link set port up
 ip link set kernel up
 
+# The kernel's side of the double of mlx4.
+ip link add small mtu 1400 type veth peer name unused
+ip address add 10.8.2.1/24 dev small
+
 # Datagrams for port 4001 get CE in place of ECT(0), in both directions.
 nft -f - <<'RULES'
 table ip marks {

@@ -2,11 +2,13 @@
 #pragma once
 
 #include <arpa/inet.h>
+#include <unistd.h>
 
 #include <initializer_list>
 #include <optional>
 #include <string>
 
+#include "lib/memory/region.h"
 #include "tests/support/bare_transport.h"
 #include "transports/dpdk/frame.h"
 
@@ -71,5 +73,36 @@ inline bool share_a_host(BareTransport& from, BareTransport& to) {
   CHECK(to->is_on_this_host(deliver(from, route, to, pattern(50)).from, to.now()) == is_local);
   return is_local;
 }
+
+/// Offers a transport so many pages as regions of their own, with gaps between them.
+class MappedPages {
+ public:
+  MappedPages(const BareTransport& transport, std::size_t pages)
+      : transport_(transport),
+        page_bytes_(sysconf(_SC_PAGESIZE)),
+        region_(
+            detail::Region::map(RTE_ALIGN_CEIL(2 * pages * page_bytes_, detail::Region::kUnitBytes),
+                                {.hugepages = false})) {
+    for (std::size_t index = 0; index < pages; ++index) {
+      const std::span<std::byte> page =
+          region_->memory().subspan(2 * index * page_bytes_, page_bytes_);
+      if (const auto key = transport->register_memory(page)) mapped_.emplace_back(page, *key);
+    }
+  }
+  MappedPages(const MappedPages&) = delete;
+  MappedPages& operator=(const MappedPages&) = delete;
+  ~MappedPages() {
+    for (const auto& [page, key] : mapped_) transport_->unregister_memory(page, key);
+  }
+
+  /// How many it took.
+  std::size_t count() const { return mapped_.size(); }
+
+ private:
+  const BareTransport& transport_;
+  std::size_t page_bytes_;
+  std::unique_ptr<detail::Region> region_;
+  std::vector<std::pair<std::span<std::byte>, MemoryKey>> mapped_;
+};
 
 }  // namespace rpc::dpdk

@@ -130,6 +130,23 @@ TEST_CASE("on tap with one queue, software steers each frame", "[.tap_fallback]"
   check_steering_on_tap(false);
 }
 
+// It has the default number of queues, which is more than this driver survives.
+TEST_CASE("a tap that goes down is reported, and works again once it is up", "[.tap_fallback]") {
+  BareTransport dpdk = open_dpdk("10.7.1.2:0", {{"device", "net_tap1,iface=tap1"}});
+  shell("ip address add 10.7.1.1/24 dev tap1");
+  BareTransport kernel = open_udp("10.7.1.1:0");
+  exchange(dpdk, kernel);
+
+  shell("ip link set tap1 down");
+  REQUIRE(eventually([&] { return dpdk.receive() > 0 || dpdk->has_fault(); }));
+  CHECK_THAT(std::string(dpdk->take_fault().message()), has_text("net_tap1 went down"));
+  CHECK(absl::IsUnavailable(dpdk->resolve(kernel.address(), dpdk.now()).status()));
+
+  shell("ip link set tap1 up");
+  REQUIRE(eventually([&] { return dpdk->resolve(kernel.address(), dpdk.now()).ok(); }));
+  exchange(dpdk, kernel);
+}
+
 TEST_CASE("on tap, rte_flow steers until the queues run out", "[.guest]") {
   check_steering_on_tap(true);
 }
@@ -159,6 +176,9 @@ TEST_CASE("an isolated port leaves ARP and all other traffic to the kernel", "[.
 void check_zero_copy(BareTransport& from, BareTransport& to) {
   CHECK(fact(from, "zero_copy") == "dma");
   const Route route = route_to(from, to);
+  // More than the EAL has memseg lists.
+  const MappedPages others(from, 140);
+  CHECK(others.count() == 140);
   const auto pool = detail::BufferPool::create(16 << 20, {}, from.operator->());
   const MsgBuf buffer = detail::Access::adopt(pool->allocate(4096), 4096);
   detail::Block* block = detail::Access::block_of(buffer);
@@ -200,6 +220,7 @@ TEST_CASE("NICs send from msgbufs, and interrupt a sleeper", "[.guest]") {
   CHECK(fact(virtio, "eal_hugepages") == "on");
   CHECK(fact(e1000e, "checksum") == "offload");
   CHECK(virtio->info().link_gbps == 0);
+  CHECK(fact(virtio, "mtu") == "1460");
   exchange(virtio, e1000e);
 
   const Route route = route_to(e1000e, virtio);
