@@ -53,6 +53,7 @@ struct Parameters {
   double delta_gbps;
   float min_rate_gbps;
   float max_rate_gbps;
+  std::uint32_t packet_bytes;
 };
 
 class Controller final : public CongestionController {
@@ -61,8 +62,7 @@ class Controller final : public CongestionController {
       : parameters_(parameters),
         rate_gbps_(parameters.max_rate_gbps),
         previous_rtt_us_(static_cast<float>(to_us(path.base_rtt))),
-        floor_(path.base_rtt),
-        packet_bytes_(path.max_datagram_bytes) {}
+        floor_(path.base_rtt) {}
 
   SendLimits initial_limits() override { return limits(); }
 
@@ -70,16 +70,19 @@ class Controller final : public CongestionController {
     floor_.add(ack, parameters_.rtt_factor);
     const double lowest_rtt = floor_.believed_us(parameters_.t_high_us);
     const double min_rtt = std::max(parameters_.min_rtt_us, lowest_rtt);
-    if (to_us(ack.now - updated_at_) < min_rtt) return limits();
+    const double elapsed_us = to_us(ack.now - updated_at_);
+    if (elapsed_us < min_rtt) return limits();
     updated_at_ = ack.now;
 
     const double rtt = to_us(ack.delay);
+    floor_.follow(rtt, elapsed_us, parameters_.t_low_us, parameters_.rtt_factor);
     rtt_diff_us_ = static_cast<float>((1 - parameters_.alpha) * rtt_diff_us_ +
                                       parameters_.alpha * (rtt - previous_rtt_us_));
     previous_rtt_us_ = static_cast<float>(rtt);
     const double path_us = parameters_.rtt_factor * lowest_rtt;
     const double t_high = std::max(parameters_.t_high_us, path_us);
-    if (rtt < std::max(parameters_.t_low_us, path_us) || is_bystander(ack, packet_bytes_)) {
+    if (rtt < std::max(parameters_.t_low_us, path_us) ||
+        is_bystander(ack, parameters_.packet_bytes)) {
       set_rate(rate_gbps_ + parameters_.delta_gbps);
     } else if (rtt > t_high) {
       cut_once(parameters_.high_beta * (1 - t_high / rtt), ack.sent_at, ack.now);
@@ -126,7 +129,6 @@ class Controller final : public CongestionController {
   float previous_rtt_us_;
   float rtt_diff_us_ = 0;
   PathFloor floor_;
-  std::uint32_t packet_bytes_;
 };
 
 absl::StatusOr<ControllerFactory> prepare(Settings& settings, const LinkInfo& link) {
@@ -149,7 +151,8 @@ absl::StatusOr<ControllerFactory> prepare(Settings& settings, const LinkInfo& li
                               .loss_cut = settings.real(kLossCut),
                               .delta_gbps = settings.real(kDeltaGbps, scale_gbps / 250),
                               .min_rate_gbps = static_cast<float>(min_rate_gbps),
-                              .max_rate_gbps = static_cast<float>(max_rate_gbps)};
+                              .max_rate_gbps = static_cast<float>(max_rate_gbps),
+                              .packet_bytes = link.max_datagram_bytes};
   return ControllerFactory([parameters](const PathInfo& path) {
     return std::make_unique<Controller>(parameters, path);
   });

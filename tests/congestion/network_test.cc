@@ -139,6 +139,37 @@ TEST_CASE("a session that connects through a long queue learns the real round tr
   CHECK(flows.network.bottleneck_stats(sim::Side::kLeft).queueing_delay.quantile(0.5) < 60us);
 }
 
+TEST_CASE("timely fills its link again after the route has become longer") {
+  const Options options{.cc = "timely"};
+  // Under timely_t_high_us, and over it.
+  const auto [detour, pairs, recovery] =
+      GENERATE(table<Duration, int, Duration>({{200us, 1, 50ms}, {1ms, 4, 500ms}}));
+  CAPTURE(pairs);
+  Flows flows({.link_gbps = 10, .topology = sim::Topology::kDumbbell, .bottleneck_gbps = 2});
+  flows.request_bytes = 8 << 20;
+  for (int pair = 0; pair < pairs; ++pair) {
+    sim::Host& client = flows.add_host(options, {.side = sim::Side::kLeft});
+    Flow& flow = flows.connect(client, flows.add_host(options, {.side = sim::Side::kRight}));
+    flows.keep_calling(flow);
+    flows.keep_calling(flow);
+  }
+  flows.network.run_for(10ms);
+  // What the servers send takes the detour.
+  flows.network.set_filter([&, detour = detour](const sim::Datagram& datagram) {
+    if (std::ranges::count(flows.all(), &datagram.from, &Flow::client) != 0) return true;
+    flows.network.schedule(detour,
+                           [&, &from = datagram.from, &to = datagram.to,
+                            data = std::vector(datagram.data.begin(), datagram.data.end())] {
+                             flows.network.inject(from, to, data);
+                           });
+    return false;
+  });
+  flows.network.run_for(recovery);
+  flows.network.reset_stats();
+  flows.network.run_for(50ms);
+  CHECK(flows.network.bottleneck_stats(sim::Side::kLeft).utilization > 0.8);
+}
+
 TEST_CASE("the default keeps an incast's queue short, of requests or of responses") {
   const bool is_response = GENERATE(false, true);
   CAPTURE(is_response);

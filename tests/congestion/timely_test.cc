@@ -113,5 +113,28 @@ TEST_CASE("timely tells a long path from a standing queue") {
   }
 }
 
+TEST_CASE("timely tries a delay that rests for long as its floor, and drops it if it is a queue") {
+  LoneController timely("timely");
+  const auto rises_after = [&timely](int round_trips, Duration delay) {
+    for (int sample = 1; sample < round_trips; ++sample) timely.after(delay).ack({.delay = delay});
+    const double before = timely.limits.rate_gbps;
+    return timely.after(delay).ack({.delay = delay}).rate_gbps > before;
+  };
+  CHECK(!rises_after(40, 1ms));
+  CHECK(!rises_after(1, 2ms));
+  CHECK(!rises_after(38, 1ms));
+  REQUIRE(rises_after(4, 1ms));
+  SECTION("a path stays") { CHECK(rises_after(100, 1020us)); }
+  SECTION("a queue falls below it") {
+    CHECK(!rises_after(4, 900us));
+    CHECK(!rises_after(120, 1ms));
+    CHECK(rises_after(10, 1ms));
+  }
+  SECTION("a queue grows and stays") {
+    CHECK(rises_after(60, 1100us));
+    CHECK(!rises_after(10, 1100us));
+  }
+}
+
 }  // namespace
 }  // namespace rpc::test::congestion
