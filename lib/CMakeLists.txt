@@ -47,6 +47,7 @@ set(session_path
   endpoint/waiter.cc
   endpoint/worker_pool.cc
   packet/acceptor.cc
+  packet/candidates.cc
   packet/crypto_stream.cc
   packet/dialer.cc
   packet/key_exchange.cc

@@ -145,6 +145,16 @@ struct TransportCounters {
   std::uint64_t zero_copy_sends = 0;
 };
 
+/// What this host's kernel knows of a peer.
+enum class Presence : std::uint8_t {
+  kUnknown,
+  kPresent,
+  /// Nothing listens at its address. It may still be behind a NAT, or have moved.
+  kAbsent,
+  /// It has ended.
+  kGone,
+};
+
 /// Simulated time. An endpoint whose transport has one uses it in place of the machine's clock.
 class LIBRPC_API VirtualClock {
  public:
@@ -189,6 +199,12 @@ class LIBRPC_API Transport {
   /// so it must keep no unbounded state.
   virtual Route route_of(const RxPacket& packet) = 0;
 
+  /// The addresses that `host:port` stands for, the best first. The endpoint resolves each, and
+  /// takes the first that answers. It is empty while a look-up is under way.
+  virtual absl::StatusOr<std::vector<std::string>> look_up(std::string_view address, Time /*now*/) {
+    return std::vector{std::string(address)};
+  }
+
   /// Finds the way to `host:port`. Returns nothing while a look-up is under way, and is then asked
   /// again, possibly for many sessions. An error is final for the session that asked.
   virtual absl::StatusOr<std::optional<Route>> resolve(std::string_view address, Time now) = 0;
@@ -199,6 +215,11 @@ class LIBRPC_API Transport {
   /// Whether what is sent along `route` is sure to stay on this host. An endpoint with default
   /// security talks to no other peer. It is asked for every handshake packet, so it must be cheap.
   virtual bool is_on_this_host(const Route& /*route*/, Time /*now*/) { return false; }
+
+  /// Lets a session end without waiting for its timeout. It is asked when a session opens and, if
+  /// the peer was present then, after each unanswered probe and each `report_departure`. The
+  /// answer must not rest on anything that came over the network.
+  virtual Presence presence_of(const Route& /*route*/, Time /*now*/) { return Presence::kUnknown; }
 
   /// A descriptor that becomes readable when `receive` has work, or -1. It never changes.
   virtual int wait_fd() const { return -1; }
@@ -226,16 +247,25 @@ class LIBRPC_API Transport {
   /// Null except in a simulation. It must last as long as the transport.
   virtual VirtualClock* virtual_clock() { return nullptr; }
 
-  /// For the endpoint, which looks on every pass and fails its sessions with what it takes.
+  /// For the endpoint, which looks on every pass: whether a fault or a departure was reported.
+  bool has_news() const { return has_news_; }
+  bool take_news() { return std::exchange(has_news_, false); }
   bool has_fault() const { return !fault_.ok(); }
   absl::Status take_fault() { return std::exchange(fault_, absl::OkStatus()); }
 
  protected:
   /// Reports that the device failed: a port went down, a queue broke. The transport should recover
   /// if it can, since the application may connect again.
-  void report_fault(absl::Status fault) { fault_ = std::move(fault); }
+  void report_fault(absl::Status fault) {
+    fault_ = std::move(fault);
+    has_news_ = true;
+  }
+
+  /// Reports that some peer has gone. The endpoint finds out which with `presence_of`.
+  void report_departure() { has_news_ = true; }
 
  private:
+  bool has_news_ = false;
   absl::Status fault_;
 };
 

@@ -80,6 +80,13 @@ void Connection::on_peer_silent() {
                            is_busy() ? " ms (peer_timeout_ms)" : " ms (idle_timeout_ms)")));
 }
 
+void Connection::on_peer_gone() {
+  if (!status_.ok() && caller_.is_idle()) return end(status_, Link::CloseMode::kSilent);
+  end(make_status(Cause::kPeerSilent,
+                  concat(peer_name(), " has gone: its process ended, or closed its endpoint")),
+      Link::CloseMode::kSilent);
+}
+
 void Connection::close(Cause cause) {
   if (has_ended() || closing_ != Cause::kNone) return;
   closing_ = cause;

@@ -100,7 +100,7 @@ void EventLoop::throw_misuse() const {
     if (has_output()) engine_.flush();
   }
   if (burst.drained) drained_at_ = received_at;
-  if (rarely(alarm_.is_due(clock.now())) || rarely(transport_.has_fault())) {
+  if (rarely(alarm_.is_due(clock.now())) || rarely(transport_.has_news())) {
     is_busy |= run_timers(received_at, burst.drained);
   }
 
@@ -151,6 +151,7 @@ void EventLoop::take_in(std::span<const RxPacket> packets) {
 
 // Returns whether the application's code ran, or anything was sent.
 [[gnu::noinline]] bool EventLoop::run_timers(Time received_at, bool is_drained) {
+  if (transport_.take_news()) engine_.multiplexer().look_for_peers();
   if (transport_.has_fault()) on_transport_fault();
   engine_.run_deadlines();
   // The answer that a timeout waits for may be in the backlog, but a flood must not stop time.
@@ -200,7 +201,7 @@ Duration EventLoop::prepare_to_wait(bool heeds_stop) {
   } else if (has_output()) {
     return Duration::zero();
   }
-  if (timeout == Duration::zero() || transport_.has_fault()) return Duration::zero();
+  if (timeout == Duration::zero() || transport_.has_news()) return Duration::zero();
   if (std::exchange(is_armed_for_sleep_, true)) handle_->mailbox.wake_up();
   if (!handle_->mailbox.prepare_to_sleep(heeds_stop)) return Duration::zero();
   return std::min(timeout, transport_.prepare_to_wait(now));

@@ -56,35 +56,19 @@ absl::Status Dialer::run_timers(Time now) {
     constexpr Duration kLongestResolveWait = std::chrono::milliseconds(2);
     retry_later(now, route_ ? config.busy_probe_interval : kLongestResolveWait);
     // A restarted peer no longer honours its cookie, so Hello is always repeated.
-    wants_hello_ = route_.has_value();
     wants_open_ = datagram_bytes_ != 0;
-    if (wants_hello_) link_.make_ready();
+    if (route_) link_.make_ready();
     if (exchange_ != nullptr) exchange_->retry();
   }
   link_.wake_by(give_up_at > now ? std::min(retry_at_, give_up_at) : retry_at_);
   return absl::OkStatus();
 }
 
-// Asked before each Hello, because on some transports a peer that restarts has a new route.
 absl::Status Dialer::resolve() {
-  const auto route = context_.transport.resolve(address(), context_.clock.now());
-  if (!route.ok() && !route_) {
-    const bool is_typo = absl::IsInvalidArgument(route.status());
-    return make_status(Cause::kPeerUnreachable,
-                       is_typo ? route.status().code() : code_of(Cause::kPeerUnreachable),
-                       concat("cannot connect to ", address(), ": ", route.status().message()));
-  }
-  if (!route.ok() || !route->has_value()) return absl::OkStatus();
-  if (!context_.config.security.allows_other_hosts &&
-      !context_.transport.is_on_this_host(**route, context_.clock.now())) {
-    return make_status(
-        Cause::kSecurityMismatch,
-        concat("cannot connect to ", address(),
-               ": an endpoint with no credentials talks only to its own host; ", kOtherHostAdvice));
-  }
-  if (!route_) back_off_ = {};
-  route_ = *route;
-  return absl::OkStatus();
+  absl::Status status = candidates_.refresh(context_, address());
+  const bool had_route = std::exchange(route_, candidates_.route()).has_value();
+  if (route_ && !had_route) back_off_ = {};
+  return status;
 }
 
 void Dialer::retry_later(Time now, Duration longest) {
@@ -108,19 +92,29 @@ absl::Status Dialer::give_up() const {
   }
   const auto ms =
       std::chrono::duration_cast<std::chrono::milliseconds>(context_.config.peer_timeout);
-  const char* const problem = exchange_ != nullptr ? "the TLS handshake did not finish"
-                              : route_             ? "no answer"
-                                                   : "no route was found";
+  const char* const problem = exchange_ != nullptr        ? "the TLS handshake did not finish"
+                              : route_                    ? "no answer"
+                              : candidates_.all().empty() ? "DNS did not resolve the name"
+                                                          : "no route was found";
+  const Presence presence =
+      route_ ? context_.transport.presence_of(*route_, context_.clock.now()) : Presence::kUnknown;
+  const bool is_closed = presence == Presence::kAbsent || presence == Presence::kGone;
   return make_status(Cause::kPeerUnreachable,
-                     concat(prefix, problem, " within ", ms.count(), " ms (peer_timeout_ms)"));
+                     concat(prefix, problem, " within ", ms.count(), " ms (peer_timeout_ms)",
+                            candidates_.describe(address()),
+                            is_closed ? "; nothing on this host listens on that port" : ""));
 }
 
 void Dialer::transmit() {
   const Time now = context_.clock.now();
-  if (std::exchange(wants_hello_, false)) {
+  for (std::size_t index = 0; index < candidates_.all().size(); ++index) {
+    bool& wants_hello = candidates_.all()[index].wants_hello;
+    if (!wants_hello) continue;
+    if (!context_.tx.has_room()) return link_.make_ready();
+    wants_hello = false;
     const auto clock = static_cast<std::uint32_t>(now.time_since_epoch().count());
     if (std::exchange(unanswered_hello_, clock)) answered_hellos_ = 0;
-    send({.kind = wire::Kind::kHello, .time_ns = clock}, sizeof(wire::Handshake));
+    send({.kind = wire::Kind::kHello, .time_ns = clock}, sizeof(wire::Handshake), index);
   }
   if (!wants_open_) return;
   if (!context_.tx.has_room()) return link_.make_ready();
@@ -130,16 +124,25 @@ void Dialer::transmit() {
        datagram_bytes_);
 }
 
-void Dialer::send(wire::Handshake message, std::uint32_t size) {
+void Dialer::send(wire::Handshake message, std::uint32_t size, std::size_t candidate) {
   message.security = context_.config.security.mode;
   message.initiator_link = link_.id();
-  message.nonce = nonce_;
+  message.nonce = nonce_ + candidate * kNonceStep;
   message.limits = context_.config.limits;
   message.parameters = context_.config.parameters;
-  context_.tx.add_copy(*route_, bytes_of(message), size);
+  context_.tx.add_copy(*candidates_.all()[candidate].route, bytes_of(message), size);
+}
+
+bool Dialer::is_answered_by(const wire::Handshake& message) const {
+  const std::uint64_t offset = message.nonce - nonce_;
+  return offset % kNonceStep == 0 && offset / kNonceStep < candidates_.all().size() &&
+         candidates_.all()[offset / kNonceStep].route.has_value();
 }
 
 Dialer::Outcome Dialer::receive(const wire::Handshake& message) {
+  candidates_.choose((message.nonce - nonce_) / kNonceStep);
+  nonce_ = message.nonce;
+  route_ = candidates_.route();
   if (message.kind == wire::Kind::kRefuse || message.version != wire::kVersion ||
       message.security != context_.config.security.mode || message.required_features != 0 ||
       !message.limits.is_usable()) {

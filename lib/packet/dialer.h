@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "lib/packet/agreement.h"
+#include "lib/packet/candidates.h"
 #include "lib/packet/link_context.h"
 #include "lib/packet/wire.h"
 
@@ -46,9 +47,7 @@ class Dialer : public ListNode<Destination> {
   void transmit();
 
   /// Whether a Challenge, Accept or Refuse answers this handshake.
-  bool is_answered_by(const wire::Handshake& message) const {
-    return route_.has_value() && message.nonce == nonce_;
-  }
+  bool is_answered_by(const wire::Handshake& message) const;
 
   /// The handshake's end. The keys are null if the link does not seal.
   struct Result {
@@ -72,6 +71,9 @@ class Dialer : public ListNode<Destination> {
   /// learn of the restart when the handshake ends, or by their timeouts.
   static constexpr std::size_t kMaxRenounced = 8;
 
+  /// Each candidate's nonce is this much higher than the last, so an answer shows whose it is.
+  static constexpr std::uint64_t kNonceStep = std::uint64_t{1} << 32;
+
   bool has_renounced(std::uint64_t peer_token) const;
   bool has_turn() const { return !is_linked(); }
   absl::Status resolve();
@@ -80,7 +82,7 @@ class Dialer : public ListNode<Destination> {
   Outcome on_accept(const Agreement& agreement);
   Result succeed(const Agreement& agreement, std::unique_ptr<LinkKeys> keys);
   void on_progress();
-  void send(wire::Handshake message, std::uint32_t size);
+  void send(wire::Handshake message, std::uint32_t size, std::size_t candidate = 0);
   void retry_later(Time now, Duration longest);
 
   Link& link_;
@@ -88,13 +90,14 @@ class Dialer : public ListNode<Destination> {
   Destinations& destinations_;
   Destinations::value_type& destination_;
   std::uint64_t nonce_;
+  Candidates candidates_;
+  /// The best candidate's, and after an answer the winner's.
   std::optional<Route> route_;
   /// Set in the first pass, since the application may not poll for a while after connecting.
   Time started_at_ = kNever;
   Time retry_at_;
   Time last_try_at_ = kNever;
   Duration back_off_{};
-  bool wants_hello_ = false;
   bool wants_open_ = false;
 
   /// The clock in the last Hello, until that is answered.

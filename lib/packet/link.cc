@@ -368,6 +368,8 @@ void Link::run_open_timers(Time now) {
   const bool is_busy = owner_.is_busy();
   if (!is_busy) liveness_.awaiting(now, false);
   if (liveness_.dead_at(is_busy, config) <= now) return owner_.on_peer_silent();
+  if (presence_ == Presence::kGone) look_for_peer();
+  if (presence_ == Presence::kGone) return owner_.on_peer_gone();
   if (sent_.loss_time() <= now) detect_lost(now, liveness_.has_probed());
   if (ack_due_at() <= now) {
     received_.make_urgent();
@@ -377,6 +379,7 @@ void Link::run_open_timers(Time now) {
     if (sent_.packets_in_flight() != 0) ++context_.counters.probes_sent;
     // The peer's gaps may fill its Acks, which then cannot reach the probes until `oldest` moves.
     if (liveness_.has_probed()) sent_.forget_lost();
+    if (liveness_.has_probed()) look_for_peer();
     liveness_.awaiting(now, is_busy);
     liveness_.probed(now, static_cast<std::uint8_t>(context_.jitter()), is_busy, config);
     send_probe();

@@ -150,6 +150,9 @@ class Link : public ListNode<ReadyTag>, public Timer<LinkTimerTag>, public Timer
   /// For a link that is dialing.
   bool renounce(std::uint64_t peer_token) { return dialer_->renounce(peer_token); }
 
+  /// Asks the transport whether the peer is still there, and if not, has the timer look again.
+  void look_for_peer();
+
   /// For its turn in the KeyExchangeQueue.
   void run_key_exchange(Acceptor& acceptor);
 
@@ -255,7 +258,9 @@ class Link : public ListNode<ReadyTag>, public Timer<LinkTimerTag>, public Timer
   wire::PacketNumber next_control_number_ = wire::kFirstNumber;
   wire::PacketNumber peer_control_end_ = wire::kFirstNumber;
   std::uint8_t marks_seen_ = 0;
-  bool is_initiator_ = false;
+  bool is_initiator_ : 1 = false;
+  /// What the transport last saw of the peer. It stays `kUnknown` unless it saw it at the opening.
+  Presence presence_ : 2 = Presence::kUnknown;
   /// The Close that is being sent.
   struct {
     Cause cause = Cause::kNone;

@@ -54,6 +54,8 @@ void Link::open(const Agreement& agreement) {
       std::min<std::uint32_t>(context_.config.packing_bytes, datagram_bytes_ - trailer_bytes_));
   rtt_.seed(agreement.rtt, context_.config.min_probe_timeout);
   liveness_.heard(context_.clock.now());
+  const Presence presence = context_.transport.presence_of(route_, context_.clock.now());
+  if (presence == Presence::kPresent || presence == Presence::kGone) presence_ = Presence::kPresent;
   start_controller(peer.window_bytes);
   context_.links.by_token.add(token_, *this);
 }
@@ -141,6 +143,21 @@ void Link::on_dial_outcome(Dialer::Outcome outcome) {
   wake_by(context_.clock.now() + context_.config.busy_probe_interval);
   owner_.on_open();
   return true;
+}
+
+void Link::look_for_peer() {
+  if (presence_ == Presence::kUnknown || state_ != State::kOpen) return;
+  const Time now = context_.clock.now();
+  const Presence presence = context_.transport.presence_of(route_, now);
+  // A NAT on this host may have given an initiator another port. One that waits for an answer
+  // shows that with its next probe, and one that is idle has no reason to.
+  const bool may_have_moved =
+      !is_initiator_ && liveness_.asked_at() > now - context_.config.busy_probe_interval * 5 / 4;
+  const bool is_gone =
+      presence == Presence::kGone || (presence == Presence::kAbsent && !may_have_moved);
+  presence_ = is_gone ? Presence::kGone : Presence::kPresent;
+  // Any delay lets the endpoint first receive what the peer sent before it ended.
+  if (is_gone) wake_by(now + std::chrono::milliseconds(1));
 }
 
 void Link::on_timer(Time received_at) {

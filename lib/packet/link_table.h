@@ -39,6 +39,7 @@ class LinkTable {
   explicit LinkTable(Alarm& alarm) : alarm_(alarm) {}
 
   std::size_t size() const { return links_.size() - free_ids_.size(); }
+  std::uint32_t id_limit() const { return id_limit_; }
 
   /// Returns its id.
   std::uint32_t add(Link& link) {

@@ -42,6 +42,8 @@ class Liveness {
   }
 
   bool has_probed() const { return probes_ != 0; }
+  /// Since when a busy link has awaited an answer, or `kNever`.
+  Time asked_at() const { return busy_asked_at_; }
 
   /// When to probe for packets in flight, whose acknowledgement should take `timeout`. It
   /// runs from the oldest that is unanswered, or a steady trickle would put off the probe for ever.

@@ -7,6 +7,15 @@
 
 namespace rpc::detail {
 
+// It goes round from where it last stopped, so that frequent departures starve no link.
+void Multiplexer::sweep() {
+  constexpr int kLinksPerPass = 64;
+  for (int count = 0; count < kLinksPerPass && links_to_sweep_ != 0; ++count, --links_to_sweep_) {
+    if (sweep_position_ == 0) sweep_position_ = sweep_limit_;
+    if (Link* const link = context_.links.find(--sweep_position_)) link->look_for_peer();
+  }
+}
+
 // Everything but the data packets of known links.
 [[gnu::noinline]] void Multiplexer::on_other_packet(const RxPacket& packet,
                                                     const Arrival& arrival) {

@@ -54,17 +54,23 @@ class Multiplexer {
   }
   Time next_pacing() const { return context_.pacing.next_check(); }
 
+  /// Has every link ask the transport whether its peer is still there, a few in each pass.
+  void look_for_peers() { links_to_sweep_ = sweep_limit_ = context_.links.id_limit(); }
+
   void run_timers(Time received_at) {
+    if (links_to_sweep_ != 0) sweep();
     context_.timers.expire(received_at, [received_at](Link& link) { link.on_timer(received_at); });
     context_.exchanges.run_one(context_.clock, [this](KeyExchange& exchange) {
       exchange.link().run_key_exchange(acceptor_);
     });
   }
   Time next_timer() const {
+    if (links_to_sweep_ != 0) return Time();
     return std::min(context_.exchanges.next_run(), context_.timers.next_check());
   }
 
  private:
+  void sweep();
   void on_other_packet(const RxPacket& packet, const Arrival& arrival);
   wire::Verdict dispatch_other(const RxPacket& packet, const Arrival& arrival);
   wire::Verdict on_handshake(const RxPacket& packet);
@@ -81,6 +87,9 @@ class Multiplexer {
   Acceptor acceptor_;
   const bool seals_;
   std::vector<std::byte> plaintext_;
+  std::uint32_t links_to_sweep_ = 0;
+  std::uint32_t sweep_limit_ = 0;
+  std::uint32_t sweep_position_ = 0;
   LogLimiter forged_log_;
   LogLimiter malformed_log_;
   LogLimiter stray_log_;

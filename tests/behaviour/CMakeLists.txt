@@ -10,6 +10,7 @@ rpc_add_test(behaviour_test
     deadlines_test.cc
     errors_test.cc
     golden_datagrams_test.cc
+    host_hints_test.cc
     liveness_test.cc
     receive_budget_test.cc
     recovery_test.cc

@@ -131,16 +131,26 @@ class Scene {
   Session session;
 };
 
-TEST_CASE_METHOD(Scene, "a killed server fails its calls within a second of the timeout") {
-  start(GENERATE("udp", "shm"), kShortTimeout);
+TEST_CASE_METHOD(Scene, "a killed server fails its calls without the timeout") {
+  // `run_until` would give up first.
+  start(GENERATE("udp", "shm"), 1h);
   const Call& held = get_into_mid_call();
+  const bool is_quiet = GENERATE(true, false);
+  if (is_quiet) run_until([&] { return pending == 1; });
   server.reset();
-  const Time killed_at = machine_now();
-  run_until([&] { return pending == 0; });
-  CHECK(machine_now() - killed_at < kShortTimeout + 1s);
   require_failure(held, Cause::kPeerSilent);
   start_server();
   require_recovery();
+}
+
+TEST_CASE_METHOD(Scene, "on shm, even an idle session ends with its peer") {
+  start("shm", 1h);
+  call(kEcho, 32);
+  CHECK(audit() == 0);
+  client->run_for(20ms);
+  server.reset();
+  run_until([&] { return session.state() == SessionState::kFailed; });
+  CHECK_THAT(std::string(session.status().message()), has_text("has gone"));
 }
 
 TEST_CASE_METHOD(Scene, "a restarted server runs no call of its predecessor") {
@@ -179,7 +189,7 @@ TEST_CASE_METHOD(Scene, "a server that was stopped for too long repeats nothing 
 TEST_CASE_METHOD(Scene, "a server frees the session of a killed client") {
   options = {.address = "127.0.0.1:0",
              .transport = GENERATE("udp", "shm"),
-             .peer_timeout_ms = kShortTimeout.count()};
+             .peer_timeout_ms = 3'600'000};
   start_server();
   {
     const Process doomed([&] {

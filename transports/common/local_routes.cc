@@ -24,11 +24,8 @@ struct RouteMessage {
 
   /// Returns the length of the address in bits.
   std::uint8_t add(std::uint16_t type, const SocketAddress& address) {
-    const std::span<const std::byte> ip =
-        std::as_bytes(std::span(address.ip))
-            .subspan(address.is_ipv4() ? SocketAddress::kIpv4Offset : 0);
-    add(type, ip);
-    return static_cast<std::uint8_t>(ip.size() * 8);
+    add(type, address.ip_bytes());
+    return static_cast<std::uint8_t>(address.ip_bytes().size() * 8);
   }
 
   nlmsghdr header{};

@@ -8,20 +8,31 @@
 
 #include "lib/base/text.h"
 #include "transports/common/detached_thread.h"
+#include "transports/common/local_routes.h"
 
 namespace rpc::net {
 namespace {
 
-absl::StatusOr<SocketAddress> require_family(const SocketAddress& address, Family family) {
-  if (family == Family::kAny || address.is_ipv4() == (family == Family::kIpv4)) return address;
+using Addresses = std::vector<SocketAddress>;
+
+absl::StatusOr<Addresses> require_family(const SocketAddress& address, Family family) {
+  if (family == Family::kAny || address.is_ipv4() == (family == Family::kIpv4)) {
+    return Addresses{address};
+  }
   return absl::InvalidArgumentError(
       detail::concat(address.host(), " is an ", address.is_ipv4() ? "IPv4" : "IPv6",
                      " address, but this endpoint has only ", address.is_ipv4() ? "IPv6" : "IPv4"));
 }
 
+std::string describe_resolver_error(int error) {
+  if (error == EAI_SYSTEM) return std::generic_category().message(errno);
+  if (error == EAI_AGAIN) return "DNS did not answer, or failed; see /etc/resolv.conf";
+  return gai_strerror(error);
+}
+
 }  // namespace
 
-absl::StatusOr<SocketAddress> resolve_blocking(const HostPort& address, Family family) {
+absl::StatusOr<Addresses> resolve_all_blocking(const HostPort& address, Family family) {
   if (const auto numeric = SocketAddress::from_numeric(address.host, address.port)) {
     return require_family(*numeric, family);
   }
@@ -30,54 +41,85 @@ absl::StatusOr<SocketAddress> resolve_blocking(const HostPort& address, Family f
   if (family != Family::kAny) hints.ai_family = family == Family::kIpv4 ? AF_INET : AF_INET6;
   addrinfo* found = nullptr;
   if (const int error = getaddrinfo(address.host.c_str(), nullptr, &hints, &found); error != 0) {
+    const std::string reason = describe_resolver_error(error);
     return absl::NotFoundError(
-        detail::concat("cannot resolve the host '", address.host, "': ", gai_strerror(error)));
+        detail::concat("cannot resolve the host '", address.host, "': ", reason));
   }
-  const addrinfo* chosen = found;
-  while (chosen != nullptr && chosen->ai_family != AF_INET) chosen = chosen->ai_next;
-  if (chosen == nullptr) chosen = found;
-  KernelAddress kernel{};
-  std::memcpy(&kernel, chosen->ai_addr, std::min<std::size_t>(chosen->ai_addrlen, sizeof(kernel)));
+  Addresses addresses;
+  for (const addrinfo* entry = found; entry != nullptr; entry = entry->ai_next) {
+    KernelAddress kernel{};
+    std::memcpy(&kernel, entry->ai_addr, std::min<std::size_t>(entry->ai_addrlen, sizeof(kernel)));
+    addresses.push_back(SocketAddress::from_kernel(kernel));
+    addresses.back().port = address.port;
+  }
   freeaddrinfo(found);
+  std::ranges::stable_partition(addresses, &SocketAddress::is_ipv4);
+  return addresses;
+}
 
-  SocketAddress result = SocketAddress::from_kernel(kernel);
-  result.port = address.port;
-  return result;
+absl::StatusOr<SocketAddress> resolve_blocking(const HostPort& address, Family family) {
+  const absl::StatusOr<Addresses> addresses = resolve_all_blocking(address, family);
+  if (!addresses.ok()) return addresses.status();
+  if (addresses->size() > 1) {
+    LocalRoutes routes;
+    for (const SocketAddress& candidate : *addresses) {
+      if (routes.contains(candidate)) return candidate;
+    }
+  }
+  return addresses->front();
 }
 
 struct Resolver::Answer {
-  /// Publishes `address`.
+  /// Publishes the other fields.
   std::atomic<bool> ready = false;
-  absl::StatusOr<SocketAddress> address;
+  absl::StatusOr<Addresses> addresses;
+  Duration took{};
 };
 
 Resolver::Resolver(Family family, LookUp look_up) : family_(family), look_up_(std::move(look_up)) {}
 
+absl::StatusOr<std::vector<std::string>> Resolver::look_up(std::string_view address, Time now) {
+  const absl::StatusOr<Addresses> addresses = addresses_of(address, now);
+  if (!addresses.ok()) return addresses.status();
+  std::vector<std::string> texts(addresses->size());
+  std::ranges::transform(*addresses, texts.begin(),
+                         [](const SocketAddress& found) { return to_string(found); });
+  return texts;
+}
+
 absl::StatusOr<std::optional<SocketAddress>> Resolver::resolve(std::string_view address, Time now) {
+  const absl::StatusOr<Addresses> addresses = addresses_of(address, now);
+  if (!addresses.ok()) return addresses.status();
+  if (addresses->empty()) return std::nullopt;
+  return addresses->front();
+}
+
+absl::StatusOr<Addresses> Resolver::addresses_of(std::string_view address, Time now) {
   const absl::StatusOr<HostPort> peer = parse_peer_address(address);
   if (!peer.ok()) return peer.status();
   if (const auto numeric = SocketAddress::from_numeric(peer->host, peer->port)) {
-    const absl::StatusOr<SocketAddress> usable = require_family(*numeric, family_);
-    if (!usable.ok()) return usable.status();
-    return numeric;
+    return require_family(*numeric, family_);
   }
 
-  const auto found = names_.find(peer->host);
-  if (found == names_.end() || found->second.expiry <= now) {
-    if (absl::Status started = start_look_up(peer->host); !started.ok()) return started;
-    return std::nullopt;
+  if (const auto found = names_.find(peer->host); found != names_.end()) {
+    Name& name = found->second;
+    if (!name.answer->ready.load(std::memory_order_acquire)) return Addresses();
+    if (name.expiry == kNever) {
+      const Time answered_at = name.asked_at + name.answer->took;
+      name.expiry = std::min(now + kLifetime, answered_at + kMaxAge);
+    }
+    if (now < name.expiry) {
+      absl::StatusOr<Addresses> addresses = name.answer->addresses;
+      if (!addresses.ok()) return addresses;
+      for (SocketAddress& each : *addresses) each.port = peer->port;
+      return addresses;
+    }
   }
-  Name& name = found->second;
-  if (!name.answer->ready.load(std::memory_order_acquire)) return std::nullopt;
-  const absl::StatusOr<SocketAddress>& answer = name.answer->address;
-  if (name.expiry == kNever) name.expiry = now + (answer.ok() ? kAnswerLifetime : kErrorLifetime);
-  if (!answer.ok()) return answer.status();
-  SocketAddress result = *answer;
-  result.port = peer->port;
-  return result;
+  if (absl::Status started = start_look_up(peer->host, now); !started.ok()) return started;
+  return Addresses();
 }
 
-absl::Status Resolver::start_look_up(const std::string& host) {
+absl::Status Resolver::start_look_up(const std::string& host, Time now) {
   if (std::cmp_greater(running_.use_count(), kMaxLookUps)) return absl::OkStatus();
   if (names_.size() >= kMaxNames && !names_.contains(host)) {
     names_.erase(std::ranges::min_element(names_, {}, [](const auto& entry) {
@@ -89,11 +131,13 @@ absl::Status Resolver::start_look_up(const std::string& host) {
   absl::Status started = start_detached_thread(
       detail::concat("resolve '", host, "'"),
       [answer, host, family = family_, look_up = look_up_, running = running_] {
-        answer->address = look_up({.host = host}, family);
+        const auto start = std::chrono::steady_clock::now();
+        answer->addresses = look_up({.host = host}, family);
+        answer->took = std::chrono::steady_clock::now() - start;
         answer->ready.store(true, std::memory_order_release);
       });
   if (!started.ok()) return started;
-  names_[host] = {.answer = std::move(answer)};
+  names_[host] = {.answer = std::move(answer), .asked_at = now};
   return absl::OkStatus();
 }
 

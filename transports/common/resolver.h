@@ -1,4 +1,4 @@
-// Turns `host:port` into an IP address without blocking the endpoint.
+// Turns `host:port` into IP addresses without blocking the endpoint.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -11,6 +11,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "librpc/types.h"
 #include "transports/common/host_port.h"
@@ -18,12 +19,16 @@
 
 namespace rpc::net {
 
-/// The addresses that a transport can use. With `kAny`, a name that has both kinds means its IPv4
-/// address, so that a server and its clients agree.
+/// The addresses that a transport can use.
 enum class Family : std::uint8_t { kAny, kIpv4, kIpv6 };
 
-/// Resolves `address`, whose host is not empty. For a name it waits for the system's resolver, so
-/// it suits only the opening of a transport.
+/// The addresses of `address`, whose host is not empty. There is at least one. Those of IPv4 come
+/// first, so that a server and its clients agree on the best. For a name it waits for the system's
+/// resolver, so it suits only the opening of a transport.
+absl::StatusOr<std::vector<SocketAddress>> resolve_all_blocking(const HostPort& address,
+                                                                Family family);
+
+/// The one to listen on: the first that this host has, or else the first.
 absl::StatusOr<SocketAddress> resolve_blocking(const HostPort& address, Family family);
 
 /// Runs each look-up of a name on a thread of its own, which nothing ever waits for. One thread at
@@ -33,16 +38,20 @@ class Resolver {
   /// Further names wait for one of these to end. Numeric and remembered ones never wait.
   static constexpr std::size_t kMaxLookUps = 32;
   static constexpr std::size_t kMaxNames = 1024;
-  /// Long enough to serve all the sessions that wait for an answer, and short enough that a peer
-  /// that moved is found again.
-  static constexpr Duration kAnswerLifetime = std::chrono::seconds(5);
-  static constexpr Duration kErrorLifetime = std::chrono::seconds(1);
+  /// From when an answer or an error is first used. Long enough to serve all the sessions that wait
+  /// for it, and short enough that a peer that moved is found before a handshake gives up.
+  static constexpr Duration kLifetime = std::chrono::seconds(1);
+  /// How long one may wait for its first use, since the endpoint may not poll for a while.
+  static constexpr Duration kMaxAge = std::chrono::seconds(3);
 
-  using LookUp = std::function<absl::StatusOr<SocketAddress>(const HostPort&, Family)>;
+  using LookUp = std::function<absl::StatusOr<std::vector<SocketAddress>>(const HostPort&, Family)>;
 
-  explicit Resolver(Family family = Family::kAny, LookUp look_up = resolve_blocking);
+  explicit Resolver(Family family = Family::kAny, LookUp look_up = resolve_all_blocking);
 
-  /// As `Transport::resolve`: nothing while the look-up is under way.
+  /// As `Transport::look_up`.
+  absl::StatusOr<std::vector<std::string>> look_up(std::string_view address, Time now);
+
+  /// As `Transport::resolve`: the best address, or nothing while the look-up is under way.
   absl::StatusOr<std::optional<SocketAddress>> resolve(std::string_view address, Time now);
 
  private:
@@ -50,11 +59,14 @@ class Resolver {
   struct Name {
     /// Shared with the thread, which may outlive the resolver.
     std::shared_ptr<Answer> answer;
+    Time asked_at;
     /// `kNever` until the answer has been seen.
     Time expiry = kNever;
   };
 
-  absl::Status start_look_up(const std::string& host);
+  /// Empty while the look-up is under way.
+  absl::StatusOr<std::vector<SocketAddress>> addresses_of(std::string_view address, Time now);
+  absl::Status start_look_up(const std::string& host, Time now);
 
   Family family_;
   LookUp look_up_;

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <cstring>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -77,6 +78,11 @@ struct SocketAddress {
     in_addr result{};
     std::memcpy(&result, &ip[kIpv4Offset], sizeof(result));
     return result;
+  }
+
+  /// 4 or 16 of them.
+  std::span<const std::byte> ip_bytes() const {
+    return std::as_bytes(std::span(ip)).subspan(is_ipv4() ? kIpv4Offset : 0);
   }
 
   /// Whether it is 0.0.0.0 or ::.

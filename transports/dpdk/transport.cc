@@ -96,6 +96,10 @@ class DpdkTransport final : public Transport {
     return Route::from(Receiver::way_back(packet));
   }
 
+  absl::StatusOr<std::vector<std::string>> look_up(std::string_view address, Time now) override {
+    return resolver_.look_up(address, now);
+  }
+
   absl::StatusOr<std::optional<Route>> resolve(std::string_view address, Time now) override {
     const auto resolved = resolver_.resolve(address, now);
     if (!resolved.ok()) return resolved.status();

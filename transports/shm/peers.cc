@@ -159,6 +159,7 @@ void Peers::remove_finished(Time now) {
                now);
     }
     disconnect(id.index);
+    has_departures_ = true;
   }
 }
 

@@ -50,6 +50,8 @@ class Peers {
 
   /// Whether a connection may be waiting that `fd()` will not announce again.
   bool has_backlog() const { return has_backlog_; }
+  /// Whether a channel was removed since this was last asked.
+  bool take_departures() { return std::exchange(has_departures_, false); }
   /// Corrupt rings and refused peers.
   std::uint64_t errors() const { return errors_; }
 
@@ -85,6 +87,7 @@ class Peers {
   std::vector<std::uint32_t> free_indexes_;
   absl::flat_hash_map<std::uint16_t, PeerId> dialed_;
   bool has_backlog_ = false;
+  bool has_departures_ = false;
   std::uint64_t errors_ = 0;
   detail::LogLimiter log_limiter_;
 };

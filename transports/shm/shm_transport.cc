@@ -71,12 +71,17 @@ class ShmTransport final : public Transport {
       next_socket_check_ = now + kSocketCheckInterval;
       peers_.poll_set().park_idle();
       peers_.check_sockets(now);
+      if (peers_.take_departures()) report_departure();
     }
     return peers_.poll_set().read(now);
   }
 
   Route route_of(const RxPacket& packet) override {
     return reinterpret_cast<const Channel*>(packet.handle)->route();
+  }
+
+  absl::StatusOr<std::vector<std::string>> look_up(std::string_view address, Time now) override {
+    return resolver_.look_up(address, now);
   }
 
   absl::StatusOr<std::optional<Route>> resolve(std::string_view address, Time now) override {
@@ -92,6 +97,11 @@ class ShmTransport final : public Transport {
   }
 
   bool is_on_this_host(const Route& /*route*/, Time /*now*/) override { return true; }
+
+  // A server that has restarted is present, and will say itself that it does not know the session.
+  Presence presence_of(const Route& route, Time now) override {
+    return peers_.channel_for(route, now) != nullptr ? Presence::kPresent : Presence::kGone;
+  }
 
   int wait_fd() const override { return peers_.fd(); }
 

@@ -12,6 +12,7 @@
 #include "transports/udp/sender.h"
 #include "transports/udp/settings.h"
 #include "transports/udp/socket.h"
+#include "transports/udp/socket_table.h"
 
 namespace rpc::udp {
 namespace {
@@ -68,6 +69,7 @@ class UdpTransport final : public Transport {
         info_(describe_socket(socket_, placement, mtu)),
         resolver_(socket_.family),
         local_routes_(socket_.local, socket_.device),
+        socket_table_(socket_),
         sender_(socket_.fd.get(), socket_.has_gso),
         receiver_(socket_, info_.max_datagram_bytes) {}
 
@@ -83,6 +85,10 @@ class UdpTransport final : public Transport {
     return Route::from(receiver_.sender_of(packet));
   }
 
+  absl::StatusOr<std::vector<std::string>> look_up(std::string_view address, Time now) override {
+    return resolver_.look_up(address, now);
+  }
+
   absl::StatusOr<std::optional<Route>> resolve(std::string_view address, Time now) override {
     const auto peer = resolver_.resolve(address, now);
     if (!peer.ok()) return peer.status();
@@ -96,6 +102,19 @@ class UdpTransport final : public Transport {
 
   bool is_on_this_host(const Route& route, Time /*now*/) override {
     return local_routes_.contains(route.as<net::SocketAddress>());
+  }
+
+  Presence presence_of(const Route& route, Time now) override {
+    // The many sessions with one slow peer all ask at about the same time.
+    constexpr Duration kAnswerLifetime = std::chrono::milliseconds(1);
+    if (route == last_present_ && now < last_present_until_) return Presence::kPresent;
+    if (!is_on_this_host(route, now)) return Presence::kUnknown;
+    const Presence presence = socket_table_.find(route.as<net::SocketAddress>());
+    if (presence == Presence::kPresent) {
+      last_present_ = route;
+      last_present_until_ = now + kAnswerLifetime;
+    }
+    return presence;
   }
 
   int wait_fd() const override { return socket_.fd.get(); }
@@ -131,8 +150,11 @@ class UdpTransport final : public Transport {
   TransportInfo info_;
   net::Resolver resolver_;
   net::LocalRoutes local_routes_;
+  SocketTable socket_table_;
   Sender sender_;
   Receiver receiver_;
+  Route last_present_;
+  Time last_present_until_ = Time::min();
   /// The kernel's count, widened.
   mutable std::uint64_t overruns_ = 0;
 };

@@ -47,6 +47,7 @@ class AddressExchange {
       : socket_(std::move(bound)), resolver_(socket_.family) {}
 
   int fd() const { return socket_.fd.get(); }
+  net::Resolver& resolver() { return resolver_; }
 
   /// As `Transport::resolve`: nothing until the peer has answered.
   absl::StatusOr<std::optional<Identity>> ask(std::string_view address, Time now);

@@ -32,6 +32,9 @@ class VerbsTransport final : public Transport {
   std::size_t send(std::span<const TxPacket> packets, Time now) override;
   Burst receive(Time now) override;
   Route route_of(const RxPacket& packet) override;
+  absl::StatusOr<std::vector<std::string>> look_up(std::string_view address, Time now) override {
+    return exchange_.resolver().look_up(address, now);
+  }
   absl::StatusOr<std::optional<Route>> resolve(std::string_view address, Time now) override;
   std::string describe(const Route& route) const override;
   bool is_on_this_host(const Route& route, Time now) override;
