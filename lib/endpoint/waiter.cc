@@ -54,7 +54,8 @@ void Waiter::stop_timer() {
 void Waiter::sleep(Time now, Duration timeout) {
   // A process that has run out of descriptors must still be able to wait.
   if (mode_ == WaitMode::kPoll || !open_epoll()) return sleep_in_poll(timeout);
-  sleep_in_epoll(now, timeout);
+  // So must one in a sandbox that denies a call.
+  if (!sleep_in_epoll(now, timeout)) mode_ = WaitMode::kPoll;
 }
 
 void Waiter::sleep_in_poll(Duration timeout) const {
@@ -63,11 +64,11 @@ void Waiter::sleep_in_poll(Duration timeout) const {
   ppoll(fds.data(), fds.size(), timeout == Duration::max() ? nullptr : &limit, nullptr);
 }
 
-void Waiter::sleep_in_epoll(Time now, Duration timeout) {
+bool Waiter::sleep_in_epoll(Time now, Duration timeout) {
   // A timer that is set too early only causes a spare pass, which is cheaper than moving it.
   if (const Time due = after(now, timeout); due < timer_due_) {
     const itimerspec setting{.it_interval = {}, .it_value = to_timespec(timeout)};
-    timerfd_settime(timer_.get(), 0, &setting, nullptr);
+    if (timerfd_settime(timer_.get(), 0, &setting, nullptr) != 0) return false;
     timer_due_ = due;
   }
   std::array<epoll_event, 3> events{};
@@ -75,6 +76,7 @@ void Waiter::sleep_in_epoll(Time now, Duration timeout) {
   for (int index = 0; index < count; ++index) {
     if (events[index].data.fd == timer_.get()) timer_due_ = kNever;
   }
+  return count >= 0 || errno == EINTR;
 }
 
 }  // namespace rpc::detail

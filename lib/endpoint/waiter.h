@@ -28,7 +28,8 @@ class Waiter {
  private:
   bool open_epoll();
   void sleep_in_poll(Duration timeout) const;
-  void sleep_in_epoll(Time now, Duration timeout);
+  /// False if the kernel refused.
+  bool sleep_in_epoll(Time now, Duration timeout);
 
   WaitMode mode_;
   int wake_fd_;

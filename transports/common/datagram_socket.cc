@@ -10,6 +10,16 @@ FileDescriptor new_socket(int domain) {
   return FileDescriptor(::socket(domain, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
 }
 
+// Invalid if IPv6 is absent, or if a sandbox leaves no way to have both families.
+FileDescriptor new_dual_stack_socket() {
+  FileDescriptor socket = new_socket(AF_INET6);
+  int only = 0;
+  if (setsockopt(socket.get(), IPPROTO_IPV6, IPV6_V6ONLY, &only, sizeof(only)) != 0) only = 1;
+  socklen_t length = sizeof(only);
+  getsockopt(socket.get(), IPPROTO_IPV6, IPV6_V6ONLY, &only, &length);
+  return only == 0 ? std::move(socket) : FileDescriptor();
+}
+
 std::string fix_for_bind(int error) {
   if (error == EADDRINUSE) return "stop the program that has it, or choose another port";
   if (error == EACCES) return "choose a port above 1023";
@@ -26,21 +36,15 @@ absl::StatusOr<DatagramSocket> DatagramSocket::create(std::string_view address) 
     const auto local = resolve_blocking(*parsed, Family::kAny);
     if (!local.ok()) return local.status();
     socket.local = *local;
-  } else if (!new_socket(AF_INET6)) {
-    socket.local = SocketAddress::from_ipv4({}, parsed->port);
   }
-  if (socket.local.is_ipv4()) {
-    socket.family = Family::kIpv4;
-  } else if (!socket.local.is_wildcard()) {
-    socket.family = Family::kIpv6;
+  if (socket.local.is_wildcard() && !socket.local.is_ipv4()) {
+    socket.fd = new_dual_stack_socket();
+    if (socket.fd) return socket;
+    if (parsed->host.empty()) socket.local = SocketAddress::from_ipv4({}, parsed->port);
   }
+  socket.family = socket.local.is_ipv4() ? Family::kIpv4 : Family::kIpv6;
   socket.fd = new_socket(socket.local.is_ipv4() ? AF_INET : AF_INET6);
-  const int off = 0;
-  if (!socket.fd ||
-      (socket.family != Family::kIpv4 &&
-       setsockopt(socket.fd.get(), IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof(off)) != 0)) {
-    return system_error(errno, "cannot open a UDP socket");
-  }
+  if (!socket.fd) return system_error(errno, "cannot open a UDP socket");
   return socket;
 }
 

@@ -4,9 +4,12 @@
 #include <net/if.h>
 #include <sys/ioctl.h>
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <span>
+
+#include "transports/common/interfaces.h"
 
 namespace rpc::net {
 namespace {
@@ -28,10 +31,24 @@ struct RouteMessage {
     return static_cast<std::uint8_t>(address.ip_bytes().size() * 8);
   }
 
+  /// Empty if there is no such attribute.
+  std::span<const std::byte> find(std::uint16_t type) const {
+    const std::size_t end =
+        std::min(header.nlmsg_len - offsetof(RouteMessage, attributes), attributes.size());
+    rtattr attribute{};
+    for (std::size_t at = 0; at + sizeof(attribute) <= end; at += RTA_ALIGN(attribute.rta_len)) {
+      std::memcpy(&attribute, &attributes[at], sizeof(attribute));
+      if (attribute.rta_len < sizeof(attribute) || at + attribute.rta_len > end) break;
+      if (attribute.rta_type == type) {
+        return std::span(attributes).subspan(at, attribute.rta_len).subspan(sizeof(attribute));
+      }
+    }
+    return {};
+  }
+
   nlmsghdr header{};
   rtmsg route{};
-  /// Room for two addresses and an interface.
-  std::array<std::byte, 3 * RTA_SPACE(sizeof(in6_addr))> attributes{};
+  std::array<std::byte, 512> attributes{};
 };
 
 RouteMessage route_question(const SocketAddress& source, const SocketAddress& destination,
@@ -51,6 +68,23 @@ RouteMessage route_question(const SocketAddress& source, const SocketAddress& de
   return question;
 }
 
+std::optional<RouteMessage> ask_route(const FileDescriptor& netlink, const SocketAddress& source,
+                                      const SocketAddress& destination, std::uint32_t device) {
+  RouteMessage message = route_question(source, destination,
+                                        destination.scope_id != 0 ? destination.scope_id : device);
+  // The kernel queues its one answer before `send` returns. What does not fit here is discarded.
+  if (!netlink || send(netlink.get(), &message, message.header.nlmsg_len, 0) < 0 ||
+      recv(netlink.get(), &message, sizeof(message), 0) <= 0 ||
+      message.header.nlmsg_type != RTM_NEWROUTE) {
+    return std::nullopt;
+  }
+  return message;
+}
+
+bool is_local(const std::optional<RouteMessage>& answer) {
+  return answer && answer->route.rtm_type == RTN_LOCAL;
+}
+
 bool is_loopback_up(int socket) {
   ifreq request{};
   std::string_view("lo").copy(request.ifr_name, IFNAMSIZ - 1);
@@ -62,22 +96,39 @@ bool is_loopback_up(int socket) {
 LocalRoutes::LocalRoutes(const SocketAddress& source, const std::string& device)
     : netlink_(socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_ROUTE)),
       source_(source),
-      device_index_(device.empty() ? 0 : if_nametoindex(device.c_str())),
-      reaches_loopback_(device.empty() && is_loopback_up(netlink_.get())) {
-  if (!device.empty() && device_index_ == 0) netlink_.reset();
+      device_index_(device.empty() ? 0 : if_nametoindex(device.c_str())) {
+  if (!device.empty() && device_index_ == 0) {
+    netlink_.reset();
+    return;
+  }
+  FileDescriptor plain(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  const bool has_loopback = is_loopback_up(plain ? plain.get() : netlink_.get());
+  reaches_loopback_ = has_loopback && (device.empty() || device == "lo");
+  const SocketAddress loopback = SocketAddress::from_ipv4({htonl(INADDR_LOOPBACK)}, 0);
+  if (!netlink_ || (has_loopback && !is_local(ask_route(netlink_, {}, loopback, 0)))) {
+    netlink_.reset();
+    ioctl_socket_ = std::move(plain);
+  }
 }
 
 bool LocalRoutes::contains(const SocketAddress& destination) {
   // The kernel sends to loopback what is addressed to the wildcard.
   if (reaches_loopback_ && (destination.is_loopback() || destination.is_wildcard())) return true;
+  if (netlink_) return is_local(ask_route(netlink_, source_, destination, device_index_));
+  return std::ranges::any_of(ipv4_addresses(ioctl_socket_.get()), [&](const HostAddress& host) {
+    return host.address.ip == destination.ip &&
+           (device_index_ == 0 || if_nametoindex(host.interface.c_str()) == device_index_);
+  });
+}
 
-  const RouteMessage question = route_question(
-      source_, destination, destination.scope_id != 0 ? destination.scope_id : device_index_);
-  if (send(netlink_.get(), &question, question.header.nlmsg_len, 0) < 0) return false;
-  // The kernel queues its one answer before `send` returns. What does not fit here is discarded.
-  RouteMessage answer;
-  return recv(netlink_.get(), &answer, sizeof(answer), 0) > 0 &&
-         answer.header.nlmsg_type == RTM_NEWROUTE && answer.route.rtm_type == RTN_LOCAL;
+std::optional<SocketAddress> LocalRoutes::source_for(const SocketAddress& destination) {
+  const auto answer = ask_route(netlink_, source_, destination, device_index_);
+  if (!answer) return std::nullopt;
+  const std::span<const std::byte> ip = answer->find(RTA_PREFSRC);
+  if (ip.size() != destination.ip_bytes().size()) return std::nullopt;
+  SocketAddress source{.ip = destination.ip};
+  std::memcpy(&source.ip[source.ip.size() - ip.size()], ip.data(), ip.size());
+  return source;
 }
 
 }  // namespace rpc::net

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 #include "lib/base/file_descriptor.h"
@@ -19,17 +20,24 @@ class LocalRoutes {
   /// that is empty, to `device`.
   explicit LocalRoutes(const SocketAddress& source = {}, const std::string& device = {});
 
-  /// False if the kernel cannot be asked.
+  /// Where routes cannot be asked about, it knows only loopback and the IPv4 addresses of the
+  /// interfaces.
   bool contains(const SocketAddress& destination);
 
+  /// The address that the socket would send from, without a port or a scope. Nothing if there is
+  /// no route, or no way to ask.
+  std::optional<SocketAddress> source_for(const SocketAddress& destination);
+
  private:
+  /// One of these is open: the second where a sandbox denies netlink, or only imitates it.
   FileDescriptor netlink_;
+  FileDescriptor ioctl_socket_;
   SocketAddress source_;
   /// Zero for any.
   std::uint32_t device_index_;
   /// Whether loopback addresses are local without asking. They follow the default route if the
   /// loopback interface is down, or if the socket is bound to another.
-  bool reaches_loopback_;
+  bool reaches_loopback_ = false;
 };
 
 }  // namespace rpc::net

@@ -1,84 +1,93 @@
 #include "transports/common/placement.h"
 
 #include <absl/strings/str_join.h>
-#include <ifaddrs.h>
-#include <net/if.h>
-#include <sys/ioctl.h>
 
 #include <algorithm>
+#include <array>
 #include <tuple>
 #include <vector>
 
-#include "lib/base/file_descriptor.h"
-#include "transports/common/system_error.h"
+#include "lib/base/text.h"
+#include "transports/common/interfaces.h"
+#include "transports/common/local_routes.h"
 
 namespace rpc::net {
 namespace {
 
-struct HostAddress {
-  std::string interface;
-  SocketAddress address;
-  bool has_carrier = false;
-};
-
-// The addresses of the interfaces that are up.
-absl::StatusOr<std::vector<HostAddress>> host_addresses() {
-  ifaddrs* list = nullptr;
-  if (getifaddrs(&list) != 0) return system_error(errno, "cannot list the interfaces");
-  std::vector<HostAddress> addresses;
-  for (const ifaddrs* entry = list; entry != nullptr; entry = entry->ifa_next) {
-    const int family = entry->ifa_addr != nullptr ? entry->ifa_addr->sa_family : AF_UNSPEC;
-    if ((family != AF_INET && family != AF_INET6) || (entry->ifa_flags & IFF_UP) == 0) continue;
-    KernelAddress kernel{};
-    std::memcpy(&kernel, entry->ifa_addr,
-                family == AF_INET ? sizeof(kernel.ipv4) : sizeof(kernel.ipv6));
-    // An IPv4 alias is listed as eth0:1.
-    const std::string_view label = entry->ifa_name;
-    addresses.push_back({.interface = std::string(label.substr(0, label.find(':'))),
-                         .address = SocketAddress::from_kernel(kernel),
-                         .has_carrier = (entry->ifa_flags & IFF_RUNNING) != 0});
+// The sources of the default routes, which are those to addresses that nobody has (RFC 7600 and
+// RFC 3849). Nothing is sent there.
+std::vector<SocketAddress> default_sources() {
+  LocalRoutes routes;
+  std::vector<SocketAddress> sources;
+  for (const char* nobody : {"192.0.0.8", "2001:db8:ffff:ffff::1"}) {
+    const auto destination = SocketAddress::from_numeric(nobody, 0);
+    const auto source = destination ? routes.source_for(*destination) : std::nullopt;
+    if (source) sources.push_back(*source);
   }
-  freeifaddrs(list);
-  return addresses;
+  return sources;
 }
 
-// Unlike /sys, this sees the caller's own network namespace.
-std::optional<std::uint32_t> interface_mtu(const std::string& interface) {
-  const FileDescriptor socket(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-  ifreq request{};
-  interface.copy(request.ifr_name, IFNAMSIZ - 1);
-  if (ioctl(socket.get(), SIOCGIFMTU, &request) != 0) return std::nullopt;
-  return request.ifr_mtu;
+// By the names that Docker, Podman, Kubernetes, libvirt and LXC give their networks.
+bool is_for_guests(std::string_view interface) {
+  constexpr std::array kPrefixes = {"docker",  "br-",   "podman", "cni", "flannel",
+                                    "cilium_", "kube-", "virbr",  "lxc", "lxd"};
+  return std::ranges::any_of(kPrefixes, [&](const char* p) { return interface.starts_with(p); });
 }
 
-// The smaller, the more peers can reach it.
-auto narrowness(const HostAddress& host) {
-  return std::tuple(!host.has_carrier, host.address.scope_id != 0, host.address.is_loopback(),
-                    !host.address.is_ipv4());
+// How far an address is likely to reach, the furthest first.
+enum class Reach : std::uint8_t { kNetwork, kVirtualNetwork, kLink, kGuests, kHost, kNeedsScope };
+
+Reach reach_of(const HostAddress& host, bool has_default_route) {
+  // A scope names an interface of this host, so a peer cannot use the address as it is.
+  if (host.address.scope_id != 0) return Reach::kNeedsScope;
+  if (host.address.is_loopback()) return Reach::kHost;
+  if (host.address.is_ipv4() && ntohl(host.address.ipv4().s_addr) >> 16 == (169 << 8 | 254)) {
+    return Reach::kLink;
+  }
+  if (has_default_route) return Reach::kNetwork;
+  if (is_for_guests(host.interface)) return Reach::kGuests;
+  const std::string driver = interface_driver(host.interface);
+  const bool is_virtual = host.interface == "lo" || driver == "bridge" || driver == "dummy";
+  return is_virtual ? Reach::kVirtualNetwork : Reach::kNetwork;
+}
+
+const HostAddress& most_reachable(std::span<const HostAddress> hosts) {
+  if (hosts.size() == 1) return hosts.front();
+  const std::vector<SocketAddress> sources = default_sources();
+  const auto is_source = [&](const HostAddress& host) {
+    return std::ranges::find(sources, host.address.ip, &SocketAddress::ip) != sources.end();
+  };
+  std::vector<std::string> routed;
+  for (const HostAddress& host : hosts) {
+    if (is_source(host)) routed.push_back(host.interface);
+  }
+  return *std::ranges::min_element(hosts, {}, [&](const HostAddress& host) {
+    const bool is_routed = std::ranges::count(routed, host.interface) != 0;
+    return std::tuple(!host.has_carrier, reach_of(host, is_routed), !host.address.is_ipv4(),
+                      !is_source(host), !is_routed);
+  });
 }
 
 }  // namespace
 
-absl::StatusOr<Placement> place(const SocketAddress& local, Family family,
-                                const std::string& device) {
-  absl::StatusOr<std::vector<HostAddress>> usable = host_addresses();
-  if (!usable.ok()) return usable.status();
-  std::erase_if(*usable, [&](const HostAddress& host) {
+Placement place(const SocketAddress& local, Family family, const std::string& device) {
+  std::vector<HostAddress> usable = host_addresses();
+  std::erase_if(usable, [&](const HostAddress& host) {
     if (!device.empty() && host.interface != device) return true;
     if (local.is_wildcard()) return family == Family::kIpv4 && !host.address.is_ipv4();
     return host.address.ip != local.ip && !(local.is_loopback() && host.address.is_loopback());
   });
 
   Placement placement{.address = local, .interface = device};
-  if (usable->empty()) return placement;
-  const HostAddress& best = *std::ranges::min_element(*usable, {}, narrowness);
+  if (usable.empty()) return placement;
+  const HostAddress& best = local.is_loopback() ? usable.front() : most_reachable(usable);
   if (local.is_wildcard()) {
     placement.address = best.address;
     placement.address.port = local.port;
   } else {
     placement.interface = best.interface;
   }
-  for (const HostAddress& host : *usable) {
+  for (const HostAddress& host : usable) {
     if (!host.has_carrier && best.has_carrier) continue;
     if (const auto mtu = interface_mtu(host.interface)) {
       placement.link_mtu = std::min(placement.link_mtu, *mtu);
@@ -89,7 +98,7 @@ absl::StatusOr<Placement> place(const SocketAddress& local, Family family,
 
 std::string describe_interfaces() {
   std::vector<std::string> entries;
-  for (const HostAddress& host : host_addresses().value_or(std::vector<HostAddress>())) {
+  for (const HostAddress& host : host_addresses()) {
     entries.push_back(detail::concat(host.address.host(), " on ", host.interface));
   }
   if (entries.empty()) return "no interface of this host is up and has an address";

@@ -1,8 +1,6 @@
 // Where a socket's address puts it among the host's interfaces.
 #pragma once
 
-#include <absl/status/statusor.h>
-
 #include <cstdint>
 #include <string>
 
@@ -12,7 +10,8 @@
 namespace rpc::net {
 
 struct Placement {
-  /// What peers connect to: the socket's own address or, for a wildcard, one of the host's.
+  /// What peers connect to: the socket's own address or, for a wildcard, the one of the host's
+  /// that the most peers are likely to reach.
   SocketAddress address;
   /// Empty if the socket may use any.
   std::string interface = {};
@@ -21,8 +20,7 @@ struct Placement {
 };
 
 /// `device` is the interface that the socket is bound to, or empty.
-absl::StatusOr<Placement> place(const SocketAddress& local, Family family,
-                                const std::string& device);
+Placement place(const SocketAddress& local, Family family, const std::string& device);
 
 /// The fix for a wrong device or address: what the host does have.
 std::string describe_interfaces();

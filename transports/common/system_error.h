@@ -12,6 +12,11 @@
 
 namespace rpc::net {
 
+/// Whether it is how a sandbox answers a call that it does not allow.
+inline bool is_denial(int error) {
+  return error == ENOSYS || error == EPERM || error == EACCES || error == EOPNOTSUPP;
+}
+
 /// "`action`: Reason", then "; `fix`" if there is one. Save errno before building the texts.
 inline absl::Status system_error(int error, std::string_view action, std::string_view fix = {}) {
   return {absl::ErrnoToStatusCode(error),

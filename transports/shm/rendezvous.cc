@@ -107,12 +107,15 @@ absl::StatusOr<net::FileDescriptor> Rendezvous::accept() const {
 }
 
 absl::Status Rendezvous::check_user(const net::FileDescriptor& socket) const {
-  ucred peer{};
+  if (allow_other_users_) return absl::OkStatus();
+  // No user has this id, in case a sandbox reports success and fills in nothing.
+  ucred peer{.pid = 0, .uid = static_cast<uid_t>(-1), .gid = 0};
   socklen_t length = sizeof(peer);
   if (getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &length) != 0) {
-    return net::system_error(errno, "cannot tell the peer's user");
+    return net::system_error(errno, "cannot tell the peer's user",
+                             "to do without, turn on shm_allow_other_users at both");
   }
-  if (allow_other_users_ || peer.uid == geteuid()) return absl::OkStatus();
+  if (peer.uid == geteuid()) return absl::OkStatus();
   return absl::PermissionDeniedError(
       detail::concat("the peer runs as user ", peer.uid, ", and this endpoint as user ", geteuid(),
                      "; to let them share memory, turn on shm_allow_other_users at both"));

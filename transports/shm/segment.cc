@@ -9,6 +9,16 @@
 #include "transports/common/system_error.h"
 
 namespace rpc::shm {
+namespace {
+
+// Hugepages can be sealed too, but a hole punched in them may be impossible to fill.
+bool has_ordinary_pages(const net::FileDescriptor& file, const struct stat& status) {
+  struct statfs filesystem{};
+  if (fstatfs(file.get(), &filesystem) == 0) return filesystem.f_type == TMPFS_MAGIC;
+  return status.st_blksize <= sysconf(_SC_PAGESIZE);
+}
+
+}  // namespace
 
 void Unmap::operator()(SegmentMemory* memory) const { munmap(memory, sizeof(SegmentMemory)); }
 
@@ -24,11 +34,8 @@ absl::StatusOr<net::FileDescriptor> create_segment_file() {
 absl::StatusOr<Segment> map_segment(const net::FileDescriptor& file) {
   const int seals = fcntl(file.get(), F_GET_SEALS);
   struct stat status{};
-  // Hugepages can be sealed too, but a hole punched in them may be impossible to fill.
-  struct statfs filesystem{};
   if (seals < 0 || (seals & F_SEAL_SHRINK) == 0 || fstat(file.get(), &status) != 0 ||
-      status.st_size != sizeof(SegmentMemory) || fstatfs(file.get(), &filesystem) != 0 ||
-      filesystem.f_type != TMPFS_MAGIC) {
+      status.st_size != sizeof(SegmentMemory) || !has_ordinary_pages(file, status)) {
     return absl::InvalidArgumentError("its memory is not sealed at the size of two rings");
   }
   void* const memory =

@@ -4,23 +4,21 @@
 #include <netinet/udp.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <chrono>
 #include <limits>
 
+#include "transports/common/system_error.h"
+
 namespace rpc::udp {
 namespace {
+
+using net::control_value;
 
 constexpr std::size_t kMaxGroBytes = 65536;
 constexpr std::size_t kMaxGroSegments = 128;
 // A burst of about this size is still in the cache when the endpoint copies it out.
 constexpr std::size_t kBurstBytes = 256 << 10;
-
-template <typename T>
-T control_value(const cmsghdr* control) {
-  T value;
-  std::memcpy(&value, CMSG_DATA(control), sizeof(value));
-  return value;
-}
 
 /// What the kernel says about a message.
 struct Annotations {
@@ -29,8 +27,9 @@ struct Annotations {
   Duration arrival{};
 };
 
-Annotations read_annotations(msghdr& header) {
-  Annotations found;
+// A message with no stamp counts as having arrived at `wall_time`.
+Annotations read_annotations(msghdr& header, Duration wall_time) {
+  Annotations found{.arrival = wall_time};
   for (cmsghdr* control = CMSG_FIRSTHDR(&header); control != nullptr;
        control = CMSG_NXTHDR(&header, control)) {
     const auto is = [control](int level, int type) {
@@ -87,13 +86,24 @@ Transport::Burst Receiver::receive() {
     longest = std::max<std::size_t>(longest, headers_[index].msg_len);
   }
   // The first datagram after a lull is delivered without the time to look for a second.
-  batch_ = count == 0 ? 1 : std::min(kBurstBytes / longest, kMaxMessages);
+  batch_ = count == 0 ? 1 : std::min(kBurstBytes / longest, max_batch_);
   return {.packets = burst_, .drained = drained};
+}
+
+std::optional<net::SocketAddress> Receiver::destination_of(const RxPacket& packet) const {
+  msghdr header = headers_[packet.handle].msg_hdr;
+  header.msg_controllen = messages_[packet.handle].control_bytes;
+  return net::destination_of(header);
 }
 
 std::size_t Receiver::read_messages() {
   // An unconnected socket is told of no network error, so a failure means that it is empty.
-  if (batch_ > 1) return std::max(recvmmsg(fd_, headers_.data(), batch_, 0, nullptr), 0);
+  if (batch_ > 1) {
+    const int count = recvmmsg(fd_, headers_.data(), batch_, 0, nullptr);
+    if (count >= 0) return count;
+    if (!net::is_denial(errno)) return 0;
+    batch_ = max_batch_ = 1;
+  }
   const ssize_t length = recvmsg(fd_, &headers_[0].msg_hdr, 0);
   if (length < 0) return 0;
   headers_[0].msg_len = length;
@@ -102,7 +112,8 @@ std::size_t Receiver::read_messages() {
 
 void Receiver::unpack(std::size_t index, Duration wall_time) {
   msghdr& header = headers_[index].msg_hdr;
-  const Annotations annotations = read_annotations(header);
+  const Annotations annotations = read_annotations(header, wall_time);
+  messages_[index].control_bytes = header.msg_controllen;
   Bytes rest(static_cast<const std::byte*>(header.msg_iov->iov_base), headers_[index].msg_len);
   const std::size_t segment =
       annotations.segment_bytes != 0 ? annotations.segment_bytes : rest.size();

@@ -8,9 +8,11 @@
 #include <cstdint>
 #include <ctime>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "librpc/transport.h"
+#include "transports/common/packet_info.h"
 #include "transports/common/socket_address.h"
 #include "transports/udp/socket.h"
 
@@ -31,17 +33,21 @@ class Receiver {
     return net::SocketAddress::from_kernel(messages_[packet.handle].sender);
   }
 
+  /// Nothing unless the socket was asked for destinations.
+  std::optional<net::SocketAddress> destination_of(const RxPacket& packet) const;
+
   /// Datagrams that were too long.
   std::uint64_t errors() const { return errors_; }
 
  private:
-  /// A timestamp, a segment size and a traffic class in each family.
+  /// A timestamp, a segment size, a traffic class in each family, and a destination.
   static constexpr std::size_t kControlBytes =
-      CMSG_SPACE(sizeof(timespec)) + 3 * CMSG_SPACE(sizeof(int));
+      CMSG_SPACE(sizeof(timespec)) + 3 * CMSG_SPACE(sizeof(int)) + net::kPacketInfoBytes;
 
   struct Message {
     iovec buffer{};
     net::KernelAddress sender{};
+    std::size_t control_bytes = 0;
     alignas(cmsghdr) std::array<std::byte, kControlBytes> control{};
   };
 
@@ -56,6 +62,8 @@ class Receiver {
   bool has_timestamps_;
   std::size_t max_datagram_bytes_;
   std::size_t batch_ = 1;
+  /// 1 once recvmmsg has been denied.
+  std::size_t max_batch_ = kMaxMessages;
   std::uint64_t errors_ = 0;
   std::vector<RxPacket> burst_;
   std::unique_ptr<std::byte[]> storage_;

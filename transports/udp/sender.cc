@@ -14,33 +14,6 @@ bool is_full(int error) { return error == EAGAIN || error == ENOBUFS || error ==
 
 iovec to_iovec(Bytes bytes) { return {const_cast<std::byte*>(bytes.data()), bytes.size()}; }
 
-void set_segment_size(msghdr& header, std::span<std::byte> control, std::uint16_t bytes) {
-  header.msg_control = control.data();
-  header.msg_controllen = control.size();
-  cmsghdr* option = CMSG_FIRSTHDR(&header);
-  option->cmsg_level = SOL_UDP;
-  option->cmsg_type = UDP_SEGMENT;
-  option->cmsg_len = CMSG_LEN(sizeof(bytes));
-  std::memcpy(CMSG_DATA(option), &bytes, sizeof(bytes));
-}
-
-// Returns errno, or 0. sendto is the cheapest call, since the kernel has no header to copy.
-int send_datagram(int fd, const TxPacket& packet) {
-  net::KernelAddress peer;
-  const socklen_t peer_length = packet.route.as<net::SocketAddress>().to_kernel(peer);
-  if (packet.body.empty()) {
-    const Bytes data = packet.head;
-    return sendto(fd, data.data(), data.size(), 0, &peer.any, peer_length) < 0 ? errno : 0;
-  }
-  std::array pieces = {to_iovec(packet.head), to_iovec(packet.body)};
-  msghdr header{};
-  header.msg_name = &peer;
-  header.msg_namelen = peer_length;
-  header.msg_iov = pieces.data();
-  header.msg_iovlen = pieces.size();
-  return sendmsg(fd, &header, 0) < 0 ? errno : 0;
-}
-
 }  // namespace
 
 std::size_t Sender::send(std::span<const TxPacket> packets, Time now) {
@@ -52,6 +25,19 @@ std::size_t Sender::send(std::span<const TxPacket> packets, Time now) {
     taken += more;
   }
   return taken;
+}
+
+// sendto is the cheapest call, since the kernel has no header to copy.
+inline int Sender::send_datagram(const TxPacket& packet) {
+  const auto path = packet.route.as<Path>();
+  if (packet.body.empty() && path.source == 0) {
+    net::KernelAddress peer;
+    const socklen_t peer_length = path.peer.to_kernel(peer);
+    const Bytes data = packet.head;
+    return sendto(fd_, data.data(), data.size(), 0, &peer.any, peer_length) < 0 ? errno : 0;
+  }
+  gather({&packet, 1});
+  return sendmsg(fd_, &headers_[0].msg_hdr, 0) < 0 ? errno : 0;
 }
 
 std::size_t Sender::run_length(std::span<const TxPacket> packets) const {
@@ -77,7 +63,9 @@ std::size_t Sender::gather(std::span<const TxPacket> packets) {
     msghdr& header = headers_[count].msg_hdr;
     header = {};
     header.msg_name = &message.peer;
-    header.msg_namelen = packets[0].route.as<net::SocketAddress>().to_kernel(message.peer);
+    const auto path = packets[0].route.as<Path>();
+    header.msg_namelen = path.peer.to_kernel(message.peer);
+    header.msg_control = message.control.data();
     header.msg_iov = piece;
     for (const TxPacket& packet : packets.first(message.packets)) {
       *piece++ = to_iovec(packet.head);
@@ -85,8 +73,10 @@ std::size_t Sender::gather(std::span<const TxPacket> packets) {
     }
     header.msg_iovlen = piece - header.msg_iov;
     if (message.packets > 1) {
-      set_segment_size(header, message.control, static_cast<std::uint16_t>(packets[0].size()));
+      net::append_control(header, SOL_UDP, UDP_SEGMENT,
+                          static_cast<std::uint16_t>(packets[0].size()));
     }
+    if (path.source != 0) net::append_source(header, sources_[path.source]);
     packets = packets.subspan(message.packets);
   }
   return count;
@@ -94,7 +84,18 @@ std::size_t Sender::gather(std::span<const TxPacket> packets) {
 
 std::size_t Sender::send_batch(std::span<const TxPacket> packets, Time now) {
   // An error after the first message is not reported, but recurs when that one comes first.
-  const int sent = sendmmsg(fd_, headers_.data(), gather(packets), 0);
+  int sent = -1;
+  if (use_sendmmsg_) {
+    sent = sendmmsg(fd_, headers_.data(), gather(packets), 0);
+    // A firewall gives the same errors as a sandbox, but not for an empty batch.
+    if (sent < 0 && net::is_denial(errno) && sendmmsg(fd_, headers_.data(), 0, 0) < 0) {
+      use_sendmmsg_ = false;
+      return send_batch(packets, now);
+    }
+  } else {
+    gather(packets.first(run_length(packets)));
+    if (sendmsg(fd_, &headers_[0].msg_hdr, 0) >= 0) sent = 1;
+  }
   if (sent < 0) return handle_refusal(errno, packets.first(messages_[0].packets), now);
   std::size_t taken = 0;
   for (const Message& message : std::span(messages_).first(sent)) taken += message.packets;
@@ -103,7 +104,7 @@ std::size_t Sender::send_batch(std::span<const TxPacket> packets, Time now) {
 
 std::size_t Sender::send_singly(std::span<const TxPacket> packets, Time now) {
   for (std::size_t index = 0; index < packets.size(); ++index) {
-    const int error = send_datagram(fd_, packets[index]);
+    const int error = send_datagram(packets[index]);
     if (is_full(error)) return index;
     if (error != 0) drop(error, packets.subspan(index, 1), now);
   }
@@ -130,9 +131,9 @@ std::size_t Sender::handle_refusal(int error, std::span<const TxPacket> run, Tim
 void Sender::drop(int error, std::span<const TxPacket> run, Time now) {
   drops_ += run.size();
   if (!log_limiter_.allow(now)) return;
-  const absl::Status reason = net::system_error(
-      error, "udp cannot send to " + to_string(run[0].route.as<net::SocketAddress>()),
-      error == EMSGSIZE ? "set mtu to what the path carries" : "");
+  const absl::Status reason =
+      net::system_error(error, "udp cannot send to " + to_string(run[0].route.as<Path>().peer),
+                        error == EMSGSIZE ? "set mtu to what the path carries" : "");
   detail::log(detail::LogLevel::kWarning, std::string(reason.message()));
 }
 

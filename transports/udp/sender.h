@@ -10,7 +10,9 @@
 
 #include "lib/base/log.h"
 #include "librpc/transport.h"
+#include "transports/common/packet_info.h"
 #include "transports/common/socket_address.h"
+#include "transports/udp/path.h"
 
 namespace rpc::udp {
 
@@ -25,6 +27,8 @@ class Sender {
   /// As `Transport::send`.
   std::size_t send(std::span<const TxPacket> packets, Time now);
 
+  Sources& sources() { return sources_; }
+
   /// It ends for good when a device turns out not to support it.
   bool uses_gso() const { return use_gso_; }
   std::uint64_t drops() const { return drops_; }
@@ -32,18 +36,23 @@ class Sender {
  private:
   static constexpr std::size_t kMaxMessages = 64;
   static constexpr std::size_t kMaxPackets = 256;
+  /// A segment size and a source.
+  static constexpr std::size_t kControlBytes =
+      CMSG_SPACE(sizeof(std::uint16_t)) + net::kPacketInfoBytes;
 
   /// One datagram, or a run of them that the kernel cuts apart.
   struct Message {
     std::size_t packets = 0;
     net::KernelAddress peer{};
-    alignas(cmsghdr) std::array<std::byte, CMSG_SPACE(sizeof(std::uint16_t))> control{};
+    alignas(cmsghdr) std::array<std::byte, kControlBytes> control{};
   };
 
   /// How many of the leading packets can share a message.
   std::size_t run_length(std::span<const TxPacket> packets) const;
   /// Describes leading packets in `headers_`, and returns the number of messages.
   std::size_t gather(std::span<const TxPacket> packets);
+  /// Returns errno, or 0.
+  int send_datagram(const TxPacket& packet);
   /// Each returns how many packets were sent or dropped, which is 0 only if the socket is full.
   std::size_t send_batch(std::span<const TxPacket> packets, Time now);
   std::size_t send_singly(std::span<const TxPacket> packets, Time now);
@@ -52,6 +61,8 @@ class Sender {
 
   int fd_;
   bool use_gso_;
+  bool use_sendmmsg_ = true;
+  Sources sources_;
   std::uint64_t drops_ = 0;
   detail::LogLimiter log_limiter_;
   std::array<Message, kMaxMessages> messages_{};

@@ -15,10 +15,10 @@ inline constexpr SettingSpec kGro{
     .name = "udp_gro",
     .type = SettingType::kBool,
     .help = "Take runs of datagrams from the kernel as one; by default on where it can"};
-inline constexpr SettingSpec kEcn{.name = "udp_ecn",
-                                  .type = SettingType::kBool,
-                                  .default_value = "on",
-                                  .help = "Send ECT(0) and report CE marks"};
+inline constexpr SettingSpec kEcn{
+    .name = "udp_ecn",
+    .type = SettingType::kBool,
+    .help = "Send ECT(0) and report CE marks; by default on where it can"};
 inline constexpr SettingSpec kDscp{.name = "udp_dscp",
                                    .type = SettingType::kInteger,
                                    .default_value = "0",

@@ -6,7 +6,7 @@
 #include <netinet/udp.h>
 
 #include <array>
-#include <vector>
+#include <optional>
 
 #include "lib/base/text.h"
 #include "librpc/transport.h"
@@ -22,81 +22,115 @@ struct SocketOption {
   int level = 0;
   int option = 0;
   int value = 0;
-  std::string_view fix = {};
+  /// A sandbox may accept an option that it does not have, as gVisor does. That shows on reading.
+  bool is_read_back = true;
 };
 
-absl::Status set_option(const Socket& socket, const SocketOption& option) {
-  if (setsockopt(socket.fd.get(), option.level, option.option, &option.value, sizeof(int)) == 0) {
-    return absl::OkStatus();
-  }
-  const int error = errno;
-  return net::system_error(error, detail::concat("udp cannot set ", option.name), option.fix);
-}
-
 template <typename T = int>
-T get_option(const Socket& socket, int option) {
+std::optional<T> get_option(const Socket& socket, int level, int option) {
   T value{};
   socklen_t length = sizeof(value);
-  getsockopt(socket.fd.get(), SOL_SOCKET, option, &value, &length);
+  if (getsockopt(socket.fd.get(), level, option, &value, &length) != 0) return std::nullopt;
   return value;
 }
 
+absl::Status set_option(const Socket& socket, const SocketOption& option,
+                        std::string_view fix = {}) {
+  int error = 0;
+  if (setsockopt(socket.fd.get(), option.level, option.option, &option.value, sizeof(int)) != 0) {
+    error = errno;
+  } else if (option.is_read_back &&
+             get_option(socket, option.level, option.option) != option.value) {
+    error = ENOPROTOOPT;
+  }
+  if (error == 0) return absl::OkStatus();
+  return net::system_error(error, detail::concat("udp cannot set ", option.name), fix);
+}
+
+// An IPv6 socket follows the IPv4 option with its IPv4 peers.
+absl::Status set_in_each_family(const Socket& socket, const SocketOption& ipv4,
+                                const SocketOption& ipv6) {
+  absl::Status status;
+  if (socket.family != net::Family::kIpv6) status.Update(set_option(socket, ipv4));
+  if (socket.family != net::Family::kIpv4) status.Update(set_option(socket, ipv6));
+  return status;
+}
+
+absl::Status set_traffic_class(const Socket& socket, int value) {
+  return set_in_each_family(socket, {"IP_TOS", IPPROTO_IP, IP_TOS, value},
+                            {"IPV6_TCLASS", IPPROTO_IPV6, IPV6_TCLASS, value});
+}
+
+absl::Status enable_ecn(const Socket& socket, int traffic_class) {
+  // Switches mark ECT where they would drop, so it must not be sent unless marks can be seen.
+  const absl::Status status =
+      set_in_each_family(socket, {"IP_RECVTOS", IPPROTO_IP, IP_RECVTOS, 1},
+                         {"IPV6_RECVTCLASS", IPPROTO_IPV6, IPV6_RECVTCLASS, 1});
+  return status.ok() ? set_traffic_class(socket, traffic_class | IPTOS_ECN_ECT0) : status;
+}
+
+// Each message brings its own size. The socket's is set only to see whether the kernel has GSO.
+absl::Status check_gso(const Socket& socket) {
+  const absl::Status status =
+      set_option(socket, {"UDP_SEGMENT", SOL_UDP, UDP_SEGMENT, 1024}, "udp_gso needs Linux 4.18");
+  set_option(socket, {"UDP_SEGMENT", SOL_UDP, UDP_SEGMENT, 0}).IgnoreError();
+  return status;
+}
+
+// Returns what the kernel granted, or if it does not say, its usual default.
+int size_buffer(const Socket& socket, int option, int bytes) {
+  constexpr int kUsualBytes = 212992;
+  setsockopt(socket.fd.get(), SOL_SOCKET, option, &bytes, sizeof(bytes));
+  const int granted = get_option(socket, SOL_SOCKET, option).value_or(0);
+  return granted > 0 ? granted : kUsualBytes;
+}
+
+// What the kernel lacks is an error only if the user asked for it.
 absl::Status set_options(Socket& socket, Settings& settings) {
-  socket.has_ecn = settings.flag(kEcn);
+  absl::Status status;
+  const auto try_feature = [&](const SettingSpec& spec, bool by_default, auto enable) {
+    if (!settings.flag(spec, by_default)) return false;
+    const absl::Status enabled = enable();
+    if (settings.is_given(spec)) status.Update(enabled);
+    return settings.flag(spec, enabled.ok());
+  };
+
+  const int buffer_bytes = static_cast<int>(settings.integer(kBufferBytes));
+  socket.receive_buffer_bytes = size_buffer(socket, SO_RCVBUF, buffer_bytes);
+  socket.send_buffer_bytes = size_buffer(socket, SO_SNDBUF, buffer_bytes);
+
+  // Nothing is fragmented, so the handshake finds a path that is too narrow.
+  set_in_each_family(socket, {"IP_MTU_DISCOVER", IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_DO},
+                     {"IPV6_MTU_DISCOVER", IPPROTO_IPV6, IPV6_MTU_DISCOVER, IPV6_PMTUDISC_DO})
+      .IgnoreError();
+
+  const int traffic_class = static_cast<int>(settings.integer(kDscp) << 2);
+  socket.has_ecn = try_feature(kEcn, true, [&] { return enable_ecn(socket, traffic_class); });
+  if (!socket.has_ecn) {
+    const absl::Status set = set_traffic_class(socket, traffic_class);
+    if (traffic_class != 0) status.Update(set);
+  }
+
   // They add to the round trip, and an endpoint that never sleeps can tell the time by polling.
   const bool spins = settings.is_given(kWaitSetting) && settings.text(kWaitSetting) == "spin";
-  socket.has_timestamps = settings.flag(kTimestamps, !spins);
-  const int buffer_bytes = static_cast<int>(settings.integer(kBufferBytes));
-  const int traffic_class =
-      static_cast<int>(settings.integer(kDscp) << 2) | (socket.has_ecn ? IPTOS_ECN_ECT0 : 0);
+  socket.has_timestamps = try_feature(kTimestamps, !spins, [&] {
+    return set_option(socket, {"SO_TIMESTAMPNS", SOL_SOCKET, SO_TIMESTAMPNS, 1});
+  });
 
-  // An IPv6 socket follows the IPv4 options with its IPv4 peers. Nothing is fragmented, so the
-  // handshake finds a path that is too narrow.
-  std::vector<SocketOption> options = {
-      {"SO_RCVBUF", SOL_SOCKET, SO_RCVBUF, buffer_bytes},
-      {"SO_SNDBUF", SOL_SOCKET, SO_SNDBUF, buffer_bytes},
-      {"SO_TIMESTAMPNS", SOL_SOCKET, SO_TIMESTAMPNS, socket.has_timestamps},
-      {"IP_TOS", IPPROTO_IP, IP_TOS, traffic_class},
-      {"IP_RECVTOS", IPPROTO_IP, IP_RECVTOS, socket.has_ecn},
-      {"IP_MTU_DISCOVER", IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_DO}};
-  if (socket.family != net::Family::kIpv4) {
-    options.insert(options.end(),
-                   {{"IPV6_TCLASS", IPPROTO_IPV6, IPV6_TCLASS, traffic_class},
-                    {"IPV6_RECVTCLASS", IPPROTO_IPV6, IPV6_RECVTCLASS, socket.has_ecn},
-                    {"IPV6_MTU_DISCOVER", IPPROTO_IPV6, IPV6_MTU_DISCOVER, IPV6_PMTUDISC_DO}});
-  }
-  const auto busy_poll_us = settings.integer(kBusyPollUs, get_option(socket, SO_BUSY_POLL));
-  if (settings.is_given(kBusyPollUs)) {
-    options.push_back({"SO_BUSY_POLL", SOL_SOCKET, SO_BUSY_POLL, static_cast<int>(busy_poll_us),
-                       "leave udp_busy_poll_us unset and use sysctl net.core.busy_read, or run "
-                       "with CAP_NET_ADMIN"});
-  }
-  for (const SocketOption& option : options) {
-    if (absl::Status set = set_option(socket, option); !set.ok()) return set;
-  }
-  socket.receive_buffer_bytes = get_option(socket, SO_RCVBUF);
-  socket.send_buffer_bytes = get_option(socket, SO_SNDBUF);
-  return absl::OkStatus();
-}
+  socket.has_gso = try_feature(kGso, true, [&] { return check_gso(socket); });
+  // Early kernels that have it cannot read it back, and it does no harm if it is ignored.
+  socket.has_gro = try_feature(kGro, true, [&] {
+    return set_option(socket, {"UDP_GRO", SOL_UDP, UDP_GRO, 1, false}, "udp_gro needs Linux 5.0");
+  });
 
-// An offload that the kernel lacks is an error only if the user asked for it.
-absl::StatusOr<bool> try_offload(const Socket& socket, Settings& settings, const SettingSpec& spec,
-                                 const SocketOption& option) {
-  if (!settings.flag(spec, true)) return false;
-  absl::Status set = set_option(socket, option);
-  if (!set.ok() && settings.is_given(spec)) return set;
-  return settings.flag(spec, set.ok());
-}
-
-absl::Status set_offloads(Socket& socket, Settings& settings) {
-  const absl::StatusOr<bool> gso = try_offload(
-      socket, settings, kGso, {"UDP_SEGMENT", SOL_UDP, UDP_SEGMENT, 0, "udp_gso needs Linux 4.18"});
-  if (!gso.ok()) return gso.status();
-  socket.has_gso = *gso;
-  const absl::StatusOr<bool> gro = try_offload(
-      socket, settings, kGro, {"UDP_GRO", SOL_UDP, UDP_GRO, 1, "udp_gro needs Linux 5.0"});
-  socket.has_gro = gro.value_or(false);
-  return gro.status();
+  const int usual_us = get_option(socket, SOL_SOCKET, SO_BUSY_POLL).value_or(0);
+  const auto busy_poll_us = static_cast<int>(settings.integer(kBusyPollUs, usual_us));
+  if (busy_poll_us != usual_us) {
+    status.Update(set_option(socket, {"SO_BUSY_POLL", SOL_SOCKET, SO_BUSY_POLL, busy_poll_us},
+                             "leave udp_busy_poll_us unset and use sysctl net.core.busy_read, or "
+                             "run with CAP_NET_ADMIN"));
+  }
+  return status;
 }
 
 absl::Status bind_device(Socket& socket, Settings& settings) {
@@ -121,7 +155,6 @@ absl::StatusOr<Socket> open_socket(std::string_view address, Settings& settings)
   if (!created.ok()) return created.status();
   Socket socket{*std::move(created)};
   absl::Status status = set_options(socket, settings);
-  if (status.ok()) status = set_offloads(socket, settings);
   if (status.ok()) status = bind_device(socket, settings);
   if (status.ok()) status = socket.bind("udp");
   if (!status.ok()) return status;
@@ -131,7 +164,7 @@ absl::StatusOr<Socket> open_socket(std::string_view address, Settings& settings)
 // Unlike SO_RXQ_OVFL, this costs nothing for each datagram, and need not wait for the next one.
 std::uint32_t kernel_drops(const Socket& socket) {
   using Meminfo = std::array<std::uint32_t, SK_MEMINFO_VARS>;
-  return get_option<Meminfo>(socket, SO_MEMINFO)[SK_MEMINFO_DROPS];
+  return get_option<Meminfo>(socket, SOL_SOCKET, SO_MEMINFO).value_or(Meminfo())[SK_MEMINFO_DROPS];
 }
 
 }  // namespace rpc::udp

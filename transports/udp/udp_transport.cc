@@ -82,7 +82,16 @@ class UdpTransport final : public Transport {
   Burst receive(Time /*now*/) override { return receiver_.receive(); }
 
   Route route_of(const RxPacket& packet) override {
-    return Route::from(receiver_.sender_of(packet));
+    Path path{.peer = receiver_.sender_of(packet)};
+    // Naming the source costs every send, so it is left to the kernel where that chooses right.
+    if (const auto asked = receiver_.destination_of(packet)) {
+      const auto usual = local_routes_.source_for(path.peer);
+      if (!usual || usual->ip != asked->ip) path.source = sender_.sources().number_of(*asked);
+    } else if (!std::exchange(has_asked_for_destinations_, true)) {
+      // An endpoint that was opened as a client turns out to serve. Its peer will ask again.
+      net::ask_for_destinations(socket_);
+    }
+    return Route::from(path);
   }
 
   absl::StatusOr<std::vector<std::string>> look_up(std::string_view address, Time now) override {
@@ -93,15 +102,15 @@ class UdpTransport final : public Transport {
     const auto peer = resolver_.resolve(address, now);
     if (!peer.ok()) return peer.status();
     if (!peer->has_value()) return std::nullopt;
-    return Route::from(**peer);
+    return Route::from(Path{.peer = **peer});
   }
 
   std::string describe(const Route& route) const override {
-    return to_string(route.as<net::SocketAddress>());
+    return to_string(route.as<Path>().peer);
   }
 
   bool is_on_this_host(const Route& route, Time /*now*/) override {
-    return local_routes_.contains(route.as<net::SocketAddress>());
+    return local_routes_.contains(route.as<Path>().peer);
   }
 
   Presence presence_of(const Route& route, Time now) override {
@@ -109,7 +118,7 @@ class UdpTransport final : public Transport {
     constexpr Duration kAnswerLifetime = std::chrono::milliseconds(1);
     if (route == last_present_ && now < last_present_until_) return Presence::kPresent;
     if (!is_on_this_host(route, now)) return Presence::kUnknown;
-    const Presence presence = socket_table_.find(route.as<net::SocketAddress>());
+    const Presence presence = socket_table_.find(route.as<Path>().peer);
     if (presence == Presence::kPresent) {
       last_present_ = route;
       last_present_until_ = now + kAnswerLifetime;
@@ -153,6 +162,7 @@ class UdpTransport final : public Transport {
   SocketTable socket_table_;
   Sender sender_;
   Receiver receiver_;
+  bool has_asked_for_destinations_ = false;
   Route last_present_;
   Time last_present_until_ = Time::min();
   /// The kernel's count, widened.
@@ -162,23 +172,22 @@ class UdpTransport final : public Transport {
 absl::StatusOr<std::unique_ptr<Transport>> open_udp(std::string_view address, Settings& settings) {
   absl::StatusOr<Socket> socket = open_socket(address, settings);
   if (!socket.ok()) return socket.status();
-  const absl::StatusOr<net::Placement> placement =
-      net::place(socket->local, socket->family, socket->device);
-  if (!placement.ok()) return placement.status();
-  settings.text(kDeviceSetting, placement->interface);
+  if (!address.empty()) net::ask_for_destinations(*socket);
+  const net::Placement placement = net::place(socket->local, socket->family, socket->device);
+  settings.text(kDeviceSetting, placement.interface);
 
   const auto mtu = static_cast<std::uint32_t>(
-      settings.integer(kMtuSetting, std::min(kEthernetMtu, placement->link_mtu)));
+      settings.integer(kMtuSetting, std::min(kEthernetMtu, placement.link_mtu)));
   if (const std::uint32_t least = kMinDatagramBytes + header_bytes(*socket); mtu < least) {
     return absl::InvalidArgumentError(
         detail::concat("mtu is ", mtu, ", but udp needs at least ", least, " on this address"));
   }
-  if (!placement->interface.empty() && mtu > placement->link_mtu) {
+  if (!placement.interface.empty() && mtu > placement.link_mtu) {
     return absl::InvalidArgumentError(detail::concat(
-        "mtu is ", mtu, ", but ", placement->interface, " carries only ", placement->link_mtu,
-        "; lower it, or run: sudo ip link set ", placement->interface, " mtu ", mtu));
+        "mtu is ", mtu, ", but ", placement.interface, " carries only ", placement.link_mtu,
+        "; lower it, or run: sudo ip link set ", placement.interface, " mtu ", mtu));
   }
-  return std::make_unique<UdpTransport>(*std::move(socket), *placement, mtu);
+  return std::make_unique<UdpTransport>(*std::move(socket), placement, mtu);
 }
 
 TransportSurvey survey_udp() {

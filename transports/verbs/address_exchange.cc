@@ -4,6 +4,7 @@
 #include <sys/random.h>
 
 #include <algorithm>
+#include <array>
 #include <tuple>
 
 #include "transports/common/system_error.h"
@@ -16,6 +17,24 @@ static_assert(sizeof(ExchangeMessage) == 72 &&
 
 // So that a flood of questions cannot keep the endpoint from its calls.
 constexpr int kMaxMessagesPerTurn = 64;
+
+struct Envelope {
+  explicit Envelope(ExchangeMessage& message) : piece{&message, sizeof(message)} {
+    header.msg_name = &peer;
+    header.msg_namelen = sizeof(peer);
+    header.msg_iov = &piece;
+    header.msg_iovlen = 1;
+    header.msg_control = control.data();
+    header.msg_controllen = control.size();
+  }
+  Envelope(const Envelope&) = delete;
+  Envelope& operator=(const Envelope&) = delete;
+
+  iovec piece;
+  net::KernelAddress peer{};
+  alignas(cmsghdr) std::array<std::byte, net::kPacketInfoBytes> control{};
+  msghdr header{};
+};
 
 }  // namespace
 
@@ -50,10 +69,9 @@ std::uint64_t AddressExchange::serve(const Identity& self, Time now) {
   std::uint64_t rejected = 0;
   for (int turn = 0; turn < kMaxMessagesPerTurn; ++turn) {
     ExchangeMessage message;
-    net::KernelAddress sender{};
-    socklen_t length = sizeof(sender);
+    Envelope envelope(message);
     // A later version may be longer, and is cut to what this one knows.
-    const ssize_t size = recvfrom(fd(), &message, sizeof(message), 0, &sender.any, &length);
+    const ssize_t size = recvmsg(fd(), &envelope.header, 0);
     if (size < 0) break;
     const bool is_ours = size == sizeof(message) && message.magic == ExchangeMessage::kMagic;
     if (is_ours && message.kind == ExchangeMessage::Kind::kQuestion) {
@@ -62,7 +80,7 @@ std::uint64_t AddressExchange::serve(const Identity& self, Time now) {
             .nonce = message.nonce,
             .asked = message.asked,
             .identity = self},
-           net::SocketAddress::from_kernel(sender));
+           net::SocketAddress::from_kernel(envelope.peer), net::destination_of(envelope.header));
     } else if (!is_ours || !take_answer(message, now)) {
       ++rejected;
     }
@@ -94,10 +112,13 @@ void AddressExchange::expire(Time now) {
   absl::erase_if(inquiries_, [now](const auto& entry) { return entry.second.expiry <= now; });
 }
 
-int AddressExchange::send(const ExchangeMessage& message, const net::SocketAddress& to) const {
-  net::KernelAddress kernel{};
-  const socklen_t length = to.to_kernel(kernel);
-  return sendto(fd(), &message, sizeof(message), 0, &kernel.any, length) < 0 ? errno : 0;
+int AddressExchange::send(ExchangeMessage message, const net::SocketAddress& to,
+                          const std::optional<net::SocketAddress>& from) const {
+  Envelope envelope(message);
+  envelope.header.msg_namelen = to.to_kernel(envelope.peer);
+  envelope.header.msg_controllen = 0;
+  if (from) net::append_source(envelope.header, *from);
+  return sendmsg(fd(), &envelope.header, 0) < 0 ? errno : 0;
 }
 
 std::size_t AddressExchange::AddressHash::operator()(const net::SocketAddress& address) const {

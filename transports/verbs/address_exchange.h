@@ -11,6 +11,7 @@
 
 #include "librpc/types.h"
 #include "transports/common/datagram_socket.h"
+#include "transports/common/packet_info.h"
 #include "transports/common/resolver.h"
 #include "transports/verbs/address.h"
 
@@ -44,7 +45,9 @@ class AddressExchange {
   static constexpr Duration kInquiryLifetime = std::chrono::milliseconds(500);
 
   explicit AddressExchange(net::DatagramSocket bound)
-      : socket_(std::move(bound)), resolver_(socket_.family) {}
+      : socket_(std::move(bound)), resolver_(socket_.family) {
+    net::ask_for_destinations(socket_);
+  }
 
   int fd() const { return socket_.fd.get(); }
   net::Resolver& resolver() { return resolver_; }
@@ -71,7 +74,8 @@ class AddressExchange {
 
   bool take_answer(const ExchangeMessage& message, Time now);
   /// Returns 0 or errno.
-  int send(const ExchangeMessage& message, const net::SocketAddress& to) const;
+  int send(ExchangeMessage message, const net::SocketAddress& to,
+           const std::optional<net::SocketAddress>& from = {}) const;
 
   net::DatagramSocket socket_;
   net::Resolver resolver_;

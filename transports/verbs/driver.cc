@@ -146,14 +146,11 @@ std::uint32_t wire_overhead_bytes(Network network, bool has_grh) {
 }
 
 // A wildcard is of no use to a peer, which is likeliest to reach the address of the GID.
-absl::StatusOr<std::string> advertised_address(const net::DatagramSocket& socket,
-                                               const GidEntry& gid) {
+std::string advertised_address(const net::DatagramSocket& socket, const GidEntry& gid) {
   if (socket.local.is_wildcard() && gid.network == Network::kRoceV2Ipv4 && !gid.interface.empty()) {
     return net::to_string(net::SocketAddress{.ip = gid.gid, .port = socket.local.port});
   }
-  const absl::StatusOr<net::Placement> placement = net::place(socket.local, socket.family, "");
-  if (!placement.ok()) return placement.status();
-  return net::to_string(placement->address);
+  return net::to_string(net::place(socket.local, socket.family, "").address);
 }
 
 template <LinkLayer kLayer>
@@ -173,12 +170,11 @@ absl::StatusOr<std::unique_ptr<Transport>> open_on(std::string_view address, Set
   if (!mtu.ok()) return mtu.status();
   const absl::StatusOr<QueuePairConfig> config = read_config(*choice, *mtu, settings);
   if (!config.ok()) return config.status();
-  const absl::StatusOr<std::string> advertised = advertised_address(*socket, choice->gid);
-  if (!advertised.ok()) return advertised.status();
+  const std::string advertised = advertised_address(*socket, choice->gid);
 
   TransportInfo info{
       .name = transport_name(kLayer),
-      .address = *advertised,
+      .address = advertised,
       .max_datagram_bytes = *mtu,
       .wire_overhead_bytes = wire_overhead_bytes(choice->gid.network, config->needs_grh),
       .rx_capacity_packets = ReceiveQueue::capacity(config->receive_buffers.count),

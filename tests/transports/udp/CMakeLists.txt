@@ -1,4 +1,5 @@
-rpc_add_test(udp_test SOURCES local_peers_test.cc udp_test.cc)
+rpc_add_test(udp_test
+  SOURCES addresses_test.cc local_peers_test.cc names_test.cc sandbox_test.cc udp_test.cc)
 rpc_add_test_command(udp_in_namespace
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/in_namespace.sh $<TARGET_FILE:udp_test> $<TARGET_FILE:rpc-conformance>
   LABELS process sanitize)

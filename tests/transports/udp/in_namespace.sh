@@ -26,6 +26,12 @@ table inet marks {
 }
 RULES
 
-"$1" '[namespace]'
+# Names of its own, and DNS at an address of its own, which is also the default.
+printf '%s many.test\n' 127.0.0.2 127.0.0.3 ::1 >/run/hosts
+printf '%s partly.test\n' 10.9.0.2 ::1 >>/run/hosts
+mount --bind /run/hosts /etc/hosts
+[[ ! -e /etc/resolv.conf ]] || mount --bind /dev/null /etc/resolv.conf
+
+RESOLV_MULTI=on "$1" '[namespace]'
 LIBRPC_TRANSPORT=udp LIBRPC_MTU=9000 CONFORMANCE_SERVER='address=[::1]:0' \
   CONFORMANCE_CLIENT='address=:0' "$2" '~[heavy]'

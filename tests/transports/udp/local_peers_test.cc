@@ -1,36 +1,39 @@
 // Which peers udp takes to be on this host. The hidden cases need the network that in_namespace.sh
 // makes.
-#include <cstdlib>
-
-#include "tests/support/bare_transport.h"
+#include "tests/transports/udp/support.h"
 
 namespace rpc::test::local_peers {
 namespace {
-
-void shell(const char* command) {
-  REQUIRE(std::system(command) == 0);  // NOLINT(concurrency-mt-unsafe,bugprone-command-processor)
-}
-
-BareTransport udp(std::string_view address = "", const SettingTexts& settings = {}) {
-  return BareTransport(open_transport("udp", address, settings));
-}
 
 bool is_local(const BareTransport& from, const std::string& host) {
   return from->is_on_this_host(from.route_to(host + ":5"), from.now());
 }
 
 TEST_CASE("loopback is on this host, and so is the address of an endpoint with no host") {
-  const BareTransport client = udp();
+  const BareTransport client = udp("");
   for (const std::string host : {"127.0.0.1", "127.200.3.4", "[::ffff:127.0.0.1]"}) {
     CAPTURE(host);
     CHECK(is_local(client, host));
   }
-  CHECK(client->is_on_this_host(client.route_to(udp().address()), client.now()));
+  CHECK(client->is_on_this_host(client.route_to(udp("").address()), client.now()));
+}
+
+TEST_CASE("a port of this host is seen to close", "[.][namespace]") {
+  const auto [listens, host] = GENERATE(table<std::string, std::string>(
+      {{"", "127.0.0.2"}, {"", "[::1]"}, {"10.9.0.1", "10.9.0.1"}, {"[::1]", "[::1]"}}));
+  const BareTransport client = udp("");
+  std::optional<BareTransport> server = udp(listens + ":0");
+  const Route route = client.route_to(host + port_of(server->address()));
+  CHECK(client->presence_of(route, Time()) == Presence::kPresent);
+  server.reset();
+  const Time later(std::chrono::milliseconds(1));
+  CHECK(client->presence_of(route, later) == Presence::kAbsent);
+  CHECK(client->presence_of(client.route_to("10.9.0.2:5"), later) == Presence::kUnknown);
 }
 
 TEST_CASE("only the host's own addresses are on it, whatever may be bound", "[.][namespace]") {
   shell("echo 1 | tee /proc/sys/net/ipv[46]/ip_nonlocal_bind >/dev/null");
-  const BareTransport client = udp();
+  const BareTransport client = udp("");
   for (const std::string host : {"[::1]", "10.9.0.1", "[::ffff:10.9.0.1]"}) {
     CAPTURE(host);
     CHECK(is_local(client, host));
@@ -54,13 +57,13 @@ TEST_CASE("an address is on this host from when it is added until it is removed"
                                                 {"fd00::9/64", "[fd00::9]"},
                                                 {"fe80::9/64", "[fe80::9%narrow]"}}));
   CAPTURE(address);
-  const BareTransport client = udp();
+  const BareTransport client = udp("");
   CHECK(!is_local(client, host));
-  shell(("ip address add " + address + " dev narrow nodad 2>/dev/null").c_str());
+  shell("ip address add " + address + " dev narrow nodad 2>/dev/null");
   // The kernel adds the route of an IPv6 address in the background.
   CHECK(eventually([&, &host = host] { return is_local(client, host); }));
   CHECK(!is_local(client, "[fe80::9%other]"));
-  shell(("ip address del " + address + " dev narrow").c_str());
+  shell("ip address del " + address + " dev narrow");
   CHECK(!is_local(client, host));
 }
 

@@ -6,23 +6,15 @@
 #include <thread>
 
 #include "librpc/diagnostics.h"
-#include "tests/support/bare_transport.h"
+#include "tests/transports/udp/support.h"
 
 namespace rpc::test {
 namespace {
 
 using namespace std::chrono_literals;
 
-BareTransport udp(std::string_view address = "127.0.0.1:0", const SettingTexts& settings = {}) {
-  return BareTransport(open_transport("udp", address, settings));
-}
-
 std::string refusal(std::string_view address, const SettingTexts& settings = {}) {
   return std::string(open_transport("udp", address, settings).status().message());
-}
-
-std::string port_of(const BareTransport& transport) {
-  return transport.address().substr(transport.address().rfind(':'));
 }
 
 /// Offers `count` copies of `data` in one call, and returns how many were taken.
@@ -34,7 +26,7 @@ std::size_t send_run(const BareTransport& from, const Route& route, Bytes data, 
 TEST_CASE("a host name is resolved") {
   BareTransport server = udp("localhost:0");
   const BareTransport client = udp();
-  client.send(client.route_to("LocalHost" + port_of(server)), as_bytes("hello"));
+  client.send(client.route_to("LocalHost" + port_of(server.address())), as_bytes("hello"));
   CHECK(server->describe(server.await(1)[0].from) == client.address());
 }
 
@@ -140,7 +132,7 @@ TEST_CASE("ECT goes out and CE comes in", "[.][namespace]") {
   const BareTransport client = udp(local + ":0", {{"udp_ecn", sends_ect ? "on" : "off"}});
   CHECK(client->info().has_ecn == sends_ect);
   const auto marks = [&](BareTransport& server) {
-    const Route route = client.route_to(host + port_of(server));
+    const Route route = client.route_to(host + port_of(server.address()));
     client.send(route, pattern(50));
     send_run(client, route, pattern(500), 9);
     return std::ranges::count(server.await(10), true, &Arrival::congestion_marked);
@@ -171,10 +163,10 @@ TEST_CASE("packets carry the traffic class", "[.][namespace]") {
 
 TEST_CASE("an endpoint with no host serves both families", "[.][namespace]") {
   BareTransport server = udp("");
-  CHECK(server.address() == "10.9.0.1" + port_of(server));
+  CHECK(server.address() == "10.9.0.1" + port_of(server.address()));
   for (const std::string host : {"127.0.0.1", "[::1]", "10.9.0.1"}) {
     BareTransport client = udp(host + ":0");
-    client.send(client.route_to(host + port_of(server)), as_bytes("ping"));
+    client.send(client.route_to(host + port_of(server.address())), as_bytes("ping"));
     const Route back = server.await(1)[0].from;
     CHECK(server->describe(back) == client.address());
     server.send(back, as_bytes("pong"));
