@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "common/measurement.h"
+#include "report/environment.h"
 
 namespace apps {
 
@@ -89,6 +90,7 @@ class BenchFlags {
 /// Runs the chosen command's callback. Returns 2 for wrong usage, and 1 if the command throws.
 inline int run_command(CLI::App& app, int argc, char** argv) {
   constexpr int kUsageError = 2;
+  rpc::bench::reserve_standard_descriptors();
   app.require_subcommand(1);
   app.set_version_flag("--version", std::string(rpc::version()));
   try {

@@ -69,7 +69,7 @@ void Measurement::run() {
   };
   run_for(options_.warmup_ms);
   const Tally before = snapshot();
-  const rpc::Duration waited_before = rpc::bench::thread_cpu_wait();
+  const rpc::bench::CpuWait waited_before = rpc::bench::thread_cpu_wait();
   is_measuring_ = true;
   run_for(options_.test_ms);
   is_measuring_ = false;

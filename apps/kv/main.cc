@@ -33,7 +33,8 @@ void serve(const Arguments& arguments) {
   // The workers inherit the CPUs of the thread that starts them.
   rpc::bench::pin_this_thread(arguments.worker_cpus);
   serve_store(endpoint);
-  rpc::bench::pin_this_thread(arguments.cpus.empty() ? all_cpus : arguments.cpus);
+  const bool must_undo = arguments.cpus.empty() && !arguments.worker_cpus.empty();
+  rpc::bench::pin_this_thread(must_undo ? all_cpus : arguments.cpus);
   serve_until_stopped(endpoint);
   // Longer than the default peer timeout, which ends the calls of a client that vanished.
   check(endpoint.shutdown(std::chrono::seconds(10)));

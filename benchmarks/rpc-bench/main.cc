@@ -235,6 +235,7 @@ int dispatch(Arguments arguments) {
 }  // namespace rpc::bench
 
 int main(int argc, char** argv) {
+  rpc::bench::reserve_standard_descriptors();
   try {
     return rpc::bench::dispatch(std::vector<std::string>(argv + 1, argv + argc));
   } catch (const std::exception& error) {

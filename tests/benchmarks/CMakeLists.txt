@@ -1,5 +1,6 @@
 rpc_add_test(bench_test LABELS plain
-  SOURCES config_test.cc findings_test.cc load_test.cc plan_test.cc report_test.cc
+  SOURCES config_test.cc cpu_quota_test.cc findings_test.cc load_test.cc plan_test.cc
+    report_test.cc
   LIBRARIES rpc_bench)
 
 rpc_add_test(peers_test LABELS plain

@@ -73,15 +73,24 @@ TEST_CASE("a finding about the machine follows from its record alone") {
 
   SECTION("shared CPU") {
     thread.shares_cpu = true;
-    thread.cpu_wait = std::chrono::milliseconds(500);
+    thread.cpu_wait.ready = std::chrono::milliseconds(500);
     CHECK(codes_of(run) == "oversubscribed_cpus ");
     thread.shares_cpu = false;
     CHECK(codes_of(run) == "cpu_contention ");
     thread.cpu = -1;
     CHECK_THAT(find_limits(run).at(0).message, has_text("had the CPUs for 50%"));
   }
+  SECTION("a CPU quota is taken neither for other programs nor for too few threads") {
+    run.workload = "server_rate";
+    run.processes[1].host.push_back({"cpu_quota", 0.5});
+    CHECK(codes_of(run).empty());
+    thread.tally.counters.busy_ns = 950'000'000;
+    thread.cpu_wait = {std::chrono::milliseconds(500), std::chrono::milliseconds(900)};
+    CHECK(codes_of(run) == "cpu_quota ");
+    CHECK_THAT(find_limits(run).at(0).message, has_text("0.5 CPUs, which ran out in 90%"));
+  }
   SECTION("advice names --cpus only to a program that has it") {
-    thread.cpu_wait = std::chrono::milliseconds(500);
+    thread.cpu_wait.ready = std::chrono::milliseconds(500);
     CHECK_THAT(find_limits(run).at(0).message, has_text("idle CPUs with taskset."));
     run.config.push_back({"cpus"});
     CHECK_THAT(find_limits(run).at(0).message, has_text("idle CPUs with --cpus."));

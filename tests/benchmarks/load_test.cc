@@ -30,7 +30,7 @@ class HalfARun : public WorkerHost {
   void sampled(Sample /*sample*/) override {}
   void failed(const std::string& reason) override { failure = reason; }
   void spend(Duration /*time*/) override {}
-  Duration cpu_wait() override { return {}; }
+  CpuWait cpu_wait() override { return {}; }
 
   Tally call_for_a_while() {
     worker->connect({other.address(), own.address()});

@@ -52,6 +52,14 @@ rm -f report.json
 { "$bench" "${endless[@]}" --transport udp --sample_ms 20 2>&1 || true; } | head -n 1 > /dev/null
 check report.json '.errors == ["the run was interrupted"]'
 
+# A closed descriptor must not go to a socket, which would then get what is printed.
+"$bench" latency --transport udp "${short[@]}" --json closed.json >&-
+check closed.json '.errors == []'
+"$bench" latency --transport shm "${short[@]}" --json closed.json <&- >&- 2>&-
+check closed.json '.errors == []'
+"$bench" latency --transport udp "${short[@]}" --json - >&- 2> log && fail "the report was lost"
+grep -q "cannot write" log || fail "it did not say that the report was lost: $(cat log)"
+
 printf 'workload latency\n--think_us 1000\n--test_ms 50 600000 50\n' > long.sweep
 start sweep long.sweep --out kept
 kill -TERM "$launcher"

@@ -7,6 +7,7 @@
 #include <iostream>
 #include <tuple>
 
+#include "report/environment.h"
 #include "schedule.h"
 
 namespace rpc::peers {
@@ -137,6 +138,7 @@ int run_peers(int argc, char** argv) {
 }  // namespace rpc::peers
 
 int main(int argc, char** argv) try {
+  rpc::bench::reserve_standard_descriptors();
   return rpc::peers::run_peers(argc, argv);
 } catch (const std::exception& error) {
   std::cerr << "rpc-peers: " << error.what() << '\n';

@@ -51,6 +51,7 @@ template <> constexpr std::tuple kMembers<SessionStats>{
 template <> constexpr std::tuple kMembers<SessionRecord>{
     &SessionRecord::peer, &SessionRecord::accepted, &SessionRecord::payload_bytes,
     &SessionRecord::stats};
+template <> constexpr std::tuple kMembers<CpuWait>{&CpuWait::ready, &CpuWait::throttled};
 template <> constexpr std::tuple kMembers<ThreadRecord>{
     &ThreadRecord::cpu, &ThreadRecord::cpu_numa_node, &ThreadRecord::memory_numa_node,
     &ThreadRecord::shares_cpu, &ThreadRecord::cpu_wait, &ThreadRecord::traffic,

@@ -31,7 +31,7 @@ class WorkerHost {
   /// Keeps an event loop busy, or puts one of the library's workers to sleep.
   virtual void spend(Duration time) = 0;
   /// How long the thread has waited for a CPU so far.
-  virtual Duration cpu_wait() = 0;
+  virtual CpuWait cpu_wait() = 0;
 };
 
 }  // namespace rpc::bench

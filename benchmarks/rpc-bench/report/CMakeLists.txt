@@ -5,7 +5,7 @@ add_custom_target(rpc_report_commit BYPRODUCTS ${commit_source} VERBATIM
           -P ${CMAKE_CURRENT_SOURCE_DIR}/commit.cmake)
 
 add_library(rpc_report STATIC
-  environment.cc findings.cc records.cc report.cc sessions.cc summary.cc timeline.cc
+  cpu_quota.cc environment.cc findings.cc records.cc report.cc sessions.cc summary.cc timeline.cc
   ${commit_source})
 add_dependencies(rpc_report rpc_report_commit)
 target_include_directories(rpc_report PUBLIC ..)

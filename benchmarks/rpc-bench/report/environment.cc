@@ -3,6 +3,7 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_replace.h>
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <gnu/libc-version.h>
 #include <librpc/diagnostics.h>
@@ -14,11 +15,15 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <filesystem>
 #include <fstream>
+#include <numeric>
 #include <sstream>
 #include <system_error>
+
+#include "report/cpu_quota.h"
 
 namespace rpc::bench {
 namespace {
@@ -39,6 +44,11 @@ std::string field_of(const char* path, std::string_view name) {
   return "unknown";
 }
 
+const CpuQuota& own_quota() {
+  static const CpuQuota quota;
+  return quota;
+}
+
 std::vector<Fact> host_facts() {
   utsname system{};
   uname(&system);
@@ -52,6 +62,7 @@ std::vector<Fact> host_facts() {
       {"allowed_cpus", fmt::format("{}", fmt::join(allowed_cpus(), ","))},
       {"memory_bytes", std::int64_t{sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)}},
   };
+  if (const auto cpus = own_quota().cpus()) facts.push_back({"cpu_quota", *cpus});
   const auto add_file = [&](const std::string& name, const std::string& path) {
     const std::string line = first_line(path);
     if (!line.empty()) facts.push_back({name, number_or_text(line)});
@@ -114,7 +125,9 @@ std::uint64_t resident_bytes() {
   return second_number("/proc/self/statm") * static_cast<std::uint64_t>(sysconf(_SC_PAGESIZE));
 }
 
-Duration thread_cpu_wait() { return Duration(second_number("/proc/thread-self/schedstat")); }
+CpuWait thread_cpu_wait() {
+  return {Duration(second_number("/proc/thread-self/schedstat")), own_quota().throttled()};
+}
 
 std::vector<int> allowed_cpus() {
   cpu_set_t allowed;
@@ -123,6 +136,10 @@ std::vector<int> allowed_cpus() {
   std::vector<int> cpus;
   for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
     if (CPU_ISSET(cpu, &allowed)) cpus.push_back(cpu);
+  }
+  if (cpus.empty()) {
+    cpus.resize(std::max(sysconf(_SC_NPROCESSORS_ONLN), 1L));
+    std::iota(cpus.begin(), cpus.end(), 0);
   }
   return cpus;
 }
@@ -136,6 +153,13 @@ void pin_this_thread(const std::vector<int>& cpus) {
   const int error = errno;
   throw std::system_error(error, std::generic_category(),
                           fmt::format("cannot run on CPU {}", fmt::join(cpus, ",")));
+}
+
+void reserve_standard_descriptors() {
+  for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    // `open` takes the lowest free number.
+    if (fcntl(fd, F_GETFD) < 0) open("/dev/null", fd == STDIN_FILENO ? O_WRONLY : O_RDONLY);
+  }
 }
 
 int numa_node_of_cpu(int cpu) {

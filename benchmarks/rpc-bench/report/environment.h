@@ -18,15 +18,19 @@ std::string version_text();
 /// The memory of this process that is resident now.
 std::uint64_t resident_bytes();
 
-/// How long the calling thread has waited for a CPU since it began.
-Duration thread_cpu_wait();
+/// Totals so far, for the calling thread.
+CpuWait thread_cpu_wait();
 
-/// The CPUs that the calling thread may use, in order.
+/// The CPUs that the calling thread may use, in order. All of them if the kernel does not say.
 std::vector<int> allowed_cpus();
 
 /// Confines the calling thread, and those that it starts, to `cpus`. Empty changes nothing. Throws
 /// `std::system_error`.
 void pin_this_thread(const std::vector<int>& cpus);
+
+/// Gives each of descriptors 0 to 2 that is closed a stand-in, on which it fails just the same.
+/// Otherwise a socket would get its number, and with it what the program prints.
+void reserve_standard_descriptors();
 
 /// Each is negative if the kernel does not say. `memory` must have been touched.
 int numa_node_of_cpu(int cpu);

@@ -36,6 +36,10 @@ double share(Duration part, Duration whole) {
   return whole.count() <= 0 ? 0 : to_seconds(part) / to_seconds(whole);
 }
 
+double throttled_share(const ThreadRecord& thread) {
+  return std::min(1.0, share(thread.cpu_wait.throttled, thread.tally.elapsed));
+}
+
 // A receiver grants no further ahead than its window. So a session that sends most of a window in
 // each round trip waits for grants because of that window, and not because the receiver is behind.
 bool fills_its_window(const SessionStats& stats, Duration elapsed) {
@@ -90,9 +94,26 @@ class Inspection {
             {{"threads_sharing", worst.scored}, {"cpu", std::int64_t{worst.thread->cpu}}})};
   }
 
+  Verdict cpu_quota() const {
+    const Worst worst = worst_thread(throttled_share);
+    if (worst.score < kCpuWaitShare) return {};
+    const auto process = std::ranges::find(run_.processes, worst.process, &ProcessRecord::id);
+    const double cpus = value_of<double>(process->host, "cpu_quota").value_or(0);
+    return Finding{
+        "cpu_quota",
+        fmt::format("Process {} has a cgroup quota of {:.3g} CPUs, which ran out in {:.0f}% of its "
+                    "periods. That stops all its threads until the next one. Raise the quota (a "
+                    "container's CPU limit), run fewer threads, or spin less with --wait epoll "
+                    "--spin_us 0.",
+                    worst.process, cpus, 100 * worst.score),
+        {{"process", worst.process}, {"cpu_quota", cpus}, {"throttled_fraction", worst.score}}};
+  }
+
   Verdict cpu_contention() const {
     const Worst worst = worst_thread([](const ThreadRecord& thread) {
-      return thread.shares_cpu ? 0 : share(thread.cpu_wait, thread.tally.elapsed);
+      // The kernel counts those as waiting too.
+      if (thread.shares_cpu || throttled_share(thread) >= kCpuWaitShare) return 0.0;
+      return share(thread.cpu_wait.ready, thread.tally.elapsed);
     });
     if (worst.score < kCpuWaitShare) return {};
     const int cpu = worst.thread->cpu;
@@ -202,6 +223,8 @@ class Inspection {
     // Then a busy loop is the latency being measured, and no call waits behind another.
     if (has_one_call_at_a_time()) return {};
     const Worst worst = worst_thread([](const ThreadRecord& thread) {
+      // More threads would only use the quota up sooner.
+      if (throttled_share(thread) >= kCpuWaitShare) return 0.0;
       return std::min(1.0, share(Duration(thread.tally.counters.busy_ns), thread.tally.elapsed));
     });
     if (worst.score < kBusyShare) return {};
@@ -381,15 +404,15 @@ class Inspection {
   // The session that one cause held back for the largest share of the time.
   std::pair<Worst, const SessionRecord*> most_held(Duration (*cause)(const SessionStats&,
                                                                      Duration)) const {
-    // Senders have to wait for a full link, and it is no news by which means they do.
-    const bool link_is_full = link_bound().has_value();
+    // Senders have to wait for a full link or a stopped process, and it is no news by which means.
+    const bool must_wait = link_bound() || cpu_quota();
     const auto longest = [&](const ThreadRecord& thread) {
       return &*std::ranges::max_element(thread.sessions, {}, [&](const SessionRecord& session) {
         return cause(session.stats, thread.tally.elapsed);
       });
     };
     const Worst worst = worst_thread([&](const ThreadRecord& thread) {
-      if (thread.sessions.empty() || link_is_full) return 0.0;
+      if (thread.sessions.empty() || must_wait) return 0.0;
       const Duration elapsed = thread.tally.elapsed;
       return std::min(1.0, share(cause(longest(thread)->stats, elapsed), elapsed));
     });
@@ -407,10 +430,11 @@ std::vector<Finding> find_limits(const RunRecord& run) {
   std::vector<Finding> findings;
   for (const auto rule :
        {&Inspection::too_short, &Inspection::overloaded, &Inspection::debug_build,
-        &Inspection::oversubscribed_cpus, &Inspection::cpu_contention, &Inspection::numa_mismatch,
-        &Inspection::receive_overrun, &Inspection::retransmissions, &Inspection::cpu_bound,
-        &Inspection::link_bound, &Inspection::rate_limited, &Inspection::window_limited,
-        &Inspection::grant_limited, &Inspection::slot_limited, &Inspection::no_hugepages}) {
+        &Inspection::cpu_quota, &Inspection::oversubscribed_cpus, &Inspection::cpu_contention,
+        &Inspection::numa_mismatch, &Inspection::receive_overrun, &Inspection::retransmissions,
+        &Inspection::cpu_bound, &Inspection::link_bound, &Inspection::rate_limited,
+        &Inspection::window_limited, &Inspection::grant_limited, &Inspection::slot_limited,
+        &Inspection::no_hugepages}) {
     if (Verdict finding = (inspection.*rule)()) findings.push_back(*std::move(finding));
   }
   return findings;

@@ -55,6 +55,18 @@ struct SessionRecord {
   SessionStats stats = {};
 };
 
+/// What kept a thread from running.
+struct CpuWait {
+  /// How long it was ready to run and did not, for any reason.
+  Duration ready{};
+  /// The length of the periods in which its process's CPU quota ran out.
+  Duration throttled{};
+
+  CpuWait operator-(const CpuWait& earlier) const {
+    return {ready - earlier.ready, throttled - earlier.throttled};
+  }
+};
+
 struct ThreadRecord {
   /// Each is negative if unknown.
   int cpu = -1;
@@ -62,8 +74,7 @@ struct ThreadRecord {
   int memory_numa_node = -1;
   /// Whether another thread of the run was put on the same CPU.
   bool shares_cpu = false;
-  /// How long it was ready to run while something else had its CPU.
-  Duration cpu_wait{};
+  CpuWait cpu_wait = {};
   /// The kind of calls that it makes. Empty if it only serves.
   std::string traffic = {};
   /// The measured time. Failed, corrupted and duplicated calls count whenever they happened.

@@ -5,9 +5,9 @@
 #include <thread>
 
 #include "cluster/switchboard.h"
-#include "report/environment.h"
 #include "run/baseline.h"
 #include "run/member_thread.h"
+#include "run/placement.h"
 
 namespace rpc::bench {
 namespace {
@@ -141,7 +141,7 @@ class EchoThread : public MemberThread {
   void start(Body body) {
     thread_ = std::thread([this, body] {
       try {
-        pin_this_thread({job_.setup.seats.front().cpu});
+        take_seat(job_.config, job_.setup.seats.front());
         body();
       } catch (const std::exception& error) {
         job_.report_failure(std::string("the baseline failed: ") + error.what());

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <map>
+#include <system_error>
 
 #include "config/usage.h"
 #include "report/environment.h"
@@ -95,6 +96,16 @@ std::vector<std::vector<Seat>> assign_seats(std::span<const message::Hello> proc
     }
   }
   return seats;
+}
+
+bool take_seat(const Config& config, const Seat& seat) {
+  try {
+    pin_this_thread({seat.cpu});
+    return true;
+  } catch (const std::system_error&) {
+    if (config.is_given("cpus") || config.is_given("numa_node")) throw;
+    return false;
+  }
 }
 
 std::optional<std::string> device_by_port(const Config& config, int thread, int cpu) {

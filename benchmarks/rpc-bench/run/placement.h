@@ -22,4 +22,8 @@ std::vector<std::vector<Seat>> assign_seats(std::span<const message::Hello> proc
 /// The device that --numa_N_ports gives a thread on `cpu`, if those flags apply.
 std::optional<std::string> device_by_port(const Config& config, int thread, int cpu);
 
+/// Pins the calling thread, and says whether it could. Where a sandbox denies that, it throws only
+/// if the user chose the CPUs.
+bool take_seat(const Config& config, const Seat& seat);
+
 }  // namespace rpc::bench

@@ -67,7 +67,7 @@ class SimulatedThread : public WorkerHost {
   }
 
   void spend(Duration time) override { host_.stall(time); }
-  Duration cpu_wait() override { return {}; }
+  CpuWait cpu_wait() override { return {}; }
 
  private:
   sim::Host& host_;

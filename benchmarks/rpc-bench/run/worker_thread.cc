@@ -57,19 +57,19 @@ class alignas(128) WorkerThread : public MemberThread, public WorkerHost {
     }
   }
 
-  Duration cpu_wait() override { return thread_cpu_wait(); }
+  CpuWait cpu_wait() override { return thread_cpu_wait(); }
 
  private:
   void run() {
     try {
-      pin_this_thread({seat_.cpu});
+      const int cpu = take_seat(job_.config, seat_) ? seat_.cpu : -1;
       open();
       if (!must_end_) endpoint_->run();
       worker_->stop(Ending::kInterrupted);
       record_ = worker_->record();
-      record_->cpu = seat_.cpu;
+      record_->cpu = cpu;
       record_->shares_cpu = seat_.is_shared;
-      record_->cpu_numa_node = numa_node_of_cpu(seat_.cpu);
+      record_->cpu_numa_node = numa_node_of_cpu(cpu);
       record_->memory_numa_node = memory_numa_node_;
     } catch (const std::exception& error) {
       failed(error.what());
