@@ -1,3 +1,10 @@
+set(rpc_least_GNU 12)
+set(rpc_least_Clang 16)
+if(CMAKE_CXX_COMPILER_VERSION VERSION_LESS "${rpc_least_${CMAKE_CXX_COMPILER_ID}}")
+  message(FATAL_ERROR "librpc needs GCC ${rpc_least_GNU} or Clang ${rpc_least_Clang}, or later, but "
+    "${CMAKE_CXX_COMPILER} is ${CMAKE_CXX_COMPILER_VERSION}. Set CXX to another, and configure anew.")
+endif()
+
 # Directory-wide settings, so that none of them reaches a project that includes this one.
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)

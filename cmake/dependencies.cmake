@@ -1,9 +1,27 @@
+# docs/installing.md lists the oldest versions that are accepted.
+
+# Finds a package of version `least` or later. find_package cannot ask for that, since Abseil
+# accepts only its exact version, and others only their major one. Abseil's head has no version.
+macro(rpc_require_package name least)
+  find_package(${name} REQUIRED)
+  if(${name}_VERSION AND ${name}_VERSION VERSION_LESS ${least})
+    message(FATAL_ERROR "librpc needs ${name} ${least} or later, but found ${${name}_VERSION} in "
+      "${${name}_DIR}. Install a later one, and set ${name}_DIR to the folder of its CMake files.")
+  endif()
+endmacro()
+
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-find_package(absl REQUIRED)
-find_package(spdlog REQUIRED)
+rpc_require_package(absl 20220623)
+rpc_require_package(spdlog 1.10)
 pkg_check_modules(RPC_OPENSSL REQUIRED IMPORTED_TARGET openssl>=3.0)
-pkg_check_modules(RPC_SODIUM REQUIRED IMPORTED_TARGET libsodium)
+pkg_check_modules(RPC_SODIUM REQUIRED IMPORTED_TARGET libsodium>=1.0.18)
+
+if(RPC_BUILD_PROGRAMS)
+  rpc_require_package(CLI11 2.1)
+  rpc_require_package(fmt 8.1)
+  rpc_require_package(nlohmann_json 3.11)
+endif()
 
 # Fails unless the option is AUTO, ON or OFF. After it, if(<option>) is true of AUTO and ON.
 function(rpc_check_choice option)

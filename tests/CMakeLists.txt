@@ -1,4 +1,4 @@
-find_package(Catch2 REQUIRED)
+rpc_require_package(Catch2 2.13.5)
 
 # Tests gain nothing from heavy optimization, and compile much faster without it.
 add_compile_options($<$<CONFIG:Release>:-O1>)

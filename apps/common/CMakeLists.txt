@@ -5,7 +5,6 @@ target_link_libraries(rpc_app_common PUBLIC librpc::rpc rpc_report absl::strings
 
 # rpc_add_app(name library): a program whose main.cc only reads the command line.
 function(rpc_add_app name library)
-  find_package(CLI11 REQUIRED)
   add_executable(${name} main.cc)
   target_link_libraries(${name} PRIVATE ${library} CLI11::CLI11)
   # CLI11 is slow to optimize. But not -O0: the linker would prefer this file's copies of templates.

@@ -5,6 +5,15 @@ rpc_optional_module(RPC_WITH_RAFT RPC_SQLITE sqlite3)
 if(NOT RPC_RAFT_FOUND OR NOT RPC_SQLITE_FOUND)
   return()
 endif()
+# Later ones report that a command has finished only from their own event loop, on libuv.
+if(RPC_RAFT_VERSION VERSION_GREATER_EQUAL 0.18)
+  set(problem "rpc-smr needs libraft 0.15 to 0.17, but found ${RPC_RAFT_VERSION}")
+  if(NOT RPC_WITH_RAFT STREQUAL "AUTO")
+    message(FATAL_ERROR "${problem}. Install one of those, or set RPC_WITH_RAFT=OFF.")
+  endif()
+  message(NOTICE "${problem}, so it is left out.")
+  return()
+endif()
 
 add_library(rpc_smr STATIC
   bench.cc client.cc data_directory.cc database.cc disk_thread.cc joiner.cc journal.cc peers.cc

@@ -8,9 +8,12 @@
 #include <new>
 #include <span>
 
+// In 0.17.7 the header checks its ABI with assertions that are not valid C++.
+#define _Static_assert(...)  // NOLINT(bugprone-reserved-identifier)
 extern "C" {
 #include <raft.h>
 }
+#undef _Static_assert
 
 namespace apps::smr {
 

@@ -38,6 +38,11 @@ bool visit_numbers(Message& message, Visit visit) {
   }
 }
 
+/// Where a result has a version, libraft tells a pre-vote from a vote only from version 2 on.
+void set_version([[maybe_unused]] auto& result) {
+  if constexpr (requires { result.version; }) result.version = 2;
+}
+
 }  // namespace
 
 raft_entry* copy_entries(std::span<const WireEntry> entries) {
@@ -97,7 +102,9 @@ std::optional<raft_message> from_wire(const WireMessage& wire) {
     return true;
   });
   if (!is_valid) return std::nullopt;
-  if (message.type == RAFT_IO_APPEND_ENTRIES) {
+  if (message.type == RAFT_IO_REQUEST_VOTE_RESULT) {
+    set_version(message.request_vote_result);
+  } else if (message.type == RAFT_IO_APPEND_ENTRIES) {
     message.append_entries.entries = copy_entries(wire.entries);
     message.append_entries.n_entries = wire.entries.size();
   } else if (message.type == RAFT_IO_INSTALL_SNAPSHOT) {

@@ -81,7 +81,7 @@ PersistentState RaftNode::copy_state() {
 void RaftNode::bind_state_machine() {
   fsm_.version = 1;
   fsm_.data = this;
-  fsm_.apply = [](raft_fsm* fsm, const raft_buffer* entry, void** result) {
+  fsm_.apply = [](raft_fsm* fsm, const raft_buffer* entry, void** result) -> int {
     Command command;
     if (!FieldCodec::decode(bytes_of(*entry), command)) return RAFT_MALFORMED;
     of(fsm).apply(command);
@@ -98,7 +98,7 @@ void RaftNode::bind_state_machine() {
     *count = 1;
     return 0;
   };
-  fsm_.restore = [](raft_fsm* fsm, raft_buffer* snapshot) {
+  fsm_.restore = [](raft_fsm* fsm, raft_buffer* snapshot) -> int {
     StateMachine restored;
     if (!FieldCodec::decode(bytes_of(*snapshot), restored)) return RAFT_MALFORMED;
     of(fsm).state_ = std::move(restored);

@@ -1,6 +1,3 @@
-find_package(CLI11 REQUIRED)
-find_package(nlohmann_json REQUIRED)
-
 add_library(rpc_peers_echo STATIC child.cc echo.cc)
 target_link_libraries(rpc_peers_echo
   PUBLIC librpc::rpc

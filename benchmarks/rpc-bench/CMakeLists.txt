@@ -1,10 +1,6 @@
 set(RPC_WITH_MPI AUTO CACHE STRING "Let rpc-bench run under mpirun: AUTO, ON or OFF")
 rpc_check_choice(RPC_WITH_MPI)
 
-find_package(CLI11 REQUIRED)
-find_package(fmt REQUIRED)
-find_package(nlohmann_json REQUIRED)
-
 # Code that runs outside the measured loops compiles in half the time with these.
 set(RPC_COLD_CODE_OPTIONS $<$<CONFIG:Release>:-O1>)
 

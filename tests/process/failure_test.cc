@@ -187,9 +187,8 @@ TEST_CASE_METHOD(Scene, "a server that was stopped for too long repeats nothing 
 }
 
 TEST_CASE_METHOD(Scene, "a server frees the session of a killed client") {
-  options = {.address = "127.0.0.1:0",
-             .transport = GENERATE("udp", "shm"),
-             .peer_timeout_ms = 3'600'000};
+  options = {
+      .address = "127.0.0.1:0", .transport = GENERATE("udp", "shm"), .peer_timeout_ms = 3'600'000};
   start_server();
   {
     const Process doomed([&] {

@@ -1,5 +1,6 @@
 if(NOT TARGET rpc-smr)
-  rpc_add_test_command(smr COMMAND sh -c "echo 'skipped: built without libraft or SQLite' && exit 77")
+  rpc_add_test_command(smr
+    COMMAND sh -c "echo 'skipped: built without a usable libraft or SQLite' && exit 77")
   return()
 endif()
 
