@@ -11,7 +11,7 @@ if(RPC_RAFT_VERSION VERSION_GREATER_EQUAL 0.18)
   if(NOT RPC_WITH_RAFT STREQUAL "AUTO")
     message(FATAL_ERROR "${problem}. Install one of those, or set RPC_WITH_RAFT=OFF.")
   endif()
-  message(NOTICE "${problem}, so it is left out.")
+  message(WARNING "${problem}, so it is left out.")
   return()
 endif()
 

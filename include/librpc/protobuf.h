@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <tuple>
 #include <utility>
 
 #include "librpc/typed.h"  // IWYU pragma: export
@@ -22,7 +23,8 @@ struct ProtobufCodec {
   static void encode(const Message& message, std::span<std::byte> out) {
     // Protobuf cannot write more. Nor can librpc send it, so it is refused unread.
     if (!std::in_range<int>(out.size())) return;
-    message.SerializeWithCachedSizesToArray(reinterpret_cast<std::uint8_t*>(out.data()));
+    std::ignore =
+        message.SerializeWithCachedSizesToArray(reinterpret_cast<std::uint8_t*>(out.data()));
   }
 
   static bool decode(Bytes bytes, Message& message) {

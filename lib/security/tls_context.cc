@@ -4,6 +4,7 @@
 #include <absl/strings/match.h>
 #include <openssl/pem.h>
 
+#include <ctime>
 #include <utility>
 
 namespace rpc::detail {
@@ -81,10 +82,11 @@ std::string to_text(const ASN1_TIME* time) {
 absl::Status check_dates(const CredentialFile& file, const Certificate& certificate) {
   const ASN1_TIME* const start = X509_get0_notBefore(certificate.get());
   const ASN1_TIME* const end = X509_get0_notAfter(certificate.get());
-  if (X509_cmp_current_time(end) <= 0) {
+  const std::time_t now = std::time(nullptr);
+  if (ASN1_TIME_cmp_time_t(end, now) <= 0) {
     return file.error(concat("its certificate expired at ", to_text(end)));
   }
-  if (X509_cmp_current_time(start) > 0) {
+  if (ASN1_TIME_cmp_time_t(start, now) > 0) {
     return file.error(
         concat("its certificate is not valid until ", to_text(start), "; check this host's clock"));
   }

@@ -113,10 +113,12 @@ std::vector<std::byte> TlsSession::take_output() {
 absl::StatusOr<bool> TlsSession::handshake() {
   if (SSL_in_before(ssl_) != 0 && SSL_is_server(ssl_) == 0 && context_->keys.empty()) {
     SSL_set_hostflags(ssl_, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
+    X509_VERIFY_PARAM* const checks = SSL_get0_param(ssl_);
     // OpenSSL takes an empty name for no check at all, and a leading dot for any subdomain.
     if (server_name_.empty() || server_name_.starts_with('.') ||
         server_name_.find('\0') != std::string::npos ||
-        SSL_set1_host(ssl_, server_name_.c_str()) != 1) {
+        (X509_VERIFY_PARAM_set1_ip_asc(checks, server_name_.c_str()) != 1 &&
+         X509_VERIFY_PARAM_set1_host(checks, server_name_.data(), server_name_.size()) != 1)) {
       ERR_clear_error();
       return make_status(Cause::kUnauthenticated,
                          concat("'", server_name_, "' is not a name; set server_name"));

@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "run/placement.h"
 #include "tests/benchmarks/support.h"

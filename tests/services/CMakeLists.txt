@@ -1,9 +1,13 @@
 rpc_add_test(rpc-services-test
   SOURCES codec_test.cc coroutine_test.cc prometheus_test.cc typed_test.cc)
 
-find_package(Protobuf)
-if(Protobuf_FOUND AND Protobuf_PROTOC_EXECUTABLE)
-  protobuf_generate_cpp(proto_sources proto_headers greeting.proto)
+# Only Protobuf's own package knows which parts of Abseil it needs. Debian's has none.
+find_package(Protobuf CONFIG QUIET)
+if(NOT Protobuf_FOUND)
+  find_package(Protobuf MODULE)
+endif()
+if(Protobuf_FOUND AND TARGET protobuf::protoc)
+  protobuf_generate(LANGUAGE cpp OUT_VAR proto_sources PROTOS greeting.proto)
   # Generated code is not ours to lint or to keep free of warnings.
   add_library(rpc_test_messages STATIC ${proto_sources})
   target_compile_options(rpc_test_messages PRIVATE -w)

@@ -40,12 +40,15 @@ Certificate::Certificate(const CertificateSpec& spec, const Certificate* issuer)
   ASN1_INTEGER_set(X509_get_serialNumber(made), 1);
   X509_gmtime_adj(X509_getm_notBefore(made), std::chrono::seconds(spec.valid_from).count());
   X509_gmtime_adj(X509_getm_notAfter(made), std::chrono::seconds(spec.valid_until).count());
-  const auto add_to_subject = [made](const char* field, const std::string& value) {
-    X509_NAME_add_entry_by_txt(X509_get_subject_name(made), field, MBSTRING_UTF8,
+  X509_NAME* const subject = X509_NAME_new();
+  const auto add_to_subject = [subject](const char* field, const std::string& value) {
+    X509_NAME_add_entry_by_txt(subject, field, MBSTRING_UTF8,
                                reinterpret_cast<const unsigned char*>(value.c_str()), -1, -1, 0);
   };
   add_to_subject("O", "librpc tests");
   if (!spec.common_name.empty()) add_to_subject("CN", spec.common_name);
+  X509_set_subject_name(made, subject);
+  X509_NAME_free(subject);
   X509_set_issuer_name(made, X509_get_subject_name(issuer->certificate_.get()));
   X509_set_pubkey(made, key_.get());
   if (spec.is_authority) add_extension(made, NID_basic_constraints, "critical,CA:TRUE");

@@ -1,5 +1,6 @@
 // Links the launchers of a host list to process 0, and keeps strangers out.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <poll.h>
 #include <unistd.h>
 

@@ -1,5 +1,7 @@
 #include "config/config_file.h"
 
+#include <fmt/ranges.h>
+
 #include "config/typed_file.h"
 #include "config/usage.h"
 #include "tools/saved_report.h"

@@ -1,6 +1,7 @@
 #include "config/flags.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <librpc/congestion.h>
 
 #include <algorithm>

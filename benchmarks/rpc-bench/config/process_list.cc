@@ -3,6 +3,7 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
+#include <fmt/ranges.h>
 
 #include "config/typed_file.h"
 #include "config/usage.h"

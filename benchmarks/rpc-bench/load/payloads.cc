@@ -1,5 +1,7 @@
 #include "load/payloads.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <array>
 #include <vector>

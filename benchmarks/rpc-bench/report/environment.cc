@@ -5,6 +5,7 @@
 #include <absl/strings/str_replace.h>
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <gnu/libc-version.h>
 #include <librpc/diagnostics.h>
 #include <librpc/version.h>

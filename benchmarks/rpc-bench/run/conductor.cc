@@ -1,6 +1,7 @@
 #include "run/conductor.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

@@ -1,5 +1,6 @@
 #include "run/launch.h"
 
+#include <fmt/ranges.h>
 #include <librpc/sim.h>
 #include <librpc/transport.h>
 #include <sys/utsname.h>

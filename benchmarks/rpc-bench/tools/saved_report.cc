@@ -1,5 +1,7 @@
 #include "tools/saved_report.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <cmath>
 #include <filesystem>

@@ -1,6 +1,7 @@
 #include "tools/sweep_file.h"
 
 #include <absl/strings/str_split.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

@@ -1,5 +1,7 @@
 #include "workloads/workload.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <array>
 
