@@ -49,11 +49,12 @@ absl::StatusOr<Addresses> resolve_all_blocking(const HostPort& address, Family f
   for (const addrinfo* entry = found; entry != nullptr; entry = entry->ai_next) {
     KernelAddress kernel{};
     std::memcpy(&kernel, entry->ai_addr, std::min<std::size_t>(entry->ai_addrlen, sizeof(kernel)));
-    addresses.push_back(SocketAddress::from_kernel(kernel));
-    addresses.back().port = address.port;
+    SocketAddress each = SocketAddress::from_kernel(kernel);
+    each.port = address.port;
+    const auto first_ipv6 = std::ranges::find_if_not(addresses, &SocketAddress::is_ipv4);
+    addresses.insert(each.is_ipv4() ? first_ipv6 : addresses.end(), each);
   }
   freeaddrinfo(found);
-  std::ranges::stable_partition(addresses, &SocketAddress::is_ipv4);
   return addresses;
 }
 

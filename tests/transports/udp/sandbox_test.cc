@@ -1,5 +1,5 @@
 // What a sandbox denies, or accepts and ignores, costs only its benefit. Each case runs on a thread
-// with a seccomp filter of its own.
+// with a seccomp filter of its own. The hidden ones need the network that in_namespace.sh makes.
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <netinet/in.h>
@@ -72,7 +72,7 @@ void require_calls(const Options& options) {
 
 const Options kUdp{.address = ":0", .transport = "udp", .settings = {{"spin_us", "0"}}};
 
-TEST_CASE("udp does without any socket option") {
+TEST_CASE("udp does without any socket option", "[.][namespace]") {
   for (const Call& call :
        {kTimestamps, kGso, kMarks, option("UDP_GRO", SOL_UDP, UDP_GRO),
         option("SO_RCVBUF", SOL_SOCKET, SO_RCVBUF), option("SO_SNDBUF", SOL_SOCKET, SO_SNDBUF),
@@ -84,7 +84,7 @@ TEST_CASE("udp does without any socket option") {
   }
 }
 
-TEST_CASE("udp does without its optional system calls") {
+TEST_CASE("udp does without its optional system calls", "[.][namespace]") {
   for (const Call& call : std::vector<Call>{kNetlink,
                                             {"IPv6", SYS_socket, {AF_INET6}},
                                             {"sendmmsg", SYS_sendmmsg},
@@ -113,7 +113,7 @@ TEST_CASE("shm does without its optional system calls") {
 }
 
 TEST_CASE("a missing feature is not claimed, and is an error if it was asked for") {
-  const int error = GENERATE_COPY(kIgnored, EPERM);
+  const int error = GENERATE(int{kIgnored}, EPERM);
   const auto refusal = [](const std::string& setting, const std::string& value) {
     return open_transport("udp", "127.0.0.1:0", {{setting, value}}).status().ToString();
   };
