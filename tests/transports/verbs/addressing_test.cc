@@ -208,6 +208,16 @@ class Stranger {
     REQUIRE(sendto(fd_.get(), data, size, 0, &kernel.any, sizeof(kernel.ipv4)) >= 0);
   }
 
+  /// From then on it hears only from there, as if behind a stateful firewall.
+  void send_through(std::string_view host, const Node& to, const void* data,
+                    std::size_t size) const {
+    net::KernelAddress kernel{};
+    const std::uint16_t port = must(net::parse_peer_address(to->info().address)).port;
+    const socklen_t length = net::SocketAddress::from_numeric(host, port)->to_kernel(kernel);
+    REQUIRE(connect(fd_.get(), &kernel.any, length) == 0);
+    REQUIRE(::send(fd_.get(), data, size, 0) >= 0);
+  }
+
   bool has_mail() const { return test::is_readable(fd_.get()); }
 
   verbs::ExchangeMessage receive() const {
@@ -240,6 +250,15 @@ TEST_CASE_METHOD(Rig, "the exchange answers only whole questions, in wire versio
       "\0\0\0\0\0\0\0\0\0\0\xff\xff\x0a\1\0\1\0\0\0\0CPRL\0\0\xff\xff\2\1\0\0", 32);
   question[6] = 2;
   CHECK(std::string(reinterpret_cast<char*>(&answer), 72) == question.substr(0, 40) + identity);
+}
+
+TEST_CASE_METHOD(Rig, "the exchange answers from the address that was asked") {
+  const Node& node = *must(try_open({}, GENERATE("0.0.0.0:0", ":0")));
+  const Stranger stranger;
+  const verbs::ExchangeMessage question{.nonce = 7, .asked = {}, .identity = {}};
+  stranger.send_through("127.0.0.2", node, &question, sizeof(question));
+  step_until([&] { return stranger.has_mail(); });
+  CHECK(stranger.receive().nonce == 7);
 }
 
 TEST_CASE_METHOD(Rig, "a question is repeated, and only its own answer counts") {
