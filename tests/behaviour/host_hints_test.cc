@@ -52,7 +52,7 @@ struct Hinted {
 
   const Call& finish(const Call& call) {
     REQUIRE(endpoint->run_until([&] { return call.completions != 0; }, 1min));
-    return call;
+    return call;  // NOLINT(bugprone-return-const-ref-from-parameter): the testbed owns calls.
   }
   const Call& echo() { return finish(bed.start(endpoint->connect("name:1"), kEcho)); }
 
