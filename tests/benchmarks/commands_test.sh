@@ -52,7 +52,7 @@ check first.json '.processes[1].threads[0] | .cpu >= 0 and .sessions[0].slots ==
 "$bench" --config first.json --json second.json > /dev/null
 values='.config | del(.config, .json, .csv, .address) | map_values(.value)'
 diff <(jq "$values" first.json) <(jq "$values" second.json)
-for flag in $("$bench" latency --help | grep -oP '^  --\K\w+'); do echo "\"$flag\""; done | sort > flags
+for flag in $("$bench" latency --help | grep -oP '^ {2,16}--\K\w+'); do echo "\"$flag\""; done | sort > flags
 diff flags <(jq '.config | keys[]' first.json | sort)
 
 # Findings that need real CPUs and memory. One CPU makes it sleep unless told otherwise.
