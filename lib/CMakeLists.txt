@@ -21,26 +21,35 @@ add_library(rpc
 
 # A call passes through all of these, so they are compiled as one unit and inline into each other.
 set(call_path
+  call/call_context.cc
   call/callee.cc
   call/caller.cc
+  call/caller_shedding.cc
+  call/caller_waiting.cc
   call/connection_frames.cc
   call/engine.cc
   call/inbound_message.cc
   call/outbound_message.cc
   congestion/send_control.cc
   endpoint/dispatcher.cc
+  endpoint/dispatcher_admission.cc
   endpoint/event_loop.cc
   endpoint/request.cc
   endpoint/session.cc
   packet/link.cc
+  packet/link_sharing.cc
 )
 # These share the same heavy headers, which are then parsed once.
 set(session_path
   call/connection.cc
   call/receive_budget.cc
+  call/send_backlog.cc
+  call/shares.cc
   endpoint/endpoint.cc
   endpoint/mailbox.cc
+  endpoint/request_queue.cc
   endpoint/response.cc
+  endpoint/scheduler.cc
   endpoint/security_setup.cc
   endpoint/session_registry.cc
   endpoint/setup.cc

@@ -17,7 +17,7 @@ namespace api_guide {
 
 using namespace std::chrono_literals;
 
-enum : rpc::MethodId { kEcho = 1, kLater, kSlow, kProxy };
+enum : rpc::MethodId { kEcho = 1, kLater, kSlow, kProxy, kBackup };
 
 absl::Status start_server() {
   absl::StatusOr<rpc::Endpoint> endpoint = rpc::Endpoint::create(
@@ -39,6 +39,10 @@ void add_handlers(rpc::Endpoint& endpoint) {
         request.session().call_and_wait(kEcho, request.payload(), {.timeout = request.time_left()});
     answer.ok() ? request.respond(answer.payload()) : request.fail(answer.status());
   });
+}
+
+void limit_a_method(rpc::Endpoint& endpoint, void (*back_up)(rpc::Request)) {
+  endpoint.serve_on_workers(kBackup, back_up, {.max_concurrency = 2});
 }
 
 absl::Status make_call(rpc::Endpoint& endpoint) {

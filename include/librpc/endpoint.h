@@ -28,6 +28,13 @@ namespace detail {
 class EventLoop;
 }
 
+/// Later releases append fields.
+struct ServeOptions {
+  /// How many of the method's requests may have started and not yet been answered, or 0 for no
+  /// limit. More wait their turn, and take no worker meanwhile.
+  std::size_t max_concurrency = 0;
+};
+
 /// An endpoint belongs to the thread that created it, until another calls `adopt()`. Its methods
 /// throw `UsageError` on any other thread, unless they say "any thread". Nothing is sent or
 /// received except in `poll()`, the methods that call it, and the destructor.
@@ -63,12 +70,12 @@ class LIBRPC_API Endpoint {
 
   /// Runs `handler` inside `poll()` for each request to `method`, replacing any earlier one.
   /// It must not block. An empty handler, `{}`, removes the method.
-  void serve(MethodId method, Handler handler);
+  void serve(MethodId method, Handler handler, const ServeOptions& options = {});
 
   /// Runs `handler` on the worker pool, where it may block. Several workers may run it at once.
   /// The first such call starts the workers, which inherit this thread's CPUs and signal mask.
   /// Throws `std::system_error` if they cannot start.
-  void serve_on_workers(MethodId method, Handler handler);
+  void serve_on_workers(MethodId method, Handler handler, const ServeOptions& options = {});
 
   /// Starts to connect to `host:port`. Calls may be made at once. If connecting fails, so do they,
   /// and `Session::status()` says why. The address may have a scheme, but only this endpoint's.

@@ -70,6 +70,12 @@ struct Counters {
   std::uint64_t receive_budget_used_bytes = 0;
 
   std::uint64_t unauthenticated_packets = 0;
+
+  std::uint64_t declined_packets = 0;
+  std::uint64_t requests_held_back = 0;
+  std::uint64_t requests_queued = 0;
+  std::uint64_t requests_shed = 0;
+  std::uint64_t calls_shed = 0;
 };
 
 /// Describes one field of `Counters`. The strings are static.

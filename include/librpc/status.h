@@ -20,16 +20,16 @@ enum class Execution : std::uint8_t {
 
 /// Why a call or a session failed. The values travel on the wire, and later releases add more.
 enum class Cause : std::uint8_t {
-  kNone = 0,               ///< Success, or a status that librpc did not make.
-  kApplication = 1,        ///< The handler called `Request::fail`, with a code of its own.
-  kCancelled = 2,          ///< CANCELLED
-  kDeadlineExceeded = 3,   ///< DEADLINE_EXCEEDED
-  kUnknownMethod = 4,      ///< UNIMPLEMENTED
-  kMessageTooLarge = 5,    ///< OUT_OF_RANGE
-  kRequestDropped = 6,     ///< ABORTED: the `Request` was destroyed unanswered.
-  kHandlerThrew = 7,       ///< INTERNAL
-  kOverloaded = 8,         ///< RESOURCE_EXHAUSTED: a queue or pool is full. The message names it.
-  kShuttingDown = 9,       ///< UNAVAILABLE: one of the two endpoints is shutting down.
+  kNone = 0,              ///< Success, or a status that librpc did not make.
+  kApplication = 1,       ///< The handler called `Request::fail`, with a code of its own.
+  kCancelled = 2,         ///< CANCELLED
+  kDeadlineExceeded = 3,  ///< DEADLINE_EXCEEDED
+  kUnknownMethod = 4,     ///< UNIMPLEMENTED
+  kMessageTooLarge = 5,   ///< OUT_OF_RANGE
+  kRequestDropped = 6,    ///< ABORTED: the `Request` was destroyed unanswered.
+  kHandlerThrew = 7,      ///< INTERNAL
+  kOverloaded = 8,    ///< RESOURCE_EXHAUSTED: a queue is full or too slow. The message says which.
+  kShuttingDown = 9,  ///< UNAVAILABLE: one of the two endpoints is shutting down.
   kSessionClosed = 10,     ///< FAILED_PRECONDITION: either side closed the session.
   kPeerUnreachable = 11,   ///< UNAVAILABLE: the peer could not be resolved, or never answered.
   kPeerSilent = 12,        ///< UNAVAILABLE: a connected peer stopped answering.

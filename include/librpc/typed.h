@@ -228,14 +228,15 @@ Handler to_handler(M method, Function function) {
 /// `Out` or an `absl::StatusOr<Out>`, or is a coroutine that returns a `Task` of either. One that
 /// returns nothing answers the request itself, with `respond`, and may move it to do so later.
 template <TypedMethod M, typename Function>
-void serve(Endpoint& endpoint, M method, Function handler) {
-  endpoint.serve(method.id, detail::to_handler(method, std::move(handler)));
+void serve(Endpoint& endpoint, M method, Function handler, const ServeOptions& options = {}) {
+  endpoint.serve(method.id, detail::to_handler(method, std::move(handler)), options);
 }
 
 /// The same. Decoding and encoding also run on the worker.
 template <TypedMethod M, typename Function>
-void serve_on_workers(Endpoint& endpoint, M method, Function handler) {
-  endpoint.serve_on_workers(method.id, detail::to_handler(method, std::move(handler)));
+void serve_on_workers(Endpoint& endpoint, M method, Function handler,
+                      const ServeOptions& options = {}) {
+  endpoint.serve_on_workers(method.id, detail::to_handler(method, std::move(handler)), options);
 }
 
 }  // namespace rpc

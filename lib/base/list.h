@@ -45,12 +45,17 @@ class List {
   bool empty() const { return head_.next_ == &head_; }
 
   /// `item` must not be in a list of this tag.
-  void push_back(Item& item) {
-    ListNode<Tag>& node = item;
-    node.next_ = &head_;
-    node.previous_ = head_.previous_;
-    head_.previous_->next_ = &node;
-    head_.previous_ = &node;
+  void push_back(Item& item) { insert_before(head_, item); }
+  void push_front(Item& item) { insert_before(*head_.next_, item); }
+
+  /// Puts `item` after the last one that it does not precede, searching from the back.
+  template <typename Precedes>
+  void insert_sorted(Item& item, Precedes precedes) {
+    ListNode<Tag>* next = &head_;
+    while (next->previous_ != &head_ && precedes(item, static_cast<Item&>(*next->previous_))) {
+      next = next->previous_;
+    }
+    insert_before(*next, item);
   }
 
   /// Calls `visit(item)` for each in turn, until it returns false.
@@ -88,6 +93,13 @@ class List {
   }
 
  private:
+  static void insert_before(ListNode<Tag>& next, ListNode<Tag>& node) {
+    node.next_ = &next;
+    node.previous_ = next.previous_;
+    next.previous_->next_ = &node;
+    next.previous_ = &node;
+  }
+
   ListNode<Tag> head_;
 };
 

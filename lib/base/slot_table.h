@@ -46,8 +46,9 @@ class SlotTable {
   }
 
   Slot* slots_ = &first_;
-  std::uint32_t size_ = 0;
   Slot first_{};
+  /// Last, so that an owner can use the padding after it.
+  std::uint32_t size_ = 0;
 };
 
 }  // namespace rpc::detail

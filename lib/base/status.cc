@@ -84,8 +84,22 @@ absl::Status detail::too_large(std::string_view what, std::size_t size, std::siz
       concat("the ", what, " has ", size, " bytes, but max_message_bytes allows ", limit));
 }
 
-absl::Status detail::deadline_exceeded() {
-  return make_status(Cause::kDeadlineExceeded, "the call's timeout has passed");
+const absl::Status& detail::deadline_exceeded() {
+  static const auto& status =
+      *new absl::Status(make_status(Cause::kDeadlineExceeded, "the call's timeout has passed"));
+  return status;
+}
+
+const absl::Status& detail::shed_by_callee() {
+  static const auto& status = *new absl::Status(
+      make_status(Cause::kOverloaded, "it has too much work to answer within the timeout"));
+  return status;
+}
+
+const absl::Status& detail::shed_by_caller() {
+  static const auto& status = *new absl::Status(make_status(
+      Cause::kOverloaded, "the calls ahead of this one leave it too little of its timeout"));
+  return status;
 }
 
 absl::Status detail::identity_refused() {

@@ -20,7 +20,10 @@ inline absl::Status make_status(Cause cause, std::string_view message) {
 
 /// `what` is "request", "response" or "buffer".
 absl::Status too_large(std::string_view what, std::size_t size, std::size_t limit);
-absl::Status deadline_exceeded();
+/// Overload makes these three common, so they are made once.
+const absl::Status& deadline_exceeded();
+const absl::Status& shed_by_callee();
+const absl::Status& shed_by_caller();
 absl::Status identity_refused();
 absl::Status unknown_method(MethodId method);
 absl::Status pool_exhausted(std::size_t size, std::size_t limit);

@@ -21,7 +21,7 @@ class Caller;
 class InboundMessage;
 class OutboundMessage;
 struct DeadlineTag;
-struct EarliestDeadlineTag;
+struct CallerTimerTag;
 struct WaitingTag;
 
 /// The record of a slot serves one call after another. A call that has to wait has a record of its
@@ -53,6 +53,8 @@ struct Call : Timer<DeadlineTag>, ListNode<WaitingTag> {
   /// These two hold a request until it can be written.
   MethodId method = 0;
   MsgBuf request;
+  /// Zero if the call was started with no checks.
+  Duration timeout{};
   std::unique_ptr<OutboundMessage> long_request;
   std::unique_ptr<InboundMessage> long_response;
   std::span<std::byte> response_buffer;
@@ -68,7 +70,8 @@ inline void fail_callback(Callback& on_done, absl::Status status, Execution exec
   if (on_done) on_done({}, nullptr, &parts);
 }
 
-/// Finds the calls that were given an id before they had a slot. The id of any other is its key.
+/// Finds the calls whose id is not their key: it was given before they had a slot, or is the key
+/// that they had until the callee returned them.
 class CallDirectory {
  public:
   /// An alias has a slot that no key has. Other threads draw theirs from a separate sequence.
@@ -95,6 +98,8 @@ class CallDirectory {
     const auto entry = aliases_.find(alias.value);
     return entry != aliases_.end() ? entry->second : nullptr;
   }
+
+  void trim() { aliases_.rehash(0); }
 
  private:
   static constexpr std::uint16_t kForeignSlot = 0xffff;

@@ -2,13 +2,16 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 
-#include "lib/base/quota.h"
+#include "lib/base/fair_share.h"
 #include "lib/call/call.h"
 #include "lib/call/call_counter.h"
 #include "lib/call/deadline_clock.h"
 #include "lib/call/frames.h"
 #include "lib/call/receive_budget.h"
+#include "lib/call/send_backlog.h"
+#include "lib/call/shares.h"
 #include "lib/call/upcalls.h"
 #include "lib/memory/buffer_pool.h"
 #include "lib/time/loop_clock.h"
@@ -16,6 +19,9 @@
 #include "librpc/stats.h"
 
 namespace rpc::detail {
+
+class SessionObserver;
+struct Unfinished;
 
 /// lib/settings/core_settings.h describes them.
 struct CallConfig {
@@ -30,17 +36,8 @@ struct CallConfig {
 
 struct CallContext {
   CallContext(const CallConfig& call_config, const Clock& endpoint_clock, Alarm& alarm,
-              BufferPool& buffer_pool)
-      : clock(endpoint_clock),
-        calls(call_config.max_pending_calls),
-        pool(buffer_pool),
-        config(call_config),
-        upcalls(alarm),
-        inbound_slots(config.max_inbound_slots),
-        unpooled_bytes(pool.limit_bytes()),
-        budget(config.receive_budget_bytes, config.receive_window_bytes, counters, alarm),
-        earliest_deadlines(&alarm),
-        deadlines(&alarm) {}
+              BufferPool& buffer_pool, SessionObserver& session_observer);
+  ~CallContext();
 
   LoopClock clock;
   CallCounter calls;
@@ -50,18 +47,26 @@ struct CallContext {
   BufferPool& pool;
   const CallConfig config;
   Upcalls upcalls;
+  SessionObserver& observer;
 
   /// The slots that peers use, beyond each session's first.
-  Quota inbound_slots;
+  FairQuota inbound_slots;
   /// The long responses on their way out whose memory is not the pool's.
-  Quota unpooled_bytes;
+  FairQuota unpooled_bytes;
+  MemoryShares memory{pool};
+  HoldBackLog held_back;
+  PeerTransfersTable peer_transfers;
+  Contention inbound_requests;
+  Contention outbound_responses;
   ReceiveBudget budget;
   CallDirectory directory;
+  /// Saves an allocation for each deferred call of a steady stream.
+  std::unique_ptr<Unfinished> spare_unfinished;
   Histogram call_latency;
 
   /// Ticks of 16 µs. Most calls end long before their deadlines and are never in a wheel: a caller
   /// is scheduled for its earliest deadline, and only then gives its calls timers of their own.
-  TimingWheel<Caller, EarliestDeadlineTag, 14> earliest_deadlines;
+  TimingWheel<Caller, CallerTimerTag, 14> callers;
   TimingWheel<Call, DeadlineTag, 14> deadlines;
 };
 

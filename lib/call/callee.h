@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <string_view>
 
 #include "lib/base/slot_table.h"
 #include "lib/call/call_context.h"
@@ -21,7 +22,7 @@ struct WholeRequest {
   Time deadline = kNever;
   MethodId method = 0;
   Bytes payload;
-  /// Null if `payload` lies in a receive buffer.
+  /// Null for a short request, whose `payload` lies in a receive buffer.
   MsgBuf* buffer = nullptr;
 };
 
@@ -31,11 +32,22 @@ struct Deferral {
   std::atomic<bool> is_abandoned = false;
 };
 
+/// What a call has beside its key if it outlasts the packet that brought it.
+struct Unfinished {
+  Deferral* deferral = nullptr;
+  std::unique_ptr<InboundMessage> request = {};
+  Time deadline = kNever;
+  std::unique_ptr<OutboundMessage> response = {};
+  std::size_t response_bytes = 0;
+  bool is_unpooled = false;
+};
+
 /// Remembers the last call of each slot, which is what keeps a call from running twice. A short
 /// answer needs no more: the link holds it until it is acknowledged.
 class Callee {
  public:
-  enum class Admission : std::uint8_t { kNew, kRepeat, kNoSuchSlot, kTooManySlots };
+  /// A call that is `kUnrecorded` has not run and never will under its key. It must be returned.
+  enum class Admission : std::uint8_t { kNew, kRepeat, kNoSuchSlot, kUnrecorded };
 
   /// A request whose fragments have all arrived.
   struct Assembled {
@@ -51,7 +63,7 @@ class Callee {
   /// Whether no request is arriving or deferred, and no long response is leaving.
   bool is_idle() const { return unfinished_ == 0; }
 
-  /// A new call takes over its slot. It must then be answered, deferred, or given to
+  /// A new call takes over its slot. It must then be answered, returned, deferred, or given to
   /// `expect_fragments`, before another frame is taken in.
   Admission admit(wire::CallKey key) {
     if (rarely(wire::slot_of(key) >= slots_.size())) {
@@ -59,7 +71,7 @@ class Callee {
         return admission;
     }
     Slot& slot = slots_[wire::slot_of(key)];
-    if (rarely(key <= slot.key)) return Admission::kRepeat;
+    if (rarely(key <= slot.key)) return slot.is_unused() ? judge_old(key) : Admission::kRepeat;
     if (rarely(slot.unfinished != nullptr)) finish(slot);
     slot.key = key;
     return Admission::kNew;
@@ -70,7 +82,7 @@ class Callee {
     return wire::slot_of(key) < slots_.size() && slots_[wire::slot_of(key)].key == key;
   }
 
-  void expect_fragments(wire::CallKey key, std::uint32_t size, Time deadline);
+  InboundMessage& expect_fragments(wire::CallKey key, std::uint32_t size, Time deadline);
 
   /// Returns false for a fragment that does not belong, and fills in `whole` with the last one.
   bool on_fragment(wire::CallKey key, const Fragment& fragment, std::optional<Assembled>& whole);
@@ -88,40 +100,47 @@ class Callee {
   void defer(wire::CallKey key, Deferral& deferral);
   void resume(wire::CallKey key);
 
+  /// Returns false, having done nothing, if `payload` needs `respond_long`.
+  bool respond_short(wire::CallKey key, Bytes payload);
   /// `buffer` holds `payload` and may be taken over, unless it is null.
-  void respond(wire::CallKey key, Bytes payload, MsgBuf* buffer);
+  void respond_long(wire::CallKey key, Bytes payload, MsgBuf* buffer);
   void fail(wire::CallKey key, const absl::Status& status, Execution execution);
 
-  void trim() { spare_.reset(); }
+  /// Has the caller make the call again later, under another key. A caller does not keep a short
+  /// request, so that goes back with it. `setting` names the limit that was reached.
+  void send_back(wire::CallKey key, std::string_view setting);
+  void send_back(wire::CallKey key, std::string_view setting, MethodId method, Bytes payload);
+
+  /// Whether the link is too busy for another long request, or for a long response of this size.
+  bool sheds_request(Duration timeout);
+  bool sheds_response(std::size_t size, Duration timeout);
 
   /// Abandons every call, and frees the slots.
   void clear();
 
  private:
-  /// What a call has beside its key if it outlasts the packet that brought it.
-  struct Unfinished {
-    Deferral* deferral = nullptr;
-    std::unique_ptr<InboundMessage> request = {};
-    Time deadline = kNever;
-    std::unique_ptr<OutboundMessage> response = {};
-    std::size_t unpooled_bytes = 0;
-  };
-
   struct Slot {
+    /// Until its first call, its key has this slot, and the last generation that it must not run.
+    static constexpr std::uint16_t kUnused = 0xffff;
+    bool is_unused() const { return wire::slot_of(key) == kUnused; }
+
     wire::CallKey key = {};
     std::unique_ptr<Unfinished> unfinished;
   };
 
   Admission add_slots(wire::CallKey key);
+  Admission judge_old(wire::CallKey key) const {
+    return wire::generation_of(key) <= floor_ ? Admission::kRepeat : Admission::kUnrecorded;
+  }
   void shrink(std::uint32_t size);
+  void on_missed_deadline(Unfinished& call);
   Unfinished* unfinished_in(std::uint32_t slot) const;
   Unfinished& keep_open(wire::CallKey key);
   void finish(Slot& slot);
-  void respond_long(wire::CallKey key, Bytes payload, MsgBuf* buffer);
 
   Link& link_;
   CallContext& context_;
-  SlotTable<Slot> slots_;
+  [[no_unique_address]] SlotTable<Slot> slots_;
   /// Also no more than `max_message_bytes_`.
   std::uint16_t short_message_bytes_ = 0;
   std::uint16_t max_slots_ = 0;
@@ -129,8 +148,8 @@ class Callee {
   std::uint32_t unfinished_ = 0;
   /// Calls up to this generation have ended.
   std::uint64_t floor_ = 0;
-  /// Saves an allocation for each deferred call of a steady stream.
-  std::unique_ptr<Unfinished> spare_;
+  /// Up to this one, a call may have been returned for want of a slot. A copy of it may still come.
+  std::uint64_t returned_ = 0;
   Transfers& transfers_;
 };
 

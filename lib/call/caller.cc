@@ -28,6 +28,7 @@ void Caller::open(const wire::CallLimits& limits) {
   max_message_bytes_ = limits.max_message_bytes;
   short_message_bytes_ =
       std::min(wire::short_message_bytes(link_.max_payload_bytes()), max_message_bytes_);
+  end_throttle();
   // A key is also the call's id. Starting at random keeps it from naming a call of another session,
   // and leaves three quarters of the generations.
   floor_ = link_.token() >> (wire::kSlotBits + 2);
@@ -44,7 +45,7 @@ void Caller::open(const wire::CallLimits& limits) {
 StartedCall Caller::start(MethodId method, Bytes payload, MsgBuf* buffer,
                           const CallOptions& options) {
   if (rarely(context_.calls.is_check_due()) || rarely(free_ == nullptr) ||
-      rarely(payload.size() > short_message_bytes_) || rarely(!options.response_buffer.empty()) ||
+      rarely(payload.size() >= checked_from_bytes_) || rarely(!options.response_buffer.empty()) ||
       is_expired(options)) {
     return start_with_checks(method, payload, buffer, options);
   }
@@ -57,13 +58,18 @@ StartedCall Caller::start(MethodId method, Bytes payload, MsgBuf* buffer,
                                                         const CallOptions& options) {
   if (context_.calls.is_full() || payload.size() > max_message_bytes_) return {};
   const bool is_sampled = context_.calls.check();
-  if (is_expired(options)) return start_expired();
-  if (free_ == nullptr) add_slot();
+  if (is_expired(options)) return start_failed(deadline_exceeded());
+  if (refuses(payload.size(), options.timeout)) {
+    ++context_.counters.calls_shed;
+    return start_failed(shed_by_caller());
+  }
+  if (free_ == nullptr && parked_ == nullptr) add_slot();
   Call* const call = free_ != nullptr && payload.size() <= short_message_bytes_
                          ? &start_short(method, payload, options)
                          : start_held(method, payload, buffer, options);
   if (call == nullptr) return {};
   if (is_sampled) call->started_at = context_.clock.refresh();
+  call->timeout = options.timeout.value_or(Duration::zero());
   call->response_buffer = options.response_buffer;
   call->state = Call::State::kAwaitedWithExtras;
   return {&call->on_done, call->is_waiting() ? call->alias : key_id(*call)};
@@ -79,8 +85,9 @@ Call& Caller::start_short(MethodId method, Bytes payload, const CallOptions& opt
 // For a request that cannot be written now, since it is long or has no slot.
 Call* Caller::start_held(MethodId method, Bytes payload, MsgBuf* buffer,
                          const CallOptions& options) {
-  std::optional<MsgBuf> request = hold_payload(
-      payload, buffer, [&](std::size_t size) { return context_.pool.allocate_for_request(size); });
+  std::optional<MsgBuf> request = hold_payload(payload, buffer, [&](std::size_t size) {
+    return context_.pool.allocate(size, Purpose::kRequest);
+  });
   if (!request) return nullptr;
   // A record that waits is given its timer at once, and may be freed at any moment.
   context_.deadline_clock.stop_sharing();
@@ -102,14 +109,14 @@ Call* Caller::start_held(MethodId method, Bytes payload, MsgBuf* buffer,
 }
 
 // Such a call needs no record.
-StartedCall Caller::start_expired() {
+StartedCall Caller::start_failed(const absl::Status& status) {
   context_.calls.count_start();
   context_.calls.count_end();
   ++context_.counters.calls_failed;
   auto on_done = std::make_unique<Callback>();
   const StartedCall call{on_done.get(), context_.directory.new_alias()};
-  context_.upcalls.defer([on_done = std::move(on_done)] {
-    fail_callback(*on_done, deadline_exceeded(), Execution::kNotExecuted);
+  context_.upcalls.defer([on_done = std::move(on_done), status] {
+    fail_callback(*on_done, status, Execution::kNotExecuted);
   });
   return call;
 }
@@ -126,7 +133,7 @@ Duration Caller::fill_record(Call& call, const CallOptions& options) {
     return wire::RequestHeader::kNoTimeout;
   }
   context_.deadline_clock.set(call.deadline, timeout);
-  if (rarely(call.deadline < due())) context_.earliest_deadlines.schedule(*this, call.deadline);
+  wake_by(call.deadline);
   return timeout;
 }
 
@@ -174,27 +181,7 @@ void Caller::release_slot(Call& call) {
   --calls_;
   call.state = Call::State::kFree;
   if (rarely(!waiting_.empty())) return pass_slot_on(call);
-  call.next_free = std::exchange(free_, &call);
-}
-
-[[gnu::noinline]] void Caller::pass_slot_on(Call& call) {
-  context_.deadline_clock.stop_sharing();
-  spare_ = std::move(slots_[wire::slot_of(call.key)]);
-  send_held(take_waiting(wire::next_key(call.key)));
-}
-
-// Gives an empty slot to the call that has waited longest.
-Call& Caller::take_waiting(wire::CallKey key) {
-  Call& call = waiting_.pop_front();
-  slots_[wire::slot_of(key)].reset(&call);
-  call.key = key;
-  return call;
-}
-
-void Caller::remove_waiting(Call& call) {
-  context_.calls.count_end();
-  --calls_;
-  delete &call;
+  add_free(call);
 }
 
 void Caller::on_response(wire::CallKey key, Bytes payload) {
@@ -222,6 +209,9 @@ bool Caller::on_error(wire::CallKey key, Bytes body, Time arrived_at, std::strin
   if (code == absl::StatusCode::kOk || error.execution > Execution::kExecuted) return false;
   Call* const call = find(key);
   if (call == nullptr) return true;
+  if (error.cause == Cause::kOverloaded && call->long_request != nullptr) {
+    call->long_request->on_overload();
+  }
   const std::string_view message = as_text(body.subspan(sizeof(error)));
   ResponseParts parts{.payload = {}, .execution = error.execution};
   // The callee gives up when the caller does, and must not race with the caller's timer.
@@ -271,6 +261,7 @@ void Caller::complete(Call& call, Bytes payload, ResponseParts* parts) {
 [[gnu::noinline]] void Caller::clear_extras(Call& call, bool has_succeeded) {
   call.Timer<DeadlineTag>::cancel();
   call.request = {};
+  call.timeout = {};
   call.long_request.reset();
   call.long_response.reset();
   call.response_buffer = {};
@@ -312,8 +303,8 @@ void Caller::report_failure(Call& call, absl::Status status, bool none_ran) {
 
 // Null unless the application still waits for it.
 Call* Caller::find(CallId id) const {
-  Call* const call =
-      CallDirectory::is_alias(id) ? context_.directory.find(id) : find(wire::CallKey{id.value});
+  Call* call = find(wire::CallKey{id.value});
+  if (call == nullptr) call = context_.directory.find(id);
   return call != nullptr && &call->caller == this && call->is_awaited() ? call : nullptr;
 }
 
@@ -331,12 +322,14 @@ void Caller::fail_all(const absl::Status& status, bool none_ran) {
   RPC_ASSERT(is_idle());
 }
 
-void Caller::on_earliest_deadline() {
+void Caller::on_timer() {
   for (const std::unique_ptr<Call>& call : slots_.all()) {
     if (!call->is_awaited() || call->deadline == kNever) continue;
     call->state = Call::State::kAwaitedWithExtras;
     context_.deadlines.schedule(*call, call->deadline);
   }
+  if (parked_ != nullptr && parked_->retry_at() <= context_.clock.now()) retry_held_back();
+  if (parked_ != nullptr) wake_by(parked_->retry_at());
 }
 
 bool Caller::revise_request(wire::CallKey key, std::byte* body) {
@@ -345,12 +338,22 @@ bool Caller::revise_request(wire::CallKey key, std::byte* body) {
     return false;
   }
   const Time now = context_.clock.now();
-  if (call->deadline <= now && !was_sent(*call)) {
-    abandon(*call, deadline_exceeded());
+  const auto header = load<wire::RequestHeader>(body);
+  if (!was_sent(*call) && (call->deadline <= now || sheds(*call, header.timeout()))) {
+    // The callee has not heard of it, so its slot is free at once.
+    report_failure(*call, call->deadline <= now ? deadline_exceeded() : shed_by_caller(), true);
+    release_slot(*call);
     return false;
   }
-  const MethodId method = load<wire::RequestHeader>(body).method();
-  store(body, wire::RequestHeader::with_deadline(method, call->deadline, now));
+  store(body, wire::RequestHeader::with_deadline(header.method(), call->deadline, now));
+  return true;
+}
+
+bool Caller::revise_announcement(wire::CallKey key, std::byte* body) const {
+  const Call* const call = find(key);
+  if (call == nullptr || call->long_request == nullptr) return false;
+  store(body,
+        wire::RequestHeader::with_deadline(call->method, call->deadline, context_.clock.now()));
   return true;
 }
 
@@ -364,6 +367,8 @@ void Caller::trim() {
   slots_.resize(0);
   free_ = nullptr;
   spare_.reset();
+  parked_.reset();
+  end_throttle();
 }
 
 }  // namespace rpc::detail

@@ -8,19 +8,23 @@
 #include <memory>
 #include <span>
 #include <string_view>
+#include <utility>
 
 #include "lib/base/prefetch.h"
 #include "lib/base/slot_table.h"
 #include "lib/call/call.h"
 #include "lib/call/call_context.h"
+#include "lib/call/parked_slots.h"
+#include "lib/call/throttle.h"
 #include "lib/call/transfers.h"
 #include "lib/packet/link.h"
 
 namespace rpc::detail {
 
 /// Gives each call a slot, and completes it exactly once. A slot is reused only after the callee
-/// has answered.
-class Caller : public Timer<EarliestDeadlineTag> {
+/// has answered. caller_waiting.cc has the calls that wait for one, and caller_shedding.cc those
+/// that would be too late.
+class Caller : public Timer<CallerTimerTag> {
  public:
   Caller(Link& link, CallContext& context, Transfers& transfers)
       : link_(link),
@@ -51,12 +55,15 @@ class Caller : public Timer<EarliestDeadlineTag> {
   /// Ends every call. With `none_ran`, the callee has vouched for that.
   void fail_all(const absl::Status& status, bool none_ran);
 
-  void on_earliest_deadline();
+  void on_timer();
+  void on_deadline(Call& call);
 
   /// Each may run a callback. Those that return false were given a malformed frame.
   void on_response(wire::CallKey key, Bytes payload);
   bool on_error(wire::CallKey key, Bytes body, Time arrived_at, std::string_view peer);
   bool on_fragment(wire::CallKey key, const Fragment& fragment);
+  bool on_return(wire::CallKey key, Bytes body);
+  void on_pong(wire::CallKey key);
 
   /// The call that has this key, unless the callee has answered it.
   Call* find(wire::CallKey key) const {
@@ -68,8 +75,9 @@ class Caller : public Timer<EarliestDeadlineTag> {
     return slot < slots_.size() ? slots_[slot]->long_request.get() : nullptr;
   }
 
-  /// Brings a queued request up to date. False if it should no longer be sent.
+  /// Each brings a queued frame up to date. False if it should no longer be sent.
   bool revise_request(wire::CallKey key, std::byte* body);
+  bool revise_announcement(wire::CallKey key, std::byte* body) const;
 
   /// Frees the slots of an idle caller, and lets the callee do the same.
   void trim();
@@ -85,15 +93,28 @@ class Caller : public Timer<EarliestDeadlineTag> {
   void add_slot();
   Call& acquire_slot();
   void release_slot(Call& call);
+  void add_free(Call& call) { call.next_free = std::exchange(free_, &call); }
+  void wake_by(Time time) {
+    if (rarely(time < due())) context_.callers.schedule(*this, time);
+  }
+
   void pass_slot_on(Call& call);
   Call& take_waiting(wire::CallKey key);
+  void remove_waiting(Call& call);
+  void hold_back(Call& call);
+  void retry_held_back();
+  Duration retry_round_trip() const;
+
+  bool refuses(std::size_t size, std::optional<Duration> timeout);
+  bool sheds(const Call& call, Duration timeout);
+  void end_throttle();
 
   Call* find(CallId id) const;
   StartedCall start_with_checks(MethodId method, Bytes payload, MsgBuf* buffer,
                                 const CallOptions& options);
   Call& start_short(MethodId method, Bytes payload, const CallOptions& options);
   Call* start_held(MethodId method, Bytes payload, MsgBuf* buffer, const CallOptions& options);
-  StartedCall start_expired();
+  StartedCall start_failed(const absl::Status& status);
   Duration fill_record(Call& call, const CallOptions& options);
   void write_request(Call& call, wire::RequestHeader header, Bytes payload);
   void send_held(Call& call);
@@ -103,7 +124,6 @@ class Caller : public Timer<EarliestDeadlineTag> {
   void report_failure(Call& call, absl::Status status, bool none_ran);
   void clear_extras(Call& call, bool has_succeeded);
   bool was_sent(const Call& call) const;
-  void remove_waiting(Call& call);
 
   Link& link_;
   CallContext& context_;
@@ -112,14 +132,20 @@ class Caller : public Timer<EarliestDeadlineTag> {
   /// Both are 0 until the session opens.
   std::uint16_t max_slots_ = 0;
   std::uint16_t short_message_bytes_ = 0;
+  /// A request of this size or more takes the path with all the checks.
+  std::uint16_t checked_from_bytes_ = 0;
   std::uint32_t max_message_bytes_;
   std::uint32_t calls_ = 0;
   /// It owns them.
   List<Call, WaitingTag> waiting_;
   /// The last record to lose its slot to a waiting call.
   std::unique_ptr<Call> spare_;
-  /// No call from before the last `trim` has a later generation than this.
+  /// No call that was returned, or is from before the last `trim`, has a later generation.
   std::uint64_t floor_ = 0;
+  /// Null unless the callee has lately returned a call.
+  std::unique_ptr<ParkedSlots> parked_;
+  /// Null unless a call has lately missed its deadline.
+  std::unique_ptr<Throttle> throttle_;
   Transfers& transfers_;
 };
 

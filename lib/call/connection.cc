@@ -27,7 +27,7 @@ SessionState Connection::state() const {
 }
 
 std::string Connection::peer_name() const {
-  return link_.dialer() != nullptr ? link_.dialer()->address() : observer_.peer_name(*this);
+  return link_.dialer() != nullptr ? link_.dialer()->address() : context_.observer.peer_name(*this);
 }
 
 wire::CallLimits Connection::agreed_limits() const {
@@ -57,12 +57,11 @@ void Connection::on_open() {
   if (closing_ != Cause::kNone) write_frame(link_, wire::FrameType::kDrain, {}, {}, closing_);
   if (!link_.is_initiator()) ++context_.counters.open_sessions;
   ++context_.counters.sessions_connected;
-  observer_.on_state_change(*this);
+  context_.observer.on_state_change(*this);
 }
 
 void Connection::on_idle() {
   caller_.trim();
-  callee_.trim();
   transfers_.trim();
 }
 
@@ -99,7 +98,7 @@ void Connection::close(Cause cause) {
   if (link_.state() == Link::State::kOpen)
     write_frame(link_, wire::FrameType::kDrain, {}, {}, cause);
   link_.transmit_after_each_event();
-  observer_.on_state_change(*this);
+  context_.observer.on_state_change(*this);
 }
 
 void Connection::on_drain(Cause cause) {
@@ -107,7 +106,7 @@ void Connection::on_drain(Cause cause) {
   status_ = cause == Cause::kShuttingDown
                 ? make_status(cause, concat(peer_name(), " is shutting down"))
                 : make_status(Cause::kSessionClosed, concat(peer_name(), " closed the session"));
-  observer_.on_state_change(*this);
+  context_.observer.on_state_change(*this);
 }
 
 [[gnu::noinline]] void Connection::end_if_drained() {
@@ -137,10 +136,9 @@ void Connection::on_peer_reset() {
       Link::CloseMode::kSilent);
 }
 
-void Connection::on_flooded() { abort_overloaded("was sent calls whose answers it did not take"); }
-
-void Connection::abort_overloaded(std::string_view reason) {
-  abort(make_status(Cause::kOverloaded, concat("the session with ", peer_name(), " ", reason)));
+void Connection::on_flooded() {
+  abort(make_status(Cause::kOverloaded, concat("the session with ", peer_name(),
+                                               " was sent calls whose answers it did not take")));
 }
 
 void Connection::abort(const absl::Status& status) {
@@ -157,7 +155,7 @@ void Connection::end(const absl::Status& status, Link::CloseMode mode, bool none
   Counters& counters = context_.counters;
   --counters.open_sessions;
   ++(state() == SessionState::kClosed ? counters.sessions_closed : counters.sessions_failed);
-  observer_.on_state_change(*this);
+  context_.observer.on_state_change(*this);
 }
 
 }  // namespace rpc::detail

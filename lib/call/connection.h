@@ -23,11 +23,11 @@ class RequestSink {
  public:
   virtual ~RequestSink() = default;
 
-  /// Why a request would not be run now, or OK.
-  virtual absl::Status objection_to(const Connection& connection, MethodId method,
-                                    Time deadline) = 0;
+  /// For a long request that has just begun to arrive, and has no payload yet. Returns false if it
+  /// has refused or returned the call.
+  virtual bool on_announcement(Connection& connection, const WholeRequest& request) = 0;
 
-  /// Must answer or defer the call, through its Callee.
+  /// Must answer, return or defer the call, through its Callee.
   virtual void on_request(Connection& connection, const WholeRequest& request) = 0;
 };
 
@@ -48,13 +48,11 @@ class SessionObserver {
 /// application can call ends it at once, so it stays whole during a callback.
 class Connection final : public LinkOwner {
  public:
-  Connection(LinkContext& links, CallContext& context, SessionObserver& observer,
-             const PreparedAlgorithm& algorithm)
+  Connection(LinkContext& links, CallContext& context, const PreparedAlgorithm& algorithm)
       : link_(links, *this, algorithm),
         context_(context),
         caller_(link_, context, transfers_),
-        callee_(link_, context, transfers_),
-        observer_(observer) {}
+        callee_(link_, context, transfers_) {}
 
   static Connection& of(Link& link) { return static_cast<Connection&>(link.owner()); }
 
@@ -128,12 +126,12 @@ class Connection final : public LinkOwner {
                       RequestSink& sink);
   bool on_request_fragment(wire::CallKey key, const Fragment& fragment, Time arrived_at,
                            RequestSink& sink);
-  bool on_unadmitted_request(Callee::Admission admission);
-  bool enforce_admission(Callee::Admission admission);
+  bool on_announcement(wire::CallKey key, wire::Announcement announcement, Time arrived_at,
+                       RequestSink& sink, bool awaits_grant);
+  bool on_unadmitted(Callee::Admission admission, wire::CallKey key, Bytes request = {});
   bool revise_frame(wire::FrameType type, wire::CallKey key, std::byte* body);
 
   void on_drain(Cause cause);
-  void abort_overloaded(std::string_view reason);
   void end_if_drained();
   void end(const absl::Status& status, Link::CloseMode mode, bool none_ran = false);
 
@@ -144,11 +142,7 @@ class Connection final : public LinkOwner {
   Transfers transfers_;
   Caller caller_;
   Callee callee_;
-  SessionObserver& observer_;
 };
-
-/// Answers a request that will not run.
-void refuse_request(Connection& connection, wire::CallKey key, const absl::Status& status);
 
 template <std::derived_from<RequestSink> Sink>
 bool Connection::receive(Bytes frames, const Arrival& arrival, Sink& sink) {
@@ -164,7 +158,7 @@ bool Connection::receive(Bytes frames, const Arrival& arrival, Sink& sink) {
     // A body that is too short for its header wraps round, and so is too long.
     if (rarely(body.size() - sizeof(wire::RequestHeader) > max_message_bytes())) return false;
     const Callee::Admission admission = callee_.admit(key);
-    if (rarely(admission != Callee::Admission::kNew)) return on_unadmitted_request(admission);
+    if (rarely(admission != Callee::Admission::kNew)) return on_unadmitted(admission, key, body);
     const auto request = load<wire::RequestHeader>(body.data());
     sink.on_request(*this, {.key = key,
                             .deadline = request.deadline(arrival.latest),

@@ -4,28 +4,26 @@
 #include <optional>
 
 #include "lib/call/connection.h"
+#include "lib/call/frame_writer.h"
 
 namespace rpc::detail {
 
 using wire::FrameType;
 
-[[gnu::noinline]] void refuse_request(Connection& connection, wire::CallKey key,
-                                      const absl::Status& status) {
-  ++connection.context().counters.requests_refused;
-  connection.callee().fail(key, status, Execution::kNotExecuted);
-}
-
-// False stops the rest of the packet from being read.
-bool Connection::enforce_admission(Callee::Admission admission) {
-  if (admission == Callee::Admission::kTooManySlots) {
-    abort_overloaded("needs more than max_inbound_slots allows");
+// `request` is the body of a kRequest, and empty for other frames. False stops the rest of the
+// packet from being read.
+[[gnu::noinline]] bool Connection::on_unadmitted(Callee::Admission admission, wire::CallKey key,
+                                                 Bytes request) {
+  if (admission != Callee::Admission::kUnrecorded) {
+    if (admission == Callee::Admission::kNoSuchSlot) return false;
+    if (!request.empty()) ++context_.counters.duplicate_requests;
+  } else if (request.empty()) {
+    callee_.send_back(key, "max_inbound_slots");
+  } else {
+    callee_.send_back(key, "max_inbound_slots", load<wire::RequestHeader>(request.data()).method(),
+                      request.subspan(sizeof(wire::RequestHeader)));
   }
-  return admission == Callee::Admission::kNew || admission == Callee::Admission::kRepeat;
-}
-
-[[gnu::noinline]] bool Connection::on_unadmitted_request(Callee::Admission admission) {
-  if (admission == Callee::Admission::kRepeat) ++context_.counters.duplicate_requests;
-  return enforce_admission(admission);
+  return true;
 }
 
 [[gnu::flatten, gnu::noinline]] bool Connection::on_other_frame(FrameType type, wire::CallKey key,
@@ -50,12 +48,28 @@ bool Connection::enforce_admission(Callee::Admission admission) {
       if (message != nullptr) message->on_grant(load<wire::Grant>(body.data()));
       return true;
     }
+    case FrameType::kAnnounce: {
+      if (body.size() != sizeof(wire::Announcement)) return false;
+      const auto announcement = load<wire::Announcement>(body.data());
+      if (announcement.message_bytes == 0 || announcement.message_bytes > max_message_bytes()) {
+        return false;
+      }
+      return on_announcement(key, announcement, arrived_at, sink, true);
+    }
+    case FrameType::kPing:
+      write_frame(link_, FrameType::kPong, key);
+      return true;
+    case FrameType::kPong:
+      caller_.on_pong(key);
+      return true;
     case FrameType::kError:
       return caller_.on_error(key, body, arrived_at, peer_name());
+    case FrameType::kReturn:
+      return caller_.on_return(key, body);
     case FrameType::kCancel: {
       // One that overtakes its request takes the slot, so the request will look like a repeat.
       const Callee::Admission admission = callee_.admit(key);
-      if (!enforce_admission(admission)) return false;
+      if (admission > Callee::Admission::kRepeat) return on_unadmitted(admission, key);
       callee_.on_cancel(key, admission);
       return true;
     }
@@ -74,20 +88,27 @@ bool Connection::enforce_admission(Callee::Admission admission) {
   }
 }
 
+// For a kAnnounce, and for each fragment of a request, since any may be the first to come.
+bool Connection::on_announcement(wire::CallKey key, wire::Announcement announcement,
+                                 Time arrived_at, RequestSink& sink, bool awaits_grant) {
+  const Callee::Admission admission = callee_.admit(key);
+  if (admission == Callee::Admission::kRepeat) return true;
+  if (admission != Callee::Admission::kNew) return on_unadmitted(admission, key);
+  const wire::RequestHeader request = announcement.request;
+  // Refusing now saves receiving the rest.
+  const Time deadline = request.deadline(arrived_at);
+  if (!sink.on_announcement(*this, {key, deadline, request.method(), {}})) return true;
+  InboundMessage& message = callee_.expect_fragments(key, announcement.message_bytes, deadline);
+  if (awaits_grant) message.on_announced();
+  return true;
+}
+
 bool Connection::on_request_fragment(wire::CallKey key, const Fragment& fragment, Time arrived_at,
                                      RequestSink& sink) {
   const wire::RequestHeader request = fragment.header.request;
-  const Callee::Admission admission = callee_.admit(key);
-  if (!enforce_admission(admission)) return false;
-  if (admission == Callee::Admission::kNew) {
-    // Refusing now saves receiving the rest.
-    const Time deadline = request.deadline(arrived_at);
-    if (const absl::Status status = sink.objection_to(*this, request.method(), deadline);
-        !status.ok()) {
-      refuse_request(*this, key, status);
-      return true;
-    }
-    callee_.expect_fragments(key, fragment.header.message_bytes, deadline);
+  if (rarely(!callee_.is_current(key)) &&
+      !on_announcement(key, {request, fragment.header.message_bytes}, arrived_at, sink, false)) {
+    return false;
   }
   std::optional<Callee::Assembled> whole;
   if (!callee_.on_fragment(key, fragment, whole)) return false;
@@ -139,6 +160,8 @@ bool Connection::revise_frame(FrameType type, wire::CallKey key, std::byte* body
   switch (type) {
     case FrameType::kRequest:
       return caller_.revise_request(key, body);
+    case FrameType::kAnnounce:
+      return caller_.revise_announcement(key, body);
     case FrameType::kCancel:
       return caller_.find(key) != nullptr;
     case FrameType::kResponse:

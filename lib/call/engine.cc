@@ -11,15 +11,14 @@ namespace rpc::detail {
 
 Engine::Engine(const Config& config, Transport& transport, const Clock& clock, Alarm& alarm,
                BufferPool& pool, SessionObserver& observer)
-    : context_(config.call, clock, alarm, pool),
+    : context_(config.call, clock, alarm, pool, observer),
       multiplexer_(config.link, transport, context_.clock, alarm, context_.counters, config.key,
                    [this]() -> Link& { return add_connection().link(); }),
-      observer_(observer),
       default_algorithm_(*config.default_algorithm) {}
 
 Connection& Engine::add_connection() {
   auto connection =
-      std::make_unique<Connection>(multiplexer_.context(), context_, observer_, default_algorithm_);
+      std::make_unique<Connection>(multiplexer_.context(), context_, default_algorithm_);
   const std::uint32_t id = connection->link().id();
   if (id >= connections_.size()) connections_.resize(id + std::size_t{1});
   return *(connections_[id] = std::move(connection));
@@ -63,9 +62,8 @@ void Engine::prefetch(std::span<const RxPacket> packets) const {
 
 void Engine::run_deadlines() {
   const Time now = context_.clock.now();
-  context_.earliest_deadlines.expire(now, [](Caller& caller) { caller.on_earliest_deadline(); });
-  context_.deadlines.expire(now,
-                            [](Call& call) { call.caller.abandon(call, deadline_exceeded()); });
+  context_.callers.expire(now, [](Caller& caller) { caller.on_timer(); });
+  context_.deadlines.expire(now, [](Call& call) { call.caller.on_deadline(call); });
 }
 
 void Engine::run_timers(Time received_at) {
@@ -82,7 +80,7 @@ void Engine::run_timers(Time received_at) {
 
 Time Engine::next_timer() const {
   if (has_leftovers()) return Time();
-  return std::min({multiplexer_.next_timer(), context_.earliest_deadlines.next_check(),
+  return std::min({multiplexer_.next_timer(), context_.callers.next_check(),
                    context_.deadlines.next_check(), context_.budget.next_check()});
 }
 

@@ -42,7 +42,7 @@ class Engine {
     return id < connections_.size() ? connections_[id].get() : nullptr;
   }
   std::size_t id_limit() const { return connections_.size(); }
-  bool has_sessions() const { return multiplexer_.context().links.size() != 0; }
+  std::size_t session_count() const { return multiplexer_.context().links.size(); }
 
   /// Starts to fetch the sessions of a burst, so that their cache misses overlap.
   void prefetch(std::span<const RxPacket> packets) const;
@@ -96,7 +96,6 @@ class Engine {
 
   CallContext context_;
   Multiplexer multiplexer_;
-  SessionObserver& observer_;
   const PreparedAlgorithm& default_algorithm_;
   std::vector<std::unique_ptr<Connection>> connections_;
 };

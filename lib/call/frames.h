@@ -44,6 +44,10 @@ enum class FrameType : std::uint8_t {
   kRelease,
   kFloor,
   kDrain,
+  kReturn,
+  kAnnounce,
+  kPing,
+  kPong,
 };
 
 struct [[gnu::packed]] FrameHeader {
@@ -55,8 +59,8 @@ struct [[gnu::packed]] FrameHeader {
   CallKey key = {};
 };
 
-/// Starts the body of a kRequest. It holds the method, and above that the time that the caller has
-/// left, rounded down to units of 1,024 ns.
+/// Starts the body of a kRequest, and of a kReturn that carries one back. It holds the method, and
+/// above that the time that the caller has left, rounded down to units of 1,024 ns.
 class [[gnu::packed]] RequestHeader {
  public:
   /// About nine years. It is the largest value, and stands for no limit.
@@ -73,8 +77,10 @@ class [[gnu::packed]] RequestHeader {
   constexpr MethodId method() const { return static_cast<MethodId>(word_); }
   constexpr bool has_timeout() const { return word_ < RequestHeader().word_; }
 
+  constexpr Duration timeout() const { return Duration(word_ >> kMethodBits << kUnitBits); }
+
   constexpr Time deadline(Time arrived_at) const {
-    return has_timeout() ? arrived_at + Duration(word_ >> kMethodBits << kUnitBits) : kNever;
+    return has_timeout() ? arrived_at + timeout() : kNever;
   }
 
  private:
@@ -98,6 +104,12 @@ struct [[gnu::packed]] FragmentHeader {
   RequestHeader request{};
   /// Zero. It makes the headers of a fragment one cache line, so that its bytes are aligned.
   std::uint32_t reserved = 0;
+};
+
+/// The body of a kAnnounce, which stands in for the first fragments of a long request.
+struct [[gnu::packed]] Announcement {
+  RequestHeader request{};
+  std::uint32_t message_bytes = 0;
 };
 
 struct Grant {

@@ -25,7 +25,7 @@ std::optional<Fragment> Fragment::parse(Bytes body, std::uint32_t payload_bytes,
 
 InboundMessage::InboundMessage(InboundQueue& queue, wire::CallKey key, bool is_response,
                                std::uint32_t size, std::span<std::byte> destination)
-    : Claim(destination.size() >= size ? 0 : size, is_response),
+    : Claim(queue.link_.peer(), destination.size() >= size ? 0 : size, is_response),
       queue_(queue),
       key_(key),
       size_(size),
@@ -39,10 +39,15 @@ InboundMessage::~InboundMessage() {
   queue_.context_.budget.leave(*this);
 }
 
+void InboundMessage::on_announced() {
+  grant_.fragments = 0;
+  queue_.context_.budget.enter(*this);
+}
+
 bool InboundMessage::add(const Fragment& fragment) {
   queue_.awaits_first_fragment_ = false;
   if (rarely(!is_admitted())) {
-    if (!is_waiting()) queue_.context_.budget.enter(*this);
+    if (!is_queued()) queue_.context_.budget.enter(*this);
     has_discarded_ = !is_admitted();
     if (has_discarded_) return false;
     // The admission is already answered, by this fragment.
@@ -68,11 +73,25 @@ void InboundMessage::grant(std::uint32_t fragments) {
               key_, {}, grant_);
 }
 
+bool InboundMessage::is_within_memory_share() {
+  if (is_response() || queue_.context_.memory.has_room(peer(), size_)) return true;
+  note_held_back();
+  return false;
+}
+
+[[gnu::noinline]] void InboundMessage::note_held_back() {
+  if (is_response() || std::exchange(was_held_back_, true)) return;
+  queue_.context_.held_back.add(queue_.link_, "memory_limit_bytes");
+}
+
 bool InboundMessage::take_memory() {
   if (data_ != nullptr) return true;
   BufferPool& pool = queue_.context_.pool;
-  Block* block = is_response() ? pool.allocate(size_) : pool.allocate_for_request(size_);
-  if (block == nullptr) return false;
+  Block* block = pool.allocate(size_, is_response() ? Purpose::kResponse : Purpose::kRequest);
+  if (block == nullptr) {
+    note_held_back();
+    return false;
+  }
   buffer_ = Access::adopt(block, size_);
   data_ = block->data;
   return true;
@@ -100,11 +119,10 @@ Time InboundMessage::stalls_at() const {
   return queue_.progress_at_ + queue_.context_.config.stall_eviction * (1 << evictions_);
 }
 
-const Route& InboundMessage::sender() const { return queue_.link_.route(); }
-
 void InboundQueue::add(InboundMessage& message) {
-  if (admitted_.empty()) {
-    context_.budget.add_sender();
+  context_.memory.acquire(message.peer(), message.held_bytes());
+  if (by_age_.empty()) {
+    context_.budget.add_session(message.peer());
     // Time runs from the first admission that the peer has not answered, so one that announces many
     // messages and sends none is waited for only once. Nor does a small message excuse a large one.
     if (!std::exchange(awaits_first_fragment_, true)) {
@@ -112,13 +130,18 @@ void InboundQueue::add(InboundMessage& message) {
       stored_bytes_ = 0;
     }
   }
-  admitted_.push_back(message);
+  by_age_.push_back(message);
+  by_length_.insert_sorted(message, [](const InboundMessage& first, const InboundMessage& second) {
+    return first.fragments_left() < second.fragments_left();
+  });
   grant_more();
 }
 
 void InboundQueue::remove(InboundMessage& message) {
-  message.ListNode<InboundQueue>::unlink();
-  if (admitted_.empty()) return context_.budget.remove_sender();
+  context_.memory.release(message.peer(), message.held_bytes());
+  message.ListNode<ByAgeTag>::unlink();
+  message.ListNode<ByLengthTag>::unlink();
+  if (by_age_.empty()) return context_.budget.remove_session(message.peer());
   grant_more();
 }
 
@@ -132,16 +155,17 @@ void InboundQueue::on_stored(std::size_t bytes) {
 }
 
 [[gnu::noinline]] void InboundQueue::grant_more() {
-  std::uint32_t share =
-      std::max(context_.budget.share_bytes() / wire::fragment_bytes(link_.max_payload_bytes()),
-               kMinFragmentsInFlight);
-  fragments_until_grant_ = share / 4;
-  admitted_.visit_while([&](InboundMessage& message) {
-    const std::uint32_t more = std::min(share, message.count_ - message.received_);
+  std::uint32_t window = context_.budget.session_window_fragments(
+      link_.peer(), wire::fragment_bytes(link_.max_payload_bytes()));
+  fragments_until_grant_ = (window + 3) / 4;
+  const auto grant_up_to = [&window](InboundMessage& message, std::uint32_t most) {
+    const std::uint32_t more = std::min(most, message.fragments_left());
     message.grant(message.received_ + more);
-    share -= more;
-    return share != 0;
-  });
+    window -= more;
+    return window != 0;
+  };
+  if (&by_age_.front() != &by_length_.front()) grant_up_to(by_age_.front(), (window + 7) / 8);
+  by_length_.visit_while([&](InboundMessage& message) { return grant_up_to(message, window); });
 }
 
 }  // namespace rpc::detail

@@ -17,6 +17,8 @@
 namespace rpc::detail {
 
 class InboundQueue;
+struct ByAgeTag;
+struct ByLengthTag;
 
 /// A fragment whose size and place have been checked.
 struct Fragment {
@@ -28,7 +30,9 @@ struct Fragment {
 };
 
 /// Collects fragments in any order, once the receive budget has admitted it.
-class InboundMessage final : public ReceiveBudget::Claim, public ListNode<InboundQueue> {
+class InboundMessage final : public ReceiveBudget::Claim,
+                             public ListNode<ByAgeTag>,
+                             public ListNode<ByLengthTag> {
  public:
   /// The message goes into `destination` if it fits, and then needs no budget.
   InboundMessage(InboundQueue& queue, wire::CallKey key, bool is_response, std::uint32_t size,
@@ -36,6 +40,9 @@ class InboundMessage final : public ReceiveBudget::Claim, public ListNode<Inboun
   ~InboundMessage() override;
 
   std::uint32_t size() const { return size_; }
+
+  /// For a new message whose sender waits for a grant before it sends any fragment.
+  void on_announced();
 
   /// The fragment must be of a message of this size. Returns whether it completed the message.
   bool add(const Fragment& fragment);
@@ -52,11 +59,16 @@ class InboundMessage final : public ReceiveBudget::Claim, public ListNode<Inboun
 
   static constexpr std::uint8_t kMaxPatienceDoublings = 10;
 
+  bool is_within_memory_share() override;
   bool take_memory() override;
   void on_admitted() override;
   void on_evicted() override;
   Time stalls_at() const override;
-  const Route& sender() const override;
+
+  /// What it adds to the memory that its peer holds. A response is this side's own doing.
+  std::size_t held_bytes() const { return is_response() ? 0 : size_; }
+  std::uint32_t fragments_left() const { return count_ - received_; }
+  void note_held_back();
 
   /// Lets the sender go on up to this many fragments.
   void grant(std::uint32_t fragments);
@@ -68,14 +80,16 @@ class InboundMessage final : public ReceiveBudget::Claim, public ListNode<Inboun
   std::uint32_t received_ = 0;
   wire::Grant grant_;
   bool has_discarded_ = false;
+  bool was_held_back_ = false;
   std::uint8_t evictions_ = 0;
   std::byte* data_;
   MsgBuf buffer_;
   absl::InlinedVector<std::uint64_t, 2> arrived_;
 };
 
-/// A session's admitted messages. Its share of the receive window goes to the oldest, and only
-/// what that cannot use goes to the next, so they finish one after another.
+/// A session's admitted messages. As in Homa, its part of the receive window goes to the one with
+/// the least left, and only what that cannot use goes to the next. An eighth goes to the oldest,
+/// so that none starves.
 class InboundQueue {
  public:
   InboundQueue(Link& link, CallContext& context) : link_(link), context_(context) {}
@@ -83,7 +97,6 @@ class InboundQueue {
  private:
   friend class InboundMessage;
 
-  static constexpr std::uint32_t kMinFragmentsInFlight = 4;
   /// If any fragment counted as progress, a trickle could hold the budget for hours.
   static constexpr std::uint32_t kProgressBytes = 16 << 10;
 
@@ -94,7 +107,9 @@ class InboundQueue {
 
   Link& link_;
   CallContext& context_;
-  List<InboundMessage, InboundQueue> admitted_;
+  List<InboundMessage, ByAgeTag> by_age_;
+  /// Sorted by what each had left when a later one came.
+  List<InboundMessage, ByLengthTag> by_length_;
   std::uint32_t fragments_until_grant_ = 0;
 
   /// The peer's last progress, or the first admission after its last fragment.

@@ -4,6 +4,7 @@
 #include <bit>
 #include <utility>
 
+#include "lib/call/frame_writer.h"
 #include "lib/memory/access.h"
 
 namespace rpc::detail {
@@ -16,12 +17,32 @@ OutboundMessage::OutboundMessage(OutboundQueue& queue, wire::FrameType type, wir
       deadline_(deadline),
       method_(method),
       type_(type),
-      count_(wire::fragment_count(payload_.size(), queue.link_.max_payload_bytes())),
+      size_(payload_.size()),
+      unsent_bytes_(size_),
+      count_(wire::fragment_count(size_, queue.link_.max_payload_bytes())),
       grant_{.fragments = queue.unscheduled_fragments_} {
+  const Time now = queue_.context_.clock.now();
+  queue_.backlog(type_).add(size_, now);
+  // Fragments that are sent unasked, and then refused, would fill an overloaded link.
+  if (deadline != kNever && queue_.backlog(type_).is_overloaded(deadline - now, now)) {
+    grant_.fragments = 0;
+    write_frame(
+        queue_.link_, wire::FrameType::kAnnounce, key, {},
+        wire::Announcement{wire::RequestHeader::with_deadline(method, deadline, now), size_});
+  }
   queue_.place(*this);
 }
 
-OutboundMessage::~OutboundMessage() { queue_.move(*this, nullptr); }
+OutboundMessage::~OutboundMessage() {
+  if (!was_all_sent()) {
+    queue_.backlog(type_).remove(size_, unsent_bytes_, queue_.context_.clock.now());
+  }
+  queue_.move(*this, nullptr);
+}
+
+void OutboundMessage::on_overload() {
+  queue_.backlog(type_).on_overload(queue_.context_.clock.now());
+}
 
 void OutboundMessage::on_grant(const wire::Grant& grant) {
   if (grant.round < grant_.round) return;
@@ -46,12 +67,17 @@ Chunk OutboundMessage::next_chunk(std::byte* head) {
   const std::uint32_t index = is_resend ? lost_.back() : next_++;
   if (is_resend) lost_.pop_back();
   RPC_ASSERT(index < count_ && index < grant_.fragments);
-  was_all_sent_ |= next_ == count_;
 
   const std::size_t full_size = wire::fragment_bytes(queue_.link_.max_payload_bytes());
   const Bytes rest = std::as_const(payload_).bytes().subspan(index * full_size);
   const Bytes body = rest.first(std::min(full_size, rest.size()));
-  const wire::FragmentHeader fragment{.message_bytes = static_cast<std::uint32_t>(payload_.size()),
+  if (rest.size() == unsent_bytes_) {
+    unsent_bytes_ -= body.size();
+    SendBacklog& backlog = queue_.backlog(type_);
+    backlog.on_sent(size_, body.size());
+    if (was_all_sent()) backlog.remove(size_, 0, queue_.context_.clock.now());
+  }
+  const wire::FragmentHeader fragment{.message_bytes = size_,
                                       .index = index,
                                       .request = wire::RequestHeader::with_deadline(
                                           method_, deadline_, queue_.context_.clock.now())};
@@ -74,6 +100,7 @@ Chunk OutboundMessage::next_chunk(std::byte* head) {
 OutboundQueue::OutboundQueue(Link& link, CallContext& context)
     : link_(link),
       context_(context),
+      peer_(context.peer_transfers.join(link.peer())),
       unscheduled_fragments_(wire::unscheduled_fragments(
           std::bit_cast<wire::CallLimits>(link.peer_parameters()).unscheduled_bytes,
           link.max_payload_bytes())) {}

@@ -33,10 +33,15 @@ class OutboundMessage : public ListNode<OutboundQueue> {
   ~OutboundMessage();
 
   /// Whether every fragment has left at some time, so that the peer may have the whole message.
-  bool was_all_sent() const { return was_all_sent_; }
+  bool was_all_sent() const { return unsent_bytes_ == 0; }
 
   void on_grant(const wire::Grant& grant);
   void on_lost(std::uint32_t index);
+  /// Its call has missed its deadline, or was refused as one too many.
+  void on_overload();
+
+  /// The message must then be destroyed.
+  MsgBuf take_payload() { return std::move(payload_); }
 
  private:
   friend class OutboundQueue;
@@ -51,7 +56,9 @@ class OutboundMessage : public ListNode<OutboundQueue> {
   Time deadline_;
   MethodId method_;
   wire::FrameType type_;
-  bool was_all_sent_ = false;
+  std::uint32_t size_;
+  /// What has never been sent.
+  std::uint32_t unsent_bytes_;
   std::uint32_t count_;
   std::uint32_t next_ = 0;
   wire::Grant grant_;
@@ -64,8 +71,15 @@ class OutboundMessage : public ListNode<OutboundQueue> {
 class OutboundQueue {
  public:
   OutboundQueue(Link& link, CallContext& context);
+  ~OutboundQueue() { context_.peer_transfers.leave(link_.peer()); }
 
   Chunk next_chunk(std::byte* head);
+
+  /// `type` is the kind of fragment.
+  SendBacklog& backlog(wire::FrameType type) {
+    return type == wire::FrameType::kRequestFragment ? peer_.requests : peer_.responses;
+  }
+  PeerTransfers& peer() { return peer_; }
 
  private:
   friend class OutboundMessage;
@@ -77,6 +91,7 @@ class OutboundQueue {
 
   Link& link_;
   CallContext& context_;
+  PeerTransfers& peer_;
   /// How many fragments of a message the peer takes before it grants any.
   std::uint32_t unscheduled_fragments_;
   bool is_granted_turn_ = false;

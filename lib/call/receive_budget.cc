@@ -1,70 +1,70 @@
 #include "lib/call/receive_budget.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace rpc::detail {
 
 void ReceiveBudget::enter(Claim& claim) {
-  if ((claim.bytes_ == 0 || first_waiting() == nullptr) && try_admit(claim)) return;
-  enqueue(claim);
-  if (first_waiting() == &claim && try_admit(claim)) return;
+  if (claim.is_within_memory_share()) {
+    if ((claim.bytes_ == 0 || !has_waiting()) && try_admit(claim, budget_)) return;
+    if (claim.bytes_ <= reserve_.limit() / 8 && try_admit(claim, reserve_)) return;
+  }
+  lane_of(claim).push(claim);
+  if (next_in_turn() == &claim && try_admit(claim, budget_)) return;
   ++counters_.messages_delayed;
   next_check_ = Time();
   alarm_.set_now();
 }
 
 void ReceiveBudget::leave(Claim& claim) {
-  if (claim.is_waiting()) dequeue(claim);
+  if (claim.is_queued()) lane_of(claim).remove(claim);
   if (claim.is_admitted()) {
     claim.ListNode<ReceiveBudget>::unlink();
-    bytes_.release(claim.bytes_);
+    std::exchange(claim.quota_, nullptr)->release(claim.peer(), claim.bytes_);
   }
-  next_check_ = first_waiting() != nullptr ? Time() : kNever;
+  next_check_ = has_waiting() ? Time() : kNever;
   alarm_.set_by(next_check_);
 }
 
 void ReceiveBudget::service(Time now) {
   // Nothing says when the application frees a buffer, so a full pool has to be asked again.
   constexpr Duration kPoolRetry = std::chrono::milliseconds(1);
-  while (Claim* claim = first_waiting()) {
-    if (try_admit(*claim) || evict_stalled(now)) continue;
-    const bool fits = bytes_.has_room(claim->bytes_);
-    next_check_ = std::min(next_stall_at_, fits ? now + kPoolRetry : kNever);
+  while (has_waiting()) {
+    awaits_memory_ = false;
+    Claim* const claim = next_in_turn();
+    if ((claim != nullptr && try_admit(*claim, budget_)) || evict_stalled(now)) continue;
+    next_check_ = std::min(next_stall_at_, awaits_memory_ ? now + kPoolRetry : kNever);
     return;
   }
   next_check_ = kNever;
 }
 
-ReceiveBudget::Claim* ReceiveBudget::first_waiting() const {
-  const Lane& lane = responses_.claims.empty() ? requests_ : responses_;
-  return lane.claims.empty() ? nullptr : lane.claims.begin()->second;
+// A peer that has its share is passed over. One that holds nothing is not, even if its message
+// does not fit yet, or smaller ones could keep it out for ever.
+ReceiveBudget::Claim* ReceiveBudget::next_in_turn() {
+  const auto is_eligible = [this](Claim& claim) {
+    if (budget_.held_by(claim.peer()) != 0 && !budget_.has_room(claim.peer(), claim.bytes_)) {
+      return false;
+    }
+    if (claim.is_within_memory_share()) return true;
+    awaits_memory_ = true;
+    return false;
+  };
+  Claim* const response = responses_.find(is_eligible);
+  return response != nullptr ? response : requests_.find(is_eligible);
 }
 
-void ReceiveBudget::enqueue(Claim& claim) {
-  Lane& lane = lane_of(claim);
-  Lane::Sender& sender = lane.senders[claim.sender().bytes];
-  sender.last_turn = std::max(sender.last_turn, lane.turn) + claim.bytes_;
-  ++sender.waiting;
-  claim.place_ = {sender.last_turn, ++serial_};
-  lane.claims.emplace(claim.place_, &claim);
-}
-
-void ReceiveBudget::dequeue(Claim& claim) {
-  Lane& lane = lane_of(claim);
-  lane.claims.erase(std::exchange(claim.place_, {}));
-  const auto sender = lane.senders.find(claim.sender().bytes);
-  if (--sender->second.waiting == 0) lane.senders.erase(sender);
-}
-
-bool ReceiveBudget::try_admit(Claim& claim) {
-  if (!bytes_.has_room(claim.bytes_)) return false;
-  if (!claim.take_memory()) return false;
-  if (claim.is_waiting()) {
-    lane_of(claim).turn = claim.place_.first;
-    dequeue(claim);
+bool ReceiveBudget::try_admit(Claim& claim, FairQuota& quota) {
+  if (claim.bytes_ != 0 && !quota.has_room(claim.peer(), claim.bytes_)) return false;
+  if (!claim.take_memory()) {
+    awaits_memory_ = true;
+    return false;
   }
+  if (claim.is_queued()) lane_of(claim).serve(claim);
   admitted_.push_back(claim);
-  bytes_.acquire(claim.bytes_);
+  quota.acquire(claim.peer(), claim.bytes_);
+  claim.quota_ = &quota;
   claim.on_admitted();
   next_stall_at_ = std::min(next_stall_at_, claim.stalls_at());
   return true;
@@ -72,7 +72,7 @@ bool ReceiveBudget::try_admit(Claim& claim) {
 
 bool ReceiveBudget::evict_stalled(Time now) {
   if (now < next_stall_at_) return false;
-  const std::size_t used_before = bytes_.used();
+  const std::size_t used_before = used_bytes();
   next_stall_at_ = kNever;
   admitted_.for_each([&](Claim& claim) {
     if (claim.bytes_ == 0) return;
@@ -91,7 +91,7 @@ bool ReceiveBudget::evict_stalled(Time now) {
     claim.on_evicted();
     ++counters_.messages_evicted;
   });
-  return bytes_.used() != used_before;
+  return used_bytes() != used_before;
 }
 
 }  // namespace rpc::detail

@@ -1,57 +1,60 @@
 // Decides which long messages an endpoint receives now, and which wait at their senders.
 #pragma once
 
-#include <absl/container/btree_map.h>
-#include <absl/container/flat_hash_map.h>
-
-#include <array>
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <utility>
 
+#include "lib/base/fair_queue.h"
+#include "lib/base/fair_share.h"
 #include "lib/base/list.h"
-#include "lib/base/quota.h"
 #include "lib/time/alarm.h"
 #include "librpc/stats.h"
-#include "librpc/transport.h"
 #include "librpc/types.h"
 
 namespace rpc::detail {
 
+/// Waiting messages take turns by peer, responses first. A small one need not wait for large ones:
+/// it can use a reserve, which is a sixteenth of the budget and comes on top of it.
 class ReceiveBudget {
  public:
   /// A message's need for memory. It must `leave` before it is destroyed.
-  class Claim : public ListNode<ReceiveBudget> {
+  class Claim : public ListNode<ReceiveBudget>, public FairQueueNode {
    public:
-    Claim(std::size_t bytes, bool is_response) : bytes_(bytes), is_response_(is_response) {}
+    Claim(PeerId peer, std::size_t bytes, bool is_response)
+        : FairQueueNode(peer), bytes_(bytes), is_response_(is_response) {}
     virtual ~Claim() = default;
 
-    bool is_admitted() const { return ListNode<ReceiveBudget>::is_linked(); }
-    bool is_waiting() const { return place_.second != 0; }
+    bool is_admitted() const { return quota_ != nullptr; }
     bool is_response() const { return is_response_; }
+    std::uint64_t cost() const { return bytes_; }
 
    private:
     friend class ReceiveBudget;
 
+    /// Whether its peer may have the memory, beside what it holds already.
+    virtual bool is_within_memory_share() = 0;
     /// Takes the memory. False if there is none for now.
     virtual bool take_memory() = 0;
     virtual void on_admitted() = 0;
     virtual void on_evicted() = 0;
     /// When it counts as stalled, unless more of it arrives.
     virtual Time stalls_at() const = 0;
-    virtual const Route& sender() const = 0;
 
     std::size_t bytes_;
     bool is_response_;
+    FairQuota* quota_ = nullptr;
     /// When it was last found stalled.
     Time suspected_at_;
-    /// Its turn, and a serial number that breaks ties.
-    std::pair<std::uint64_t, std::uint64_t> place_;
   };
 
   ReceiveBudget(std::size_t limit_bytes, std::uint32_t window_bytes, Counters& counters,
                 Alarm& alarm)
-      : bytes_(limit_bytes), window_bytes_(window_bytes), counters_(counters), alarm_(alarm) {}
+      : budget_(limit_bytes),
+        reserve_(limit_bytes / 16),
+        window_bytes_(window_bytes),
+        counters_(counters),
+        alarm_(alarm) {}
 
   /// Admits a claim at once, or else queues it.
   void enter(Claim& claim);
@@ -61,43 +64,40 @@ class ReceiveBudget {
   void service(Time now);
   Time next_check() const { return next_check_; }
 
-  std::size_t used_bytes() const { return bytes_.used(); }
+  std::size_t used_bytes() const { return budget_.used() + reserve_.used(); }
 
-  /// The sessions that have an admitted message share the receive window equally.
-  void add_sender() { ++senders_; }
-  void remove_sender() { --senders_; }
-  std::uint32_t share_bytes() const { return window_bytes_ / senders_; }
+  /// The peers that have an admitted message share the receive window equally, and so do the
+  /// sessions of each.
+  void add_session(PeerId peer) { sessions_.add(peer, 1); }
+  void remove_session(PeerId peer) { sessions_.subtract(peer, 1); }
+  std::uint32_t session_window_fragments(PeerId peer, std::uint32_t fragment_bytes) const {
+    // With fewer, a loss would often be found only by a timeout.
+    constexpr std::size_t kLeastForPeer = 4;
+    const std::size_t for_peer =
+        std::max(window_bytes_ / sessions_.peers() / fragment_bytes, kLeastForPeer);
+    return std::max<std::uint32_t>(for_peer / sessions_.of(peer), 1);
+  }
 
  private:
-  /// Self-clocked fair queueing: a claim's turn is the number of bytes that its sender will have
-  /// been given once it is admitted.
-  struct Lane {
-    struct Sender {
-      std::uint64_t last_turn = 0;
-      std::size_t waiting = 0;
-    };
-
-    absl::btree_map<std::pair<std::uint64_t, std::uint64_t>, Claim*> claims;
-    absl::flat_hash_map<decltype(Route::bytes), Sender> senders;
-    std::uint64_t turn = 0;
-  };
-
-  Lane& lane_of(const Claim& claim) { return claim.is_response_ ? responses_ : requests_; }
-  Claim* first_waiting() const;
-  void enqueue(Claim& claim);
-  void dequeue(Claim& claim);
-  bool try_admit(Claim& claim);
+  FairQueue<Claim>& lane_of(const Claim& claim) {
+    return claim.is_response_ ? responses_ : requests_;
+  }
+  bool has_waiting() const { return !responses_.empty() || !requests_.empty(); }
+  Claim* next_in_turn();
+  bool try_admit(Claim& claim, FairQuota& quota);
   bool evict_stalled(Time now);
 
-  Quota bytes_;
+  FairQuota budget_;
+  FairQuota reserve_;
   std::uint32_t window_bytes_;
   Counters& counters_;
   Alarm& alarm_;
   List<Claim, ReceiveBudget> admitted_;
-  std::uint32_t senders_ = 0;
-  Lane responses_;
-  Lane requests_;
-  std::uint64_t serial_ = 0;
+  PeerCounts sessions_;
+  FairQueue<Claim> responses_;
+  FairQueue<Claim> requests_;
+  /// Whether a claim has just been found to lack memory, though the budget had room.
+  bool awaits_memory_ = false;
   Time next_check_ = kNever;
   Time next_stall_at_ = kNever;
 };

@@ -30,7 +30,8 @@ void SendControl::set_rate_limit(double gbps) {
 }
 
 void SendControl::apply(const SendLimits& limits) {
-  window_bytes_ = std::clamp<std::uint32_t>(limits.window_bytes, 1, max_window_bytes_);
+  uncapped_bytes_ = std::clamp<std::uint32_t>(limits.window_bytes, 1, max_window_bytes_);
+  uncap_window();
   wake_delay_ = limits.wake_delay;
   controller_ns_per_byte_ = to_ns_per_byte(limits.rate_gbps);
   combine_rates();
@@ -57,7 +58,7 @@ void SendControl::watch_min_rtt(Duration known) { wake_min_rtt_ = known - known 
 }
 
 bool SendControl::is_held_by_controller() const {
-  return (blocker_ == Blocker::kWindow && window_bytes_ < max_window_bytes_) ||
+  return (blocker_ == Blocker::kWindow && uncapped_bytes_ < max_window_bytes_) ||
          (blocker_ == Blocker::kRate && controller_ns_per_byte_ > limit_ns_per_byte_);
 }
 

@@ -24,6 +24,12 @@ class SendControl {
 
   std::uint32_t window_bytes() const { return window_bytes_; }
   std::uint32_t max_window_bytes() const { return max_window_bytes_; }
+
+  /// Lowers the window for one turn of sending.
+  void cap_window(std::uint32_t bytes) { window_bytes_ = std::min(uncapped_bytes_, bytes); }
+  void uncap_window() { window_bytes_ = uncapped_bytes_; }
+  bool is_capped() const { return window_bytes_ != uncapped_bytes_; }
+
   bool is_paced() const { return is_paced_; }
   double rate_gbps() const { return is_paced() ? kBitsPerByte / ns_per_byte_ : 0; }
 
@@ -64,6 +70,7 @@ class SendControl {
   bool is_held_by_controller() const;
 
   std::uint32_t window_bytes_ = 0;
+  std::uint32_t uncapped_bytes_ = 0;
   Blocker blocker_ = Blocker::kNone;
   bool was_limited_ = false;
   bool is_paced_ = false;

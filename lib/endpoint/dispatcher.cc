@@ -1,6 +1,7 @@
 #include "lib/endpoint/dispatcher.h"
 
 #include <algorithm>
+#include <limits>
 #include <utility>
 
 #include "lib/base/status.h"
@@ -38,16 +39,21 @@ void post_response(Ticket& ticket, Bytes payload, MsgBuf* buffer) {
                   Ticket& posted) mutable { respond(posted, response.bytes(), &response); });
 }
 
+void respond_through(Callee& callee, const Ticket& ticket, Bytes payload, MsgBuf* buffer) {
+  if (usually(callee.respond_short(ticket.key, payload))) return;
+  ticket.dispatcher->respond_long(callee, ticket, payload, buffer);
+}
+
 [[gnu::noinline]] void respond_deferred(Ticket& ticket, Bytes payload, MsgBuf* buffer) {
   if (is_on_other_thread(ticket)) return post_response(ticket, payload, buffer);
-  if (Callee* const callee = use_up(ticket)) callee->respond(ticket.key, payload, buffer);
+  if (Callee* const callee = use_up(ticket)) respond_through(*callee, ticket, payload, buffer);
 }
 
 }  // namespace
 
 void respond(Ticket& ticket, Bytes payload, MsgBuf* buffer) {
   if (rarely(ticket.is_deferred())) return respond_deferred(ticket, payload, buffer);
-  use_up(ticket)->respond(ticket.key, payload, buffer);
+  respond_through(*use_up(ticket), ticket, payload, buffer);
 }
 
 [[gnu::noinline]] void fail(Ticket& ticket, absl::Status error, Execution execution) {
@@ -56,6 +62,7 @@ void respond(Ticket& ticket, Bytes payload, MsgBuf* buffer) {
       fail(posted, error, execution);
     });
   }
+  if (execution == Execution::kNotExecuted) ticket.dispatcher->count_refusal(error);
   if (Callee* const callee = use_up(ticket)) callee->fail(ticket.key, error, execution);
 }
 
@@ -66,91 +73,92 @@ absl::Status unanswered(bool has_thrown) {
              : make_status(Cause::kRequestDropped, "the handler dropped the request unanswered");
 }
 
-Dispatcher::Dispatcher(CallContext& context, SessionRegistry& sessions, std::size_t workers)
+Dispatcher::Dispatcher(CallContext& context, SessionRegistry& sessions, Alarm& alarm)
     : context_(context),
       deferred_(context.config.max_pending_requests),
       sessions_(sessions),
-      worker_count_(workers) {
+      scheduler_(methods_, context, alarm) {
   running_.dispatcher = this;
 }
 
-void Dispatcher::serve(MethodId method, Handler handler, bool on_workers) {
-  HandlerTable::Entry entry;
-  if (handler) {
-    if (on_workers && workers_ == nullptr) workers_ = std::make_unique<WorkerPool>(worker_count_);
-    (on_workers ? entry.on_workers : entry.on_loop) = std::make_shared<Handler>(std::move(handler));
-  }
-  runs_to_time_.resize(std::max<std::size_t>(runs_to_time_.size(), method + 1U));
-  runs_to_time_[method] = kTimedRuns;
+void Dispatcher::serve(MethodId id, Handler handler, bool on_workers, const ServeOptions& options) {
+  ServedMethod& method = methods_.add(id);
   // The old one may be running.
-  if (auto old = handlers_.set(method, std::move(entry)).on_loop) {
-    context_.upcalls.defer([old = std::move(old)] {});
+  if (method.handler != nullptr && !method.on_workers) {
+    context_.upcalls.defer([old = std::move(method.handler)] {});
   }
+  method.handler = handler ? std::make_shared<Handler>(std::move(handler)) : nullptr;
+  method.on_workers = on_workers && method.handler != nullptr;
+  method.is_limited = options.max_concurrency != 0;
+  method.runs_to_time = std::numeric_limits<std::uint8_t>::max();
+  method.run_time.reset();
+  method.gate.set_servers(method.is_limited ? options.max_concurrency : ServedMethod::kUnlimited);
+  methods_.shortcut(id) = {};
+  scheduler_.open_gate(method);
 }
 
 void Dispatcher::on_request(Connection& connection, const WholeRequest& request) {
   running_.connection = &connection;
   running_.key = request.key;
   running_.deadline = request.deadline;
-  Handler* const handler = handlers_.on_loop(request.method);
-  if (rarely(handler == nullptr) || rarely(connection.closing() != Cause::kNone) ||
-      rarely(!deferred_.has_room()) || context_.deadline_clock.has_passed(request.deadline)) {
-    return submit_or_refuse(request.method, request.payload, request.buffer);
+  running_.method = request.method;
+  if (request.buffer != nullptr || rarely(!methods_.has_shortcut(request.method)) ||
+      rarely(connection.closing() != Cause::kNone) || rarely(is_pressed_) ||
+      context_.deadline_clock.has_passed(request.deadline)) {
+    return dispatch(request.payload, request.buffer);
   }
   ++requests_handled_;
-  running_method_ = request.method;
-  if (rarely(runs_to_time_[request.method] != 0))
-    return run_timed(*handler, request.payload, request.buffer);
-  run(*handler, request.payload, request.buffer);
+  MethodTable::Shortcut& shortcut = methods_.shortcut(request.method);
+  --shortcut.runs_left;
+  run(*shortcut.handler, request.payload, nullptr);
+}
+
+[[gnu::noinline]] void Dispatcher::dispatch(Bytes payload, MsgBuf* buffer) {
+  const MethodId id = running_.method;
+  const Time now = context_.clock.refresh();
+  const std::optional<Time> start_by = admit(
+      *running_.connection, {running_.key, running_.deadline, id, payload}, buffer == nullptr);
+  if (!start_by) {
+    running_.connection = nullptr;
+    return;
+  }
+  ++requests_handled_;
+  ServedMethod& method = methods_.at(id);
+  method.response_bytes = method.response_bytes * 7 / 8;
+  if (!scheduler_.may_run_now(method)) {
+    const PeerId peer = running_.connection->link().peer();
+    return scheduler_.submit(method, std::make_unique<QueuedRequest>(
+                                         peer, Request(running_, id, payload, buffer), *start_by));
+  }
+  // The handler may take the payload before it defers, and is then still likely to hold it.
+  running_.held_bytes = payload.size();
+  run(*method.handler, payload, buffer);
+  running_.held_bytes = 0;
+  scheduler_.count_run(method, now);
+  // One run in so many is timed, in case the handler has become slow.
+  constexpr std::uint32_t kUntimedRuns = 127;
+  const bool may_skip_checks = method.is_quick() && method.response_bytes == 0;
+  methods_.shortcut(id) = {method.handler.get(), may_skip_checks ? kUntimedRuns : 0};
 }
 
 void Dispatcher::run(Handler& handler, Bytes payload, MsgBuf* buffer) {
   try {
-    handler(running_, running_method_, payload, buffer);
+    handler(running_, running_.method, payload, buffer);
   } catch (...) {
     return on_unanswered(std::current_exception());
   }
   if (rarely(running_.connection != nullptr)) on_unanswered(nullptr);
 }
 
-// A handler is timed until it has proved quick, since the requests behind a slow one may expire.
-[[gnu::noinline]] void Dispatcher::run_timed(Handler& handler, Bytes payload, MsgBuf* buffer) {
-  const Time started_at = context_.clock.refresh();
-  run(handler, payload, buffer);
-  const bool was_quick = context_.clock.refresh() - started_at <= DeadlineClock::kQuickBurst;
-  std::uint8_t& runs = runs_to_time_[running_method_];
-  runs = was_quick ? runs - 1 : kTimedRuns;
-  if (!was_quick) context_.deadline_clock.stop_sharing();
-}
-
-[[gnu::noinline]] void Dispatcher::submit_or_refuse(MethodId method, Bytes payload,
-                                                    MsgBuf* buffer) {
-  Connection& connection = *running_.connection;
-  if (running_.deadline != kNever) context_.clock.refresh();
-  const absl::Status objection = objection_to(connection, method, running_.deadline);
-  if (!objection.ok()) return refuse_request(connection, running_.key, objection);
-  ++requests_handled_;
-  workers_->submit(handlers_.on_workers(method), Request(running_, method, payload, buffer));
-}
-
-absl::Status Dispatcher::objection_to(const Connection& connection, MethodId method,
-                                      Time deadline) {
-  if (deadline <= context_.clock.now()) return deadline_exceeded();
-  if (const Cause closing = connection.closing(); closing != Cause::kNone) {
-    return make_status(closing, closing == Cause::kShuttingDown ? "it is shutting down"
-                                                                : "it is closing the session");
-  }
-  if (!deferred_.has_room()) {
-    return make_status(Cause::kOverloaded,
-                       concat("it has reached its max_pending_requests of ", deferred_.limit()));
-  }
-  const bool is_served =
-      handlers_.on_loop(method) != nullptr || handlers_.on_workers(method) != nullptr;
-  return is_served ? absl::OkStatus() : unknown_method(method);
+[[gnu::noinline]] void Dispatcher::respond_long(Callee& callee, const Ticket& ticket, Bytes payload,
+                                                MsgBuf* buffer) {
+  methods_.at(ticket.method).response_bytes += payload.size() / 8;
+  methods_.shortcut(ticket.method).runs_left = 0;
+  callee.respond_long(ticket.key, payload, buffer);
 }
 
 [[gnu::noinline]] void Dispatcher::on_unanswered(const std::exception_ptr& exception) {
-  if (exception != nullptr) log_exception(exception, running_method_, context_.clock.now());
+  if (exception != nullptr) log_exception(exception, running_.method, context_.clock.now());
   if (running_.connection != nullptr) fail(running_, unanswered(exception != nullptr));
 }
 
@@ -168,30 +176,44 @@ void Dispatcher::log_exception(const std::exception_ptr& exception, MethodId met
   log(LogLevel::kWarning, message);
 }
 
-Ticket* Dispatcher::defer() {
+Ticket* Dispatcher::defer(std::size_t payload_bytes) {
   if (spare_tickets_.empty()) spare_tickets_.push_back(std::make_unique<Ticket>());
   Ticket* ticket = spare_tickets_.back().release();
   spare_tickets_.pop_back();
-  deferred_.acquire();
   ticket->is_abandoned.store(false, std::memory_order_relaxed);
   ticket->dispatcher = this;
   ticket->connection = std::exchange(running_.connection, nullptr);
   ticket->key = running_.key;
   ticket->deadline = running_.deadline;
   ticket->session = sessions_.handle_of(*ticket->connection);
+  ticket->method = running_.method;
   ticket->return_to = nullptr;
+  ticket->peer = ticket->connection->link().peer();
+  ticket->held_bytes = std::max(running_.held_bytes, payload_bytes);
+  ticket->passed_gate_at = kNever;
+  deferred_.acquire(ticket->peer);
+  context_.memory.acquire(ticket->peer, ticket->held_bytes);
+  update_pressure();
   ticket->connection->callee().defer(ticket->key, *ticket);
   return ticket;
 }
 
 [[gnu::noinline]] Callee* Dispatcher::redeem(Ticket& ticket) {
-  deferred_.release();
+  deferred_.release(ticket.peer);
+  context_.memory.release(ticket.peer, ticket.held_bytes);
+  update_pressure();
+  if (ticket.passed_gate_at != kNever) scheduler_.leave_gate(ticket);
   ticket.session->shared->notice_work();
   ticket.session.reset();
   spare_tickets_.emplace_back(&ticket);
   if (ticket.is_abandoned.load(std::memory_order_relaxed)) return nullptr;
   ticket.connection->callee().resume(ticket.key);
   return &ticket.connection->callee();
+}
+
+void Dispatcher::update_pressure() {
+  is_pressed_ = deferred_.used() != 0 &&
+                (!deferred_.has_room_for_all() || !context_.memory.has_room_for_all());
 }
 
 }  // namespace rpc::detail

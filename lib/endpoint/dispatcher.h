@@ -8,92 +8,80 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
+#include <string_view>
 #include <vector>
 
+#include "lib/base/fair_share.h"
 #include "lib/base/log.h"
-#include "lib/base/quota.h"
 #include "lib/call/connection.h"
-#include "lib/endpoint/handler_table.h"
+#include "lib/endpoint/method_table.h"
+#include "lib/endpoint/scheduler.h"
 #include "lib/endpoint/session_registry.h"
-#include "lib/endpoint/worker_pool.h"
-#include "librpc/request.h"
+#include "lib/endpoint/ticket.h"
+#include "librpc/endpoint.h"
 
 namespace rpc::detail {
 
-class Dispatcher;
-
-/// The right to answer one call. A running inline handler borrows the dispatcher's own. Moving its
-/// Request makes a deferred one, which the Request owns and any thread may use.
-struct Ticket : Deferral {
-  bool is_deferred() const { return session != nullptr; }
-
-  /// These two are for the endpoint's thread. The connection is valid unless abandoned.
-  Dispatcher* dispatcher = nullptr;
-  Connection* connection = nullptr;
-  wire::CallKey key = {};
-  Time deadline = kNever;
-  std::shared_ptr<SessionHandle> session;
-  /// Where a dropped Request leaves it, while whoever runs the handler can tell why it was dropped.
-  Ticket** return_to = nullptr;
-};
-
-/// Each of these two uses the ticket up, on any thread. `buffer` holds `payload` and may be taken
-/// over, unless it is null.
-void respond(Ticket& ticket, Bytes payload, MsgBuf* buffer);
-void fail(Ticket& ticket, absl::Status error, Execution execution = Execution::kExecuted);
-
-/// The error of a handler that left its request unanswered.
-absl::Status unanswered(bool has_thrown);
-
+/// dispatcher_admission.cc decides whether a request is taken, and dispatcher.cc does the rest.
 class Dispatcher final : public RequestSink {
  public:
-  Dispatcher(CallContext& context, SessionRegistry& sessions, std::size_t workers);
+  Dispatcher(CallContext& context, SessionRegistry& sessions, Alarm& alarm);
 
-  /// An empty handler removes the method.
-  void serve(MethodId method, Handler handler, bool on_workers);
+  /// An empty handler removes the method. For `on_workers`, the scheduler must have started them.
+  void serve(MethodId method, Handler handler, bool on_workers, const ServeOptions& options);
 
-  /// Waits for running worker handlers, and drops the requests that have not started.
-  void stop_workers() { workers_.reset(); }
-
-  absl::Status objection_to(const Connection& connection, MethodId method, Time deadline) override;
+  bool on_announcement(Connection& connection, const WholeRequest& request) override;
   void on_request(Connection& connection, const WholeRequest& request) override;
 
+  Scheduler& scheduler() { return scheduler_; }
   CallContext& context() { return context_; }
   SessionRegistry& sessions() { return sessions_; }
   std::uint64_t requests_handled() const { return requests_handled_; }
   std::size_t pending_requests() const { return deferred_.used(); }
+  /// Whether a handler is running or has deferred its request.
+  bool owes_answer() const { return running_.connection != nullptr || pending_requests() != 0; }
 
-  /// Exchanges the running handler's ticket for a deferred one.
-  Ticket* defer();
+  void trim() { std::exchange(spare_tickets_, {}); }
+
+  /// Exchanges the running handler's ticket for a deferred one, whose Request holds a payload.
+  Ticket* defer(std::size_t payload_bytes);
 
   /// Takes back a deferred ticket, and returns the callee that waits for its answer, if any does.
   /// The ticket stays readable until the next `defer`.
   Callee* redeem(Ticket& ticket);
 
+  /// For a ticket that has been used up.
+  void respond_long(Callee& callee, const Ticket& ticket, Bytes payload, MsgBuf* buffer);
+
+  /// For a request that was refused, at once or after it had waited.
+  void count_refusal(const absl::Status& status);
+
   /// Any thread.
   void log_exception(const std::exception_ptr& exception, MethodId method, Time now);
 
  private:
-  static constexpr std::uint8_t kTimedRuns = 255;
+  /// The latest that the request may start, or nothing if it has been refused or returned.
+  std::optional<Time> admit(Connection& connection, const WholeRequest& request, bool is_short);
+  std::string_view share_reached(PeerId peer, std::size_t bytes) const;
+  std::nullopt_t refuse(Connection& connection, wire::CallKey key, const absl::Status& status);
 
+  void dispatch(Bytes payload, MsgBuf* buffer);
   void run(Handler& handler, Bytes payload, MsgBuf* buffer);
-  void run_timed(Handler& handler, Bytes payload, MsgBuf* buffer);
-  void submit_or_refuse(MethodId method, Bytes payload, MsgBuf* buffer);
   void on_unanswered(const std::exception_ptr& exception);
+  void update_pressure();
 
   CallContext& context_;
-  HandlerTable handlers_;
-  /// By method: how many more quick runs it takes before its handler is assumed to be quick.
-  std::vector<std::uint8_t> runs_to_time_;
+  MethodTable methods_;
   /// Its connection is null once the call has been answered or deferred.
   Ticket running_;
-  MethodId running_method_ = 0;
-  Quota deferred_;
+  /// Whether a peer may be near one of its shares, so that no request may take a shortcut.
+  bool is_pressed_ = false;
+  FairQuota deferred_;
   std::uint64_t requests_handled_ = 0;
   SessionRegistry& sessions_;
   std::vector<std::unique_ptr<Ticket>> spare_tickets_;
-  std::size_t worker_count_;
-  std::unique_ptr<WorkerPool> workers_;
+  Scheduler scheduler_;
   std::mutex log_mutex_;
   std::map<MethodId, LogLimiter> exception_logs_;
 };

@@ -89,15 +89,19 @@ Endpoint::~Endpoint() {
 
 void Endpoint::adopt() { detail::any_thread(loop_).adopt(); }
 
-void Endpoint::serve(MethodId method, Handler handler) {
-  detail::own_thread(loop_).dispatcher().serve(method, std::move(handler), /*on_workers=*/false);
+void Endpoint::serve(MethodId method, Handler handler, const ServeOptions& options) {
+  detail::EventLoop& loop = detail::own_thread(loop_);
+  loop.dispatcher().serve(method, std::move(handler), /*on_workers=*/false, options);
+  loop.handle().notice_work();
 }
 
-void Endpoint::serve_on_workers(MethodId method, Handler handler) {
+void Endpoint::serve_on_workers(MethodId method, Handler handler, const ServeOptions& options) {
   detail::EventLoop& loop = detail::own_thread(loop_);
+  const detail::Clock& clock = loop.handle().clock;
   // Threads would make a simulation depend on the machine's scheduler.
-  const bool has_threads = loop.handle().clock.simulated() == nullptr;
-  loop.dispatcher().serve(method, std::move(handler), /*on_workers=*/has_threads);
+  if (!handler || clock.simulated() != nullptr) return serve(method, std::move(handler), options);
+  loop.dispatcher().scheduler().start_workers(loop.setup().workers, clock);
+  loop.dispatcher().serve(method, std::move(handler), /*on_workers=*/true, options);
 }
 
 Session Endpoint::connect(std::string_view address, const SessionOptions& options) {
@@ -129,11 +133,14 @@ absl::StatusOr<MsgBuf> Endpoint::allocate(std::size_t size) {
   const detail::LoopHandle& handle = detail::any_thread(loop_).handle();
   if (size > handle.max_message_bytes)
     return detail::too_large("buffer", size, handle.max_message_bytes);
-  if (!handle.owner.is_current())
-    return detail::Access::adopt(detail::allocate_on_heap(size), size);
-  detail::BufferPool& pool = loop_->context().pool;
-  detail::Block* block = pool.allocate_for_request(size);
-  if (block == nullptr) return detail::pool_exhausted(size, pool.limit_bytes());
+  // With a request to answer, the buffer may be what frees memory. Another thread may have one.
+  using detail::Purpose;
+  detail::Block* const block =
+      handle.owner.is_current()
+          ? loop_->context().pool.allocate(
+                size, loop_->dispatcher().owes_answer() ? Purpose::kResponse : Purpose::kRequest)
+          : handle.memory->allocate_on_heap(size, Purpose::kResponse);
+  if (block == nullptr) return detail::pool_exhausted(size, handle.memory->limit_bytes());
   return detail::Access::adopt(block, size);
 }
 
@@ -193,7 +200,7 @@ absl::Status Endpoint::shutdown(Duration grace) {
     });
   }
   loop.engine().close_sessions(/*initiated=*/true);
-  drain([&] { return !loop.engine().has_sessions() && !context.upcalls.has_deferred(); });
+  drain([&] { return loop.engine().session_count() == 0 && !context.upcalls.has_deferred(); });
   const std::size_t left = loop.engine().count_unfinished();
   loop.engine().abort_all(Cause::kShuttingDown, "this endpoint shut down");
   loop.poll();

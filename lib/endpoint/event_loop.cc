@@ -1,5 +1,7 @@
 #include "lib/endpoint/event_loop.h"
 
+#include <malloc.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -26,14 +28,14 @@ EventLoop::EventLoop(Setup setup)
       has_rx_timestamps_(transport_.info().has_rx_timestamps),
       is_simulated_(transport_.virtual_clock() != nullptr),
       worth_sending_(messages_worth_sending(setup_.engine.link, transport_.info())),
-      handle_(std::make_shared<LoopHandle>(*this, transport_.virtual_clock(),
-                                           setup_.engine.call.limits.max_message_bytes,
-                                           setup_.max_posted_tasks, std::move(setup_.wake_event))),
       pool_(BufferPool::create(setup_.memory_limit_bytes, setup_.placement, &transport_)),
+      handle_(std::make_shared<LoopHandle>(
+          *this, transport_.virtual_clock(), setup_.engine.call.limits.max_message_bytes,
+          pool_->account(), setup_.max_posted_tasks, std::move(setup_.wake_event))),
       drained_at_(handle_->clock.now()),
       engine_(setup_.engine, transport_, handle_->clock, alarm_, *pool_, sessions_),
       sessions_(handle_, engine_),
-      dispatcher_(engine_.context(), sessions_, setup_.workers),
+      dispatcher_(engine_.context(), sessions_, alarm_),
       task_timers_(alarm_),
       waiter_(setup_.wait, handle_->mailbox.wake_fd(), transport_.wait_fd()) {
   if (setup_.listens) engine_.multiplexer().acceptor().listen();
@@ -63,7 +65,7 @@ void EventLoop::close() {
   while (engine_.finish_pass()) {
   }
   handle_->owner.disown();
-  dispatcher_.stop_workers();
+  dispatcher_.scheduler().stop_workers();
   transport_.quiesce();
 }
 
@@ -154,18 +156,43 @@ void EventLoop::take_in(std::span<const RxPacket> packets) {
   if (transport_.take_news()) engine_.multiplexer().look_for_peers();
   if (transport_.has_fault()) on_transport_fault();
   engine_.run_deadlines();
-  // The answer that a timeout waits for may be in the backlog, but a flood must not stop time.
+  // The backlog may hold the answer that a timeout waits for, or a request that should go before
+  // those that are queued. But a flood must not stop time.
   constexpr std::uint32_t kBacklogPatience = 8;
+  bool is_busy = false;
   if (is_drained || ++backlogged_passes_ == kBacklogPatience) {
     backlogged_passes_ = 0;
     engine_.run_timers(received_at);
+    // Acknowledgements and refusals should not wait for slow handlers.
+    if (has_output()) is_busy = engine_.flush();
+    is_busy |= dispatcher_.scheduler().run_slice();
   }
-  bool is_busy = task_timers_.run(context().clock.now(), context().upcalls);
+  is_busy |= task_timers_.run(context().clock.now(), context().upcalls);
   is_busy |= engine_.finish_pass();
   if (is_busy) context().clock.refresh();
   if (has_output()) is_busy |= engine_.flush();
-  alarm_.reset(std::min(engine_.next_timer(), task_timers_.next_check()));
+  release_memory(context().clock.now());
+  alarm_.reset(std::min({engine_.next_timer(), task_timers_.next_check(), trim_pool_at_,
+                         bursts_.next_check(), dispatcher_.scheduler().next_check()}));
   return is_busy;
+}
+
+void EventLoop::release_memory(Time now) {
+  if (now >= trim_pool_at_) {
+    pool_->trim();
+    trim_pool_at_ = kNever;
+  }
+  if (!pool_->is_trimmed()) trim_pool_at_ = std::min(trim_pool_at_, now + kTrimDelay);
+  constexpr std::size_t kHeapBytesPerItem = 1024;
+  const std::size_t load = context().calls.pending() + dispatcher_.pending_requests() +
+                           engine_.session_count() +
+                           handle_->memory->heap_bytes() / kHeapBytesPerItem;
+  if (!bursts_.has_passed(load, now)) return;
+  context().directory.trim();
+  dispatcher_.trim();
+  posted_tasks_.shrink_to_fit();
+  // Otherwise malloc keeps every free page that lies below one in use.
+  malloc_trim(0);
 }
 
 // Returns whether there were tasks.

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "lib/call/engine.h"
+#include "lib/endpoint/burst_detector.h"
 #include "lib/endpoint/dispatcher.h"
 #include "lib/endpoint/loop_handle.h"
 #include "lib/endpoint/session_registry.h"
@@ -65,6 +66,7 @@ class EventLoop final {
   void linger(Transport::Burst& burst, Time until);
   void take_in(std::span<const RxPacket> packets);
   bool run_timers(Time received_at, bool is_drained);
+  void release_memory(Time now);
   bool read_mailbox();
   void run_posted_tasks();
   void on_transport_fault();
@@ -75,8 +77,8 @@ class EventLoop final {
   const bool has_rx_timestamps_;
   const bool is_simulated_;
   const std::uint32_t worth_sending_;
-  const std::shared_ptr<LoopHandle> handle_;
   BufferPool::Owner pool_;
+  const std::shared_ptr<LoopHandle> handle_;
 
   pid_t process_ = getpid();
   bool is_polling_ = false;
@@ -86,6 +88,8 @@ class EventLoop final {
   /// No packet that is still to be received came before this.
   Time drained_at_;
   Time busy_at_;
+  Time trim_pool_at_ = kNever;
+  BurstDetector bursts_;
 
   Alarm alarm_;
   Engine engine_;

@@ -4,12 +4,14 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <mutex>
 #include <utility>
 
 #include "lib/base/branch.h"
 #include "lib/base/thread.h"
 #include "lib/endpoint/mailbox.h"
+#include "lib/memory/memory_account.h"
 #include "lib/time/clock.h"
 
 namespace rpc::detail {
@@ -18,11 +20,13 @@ class EventLoop;
 
 struct LoopHandle {
   LoopHandle(EventLoop& event_loop, VirtualClock* simulated, std::size_t message_limit,
-             std::size_t task_limit, net::FileDescriptor wake_event)
+             std::shared_ptr<MemoryAccount> account, std::size_t task_limit,
+             net::FileDescriptor wake_event)
       : loop(event_loop),
         awaits_notice(simulated != nullptr),
         clock(simulated),
         max_message_bytes(message_limit),
+        memory(std::move(account)),
         mailbox(task_limit, std::move(wake_event), simulated) {}
 
   /// To be called after the application has queued something. Only the simulator needs telling.
@@ -38,6 +42,7 @@ struct LoopHandle {
   bool awaits_notice;
   const Clock clock;
   const std::size_t max_message_bytes;
+  const std::shared_ptr<MemoryAccount> memory;
 
   /// Apart from the rest, which the loop reads while other threads write here.
   alignas(64) Mailbox mailbox;

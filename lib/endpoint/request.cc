@@ -49,7 +49,9 @@ void own_payload(RequestParts& parts) {
 RequestParts take_over(RequestParts& parts) {
   own_payload(parts);
   if (parts.ticket != nullptr) {
-    if (!parts.ticket->is_deferred()) parts.ticket = parts.ticket->dispatcher->defer();
+    if (!parts.ticket->is_deferred()) {
+      parts.ticket = parts.ticket->dispatcher->defer(parts.payload.size());
+    }
     parts.ticket->return_to = nullptr;
   }
   return std::exchange(parts, {});

@@ -58,12 +58,18 @@ absl::StatusOr<CallId> post_call(const SharedHandle& handle, MethodId method, By
     return too_large("request", payload.size(), loop.max_message_bytes);
   }
   // Copied here, and not under the mailbox's lock.
-  MsgBuf copy = buffer == nullptr ? copy_anywhere(nullptr, payload) : MsgBuf();
+  std::optional<MsgBuf> copy = MsgBuf();
+  if (buffer == nullptr) {
+    copy = hold_payload(payload, nullptr, [&](std::size_t size) {
+      return loop.memory->allocate_on_heap(size, Purpose::kRequest);
+    });
+  }
+  if (!copy) return pool_exhausted(payload.size(), loop.memory->limit_bytes());
   const Time deadline = options.timeout ? after(loop.clock.now(), *options.timeout) : kNever;
   const CallId alias = CallDirectory::foreign_alias(++loop.calls_from_other_threads);
   absl::Status status = loop.mailbox.offer([&]() -> Mailbox::Task {
     return [handle, method, deadline, alias, options = options,
-            request = std::move(buffer != nullptr ? *buffer : copy),
+            request = std::move(buffer != nullptr ? *buffer : *copy),
             on_done = std::move(on_done)]() mutable {
       options.timeout = until(deadline, handle->shared->clock.now());
       const std::size_t size = request.size();

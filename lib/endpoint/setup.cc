@@ -112,6 +112,7 @@ LinkConfig make_link_config(Settings& settings, const TransportInfo& info) {
           .busy_probe_interval = busy_probe_interval,
           .ack_delay = std::min(kMaxAckDelay, busy_probe_interval),
           .max_links = count(settings, setting::kMaxSessions),
+          .max_peer_backlog_bytes = count(settings, setting::kMaxPeerBacklogBytes),
           .drop_probability = settings.real(setting::kDropProb),
           .seed = count(settings, setting::kSeed)};
 }

@@ -3,16 +3,11 @@
 #include <absl/cleanup/cleanup.h>
 #include <pthread.h>
 
-#include <exception>
 #include <utility>
-
-#include "lib/base/status.h"
-#include "lib/endpoint/dispatcher.h"
-#include "lib/memory/access.h"
 
 namespace rpc::detail {
 
-WorkerPool::WorkerPool(std::size_t size) {
+WorkerPool::WorkerPool(std::size_t size, const Clock& clock) : clock_(clock), queue_(size) {
   absl::Cleanup on_failure = [this] { stop(); };
   while (threads_.size() < size) threads_.emplace_back([this] { work(); });
   std::move(on_failure).Cancel();
@@ -28,46 +23,36 @@ void WorkerPool::stop() {
   for (std::thread& thread : threads_) thread.join();
 }
 
-void WorkerPool::submit(std::shared_ptr<Handler> handler, Request&& request) {
-  Job job{std::move(handler), std::move(request)};
+std::optional<Time> WorkerPool::start_by(PeerId peer, Duration run_time, Time deadline, Time now) {
+  const std::lock_guard lock(mutex_);
+  return queue_.start_by(peer, run_time, deadline, now);
+}
+
+void WorkerPool::push(std::unique_ptr<QueuedRequest> request, ServiceTime& run_time) {
   std::unique_lock lock(mutex_);
-  jobs_.push_back(std::move(job));
+  queue_.push(std::move(request), run_time);
   lock.unlock();
   has_news_.notify_one();
 }
 
 void WorkerPool::work() {
   pthread_setname_np(pthread_self(), "rpc-worker");
-  while (true) {
+  for (bool has_run = false;;) {
     std::unique_lock lock(mutex_);
-    has_news_.wait(lock, [this] { return is_stopping_ || !jobs_.empty(); });
+    if (has_run) queue_.finish();
+    has_news_.wait(lock, [this] { return is_stopping_ || !queue_.empty(); });
     if (is_stopping_) return;
-    Job job = std::move(jobs_.front());
-    jobs_.pop_front();
+    const Time now = clock_.now();
+    const auto [request, refusal] = queue_.pop(now);
     lock.unlock();
-    run(job);
+    has_run = refusal == nullptr;
+    if (has_run) {
+      request->run(*request->handler);
+      request->service_time->add(clock_.now() - now);
+    } else {
+      request->refuse(*refusal);
+    }
   }
-}
-
-void WorkerPool::run(Job& job) {
-  RequestParts& parts = Access::parts(job.request);
-  if (job.request.abandoned()) {
-    return fail(*std::exchange(parts.ticket, nullptr), deadline_exceeded(),
-                Execution::kNotExecuted);
-  }
-  Dispatcher& dispatcher = *parts.ticket->dispatcher;
-  const Clock clock = parts.ticket->session->shared->clock;
-  Ticket* dropped = nullptr;
-  parts.ticket->return_to = &dropped;
-  std::exception_ptr exception;
-  try {
-    (*job.handler)(*std::exchange(parts.ticket, nullptr), parts.method, parts.payload,
-                   &parts.buffer);
-  } catch (...) {
-    exception = std::current_exception();
-    dispatcher.log_exception(exception, parts.method, clock.now());
-  }
-  if (dropped != nullptr) fail(*dropped, unanswered(exception != nullptr));
 }
 
 }  // namespace rpc::detail

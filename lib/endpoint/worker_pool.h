@@ -3,13 +3,14 @@
 
 #include <condition_variable>
 #include <cstddef>
-#include <deque>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <thread>
 #include <vector>
 
-#include "librpc/request.h"
+#include "lib/endpoint/request_queue.h"
+#include "lib/time/clock.h"
 
 namespace rpc::detail {
 
@@ -17,28 +18,25 @@ namespace rpc::detail {
 /// `max_pending_requests` bounds it.
 class WorkerPool {
  public:
-  explicit WorkerPool(std::size_t size);
+  WorkerPool(std::size_t size, const Clock& clock);
   WorkerPool(const WorkerPool&) = delete;
   WorkerPool& operator=(const WorkerPool&) = delete;
 
   /// Waits for running handlers, and drops the requests that have not started.
   ~WorkerPool();
 
-  void submit(std::shared_ptr<Handler> handler, Request&& request);
+  /// As those of RequestQueue.
+  std::optional<Time> start_by(PeerId peer, Duration run_time, Time deadline, Time now);
+  void push(std::unique_ptr<QueuedRequest> request, ServiceTime& run_time);
 
  private:
-  struct Job {
-    std::shared_ptr<Handler> handler;
-    Request request;
-  };
-
   void work();
   void stop();
-  static void run(Job& job);
 
+  const Clock clock_;
   std::mutex mutex_;
   std::condition_variable has_news_;
-  std::deque<Job> jobs_;
+  RequestQueue queue_;
   bool is_stopping_ = false;
   std::vector<std::thread> threads_;
 };

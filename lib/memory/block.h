@@ -1,6 +1,8 @@
 // The counted piece of memory behind a MsgBuf, and behind each message that the library holds.
 #pragma once
 
+#include <absl/functional/any_invocable.h>
+
 #include <cstddef>
 #include <cstdint>
 #include <utility>
@@ -23,7 +25,7 @@ struct Block {
   std::uint8_t size_class = 0;
 };
 
-/// A block from the heap, with one reference. Any thread.
-Block* allocate_on_heap(std::size_t size);
+/// A block from the heap, with one reference. `on_release` runs when it is freed. Any thread.
+Block* allocate_on_heap(std::size_t size, absl::AnyInvocable<void()> on_release = nullptr);
 
 }  // namespace rpc::detail

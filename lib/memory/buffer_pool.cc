@@ -1,6 +1,6 @@
 #include "lib/memory/buffer_pool.h"
 
-#include <vector>
+#include <absl/container/flat_hash_set.h>
 
 namespace rpc::detail {
 
@@ -9,100 +9,81 @@ BufferPool::Owner BufferPool::create(std::size_t limit_bytes, const Region::Plac
   return Owner(new BufferPool(limit_bytes, placement, transport));
 }
 
-Block* BufferPool::allocate_slowly(std::size_t size) {
-  if (size > limit_bytes_) return nullptr;
+Block* BufferPool::allocate_slowly(std::size_t size, Purpose purpose) {
   collect();
-  const std::size_t size_class = std::min(class_of(size), kLargeClass);
-  Block* block = nullptr;
-  if (size_class == kLargeClass) {
-    const std::size_t units = (size + Region::kUnitBytes - 1) / Region::kUnitBytes;
-    block = take_cached_large(units * Region::kUnitBytes);
-    Region* region = block == nullptr ? map_region(units * Region::kUnitBytes) : nullptr;
-    if (region != nullptr) block = region->carve(region->memory().size());
-  } else if (free_[size_class] != nullptr) {
-    block = std::exchange(free_[size_class], free_[size_class]->next_free);
-  } else {
-    block = carve_shared(size_class);
-  }
-  if (block == nullptr) return nullptr;
-  block->pool = this;
-  block->size_class = static_cast<std::uint8_t>(size_class);
-  return lend(block);
+  if (size > size_class::kLargestBytes || size > account_->free_bytes(purpose)) return nullptr;
+  const std::size_t index = size_class::of(size);
+  if (free_[index] == nullptr) add_free_block(index);
+  if (free_[index] == nullptr) return nullptr;
+  return lend(std::exchange(free_[index], free_[index]->next_free));
 }
 
-// The most recently freed buffer that fits is the likeliest to be in the cache.
-Block* BufferPool::take_cached_large(std::size_t size) {
-  for (Block** link = &free_[kLargeClass]; *link != nullptr; link = &(*link)->next_free) {
-    if ((*link)->capacity >= size && (*link)->capacity <= size + size / 4) {
-      return std::exchange(*link, (*link)->next_free);
+// It adds none at the limit, or if the kernel refuses.
+void BufferPool::add_free_block(std::size_t index) {
+  const std::size_t size = size_class::bytes(index);
+  if (Region::kUnitBytes % size > Region::kUnitBytes / 10) {
+    if (Region* const region = map_region(size)) carve(*region, index);
+    return;
+  }
+  if (shared_region_ == nullptr || shared_region_->uncarved_bytes() < size) {
+    Region* const region = map_region(Region::kUnitBytes);
+    if (region == nullptr) return;
+    // What is left of the old region goes to smaller classes.
+    while (shared_region_ != nullptr && shared_region_->uncarved_bytes() != 0) {
+      carve(*shared_region_, size_class::of(shared_region_->uncarved_bytes() + 1) - 1);
     }
+    shared_region_ = region;
   }
-  return nullptr;
+  carve(*shared_region_, index);
 }
 
-Block* BufferPool::carve_shared(std::size_t size_class) {
-  const std::size_t size = std::size_t{1} << (size_class + kSmallestBits);
-  if (Block* block = shared_region_ != nullptr ? shared_region_->carve(size) : nullptr) {
-    return block;
-  }
-  Region* region = map_region(Region::kUnitBytes);
-  if (region == nullptr) return nullptr;
-  shared_region_ = region;
-  return region->carve(size);
+void BufferPool::carve(Region& region, std::size_t index) {
+  Block* const block = region.carve(size_class::bytes(index));
+  block->pool = this;
+  block->size_class = static_cast<std::uint8_t>(index);
+  block->next_free = std::exchange(free_[index], block);
 }
 
 Region* BufferPool::map_region(std::size_t size) {
-  if (bytes_in_use_ + size > limit_bytes_) return nullptr;
-  if (mapped_bytes_ + size > limit_bytes_) unmap_unused_regions();
-  if (mapped_bytes_ + size > limit_bytes_) return nullptr;
-  std::unique_ptr<Region> owned = Region::map(size, placement_);
-  Region* region = owned.get();
+  const auto fits = [&] { return mapped_bytes_ + account_->heap_bytes() + size <= limit_bytes(); };
+  if (!fits()) unmap_regions([](const Region&) { return true; });
+  std::unique_ptr<Region> region = fits() ? Region::map(size, placement_) : nullptr;
   if (region == nullptr) return nullptr;
   if (transport_ != nullptr) region->key = transport_->register_memory(region->memory());
   mapped_bytes_ += size;
   if (region->on_hugepages()) hugepage_bytes_ += size;
-  regions_.emplace(region, std::move(owned));
-  return region;
+  return regions_.emplace_back(std::move(region)).get();
 }
 
-void BufferPool::unmap_region(Region* region) {
-  if (region->key) transport_->unregister_memory(region->memory(), *region->key);
-  mapped_bytes_ -= region->memory().size();
-  if (region->on_hugepages()) hugepage_bytes_ -= region->memory().size();
-  if (region == shared_region_) shared_region_ = nullptr;
-  regions_.erase(region);
-}
-
-void BufferPool::unmap_unused_regions() {
-  absl::flat_hash_map<Region*, std::size_t> free_blocks;
-  for (Block* block : free_) {
-    for (; block != nullptr; block = block->next_free) ++free_blocks[block->region];
+void BufferPool::unmap_regions(absl::FunctionRef<bool(const Region&)> is_spare) {
+  absl::flat_hash_set<const Region*> spare;
+  for (const std::unique_ptr<Region>& region : regions_) {
+    if (region->blocks_in_use != 0 || !is_spare(*region)) continue;
+    spare.insert(region.get());
+    if (region->key) transport_->unregister_memory(region->memory(), *region->key);
+    mapped_bytes_ -= region->memory().size();
+    if (region->on_hugepages()) hugepage_bytes_ -= region->memory().size();
+    if (region.get() == shared_region_) shared_region_ = nullptr;
   }
-  const auto is_unused = [&](Region* region) {
-    return free_blocks[region] == region->block_count();
-  };
+  if (spare.empty()) return;
   for (Block*& head : free_) {
     for (Block** link = &head; *link != nullptr;) {
-      if (is_unused((*link)->region)) {
+      if (spare.contains((*link)->region)) {
         *link = (*link)->next_free;
       } else {
         link = &(*link)->next_free;
       }
     }
   }
-  for (const auto& [region, count] : free_blocks) {
-    if (count == region->block_count()) unmap_region(region);
-  }
+  std::erase_if(regions_, [&](const auto& region) { return spare.contains(region.get()); });
 }
 
-// One burst of huge messages should not keep the whole limit resident for ever.
-void BufferPool::limit_large_cache() {
-  std::size_t kept_bytes = 0;
-  Block** link = &free_[kLargeClass];
-  for (; *link != nullptr && kept_bytes < limit_bytes_ / 4; link = &(*link)->next_free) {
-    kept_bytes += (*link)->capacity;
+void BufferPool::trim() {
+  collect();
+  unmap_regions([this](const Region& region) { return !region.was_used && !is_trimmed(); });
+  for (const std::unique_ptr<Region>& region : regions_) {
+    region->was_used = region->blocks_in_use != 0;
   }
-  while (*link != nullptr) unmap_region(std::exchange(*link, (*link)->next_free)->region);
 }
 
 void BufferPool::recycle_from_any_thread(Block* block) {
@@ -128,8 +109,8 @@ void BufferPool::close() {
   while (freed_elsewhere_ != nullptr) {
     recycle(std::exchange(freed_elsewhere_, freed_elsewhere_->next_free));
   }
-  unmap_unused_regions();
-  for (const auto& [region, owned] : regions_) {
+  unmap_regions([](const Region&) { return true; });
+  for (const std::unique_ptr<Region>& region : regions_) {
     if (region->key) transport_->unregister_memory(region->memory(), *region->key);
     region->key.reset();
   }

@@ -16,17 +16,22 @@ namespace {
 /// What every block without a pool really is.
 struct ForeignBlock : Block {
   absl::AnyInvocable<void()> on_release;
+  /// Null for the application's memory.
+  std::unique_ptr<std::byte[]> owned = {};
 };
 
-Block* make_foreign(std::byte* data, std::size_t size, absl::AnyInvocable<void()> on_release) {
+ForeignBlock* make_foreign(std::byte* data, std::size_t size,
+                           absl::AnyInvocable<void()> on_release) {
   return new ForeignBlock{{.data = data, .capacity = size, .references = 1}, std::move(on_release)};
 }
 
 }  // namespace
 
-Block* allocate_on_heap(std::size_t size) {
-  auto* data = new std::byte[size];
-  return make_foreign(data, size, [data] { delete[] data; });
+Block* allocate_on_heap(std::size_t size, absl::AnyInvocable<void()> on_release) {
+  auto data = std::make_unique_for_overwrite<std::byte[]>(size);
+  ForeignBlock* const block = make_foreign(data.get(), size, std::move(on_release));
+  block->owned = std::move(data);
+  return block;
 }
 
 MsgBuf copy_anywhere(BufferPool* pool, Bytes bytes) {

@@ -37,18 +37,30 @@ void prefer_node(std::span<std::byte> memory, int node) {
   syscall(SYS_mbind, memory.data(), memory.size(), MPOL_PREFERRED, &mask, kMaskBits + 1, 0);
 }
 
+// Mapping can succeed where a cgroup's limit forbids the pages, and the first touch would then
+// raise SIGBUS. Populating them now gives an error instead.
+std::byte* map_hugepages(std::size_t size, int node) {
+  std::byte* const memory = map_anonymous(size, MAP_HUGETLB | MAP_HUGE_2MB);
+  if (memory == nullptr) return nullptr;
+  prefer_node({memory, size}, node);
+  if (madvise(memory, size, MADV_POPULATE_WRITE) == 0) return memory;
+  munmap(memory, size);
+  return nullptr;
+}
+
 }  // namespace
 
 std::unique_ptr<Region> Region::map(std::size_t size, const Placement& placement) {
-  std::byte* memory =
-      placement.hugepages ? map_anonymous(size, MAP_HUGETLB | MAP_HUGE_2MB) : nullptr;
+  std::byte* memory = placement.hugepages && size % kUnitBytes == 0
+                          ? map_hugepages(size, placement.numa_node)
+                          : nullptr;
   const bool on_hugepages = memory != nullptr;
   if (!on_hugepages) {
     memory = map_aligned(size);
     if (memory == nullptr) return nullptr;
     if (placement.hugepages) madvise(memory, size, MADV_HUGEPAGE);
+    prefer_node({memory, size}, placement.numa_node);
   }
-  prefer_node({memory, size}, placement.numa_node);
   return std::unique_ptr<Region>(new Region({memory, size}, on_hugepages));
 }
 
@@ -58,7 +70,6 @@ Region::~Region() {
 }
 
 Block* Region::carve(std::size_t size) {
-  if (size > memory_.size() - carved_bytes_) return nullptr;
   blocks_.push_back({.data = memory_.data() + carved_bytes_, .region = this, .capacity = size});
   carved_bytes_ += size;
   return &blocks_.back();

@@ -14,7 +14,7 @@ namespace rpc::detail {
 
 class Region {
  public:
-  /// The hugepage size that is asked for. Every region is a multiple of it.
+  /// The hugepage size that is asked for.
   static constexpr std::size_t kUnitBytes = std::size_t{2} << 20;
 
   struct Placement {
@@ -23,7 +23,8 @@ class Region {
     int numa_node = -1;
   };
 
-  /// Uses reserved hugepages if there are enough, else ordinary pages. Null if the kernel refuses.
+  /// Uses reserved hugepages if `size` is a multiple of them and this process can have enough, else
+  /// ordinary pages. Null if the kernel refuses.
   static std::unique_ptr<Region> map(std::size_t size, const Placement& placement);
 
   Region(const Region&) = delete;
@@ -33,11 +34,14 @@ class Region {
   std::span<std::byte> memory() const { return memory_; }
   bool on_hugepages() const { return on_hugepages_; }
 
-  /// Cuts the next `size` bytes into a new block, or returns null if they do not fit.
+  /// Cuts the next `size` bytes, which must fit, into a new block.
   Block* carve(std::size_t size);
-  std::size_t block_count() const { return blocks_.size(); }
+  std::size_t uncarved_bytes() const { return memory_.size() - carved_bytes_; }
 
+  /// These three are the pool's.
   std::optional<MemoryKey> key;
+  std::size_t blocks_in_use = 0;
+  bool was_used = false;
 
  private:
   Region(std::span<std::byte> memory, bool on_hugepages)

@@ -37,8 +37,12 @@ wire::Verdict Acceptor::receive(const wire::Handshake& message, std::size_t size
       refuse(message, Cause::kPermissionDenied, route);
       return wire::Verdict::kAccepted;
     }
-    // The peer will ask again.
-    if (!make_room_for_stranger()) return wire::Verdict::kAccepted;
+    if (!make_room_for_stranger(peer_at(route))) {
+      // The peer will ask again. If it heard nothing, it would blame the size of its Open.
+      constexpr auto kBusy = static_cast<std::uint8_t>(Cause::kOverloaded);
+      reply(message, {.kind = wire::Kind::kChallenge, .cause = kBusy}, sizeof(message), route);
+      return wire::Verdict::kAccepted;
+    }
     link = &new_link_();
     link->accept({.route = route,
                   .nonce = message.nonce,
@@ -69,7 +73,9 @@ Cause Acceptor::objection_to(const wire::Handshake& message, const Route& route)
     return Cause::kSettingsMismatch;
   }
   if (!is_accepting_) return Cause::kShuttingDown;
-  return is_full() ? Cause::kOverloaded : Cause::kNone;
+  const bool has_room =
+      !is_full() && is_within_share(context_.peers.links_to(route) + 1, free_links() - 1);
+  return has_room ? Cause::kNone : Cause::kOverloaded;
 }
 
 void Acceptor::refuse(const wire::Handshake& message, Cause cause, const Route& route) {
@@ -104,12 +110,14 @@ Cause Acceptor::objection_to(const PeerIdentity& identity) {
 
 // Peers that never finish cannot keep others out, and those that are merely waiting for their turn
 // are not pushed out by each other.
-bool Acceptor::make_room_for_stranger() {
+bool Acceptor::make_room_for_stranger(PeerId peer) {
   constexpr Duration kFairChance = std::chrono::milliseconds(500);
-  KeyExchange* const oldest = context_.exchanges.next_to_evict();
-  if (oldest == nullptr) return true;
-  if (context_.clock.now() - oldest->started_at() < kFairChance) return false;
-  oldest->link().give_up_half_open();
+  KeyExchangeQueue& exchanges = context_.exchanges;
+  while (!exchanges.has_room_for_stranger(peer)) {
+    KeyExchange& oldest = exchanges.oldest_stranger();
+    if (context_.clock.now() - oldest.started_at() < kFairChance) return false;
+    oldest.link().give_up_half_open();
+  }
   return true;
 }
 

@@ -3,6 +3,7 @@
 
 #include <absl/functional/any_invocable.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cstddef>
 #include <map>
@@ -43,15 +44,17 @@ class Acceptor {
 
   void stop_accepting() { is_accepting_ = false; }
   bool is_accepting() const { return is_accepting_; }
-  /// Strangers have a bound of their own, so those that fail take no place from others.
-  bool is_full() const {
-    return context_.links.size() - context_.exchanges.stranger_count() >= context_.config.max_links;
-  }
+  bool is_full() const { return free_links() == 0; }
 
  private:
+  /// Strangers have a bound of their own, so those that fail take no place from others.
+  std::size_t free_links() const {
+    const std::size_t limit = context_.config.max_links;
+    return limit - std::min(limit, context_.links.size() - context_.exchanges.stranger_count());
+  }
   Cause objection_to(const wire::Handshake& message, const Route& route);
   void refuse(const wire::Handshake& message, Cause cause, const Route& route);
-  bool make_room_for_stranger();
+  bool make_room_for_stranger(PeerId peer);
   void reply(const wire::Handshake& request, wire::Handshake answer, std::size_t size,
              const Route& route);
 

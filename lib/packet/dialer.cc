@@ -83,6 +83,9 @@ absl::Status Dialer::give_up() const {
   if (context_.tx.is_stalled(context_.clock.now())) {
     return make_status(Cause::kTransportStalled, prefix + "the local transport accepts no packets");
   }
+  if (is_peer_busy_ && exchange_ == nullptr) {
+    return make_status(Cause::kOverloaded, prefix + "it has too many handshakes under way");
+  }
   // Fewer than this could be bad luck with loss. A peer that died half-way has answered none.
   constexpr std::uint32_t kConclusiveHellos = 4;
   if (answered_hellos_ >= kConclusiveHellos && exchange_ == nullptr) {
@@ -150,6 +153,8 @@ Dialer::Outcome Dialer::receive(const wire::Handshake& message) {
   }
   const Time now = context_.clock.refresh();
   if (message.kind == wire::Kind::kChallenge) {
+    is_peer_busy_ |= message.cause != 0;
+    if (message.cause != 0) return std::nullopt;
     const auto clock = static_cast<std::uint32_t>(now.time_since_epoch().count());
     rtt_ = std::min(rtt_, Duration(clock - message.time_ns));
     if (unanswered_hello_ == message.time_ns) {
@@ -262,7 +267,7 @@ absl::Status Dialer::refusal(const wire::Handshake& message) const {
     return make_status(cause, concat(prefix, identity_refused().message()));
   }
   if (cause == Cause::kOverloaded) {
-    return make_status(cause, prefix + "it has reached its max_sessions");
+    return make_status(cause, prefix + "it has reached its max_sessions, or this endpoint's share");
   }
   if (cause == Cause::kShuttingDown) return make_status(cause, prefix + "it is shutting down");
   return make_status(Cause::kSettingsMismatch,

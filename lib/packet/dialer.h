@@ -99,6 +99,8 @@ class Dialer : public ListNode<Destination> {
   Time last_try_at_ = kNever;
   Duration back_off_{};
   bool wants_open_ = false;
+  /// Whether it has told an Open to wait.
+  bool is_peer_busy_ = false;
 
   /// The clock in the last Hello, until that is answered.
   std::optional<std::uint32_t> unanswered_hello_;

@@ -12,14 +12,16 @@
 namespace rpc::detail {
 
 void KeyExchangeQueue::make_runnable(KeyExchange& exchange) {
-  if (!exchange.ListNode<RunnableTag>::is_linked()) runnable_.push_back(exchange);
+  if (!exchange.is_queued()) runnable_.push(exchange);
   alarm_.set_by(rests_until_);
 }
 
 void KeyExchangeQueue::run_one(LoopClock& clock, absl::FunctionRef<void(KeyExchange&)> run) {
   if (next_run() > clock.now()) return;
   const Time started_at = clock.refresh();
-  run(runnable_.pop_front());
+  KeyExchange& exchange = runnable_.front();
+  runnable_.serve(exchange);
+  run(exchange);
   // A peer can make a step long with its certificates. Open sessions then get most of the thread.
   constexpr Duration kUsualStep = std::chrono::microseconds(500);
   const Time now = clock.refresh();
@@ -28,18 +30,24 @@ void KeyExchangeQueue::run_one(LoopClock& clock, absl::FunctionRef<void(KeyExcha
 
 void KeyExchangeQueue::add_stranger(KeyExchange& exchange) {
   strangers_.push_back(exchange);
-  ++stranger_count_;
+  places_.acquire(exchange.peer());
 }
 
 void KeyExchangeQueue::remove_stranger(KeyExchange& exchange) {
   if (!exchange.ListNode<StrangerTag>::is_linked()) return;
   exchange.ListNode<StrangerTag>::unlink();
-  --stranger_count_;
+  places_.release(exchange.peer());
+}
+
+void KeyExchangeQueue::remove(KeyExchange& exchange) {
+  remove_stranger(exchange);
+  if (exchange.is_queued()) runnable_.remove(exchange);
 }
 
 KeyExchange::KeyExchange(Link& link, LinkContext& context, const Agreement& agreement,
                          std::string server_name)
-    : link_(link),
+    : FairQueueNode(peer_at(agreement.route)),
+      link_(link),
       context_(context),
       agreement_(agreement),
       started_at_(context.clock.now()),
@@ -51,7 +59,7 @@ KeyExchange::KeyExchange(Link& link, LinkContext& context, const Agreement& agre
                       : context.exchanges.add_stranger(*this);
 }
 
-KeyExchange::~KeyExchange() { context_.exchanges.remove_stranger(*this); }
+KeyExchange::~KeyExchange() { context_.exchanges.remove(*this); }
 
 bool KeyExchange::receive(const wire::PacketHeader& header, Bytes payload) {
   const bool has_moved_on = stream_.receive(header, is_over_ ? Bytes() : payload);

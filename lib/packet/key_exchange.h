@@ -9,6 +9,8 @@
 #include <optional>
 #include <string>
 
+#include "lib/base/fair_queue.h"
+#include "lib/base/fair_share.h"
 #include "lib/base/list.h"
 #include "lib/packet/agreement.h"
 #include "lib/packet/crypto_stream.h"
@@ -23,7 +25,6 @@ namespace rpc::detail {
 class KeyExchange;
 class Link;
 struct LinkContext;
-struct RunnableTag;
 struct StrangerTag;
 
 /// What a key exchange leaves with its link.
@@ -35,7 +36,7 @@ struct LinkKeys {
 };
 
 /// An endpoint's key exchanges. It bounds the time that they take from one pass, and the memory
-/// that peers can hold before they have proved anything.
+/// that peers can hold before they have proved anything. Peers get fair shares of both.
 class KeyExchangeQueue {
  public:
   static constexpr std::size_t kMaxStrangers = 1024;
@@ -52,23 +53,25 @@ class KeyExchangeQueue {
   /// A stranger is a peer that was accepted and is not yet authenticated.
   void add_stranger(KeyExchange& exchange);
   void remove_stranger(KeyExchange& exchange);
-  std::size_t stranger_count() const { return stranger_count_; }
-  /// The stranger that has to go before another can be added, or null if there is room.
-  KeyExchange* next_to_evict() {
-    return stranger_count_ < kMaxStrangers ? nullptr : &strangers_.front();
-  }
+  std::size_t stranger_count() const { return places_.used(); }
+  bool has_room_for_stranger(PeerId peer) const { return places_.has_room(peer); }
+  /// There must be one.
+  KeyExchange& oldest_stranger() { return strangers_.front(); }
+
+  /// For an exchange that is being destroyed.
+  void remove(KeyExchange& exchange);
 
  private:
-  List<KeyExchange, RunnableTag> runnable_;
+  FairQueue<KeyExchange> runnable_;
   List<KeyExchange, StrangerTag> strangers_;
-  std::size_t stranger_count_ = 0;
+  FairQuota places_{kMaxStrangers};
   Time rests_until_;
   Alarm& alarm_;
 };
 
 /// Runs TLS, and then each side sends a wire::Confirmation inside it. Receiving only stores bytes:
 /// the costly work waits for its turn in the KeyExchangeQueue.
-class KeyExchange : public ListNode<RunnableTag>, public ListNode<StrangerTag> {
+class KeyExchange : public FairQueueNode, public ListNode<StrangerTag> {
  public:
   /// Why an acceptor refuses a peer that has proved who it is, or `Cause::kNone`.
   using Objection = absl::FunctionRef<Cause(const PeerIdentity&)>;
@@ -81,6 +84,8 @@ class KeyExchange : public ListNode<RunnableTag>, public ListNode<StrangerTag> {
   Link& link() const { return link_; }
   const Agreement& agreement() const { return agreement_; }
   Time started_at() const { return started_at_; }
+  /// For the queue, in which all steps count alike.
+  static std::uint64_t cost() { return 1; }
 
   /// Takes a kCrypto packet, and returns whether the exchange has moved on.
   bool receive(const wire::PacketHeader& header, Bytes payload);

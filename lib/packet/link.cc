@@ -31,6 +31,11 @@ void Link::open_packet(std::size_t size) {
 
 void Link::transmit() {
   if (rarely(state_ != State::kOpen)) return transmit_while_not_open();
+  if (rarely(peer_->has_several_links())) return transmit_beside_others();
+  take_turn();
+}
+
+void Link::take_turn() {
   // A list of ranges does not fit beside a full payload, so it goes first and alone.
   if (rarely(received_.has_gaps()) && received_.has_news()) {
     send_ack();
@@ -71,6 +76,7 @@ Blocker Link::find_blocker(Time now) const {
 // Ends a turn in which something held the link back, or has just stopped doing so.
 [[gnu::noinline]] void Link::on_blocked(Blocker blocker, std::byte* last, Time now) {
   if (buffer_.size() > queue_limit_) return owner_.on_flooded();
+  update_backlog();
   control_.set_blocker(blocker, now, context_.counters);
   if (control_.was_limited()) measure_from_ = Time();
   if (blocker == Blocker::kQueue) make_ready();
@@ -80,7 +86,7 @@ Blocker Link::find_blocker(Time now) const {
       request_ack(last);
   }
   // Only an acknowledgement can open the window, which may have shrunk after the last packet left.
-  if (blocker == Blocker::kWindow && !sent_.awaits_ack()) {
+  if (blocker == Blocker::kWindow && !sent_.awaits_ack() && control_.window_bytes() != 0) {
     wants_probe_ = true;
     if (last != nullptr) request_ack(last);
   }
@@ -156,7 +162,7 @@ void Link::send_from_buffer(std::span<std::byte> packet, Time now) {
   stamp(packet.data(), {.sent_at = now,
                         .origin = reinterpret_cast<std::uintptr_t>(packet.data()),
                         .size = static_cast<std::uint32_t>(packet.size())});
-  context_.tx.add(route_, packet);
+  context_.tx.add(route(), packet);
 }
 
 [[gnu::flatten, gnu::noinline]] std::byte* Link::send_chunks(Time now) {
@@ -171,7 +177,8 @@ void Link::send_from_buffer(std::span<std::byte> packet, Time now) {
                  .origin = chunk.tag,
                  .size = static_cast<std::uint32_t>(head_bytes + chunk.body.size()),
                  .content = SentPacket::Content::kChunk});
-    context_.tx.add(route_, {head, head_bytes}, chunk.body, std::move(chunk.hold), chunk.zero_copy);
+    context_.tx.add(route(), {head, head_bytes}, chunk.body, std::move(chunk.hold),
+                    chunk.zero_copy);
     return head;
   };
   return send_run(now, send_next, [this] { return chunks_ == Chunks::kReady && buffer_.empty(); });
@@ -211,7 +218,7 @@ void Link::request_ack(std::byte* head) {
                .content = SentPacket::Content::kProbe});
   request_ack(head);
   received_.on_ack_sent();
-  context_.tx.add(route_, {head, kHeaderBytes});
+  context_.tx.add(route(), {head, kHeaderBytes});
   wake_by(departure() + probe_timeout());
   trim_at_ = std::min(trim_at_, departure() + kTrimDelay);
 }
@@ -229,7 +236,7 @@ void Link::request_ack(std::byte* head) {
     header.ack_delay_ns = received_.ack_delay_ns(departure());
   }
   store(head, header);
-  context_.tx.add(route_, {head, header.length});
+  context_.tx.add(route(), {head, header.length});
   received_.on_ack_sent();
   ++context_.counters.ack_packets_sent;
 }
@@ -277,8 +284,13 @@ void Link::on_acked(SentPackets::Acked acked, Ack ack, const Arrival& arrival) {
   if (rarely(now >= measure_from_) || rarely(ack.marks != marks_seen_))
     measure(acked, ack, arrival);
   // The timer had backed off.
-  if (rarely(liveness_.has_probed())) wake_by(now + probe_timeout());
+  const bool had_probed = liveness_.has_probed();
   liveness_.heard(now);
+  if (rarely(had_probed)) {
+    wake_by(now + probe_timeout());
+    update_backlog();
+  }
+  if (rarely(peer_->has_several_links())) share_ack(acked, now);
   if (rarely(control_.blocker() != Blocker::kNone) && has_unsent()) make_ready();
 }
 
@@ -310,6 +322,7 @@ void Link::take_sample(const SentPacket& packet, Duration ack_delay, const Arriv
   if (whole < rtt_.min() - rtt_.min() / 8) whole = context_.clock.refresh() - packet.sent_at;
   rtt_.add_sample(packet.requests_ack ? whole : std::max(whole, ack_delay) - ack_delay,
                   context_.config.min_probe_timeout);
+  if (packet.requests_ack) peer_->window.add_rtt_sample(whole);
   // The two hosts' clocks may differ by 100 ppm, which over a long delay would look like a queue.
   const Duration in_peer = ack_delay + ack_delay / 10'000;
   const Duration network = arrival.earliest - departure_of(packet) - in_peer;
@@ -336,6 +349,7 @@ void Link::take_sample(const SentPacket& packet, Duration ack_delay, const Arriv
   loss.bytes_in_flight = sent_.bytes_in_flight();
   ++context_.counters.congestion_events;
   control_.on_loss(loss);
+  if (peer_->has_several_links()) peer_->window.on_loss(loss.sent_at, now);
   measure_from_ = Time();
   make_ready();
 }
@@ -353,20 +367,35 @@ Time Link::ack_due_at() const {
 
 Time Link::probe_at(bool is_busy) const {
   const LinkConfig& config = context_.config;
-  if (sent_.packets_in_flight() == 0 && !wants_probe_)
-    return liveness_.keepalive_at(is_busy, config);
-  const bool is_prompt = sent_.awaits_ack() || wants_probe_ || sent_.has_gaps();
+  if (wants_probe_) return liveness_.unsent_probe_check_at(config);
+  if (sent_.packets_in_flight() == 0) return liveness_.keepalive_at(is_busy, config);
+  Duration timeout = probe_timeout();
+  if (peer_->has_several_links()) timeout = std::max(timeout, peer_->window.probe_timeout());
+  if (!sent_.awaits_ack() && !sent_.has_gaps()) timeout += 2 * kMaxAckDelay;
   // With gaps, what is in flight may all be older than the largest acknowledged number.
   const SentPacket* const unanswered = sent_.oldest_unanswered();
-  return liveness_.probe_at(unanswered != nullptr ? departure_of(*unanswered) : Time(),
-                            probe_timeout() + (is_prompt ? Duration::zero() : 2 * kMaxAckDelay),
+  return liveness_.probe_at(unanswered != nullptr ? departure_of(*unanswered) : Time(), timeout,
                             is_busy, config);
+}
+
+// The peer cannot be blamed for a probe that is still waiting here. If it waits for the shared
+// window, the links that fill that are asking in its place. If the transport takes nothing, the
+// silence counts, since nothing else would end the link.
+void Link::excuse_unsent_probe(Time now) {
+  if (awaits_shared_window()) return liveness_.heard_since_probe(peer_->heard_at);
+  if (context_.tx.refusing_since() > now - context_.config.busy_probe_interval) {
+    liveness_.heard_since_probe(now);
+  }
 }
 
 void Link::run_open_timers(Time now) {
   const LinkConfig& config = context_.config;
   const bool is_busy = owner_.is_busy();
   if (!is_busy) liveness_.awaiting(now, false);
+  if (wants_probe_) excuse_unsent_probe(now);
+  // An idle link backs off for so long that it must not keep part of the shared window. Nor must
+  // one that was acknowledged while it was the only link.
+  if (window_cost_ != 0) set_window_cost(!is_busy && liveness_.has_probed() ? 0 : cost_in_flight());
   if (liveness_.dead_at(is_busy, config) <= now) return owner_.on_peer_silent();
   if (presence_ == Presence::kGone) look_for_peer();
   if (presence_ == Presence::kGone) return owner_.on_peer_gone();
@@ -383,7 +412,9 @@ void Link::run_open_timers(Time now) {
     liveness_.awaiting(now, is_busy);
     liveness_.probed(now, static_cast<std::uint8_t>(context_.jitter()), is_busy, config);
     send_probe();
+    update_backlog();
   }
+  if (is_settled()) buffer_.trim_if_oversized(now);
   const bool may_trim = !is_busy && is_settled();
   if (may_trim && trim_at_ <= now) {
     trim_at_ = kNever;

@@ -27,8 +27,12 @@ class Acceptor;
 /// Carries opaque bytes at the pace that congestion control allows. Each packet is delivered at
 /// most once, and is either acknowledged or reported lost to the owner.
 ///
-/// link.cc has the traffic of an open link, and link_lifetime.cc its opening and closing.
-class Link : public ListNode<ReadyTag>, public Timer<LinkTimerTag>, public Timer<PacingTag> {
+/// link.cc has the traffic of an open link, link_lifetime.cc its opening and closing, and
+/// link_sharing.cc its dealings with the other links to its peer.
+class Link : public ListNode<ReadyTag>,
+             public ListNode<SharedWindowTag>,
+             public Timer<LinkTimerTag>,
+             public Timer<PacingTag> {
  public:
   enum class State : std::uint8_t {
     kOpen,
@@ -55,7 +59,9 @@ class Link : public ListNode<ReadyTag>, public Timer<LinkTimerTag>, public Timer
   std::uint32_t id() const { return id_; }
   State state() const { return state_; }
   bool is_initiator() const { return is_initiator_; }
-  const Route& route() const { return route_; }
+  /// These two are known once the link has been accepted or has opened.
+  const Route& route() const { return peer_->route; }
+  PeerId peer() const { return peer_->id; }
   std::uint64_t token() const { return token_; }
   /// Null if it was accepted, or once it has opened.
   const Dialer* dialer() const { return dialer_.get(); }
@@ -76,6 +82,12 @@ class Link : public ListNode<ReadyTag>, public Timer<LinkTimerTag>, public Timer
   void close(Cause cause, CloseMode mode);
   /// Nobody is told, since the owner has not yet heard of the link.
   void give_up_half_open() { finish(); }
+
+  /// How long an acknowledgement that was asked for may take.
+  Duration probe_timeout() const { return rtt_.probe_timeout(); }
+
+  Duration min_rtt() const { return rtt_.min(); }
+  Time heard_at() const { return liveness_.heard_at(); }
 
   /// Replaces the controller at once if the link is open.
   void set_congestion_control(const PreparedAlgorithm& algorithm, double rate_limit_gbps);
@@ -114,15 +126,25 @@ class Link : public ListNode<ReadyTag>, public Timer<LinkTimerTag>, public Timer
 
   /// Asks for the acknowledgements that the peer would otherwise delay.
   void hasten_acks() {
-    if (sent_.unrequested_packets() != 0 && !sent_.awaits_ack()) send_probe();
+    if (sent_.unrequested_packets() != 0 && !sent_.awaits_ack() && !wants_probe_) send_probe();
   }
 
   /// The owner is told `on_flooded` if more packets than this are held back.
   void set_queue_limit(std::uint32_t packets) { queue_limit_ = packets; }
 
-  /// Has `transmit` called in this pass.
+  /// Has `transmit` called in its turn. Peers take turns, and a peer's links share that peer's.
   void make_ready() {
-    if (!ListNode<ReadyTag>::is_linked()) context_.ready.push_back(*this);
+    if (ListNode<ReadyTag>::is_linked()) return;
+    if (rarely(peer_->first_ready != nullptr)) return peer_->other_ready.push_back(*this);
+    peer_->first_ready = this;
+    context_.ready.push_back(*this);
+  }
+
+  /// For the link at the front of the endpoint's queue, just before it transmits.
+  void pass_turn_on() {
+    ListNode<ReadyTag>::unlink();
+    peer_->first_ready = nullptr;
+    if (rarely(!peer_->other_ready.empty())) peer_->other_ready.pop_front().make_ready();
   }
 
   /// Has it called after every later packet and timer too, for an owner that is waiting to close.
@@ -174,7 +196,23 @@ class Link : public ListNode<ReadyTag>, public Timer<LinkTimerTag>, public Timer
   void transmit_while_not_open();
   void finish();
 
+  void join_peer(const Route& route);
+  void leave_peer();
+  void leave_ready_queue() {
+    peer_->first_ready == this ? pass_turn_on() : ListNode<ReadyTag>::unlink();
+  }
+  void release_shares();
+  void transmit_beside_others();
+  void transmit_within_share();
+  bool awaits_shared_window() const { return ListNode<SharedWindowTag>::is_linked(); }
+  std::uint32_t cost_in_flight() const;
+  void set_window_cost(std::uint32_t cost);
+  void share_ack(SentPackets::Acked acked, Time now);
+  void update_backlog();
+  void set_backlog(std::uint32_t bytes);
+
   void open_packet(std::size_t size);
+  void take_turn();
   void end_turn(Time now);
   Blocker find_blocker(Time now) const;
   std::byte* send_buffered(Time now);
@@ -189,6 +227,9 @@ class Link : public ListNode<ReadyTag>, public Timer<LinkTimerTag>, public Timer
   /// Whether the last packet asked for no acknowledgement, and none follows it. A bare Ack would
   /// stop the peer's probes, and then nobody would notice if that packet was lost.
   bool has_unwatched_reply() const { return sent_.unrequested_packets() != 0 && !has_unsent(); }
+  bool is_probe(const wire::PacketHeader& header) const {
+    return header.length == sizeof(header) + trailer_bytes_;
+  }
   void send_ack_or_probe();
   void send_ack();
   void send_probe() {
@@ -219,10 +260,9 @@ class Link : public ListNode<ReadyTag>, public Timer<LinkTimerTag>, public Timer
   void detect_lost(Time now, bool after_timeout);
 
   void run_open_timers(Time now);
+  void excuse_unsent_probe(Time now);
   Time ack_due_at() const;
   Time probe_at(bool is_busy) const;
-  /// How long an acknowledgement that was asked for may take.
-  Duration probe_timeout() const { return rtt_.probe_timeout(); }
 
   LinkContext& context_;
   LinkOwner& owner_;
@@ -238,25 +278,6 @@ class Link : public ListNode<ReadyTag>, public Timer<LinkTimerTag>, public Timer
   bool is_chunks_turn_ = false;
   bool wants_probe_ = false;
   bool is_always_ready_ = false;
-  Route route_;
-  std::unique_ptr<LinkKeys> keys_;
-
-  SendBuffer buffer_;
-  /// Queued packets that leave after this have waited long enough to be revised.
-  Time revise_from_;
-  SentPackets sent_;
-  ReceivedPackets received_;
-  Liveness liveness_;
-  /// When to free the buffers, or `kNever` once that is done. Probes do not put it off.
-  Time trim_at_ = kNever;
-  /// Acknowledgements from this time on are measured, and shown to the controller if it asks.
-  Time measure_from_;
-  SendControl control_;
-  RttEstimator rtt_;
-
-  /// The second sequence of numbers, in each direction.
-  wire::PacketNumber next_control_number_ = wire::kFirstNumber;
-  wire::PacketNumber peer_control_end_ = wire::kFirstNumber;
   std::uint8_t marks_seen_ = 0;
   bool is_initiator_ : 1 = false;
   /// What the transport last saw of the peer. It stays `kUnknown` unless it saw it at the opening.
@@ -268,6 +289,29 @@ class Link : public ListNode<ReadyTag>, public Timer<LinkTimerTag>, public Timer
     bool is_due : 1 = false;
     std::uint8_t tries : 6 = 0;
   } close_;
+  Peer* peer_;
+  std::unique_ptr<LinkKeys> keys_;
+
+  SendBuffer buffer_;
+  /// Queued packets that leave after this have waited long enough to be revised.
+  Time revise_from_;
+  SentPackets sent_;
+  ReceivedPackets received_;
+  [[no_unique_address]] Liveness liveness_;
+  /// Its part of the peer's shared window.
+  std::uint32_t window_cost_ = 0;
+  /// When to free the buffers, or `kNever` once that is done. Probes do not put it off.
+  Time trim_at_ = kNever;
+  /// Acknowledgements from this time on are measured, and shown to the controller if it asks.
+  Time measure_from_;
+  SendControl control_;
+  RttEstimator rtt_;
+
+  /// The second sequence of numbers, in each direction.
+  wire::PacketNumber next_control_number_ = wire::kFirstNumber;
+  wire::PacketNumber peer_control_end_ = wire::kFirstNumber;
+  /// Its part of the peer's backlog.
+  std::uint32_t backlog_bytes_ = 0;
   wire::Parameters peer_parameters_{};
   const PreparedAlgorithm* algorithm_;
   std::uint64_t retransmissions_ = 0;
@@ -284,6 +328,9 @@ wire::Verdict Link::on_data(const wire::PacketHeader& header, const Arrival& arr
   if (rarely(!received_.is_new(header.number))) return wire::Verdict::kDuplicate;
   if (header.ack != sent_.oldest() && rarely(!take_ack(ack_of(header), arrival))) {
     return wire::Verdict::kMalformed;
+  }
+  if (rarely(peer_->is_backlogged) && !is_initiator_ && !is_probe(header)) {
+    return wire::Verdict::kDeclined;
   }
   // An acknowledgement says that the payload took effect, so a bad packet must not get one.
   if (rarely(!deliver())) return wire::Verdict::kMalformed;

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 
 #include "lib/packet/security_policy.h"
 #include "lib/packet/wire.h"
@@ -24,6 +25,7 @@ struct LinkConfig {
   /// `kMaxAckDelay`, or that interval if it is shorter, so that one timer serves for both.
   Duration ack_delay{};
   std::size_t max_links = 0;
+  std::size_t max_peer_backlog_bytes = std::numeric_limits<std::size_t>::max();
   double drop_probability = 0;
   std::uint64_t seed = 0;
   SecurityPolicy security = {};

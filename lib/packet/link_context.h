@@ -5,9 +5,11 @@
 #include <random>
 
 #include "lib/base/list.h"
+#include "lib/base/log.h"
 #include "lib/packet/key_exchange.h"
 #include "lib/packet/link_config.h"
 #include "lib/packet/link_table.h"
+#include "lib/packet/peer.h"
 #include "lib/packet/tx_queue.h"
 #include "lib/time/loop_clock.h"
 #include "lib/time/timing_wheel.h"
@@ -17,7 +19,6 @@
 namespace rpc::detail {
 
 class Link;
-struct ReadyTag;
 struct LinkTimerTag;
 struct PacingTag;
 
@@ -41,12 +42,14 @@ struct LinkContext {
   const LinkConfig config;
 
   LinkTable links;
+  PeerTable peers;
   KeyExchangeQueue exchanges;
-  /// Links that may have something to send.
+  /// Links that may have something to send, one for each peer.
   List<Link, ReadyTag> ready;
   TxQueue tx;
   std::minstd_rand jitter;
   Histogram rtt;
+  LogLimiter backlog_log;
 
   /// Ticks of 256 ns and 4 µs.
   TimingWheel<Link, PacingTag, 8> pacing;

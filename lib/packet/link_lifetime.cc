@@ -14,9 +14,14 @@ constexpr std::uint8_t kMaxCloseTries = 6;
 }  // namespace
 
 Link::Link(LinkContext& context, LinkOwner& owner, const PreparedAlgorithm& algorithm)
-    : context_(context), owner_(owner), id_(context.links.add(*this)), algorithm_(&algorithm) {}
+    : context_(context),
+      owner_(owner),
+      id_(context.links.add(*this)),
+      peer_(&context.peers.unknown),
+      algorithm_(&algorithm) {}
 
 Link::~Link() {
+  leave_peer();
   context_.links.by_token.remove(token_, *this);
   context_.links.by_cookie.remove(cookie_, *this);
   context_.links.remove(id_);
@@ -43,18 +48,19 @@ void Link::accept(const Agreement& agreement, std::uint64_t cookie) {
 
 void Link::open(const Agreement& agreement) {
   const wire::Limits& peer = agreement.peer_limits;
-  route_ = agreement.route;
+  join_peer(agreement.route);
   token_ = agreement.token;
   peer_id_ = agreement.peer_id;
   peer_parameters_ = agreement.peer_parameters;
   datagram_bytes_ = std::min(peer.max_datagram_bytes, context_.config.limits.max_datagram_bytes);
+  peer_->window.configure(peer, datagram_bytes_);
   trailer_bytes_ = context_.config.security.trailer_bytes();
   sent_.set_window(std::min<std::uint32_t>(peer.window_packets, kMaxWindowPackets));
   buffer_.set_packing_bytes(
       std::min<std::uint32_t>(context_.config.packing_bytes, datagram_bytes_ - trailer_bytes_));
   rtt_.seed(agreement.rtt, context_.config.min_probe_timeout);
   liveness_.heard(context_.clock.now());
-  const Presence presence = context_.transport.presence_of(route_, context_.clock.now());
+  const Presence presence = context_.transport.presence_of(route(), context_.clock.now());
   if (presence == Presence::kPresent || presence == Presence::kGone) presence_ = Presence::kPresent;
   start_controller(peer.window_bytes);
   context_.links.by_token.add(token_, *this);
@@ -114,7 +120,7 @@ void Link::run_key_exchange(Acceptor& acceptor) {
   if (state_ != State::kHalfOpen) return;
   auto keys =
       exchange_->run([&](const PeerIdentity& identity) { return acceptor.objection_to(identity); });
-  if (!keys.ok()) return acceptor.on_refused(route_, keys.status());
+  if (!keys.ok()) return acceptor.on_refused(route(), keys.status());
   keys_ = *std::move(keys);
 }
 
@@ -148,7 +154,7 @@ void Link::on_dial_outcome(Dialer::Outcome outcome) {
 void Link::look_for_peer() {
   if (presence_ == Presence::kUnknown || state_ != State::kOpen) return;
   const Time now = context_.clock.now();
-  const Presence presence = context_.transport.presence_of(route_, now);
+  const Presence presence = context_.transport.presence_of(route(), now);
   // A NAT on this host may have given an initiator another port. One that waits for an answer
   // shows that with its next probe, and one that is idle has no reason to.
   const bool may_have_moved =
@@ -210,6 +216,7 @@ void Link::close(Cause cause, CloseMode mode) {
   Timer<PacingTag>::cancel();
   Timer<LinkTimerTag>::cancel();
   control_.set_blocker(Blocker::kNone, context_.clock.now(), context_.counters);
+  release_shares();
   state_ = State::kClosing;
   if (mode == CloseMode::kSilent || !can_tell_peer) return finish();
   close_ = {.cause = cause, .is_clean = mode == CloseMode::kClean, .is_due = true};
@@ -225,7 +232,7 @@ void Link::close(Cause cause, CloseMode mode) {
   header.length = sizeof(header);
   header.number = next_control_number_++;
   header.cause = static_cast<std::uint8_t>(close_.cause);
-  context_.tx.add_copy(route_, bytes_of(header), sizeof(header));
+  context_.tx.add_copy(route(), bytes_of(header), sizeof(header));
   if (!close_.is_clean) return finish();
   // A lost Close turns a clean end into a failure, so its tries outlast a short pause of the peer.
   constexpr Duration kLeastWait = std::chrono::milliseconds(1);

@@ -21,6 +21,11 @@ class Liveness {
     probes_ = 0;
   }
 
+  /// The same, unless that was before the last probe.
+  void heard_since_probe(Time time) {
+    if (time > probed_at_) heard(time);
+  }
+
   /// Notes that an answer is awaited, just before a probe. The short timeout runs from the first
   /// such moment while busy, not from the last answer, which may have been long ago.
   void awaiting(Time now, bool is_busy) {
@@ -41,6 +46,7 @@ class Liveness {
     jitter_ = jitter;
   }
 
+  Time heard_at() const { return heard_at_; }
   bool has_probed() const { return probes_ != 0; }
   /// Since when a busy link has awaited an answer, or `kNever`.
   Time asked_at() const { return busy_asked_at_; }
@@ -55,6 +61,11 @@ class Liveness {
       wait -= wait / 1024 * jitter_;
     }
     return std::max({heard_at_, sent_at, probed_at_}) + wait;
+  }
+
+  /// When to look again at a probe that has not left yet.
+  Time unsent_probe_check_at(const LinkConfig& config) const {
+    return std::max(heard_at_, probed_at_) + config.busy_probe_interval;
   }
 
   /// When to probe with nothing in flight.

@@ -104,8 +104,9 @@ wire::Verdict Multiplexer::on_handshake(const RxPacket& packet) {
 }
 
 [[gnu::noinline]] void Multiplexer::count_dropped(const RxPacket& packet, wire::Verdict verdict) {
-  if (verdict == wire::Verdict::kDuplicate) {
-    ++context_.counters.duplicate_packets;
+  if (verdict == wire::Verdict::kDuplicate || verdict == wire::Verdict::kDeclined) {
+    ++(verdict == wire::Verdict::kDuplicate ? context_.counters.duplicate_packets
+                                            : context_.counters.declined_packets);
     return;
   }
   // Strays are a normal result of closing and restarting.

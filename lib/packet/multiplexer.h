@@ -127,7 +127,8 @@ bool Multiplexer::flush(Transmit transmit) {
   do {
     tx.start_batch();
     while (!context_.ready.empty() && tx.has_room()) {
-      Link& link = context_.ready.pop_front();
+      Link& link = context_.ready.front();
+      link.pass_turn_on();
       const std::size_t first = tx.size();
       transmit(link);
       // Not before, since a link may set a flag in its last header at the end of its turn.

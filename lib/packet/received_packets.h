@@ -51,6 +51,10 @@ class ReceivedPackets {
   bool is_urgent() const { return (owed_ & (kRequested | kNow)) != 0; }
   /// Whether the peer asked for it, and so will probe if it does not come.
   bool is_requested() const { return (owed_ & kRequested) != 0; }
+  /// Keeps the news urgent, but lets nothing rely on the peer's probes.
+  void forget_request() {
+    if (is_requested()) owed_ = kNow | kLater;
+  }
   void make_urgent() { owed_ |= kNow; }
   Time newest_arrived_at() const { return newest_arrived_at_; }
 

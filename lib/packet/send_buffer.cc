@@ -2,6 +2,8 @@
 
 #include <functional>
 
+#include "lib/packet/link_config.h"
+
 namespace rpc::detail {
 
 [[gnu::noinline]] void SendBuffer::make_room(std::size_t size, const std::byte* oldest) {
@@ -41,6 +43,13 @@ void SendBuffer::grow(std::size_t size) {
   write_ = storage_->bytes.get();
   free_end_ = write_ + bytes;
   reserve_bytes_ = std::clamp<std::size_t>(packing_bytes_, sizeof(wire::PacketHeader), bytes / 2);
+}
+
+void SendBuffer::trim_if_oversized(Time now) {
+  constexpr std::size_t kLargeBytes = 128 << 10;
+  if (capacity() < kLargeBytes) return;
+  storage_->keep_until = std::min(storage_->keep_until, now + kTrimDelay);
+  if (now >= storage_->keep_until) trim();
 }
 
 void SendBuffer::trim() {

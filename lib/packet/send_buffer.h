@@ -12,6 +12,7 @@
 #include "lib/base/bytes.h"
 #include "lib/base/prefetch.h"
 #include "lib/packet/wire.h"
+#include "librpc/types.h"
 
 namespace rpc::detail {
 
@@ -78,8 +79,14 @@ class SendBuffer {
   std::uint64_t position() const { return opened_; }
   bool was_popped(std::uint64_t position) const { return position <= popped_; }
 
+  std::uint32_t capacity() const { return storage_ != nullptr ? storage_->size : 0; }
+
   /// Frees the memory. No packet may be needed any more.
   void trim();
+
+  /// The same for a large ring that has lasted a while. If it is still needed it soon grows again,
+  /// and otherwise a link that is never idle would keep the memory of its largest burst.
+  void trim_if_oversized(Time now);
 
  private:
   /// A queued packet keeps this where its header will be.
@@ -93,6 +100,7 @@ class SendBuffer {
     std::unique_ptr<std::byte[]> bytes;
     std::size_t size = 0;
     std::unique_ptr<Storage> replaced;
+    Time keep_until = kNever;
   };
 
   void make_room(std::size_t size, const std::byte* oldest);

@@ -105,7 +105,7 @@ struct Handshake {
 
   Kind kind = Kind::kHello;
   std::uint8_t version = kVersion;
-  /// In a kRefuse, the Cause.
+  /// In a kRefuse, the Cause. A kChallenge with kOverloaded answers an Open that has to wait.
   std::uint8_t cause = 0;
   /// The sender's. The two sides must have the same.
   Security security = Security::kNone;
@@ -150,8 +150,8 @@ struct Confirmation {
 static_assert(sizeof(PacketHeader) == 32 && sizeof(Handshake) == 64);
 static_assert(offsetof(Handshake, cookie) == Handshake::kStableBytes);
 
-/// What became of a datagram.
-enum class Verdict : std::uint8_t { kAccepted, kMalformed, kStray, kDuplicate, kForged };
+/// What became of a datagram. One that is declined is sound, and its sender will find it lost.
+enum class Verdict : std::uint8_t { kAccepted, kMalformed, kStray, kDuplicate, kForged, kDeclined };
 
 /// What a data packet can carry. The layer above sizes everything from this.
 constexpr std::uint32_t max_payload_bytes(std::uint32_t datagram_bytes,

@@ -73,7 +73,7 @@ inline constexpr SettingSpec kSlots =
     integer("slots", "1024", 1, 32768, "Calls under way on a session in each direction; more wait");
 inline constexpr SettingSpec kReceiveWindowBytes =
     integer("receive_window_bytes", "", 1024, kGiB,
-            "Bytes that may be in flight to this endpoint from one session, and for all large "
+            "Bytes that may be in flight to this endpoint from one peer, and for all large "
             "messages together; by default from the link's speed and the receive queue");
 inline constexpr SettingSpec kUnscheduledBytes =
     integer("unscheduled_bytes", "", 0, kGiB,
@@ -108,7 +108,10 @@ inline constexpr SettingSpec kMaxPendingRequests = integer(
     "max_pending_requests", "262144", 1, 1e9, "Requests that handlers have not yet answered");
 inline constexpr SettingSpec kMaxInboundSlots =
     integer("max_inbound_slots", "2000000", 0, 1e9,
-            "Slots that peers use, beyond each session's first; a session that needs more fails");
+            "Slots that peers use, beyond each session's first; more calls wait at their callers");
+inline constexpr SettingSpec kMaxPeerBacklogBytes = integer(
+    "max_peer_backlog_bytes", "33554432", 0, 1024 * kGiB,
+    "Send buffers that may wait for one peer's acknowledgements before its packets are declined");
 inline constexpr SettingSpec kMaxPostedTasks = integer(
     "max_posted_tasks", "65536", 1, 1e9, "Calls and tasks from other threads waiting for the loop");
 
@@ -153,6 +156,7 @@ inline constexpr std::array kCore = {kAddress,
                                      kMaxPendingCalls,
                                      kMaxPendingRequests,
                                      kMaxInboundSlots,
+                                     kMaxPeerBacklogBytes,
                                      kMaxPostedTasks,
                                      kDropProb,
                                      kSeed};

@@ -37,6 +37,8 @@ class Timer : public ListNode<Tag> {
 template <typename Item, typename Tag, int TickBits>
 class TimingWheel {
  public:
+  static constexpr int kMaxFired = 1024;
+
   /// `alarm`, if given, is set for each timer that is scheduled.
   explicit TimingWheel(Alarm* alarm = nullptr) : alarm_(alarm) {}
 
@@ -54,7 +56,8 @@ class TimingWheel {
   }
 
   /// Calls `fire(item)` for each timer that is due, in tick order. `fire` may schedule, cancel and
-  /// destroy any timer; one that it schedules in the past waits for the next call.
+  /// destroy any timer; one that it schedules in the past waits for the next call. So do all
+  /// but the first `kMaxFired`, which keeps a crowd of timers from holding up the loop.
   template <typename Fire>
   void expire(Time now, Fire fire) {
     if (now < next_check_) [[likely]] {
@@ -63,7 +66,13 @@ class TimingWheel {
     Slot firing;
     advance(static_cast<std::uint64_t>(now.time_since_epoch().count()) >> TickBits);
     firing.splice_back(overdue_);
-    while (!firing.empty()) {
+    for (int left = kMaxFired; !firing.empty(); --left) {
+      if (left == 0) {
+        firing.splice_back(overdue_);
+        overdue_.splice_back(firing);
+        next_check_ = Time();
+        return;
+      }
       Item& item = firing.pop_front();
       static_cast<Timer<Tag>&>(item).due_ = kNever;
       fire(item);

@@ -1,4 +1,4 @@
-add_library(rpc_testbed STATIC raw_peer.cc testbed.cc)
+add_library(rpc_testbed STATIC load.cc raw_peer.cc testbed.cc)
 target_link_libraries(rpc_testbed PUBLIC rpc_test_support rpc_test_datagrams)
 
 rpc_add_test(behaviour_test
@@ -12,10 +12,14 @@ rpc_add_test(behaviour_test
     golden_datagrams_test.cc
     host_hints_test.cc
     liveness_test.cc
+    memory_test.cc
     receive_budget_test.cc
     recovery_test.cc
     scheduling_test.cc
     small_messages_test.cc
+  LIBRARIES rpc_testbed)
+
+rpc_add_test(sharing_test SOURCES busy_peer_test.cc fairness_test.cc overload_test.cc
   LIBRARIES rpc_testbed)
 
 # A program of its own, because it replaces operator new.

@@ -257,6 +257,10 @@ TEST_CASE("a connected peer's impossible frames are counted, and reach no handle
       {"short grant", frame_of(Type::kResponseGrant, pattern(3))},
       {"short error", frame_of(Type::kError, pattern(2))},
       {"error that is a success", frame_of(Type::kError, encode(wire::ErrorHeader{}))},
+      {"short announcement", frame_of(Type::kAnnounce, pattern(8))},
+      {"announcement of nothing", frame_of(Type::kAnnounce, encode(wire::Announcement{}))},
+      {"announcement over the limit",
+       frame_of(Type::kAnnounce, encode(wire::Announcement{.message_bytes = 0xffffffff}))},
       {"drain without a cause", frame_of(Type::kDrain)},
   };
   for (const auto& [name, frame] : cases) {

@@ -1,4 +1,6 @@
-// Every queue and pool has a bound. At the bound there is a quick refusal, and then recovery.
+// Every queue and pool has a bound. At the bound there is a quick refusal or a wait, and then
+// recovery.
+#include <array>
 #include <utility>
 
 #include "tests/behaviour/raw_peer.h"
@@ -31,13 +33,19 @@ TEST_CASE("max_pending_requests") {
   Testbed bed({.server = {{"max_pending_requests", "3"}}});
   const Session session = bed.open();
   for (int count = 0; count < 3; ++count) bed.start(session, kHold);
-  const Call& extra = bed.start(session, kHold, pattern(GENERATE(10, 100'000)));
+  const Buffer payload = pattern(GENERATE(10, 100'000));
+  const Call& extra = bed.start(session, kHold, payload, {.timeout = 1s});
   CHECK(bed.finish(extra) == not_run(Cause::kOverloaded));
   CHECK(extra.took < 1ms);
   check_overloaded(extra.status, "max_pending_requests");
 
+  const Call& patient = bed.start(session, kEcho, payload);
+  bed.network.run_for(20s);
+  CHECK(patient.completions == 0);
   bed.server.held.pop_front();
-  CHECK(bed.echoes(session));
+  CHECK(bed.finish(patient) == kSuccess);
+  CHECK((patient.payload == payload));
+  CHECK(bed.server.handled == 4);
   bed.server.held.clear();
   bed.check_nothing_left();
 }
@@ -58,20 +66,45 @@ TEST_CASE("max_sessions, of the server and of the client") {
   CHECK(bed.echoes(bed.client.connect(bed.server)));
 }
 
-TEST_CASE("max_inbound_slots") {
-  Testbed bed({.server = {{"max_inbound_slots", "64"}}});
-  const Session modest = bed.open();
-  const Session greedy = bed.open();
-  const Call* last = nullptr;
-  for (int count = 0; count < 200; ++count) last = &bed.start(greedy, kHold);
-  bed.finish(*last);
-  check_overloaded(last->status, "");
-  CHECK(bed.server.held.size() <= 65);
-  CHECK(bed.echoes(modest));
-
+TEST_CASE("a call that was returned can be cancelled, and is known not to have run") {
+  const bool lacks_slot = GENERATE(true, false);
+  Testbed bed({.server = {{lacks_slot ? "max_inbound_slots" : "max_pending_requests", "1"}}});
+  const Session session = bed.open();
+  const std::size_t taken = lacks_slot ? 2 : 1;
+  for (std::size_t count = 0; count < taken; ++count) bed.start(session, kHold);
+  bed.run_until_held(taken);
+  const Call& returned = bed.start(session, kEcho, pattern(GENERATE(10, 100'000)));
+  bed.network.run_for(500us);
+  CHECK(bed.server.counters().requests_held_back > 0);
+  session.cancel(returned.id);
+  CHECK(bed.finish(returned) == not_run(Cause::kCancelled));
   bed.server.held.clear();
-  for (int count = 0; count < 32; ++count) last = &bed.start(modest, kEcho);
-  CHECK(bed.finish(*last) == kSuccess);
+  bed.check_nothing_left();
+  CHECK(bed.server.handled == taken);
+}
+
+TEST_CASE("calls that are returned run exactly once, whatever is lost, repeated or overtaken") {
+  const std::string setting = GENERATE("max_inbound_slots", "max_pending_requests");
+  const std::uint64_t seed = GENERATE(range(1, 11));
+  Testbed bed(
+      {.server = {{setting, "5"}},
+       .network = {
+           .seed = seed,
+           .faults = {.loss = 0.1, .duplication = 0.2, .reordering = 0.2, .max_delay = 3ms}}});
+  std::vector<int> runs(300);
+  bed.server->serve(kSpare, [&](Request request) {
+    ++runs.at(decode<std::size_t>(request.payload()));
+    bed.server->run_after(1ms, [request = std::move(request)]() mutable { request.respond(); });
+  });
+  const std::array sessions{bed.open(), bed.open()};
+  for (std::size_t call = 0; call < runs.size(); ++call) {
+    bed.start(sessions.at(call % 2), kSpare,
+              joined(encode(call), pattern(call % 5 == 0 ? 4000 : 8)));
+    if (call % 50 == 0) bed.network.run_for(call == 150 ? 3s : 2ms);
+  }
+  CHECK(bed.finish_all() == 0);
+  CHECK(runs == std::vector<int>(300, 1));
+  CHECK(bed.server.counters().requests_held_back > 0);
   bed.check_nothing_left();
 }
 
@@ -90,7 +123,7 @@ const SettingTexts kLittleMemory{{"memory_limit_bytes", "16777216"},
                                  {"max_message_bytes", "4194304"},
                                  {"receive_budget_bytes", "4194304"}};
 
-/// Takes all that the pool gives out. It keeps the last quarter for responses.
+/// Takes all that the pool gives out.
 std::vector<MsgBuf> hoard(const Node& node) {
   std::vector<MsgBuf> buffers;
   for (std::size_t size = 1 << 20; size >= 64; size /= 2) {
@@ -123,8 +156,10 @@ TEST_CASE("memory_limit_bytes of a server") {
   Testbed bed({.server = kLittleMemory});
   const Session session = bed.open();
   std::vector<MsgBuf> buffers = hoard(bed.server);
+  // Nothing is known yet of this method's responses, so its request is not held back.
+  bed.server->serve(kSpare, [](Request request) { request.respond(pattern(4 << 20)); });
   const Call& fitting = bed.start(session, kDownload, download(4 << 20));
-  const Call& answer = bed.start(session, kDownload, download(100'000));
+  const Call& answer = bed.start(session, kSpare);
   CHECK(bed.finish(answer) == ran(Cause::kOverloaded));
   check_overloaded(answer.status, "memory_limit_bytes");
   CHECK(bed.finish(fitting) == kSuccess);
@@ -143,11 +178,10 @@ TEST_CASE("memory_limit_bytes also bounds the responses that are not in the pool
   const Buffer response = pattern(1 << 20);
   bed.server->serve(kSpare, [&](Request request) { request.respond(MsgBuf::wrap(response, {})); });
   const Session session = bed.open();
-  for (int count = 0; count < 19; ++count) bed.start(session, kSpare);
-  CHECK(bed.call(session, kSpare) == ran(Cause::kOverloaded));
-  CHECK(bed.finish_all() == 4);
-  bed.network.run_for(1ms);
-  CHECK(bed.call(session, kSpare) == kSuccess);
+  for (int count = 0; count < 40; ++count) bed.start(session, kSpare);
+  bed.network.run_for(100us);
+  CHECK(bed.server.counters().requests_handled < 16);
+  CHECK(bed.finish_all() == 0);
 }
 
 TEST_CASE("slots are given back even if a new call overtakes the word that they are free") {

@@ -127,6 +127,28 @@ TEST_CASE("an idle session that is encrypted takes under 3 KiB, even once it has
   CHECK(std::max(made, accepted) < 3072);
 }
 
+TEST_CASE("the memory of a burst of queued calls is given back, though the session stays in use") {
+  Testbed bed;
+  const Session session = bed.open();
+  const std::size_t before = heap_use().bytes;
+  std::size_t successes = 0;
+  for (int call = 0; call < 200'000; ++call) {
+    const auto started = session.call(kEcho, as_bytes("hello"), {},
+                                      [&](const Response& reply) { successes += reply.ok(); });
+    if (!started.ok()) FAIL(started.status());
+  }
+  const std::size_t peak = heap_use().bytes + bed.client.counters().pool_bytes - before;
+  bed.run_until([&] { return successes == 200'000; });
+  for (int call = 0; call < 50; ++call) {
+    CHECK(bed.echoes(session));
+    bed.network.run_for(100ms);
+  }
+  CHECK(peak > 40 << 20);
+  // What is left describes the buffers of the pool's reserve.
+  CHECK(heap_use().bytes - before < 11 << 20);
+  CHECK(bed.client.counters().pool_bytes <= 16 << 20);
+}
+
 TEST_CASE("sessions can be opened and closed without end") {
   const SettingTexts few{{"max_sessions", "250"}};
   Testbed bed({.server = few, .client = few});

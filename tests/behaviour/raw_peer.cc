@@ -6,6 +6,17 @@
 
 namespace rpc::test::behaviour {
 
+namespace {
+
+// Earlier sessions may be probed meanwhile.
+wire::Handshake handshake_among(const std::vector<Buffer>& datagrams, wire::Kind kind) {
+  const auto found = std::ranges::find(datagrams, kind, decode<wire::Kind>);
+  REQUIRE(found != datagrams.end());
+  return decode<wire::Handshake>(*found);
+}
+
+}  // namespace
+
 RawPeer::RawPeer(Testbed& bed, const Node& target)
     : network_(bed.network),
       host_(bed.network.add_host()),
@@ -40,8 +51,7 @@ wire::Handshake RawPeer::prepare_open() {
                           .nonce = ++nonce_,
                           .limits = kLimits,
                           .parameters = std::bit_cast<wire::Parameters>(kCallLimits)};
-  const auto challenge = decode<wire::Handshake>(exchange(encode(message)).at(0));
-  REQUIRE(challenge.kind == wire::Kind::kChallenge);
+  const auto challenge = handshake_among(exchange(encode(message)), wire::Kind::kChallenge);
   message.kind = wire::Kind::kOpen;
   message.cookie = challenge.cookie;
   message.time_ns = 6000;
@@ -50,8 +60,7 @@ wire::Handshake RawPeer::prepare_open() {
 
 void RawPeer::connect() {
   receive();
-  accept_ = decode<wire::Handshake>(exchange(padded(prepare_open())).at(0));
-  REQUIRE(accept_.kind == wire::Kind::kAccept);
+  accept_ = handshake_among(exchange(padded(prepare_open())), wire::Kind::kAccept);
   next_number_ = received_end_ = wire::kFirstNumber;
   send({});
 }

@@ -59,7 +59,7 @@ TEST_CASE("a peer that announces huge messages and sends nothing starves nobody"
       idler.send({RawPeer::fragment(slot, slot + 1, 64 << 20, 0)});
     }
   }
-  CHECK(bed.server.counters().receive_budget_used_bytes == 256 << 20);
+  CHECK(bed.server.counters().receive_budget_used_bytes == 192 << 20);
   CHECK(bed.server.counters().pool_bytes <= 260 << 20);
 
   CHECK(bed.echoes(session));

@@ -1,7 +1,7 @@
 // The order in which a session sends the messages that compete for it.
 #include <vector>
 
-#include "tests/behaviour/testbed.h"
+#include "tests/behaviour/load.h"
 
 namespace rpc::test::behaviour {
 namespace {
@@ -45,6 +45,38 @@ TEST_CASE("a message of a few packets does not wait for one of many megabytes") 
   CHECK(modest.took < 200us);
   CHECK(bed.finish(huge) == kSuccess);
   CHECK(huge.took > 2ms);
+}
+
+TEST_CASE("a shorter message passes a longer one, which a stream of them does not starve") {
+  const Buffer shorter(256 << 10);
+  Testbed bed;
+  const Session session = bed.open();
+  const Call& longer = bed.start(session, kSink, pattern(4 << 20));
+  bed.network.run_for(200us);
+  // Alone, it takes 90 µs, and the longer one 1.4 ms.
+  const Call& first = bed.start(session, kSink, shorter);
+  CHECK(bed.finish(first) == kSuccess);
+  CHECK(first.took < 300us);
+  Load stream(bed, {session}, {kSink, shorter});
+  stream.keep_in_flight(8);
+  CHECK(bed.finish(longer) == kSuccess);
+  CHECK(longer.took < 20ms);
+  CHECK(stream.take_tally().successes.size() > 16);
+}
+
+TEST_CASE("a request that is queued gets the handler that its method has when its turn comes") {
+  Testbed bed;
+  serve_slowly(bed.server, kSpare, 1ms);
+  const Session session = bed.open();
+  const Call* last = nullptr;
+  for (int call = 0; call < 20; ++call) last = &bed.start(session, kSpare);
+  bed.run_until([&] { return bed.server.handled >= 5; });
+  const std::size_t handled = bed.server.handled;
+  const bool is_removed = GENERATE(true, false);
+  bed.server->serve(kSpare, is_removed ? Handler() : [](Request request) { request.respond(); });
+  CHECK(bed.finish(*last) == (is_removed ? not_run(Cause::kUnknownMethod) : kSuccess));
+  CHECK(bed.server.handled == handled);
+  bed.check_nothing_left();
 }
 
 TEST_CASE("a long message is not starved by a standing backlog of short calls") {

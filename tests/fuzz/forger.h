@@ -181,7 +181,7 @@ class Forger {
 
   Frame any_frame() {
     using Type = wire::FrameType;
-    const auto type = static_cast<Type>(script_.byte() % (static_cast<int>(Type::kDrain) + 2));
+    const auto type = static_cast<Type>(script_.byte() % (static_cast<int>(Type::kPong) + 2));
     const auto slot = script_.mostly_below<std::uint16_t>(4);
     const auto generation = script_.mostly_below<std::uint64_t>(8);
     return {{.type = type, .key = wire::make_key(slot, generation)}, any_body(type)};
@@ -190,7 +190,11 @@ class Forger {
   Buffer any_body(wire::FrameType type) {
     using Type = wire::FrameType;
     switch (type) {
+      case Type::kAnnounce:
+        return encode(
+            wire::Announcement{any_request_header(), script_.mostly_below<std::uint32_t>(255)});
       case Type::kRequest:
+      case Type::kReturn:
         return followed_by_any_bytes(encode(any_request_header()));
       case Type::kError:
         return followed_by_any_bytes(encode(wire::ErrorHeader{

@@ -47,7 +47,7 @@ TEST_CASE("the pool stops at its limit, and moves freed memory to other sizes") 
 TEST_CASE("requests leave a quarter of the pool to responses") {
   const auto pool = BufferPool::create(8 * kMiB);
   std::vector<MsgBuf> requests;
-  while (Block* block = pool->allocate_for_request(kMiB))
+  while (Block* block = pool->allocate(kMiB, Purpose::kRequest))
     requests.push_back(Access::adopt(block, 0));
   CHECK(requests.size() == 6);
   CHECK(take_from(*pool, 2 * kMiB).size() == 2 * kMiB);

@@ -84,9 +84,7 @@ void lower_some_bounds(Stage& stage, Member& member, FaultLog& faults) {
   if (lower("max_sessions", {2, 8})) {
     faults.add({.kind = FaultKind::kSessionLimit, .host = member.address()});
   }
-  if (!stage.is_gentle && lower("max_inbound_slots", {0, 16})) {
-    faults.add({.kind = FaultKind::kSlotLimit, .host = member.address()});
-  }
+  lower("max_inbound_slots", {0, 16});
 }
 
 }  // namespace rpc::test::scenarios

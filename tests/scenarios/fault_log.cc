@@ -112,8 +112,7 @@ bool FaultLog::explains_session_end(const SessionEnd& session, Cause cause, Time
     case Cause::kTransportFailed:
       return has_fault(FaultKind::kDeviceError, session.host, opened_at, now);
     case Cause::kOverloaded:
-      return on_either_host(FaultKind::kSlotLimit) ||
-             (!session.has_connected && on_either_host(FaultKind::kSessionLimit));
+      return !session.has_connected && on_either_host(FaultKind::kSessionLimit);
     default:
       return false;
   }
@@ -124,13 +123,6 @@ bool FaultLog::explains_refusal(const SessionEnd& session, Cause cause, Time now
   if (session.ended_with != Cause::kNone) return cause == session.ended_with;
   return (cause == Cause::kOverloaded &&
           has_fault(FaultKind::kCallLimit, session.host, now, now)) ||
-         explains_session_end(session, cause, now);
-}
-
-bool FaultLog::explains_call_failure(const SessionEnd& session, Cause cause, Time started_at,
-                                     Time now) const {
-  return (cause == Cause::kOverloaded &&
-          has_fault(FaultKind::kRequestLimit, session.peer, started_at, now)) ||
          explains_session_end(session, cause, now);
 }
 

@@ -45,12 +45,10 @@ enum class FaultKind : std::uint8_t {
   kClose,
   kSessionEnded,
 
-  // The host is at `max_pending_calls` or `max_pending_requests`.
+  /// The host is at `max_pending_calls`.
   kCallLimit,
-  kRequestLimit,
-  // The host has a low `max_sessions` or `max_inbound_slots`. The API does not show their use.
+  /// The host has a low `max_sessions`. The API does not show how many are in use.
   kSessionLimit,
-  kSlotLimit,
 };
 
 struct Fault {
@@ -80,8 +78,6 @@ class FaultLog {
 
   bool explains_session_end(const SessionEnd& session, Cause cause, Time now) const;
   bool explains_refusal(const SessionEnd& session, Cause cause, Time now) const;
-  bool explains_call_failure(const SessionEnd& session, Cause cause, Time started_at,
-                             Time now) const;
 
  private:
   bool has_fault(FaultKind kind, std::string_view host, Time from, Time until) const;

@@ -154,8 +154,10 @@ void Ledger::session_ended(SessionEnd& session, Cause cause, Time now) {
 bool Ledger::explains(const CallRecord& call, Cause cause, Time now) const {
   if (cause == Cause::kCancelled) return call.was_cancelled;
   if (cause == Cause::kDeadlineExceeded) return now >= call.deadline;
+  // A call without a deadline is held back instead.
+  if (cause == Cause::kOverloaded && call.deadline != kNever) return true;
   return cause == planned_cause(call.plan) ||
-         faults_.explains_call_failure(*call.session, cause, call.started_at, now);
+         faults_.explains_session_end(*call.session, cause, now);
 }
 
 void Ledger::check_oldest_buffer() {

@@ -150,10 +150,8 @@ TEST_CASE_METHOD(LedgerFixture, "a failed session refuses calls for its reason",
 }
 
 TEST_CASE_METHOD(LedgerFixture, "a bound explains overload only while it is reached", "[ledger]") {
-  add(FaultKind::kRequestLimit, "b", 20, 21);
   add(FaultKind::kCallLimit, "a", 30, 30);
   add(FaultKind::kSessionLimit, "b", 0, 100);
-  CHECK(fails(Cause::kOverloaded, 19, 22));
   CHECK_FALSE(fails(Cause::kOverloaded, 22, 31));
   CHECK(is_refused(Cause::kOverloaded, 30));
   CHECK_FALSE(is_refused(Cause::kOverloaded, 20));

@@ -103,11 +103,9 @@ class Scenario {
   }
 
   void check_new_sessions() {
-    // Each host now needs two sessions and one slot of each, which even the lowest bounds allow.
+    // Each host now needs two sessions, which even the lowest bound allows.
     for (const Member& member : cast_) {
-      for (const FaultKind kind : {FaultKind::kSessionLimit, FaultKind::kSlotLimit}) {
-        ledger_.faults().end(kind, stage_.network().now(), member.address());
-      }
+      ledger_.faults().end(FaultKind::kSessionLimit, stage_.network().now(), member.address());
     }
     stage_.run_for(1ms);
     for (std::size_t index = 0; index < cast_.size(); ++index) {

@@ -315,16 +315,9 @@ void Workload::handle(Member& member, Request& request) {
 
 absl::AnyInvocable<void()> Workload::defer(Member& member, Request& request,
                                            const CallRecord& call) {
-  const std::optional<std::uint64_t> limit = member.setting("max_pending_requests");
-  if (++member.deferred_requests == limit) {
-    ledger_.faults().add({.kind = FaultKind::kRequestLimit,
-                          .host = member.address(),
-                          .from = stage_.network().now()});
-  }
-  return [this, &member, &call, limit, kept = std::move(request)]() mutable {
-    if (member.deferred_requests-- == limit) {
-      ledger_.faults().end(FaultKind::kRequestLimit, member.now(), member.address());
-    }
+  ++member.deferred_requests;
+  return [this, &member, &call, kept = std::move(request)]() mutable {
+    --member.deferred_requests;
     stage_.require(same_bytes(kept.payload(), call.request()), "call ", call.index,
                    " lost its request while it was deferred");
     answer(member, kept, call);

@@ -258,10 +258,11 @@ TEST_CASE("handshakes that are left unfinished are bounded, and keep nobody out 
     send({.nonce = nonce}, wire::Kind::kHello);
     bed.network.run_for(5us);
   }
-  CHECK(accepted == kMost);
+  // One stranger gets four fifths of the places, so another is served at once.
+  CHECK(accepted == kMost * 4 / 5 + 1);
   const Call& call = bed.start(bed.client.connect(bed.server), kEcho);
   CHECK(bed.finish(call) == kSuccess);
-  CHECK(call.took < 1100ms);
+  CHECK(call.took < 10ms);
 }
 
 TEST_CASE("handshakes that fail take nothing from max_sessions, which still holds") {

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <atomic>
 #include <stdexcept>
 #include <vector>
@@ -101,7 +102,7 @@ TEST_CASE("A worker sees that its caller has gone, and a queued request then nev
   CHECK(runs == 1);
 }
 
-TEST_CASE("A full worker queue refuses quickly, and recovers") {
+TEST_CASE("A full worker queue refuses a call with a deadline, and holds back one without") {
   Latch release;
   Pair pair(SettingTexts{{"workers", "1"}, {"max_pending_requests", "2"}});
   pair.server.serve_on_workers(kWork, [&](Request request) {
@@ -118,11 +119,68 @@ TEST_CASE("A full worker queue refuses quickly, and recovers") {
   const Response refused = start(pair.session, kWork).get();
   CHECK(refused.cause() == Cause::kOverloaded);
   CHECK(refused.execution() == Execution::kNotExecuted);
+  auto third = start(pair.session, kWork, "", CallOptions());
+  REQUIRE(eventually(
+      [&] { return server.run([&] { return pair.server.counters().requests_held_back; }) != 0; }));
 
   release.count_down();
   CHECK(outcome_of(first.get()) == "done");
   CHECK(outcome_of(second.get()) == "done");
-  CHECK(ask(pair.session, kWork) == "done");
+  CHECK(outcome_of(third.get()) == "done");
+}
+
+TEST_CASE("A method at its max_concurrency leaves the other workers to other methods") {
+  Latch release;
+  std::atomic<int> started = 0;
+  Pair pair(SettingTexts{{"workers", "3"}});
+  const auto block = [&](Request request) {
+    ++started;
+    release.wait();
+    request.respond(as_bytes("slow"));
+  };
+  pair.server.serve_on_workers(kWork, block, {.max_concurrency = 2});
+  pair.server.serve_on_workers(kWork + 1,
+                               [](Request request) { request.respond(as_bytes("quick")); });
+  const LoopThread server(pair.server);
+  const LoopThread client(pair.client);
+
+  std::vector<std::future<Response>> calls(10);
+  for (auto& call : calls) call = start(pair.session, kWork);
+  REQUIRE(eventually([&] { return started == 2; }));
+  CHECK(ask(pair.session, kWork + 1) == "quick");
+  CHECK(started == 2);
+  release.count_down();
+  for (auto& call : calls) CHECK(outcome_of(call.get()) == "slow");
+}
+
+TEST_CASE("A worker serves a newcomer before the backlog of another client") {
+  Latch release;
+  std::vector<std::string> order;
+  Pair pair(SettingTexts{{"workers", "1"}});
+  pair.server.serve_on_workers(kWork, [&](Request request) {
+    release.wait();
+    order.emplace_back(as_text(request.payload()));
+    request.respond();
+  });
+  Endpoint other = must(Endpoint::create({.address = "127.0.0.1:0", .read_environment = false}));
+  const Session newcomer = other.connect(pair.server.address());
+  LoopThread server(pair.server);
+  const LoopThread client(pair.client);
+  const LoopThread other_client(other);
+  const auto is_pending = [&](std::uint64_t count) {
+    return eventually([&] {
+      return server.run([&] { return pair.server.counters().pending_requests; }) == count;
+    });
+  };
+
+  std::vector<std::future<Response>> calls(100);
+  for (auto& call : calls) call = start(pair.session, kWork, "greedy");
+  REQUIRE(is_pending(100));
+  calls.push_back(start(newcomer, kWork, "newcomer"));
+  REQUIRE(is_pending(101));
+  release.count_down();
+  for (auto& call : calls) CHECK(call.get().ok());
+  CHECK(std::ranges::find(order, "newcomer") - order.begin() <= 2);
 }
 
 TEST_CASE("A worker that blocks for longer than peer_timeout_ms fails nothing") {

@@ -1,0 +1,103 @@
+// The calls of a Caller that wait for a slot, because it has none free or the callee returned them.
+#include <algorithm>
+#include <utility>
+
+#include "lib/base/status.h"
+#include "lib/call/caller.h"
+#include "lib/memory/access.h"
+
+namespace rpc::detail {
+
+// `call` is the record of a slot that has become free.
+[[gnu::noinline]] void Caller::pass_slot_on(Call& call) {
+  context_.deadline_clock.stop_sharing();
+  while (!waiting_.empty() && sheds(waiting_.front(), waiting_.front().timeout)) {
+    abandon(waiting_.front(), shed_by_caller());
+  }
+  if (waiting_.empty()) return add_free(call);
+  spare_ = std::move(slots_[wire::slot_of(call.key)]);
+  send_held(take_waiting(wire::next_key(call.key)));
+}
+
+// Gives an empty slot to the call that has waited longest.
+Call& Caller::take_waiting(wire::CallKey key) {
+  Call& call = waiting_.pop_front();
+  slots_[wire::slot_of(key)].reset(&call);
+  call.key = key;
+  return call;
+}
+
+void Caller::remove_waiting(Call& call) {
+  context_.calls.count_end();
+  --calls_;
+  delete &call;
+}
+
+[[gnu::noinline]] bool Caller::on_return(wire::CallKey key, Bytes body) {
+  Call* const call = find(key);
+  if (call == nullptr) return true;
+  if (!call->is_awaited()) {
+    release_slot(*call);
+    return true;
+  }
+  if (call->long_response != nullptr) return false;
+  if (call->long_request != nullptr) {
+    call->request = std::exchange(call->long_request, nullptr)->take_payload();
+  } else {
+    // A body that is too short for its header wraps round, and so is too long.
+    if (body.size() - sizeof(wire::RequestHeader) > short_message_bytes_) return false;
+    call->method = load<wire::RequestHeader>(body.data()).method();
+    call->request = copy_anywhere(&context_.pool, body.subspan(sizeof(wire::RequestHeader)));
+  }
+  hold_back(*call);
+  return true;
+}
+
+// Puts a returned call first in line, and parks its slot.
+void Caller::hold_back(Call& call) {
+  context_.deadline_clock.stop_sharing();
+  const Time now = context_.clock.now();
+  const std::uint16_t slot = wire::slot_of(call.key);
+  waiting_.push_front(*std::exchange(slots_[slot], std::make_unique<Call>(*this)).release());
+  slots_[slot]->key = call.key;
+  call.state = Call::State::kAwaitedWithExtras;
+  call.timeout = until(call.deadline, now);
+  context_.deadlines.schedule(call, call.deadline);
+  if (call.alias == CallId()) {
+    context_.directory.set_alias(call, {static_cast<std::uint64_t>(call.key)});
+  }
+  ++context_.counters.slot_waits;
+
+  floor_ = std::max(floor_, wire::generation_of(call.key));
+  if (parked_ == nullptr) parked_ = std::make_unique<ParkedSlots>();
+  parked_->park(slot, now, retry_round_trip());
+  wake_by(parked_->retry_at());
+  if (free_ != nullptr) pass_slot_on(*std::exchange(free_, free_->next_free));
+}
+
+[[gnu::noinline]] void Caller::retry_held_back() {
+  const auto unpark = [this] {
+    Call& record = *slots_[parked_->unpark()];
+    // The callee returns whatever is no newer than a call that it had no slot for.
+    record.key = std::max(record.key, wire::make_key(wire::slot_of(record.key), floor_));
+    add_free(record);
+  };
+  const bool was_backing_off = parked_->is_backing_off();
+  for (std::uint32_t left = parked_->retry(context_.clock.now(), retry_round_trip());
+       left != 0 && !waiting_.empty(); --left) {
+    parked_->empty() ? add_slot() : unpark();
+    if (free_ == nullptr) break;
+    pass_slot_on(*std::exchange(free_, free_->next_free));
+  }
+  const bool uses_every_slot = parked_->empty() && slots_.size() == max_slots_;
+  if (was_backing_off || (!waiting_.empty() && !uses_every_slot)) return;
+  // The calls that have just left may yet be returned, which starts it afresh.
+  while (!parked_->empty()) unpark();
+  parked_.reset();
+}
+
+Duration Caller::retry_round_trip() const {
+  return std::max<Duration>(link_.probe_timeout(), std::chrono::milliseconds(1));
+}
+
+}  // namespace rpc::detail

@@ -1,0 +1,77 @@
+// Whether a Dispatcher takes a request, refuses it, or leaves it with its caller for now.
+#include "lib/base/status.h"
+#include "lib/base/text.h"
+#include "lib/endpoint/dispatcher.h"
+
+namespace rpc::detail {
+
+bool Dispatcher::on_announcement(Connection& connection, const WholeRequest& request) {
+  if (!admit(connection, request, /*is_short=*/false)) return false;
+  if (request.deadline == kNever ||
+      !connection.callee().sheds_request(request.deadline - context_.clock.now())) {
+    return true;
+  }
+  refuse(connection, request.key, shed_by_callee());
+  return false;
+}
+
+std::optional<Time> Dispatcher::admit(Connection& connection, const WholeRequest& request,
+                                      bool is_short) {
+  const Time now = context_.clock.now();
+  if (request.deadline <= now) return refuse(connection, request.key, deadline_exceeded());
+  if (const Cause closing = connection.closing(); closing != Cause::kNone) {
+    return refuse(
+        connection, request.key,
+        make_status(closing, closing == Cause::kShuttingDown ? "it is shutting down"
+                                                             : "it is closing the session"));
+  }
+  ServedMethod* const method = methods_.find(request.method);
+  if (method == nullptr) return refuse(connection, request.key, unknown_method(request.method));
+
+  Callee& callee = connection.callee();
+  const PeerId peer = connection.link().peer();
+  const bool has_deadline = request.deadline != kNever;
+  // A long request waits for its memory in the receive budget.
+  const std::string_view setting =
+      share_reached(peer, is_short ? request.payload.size() + method->response_bytes : 0);
+  if (!setting.empty()) {
+    if (has_deadline) {
+      return refuse(connection, request.key,
+                    make_status(Cause::kOverloaded, concat("this caller has all of its ", setting,
+                                                           " that it can get")));
+    }
+    is_short ? callee.send_back(request.key, setting, request.method, request.payload)
+             : callee.send_back(request.key, setting);
+    return std::nullopt;
+  }
+
+  if (has_deadline && method->response_bytes != 0 &&
+      callee.sheds_response(method->response_bytes, request.deadline - now)) {
+    return refuse(connection, request.key, shed_by_callee());
+  }
+  const std::optional<Time> start_by = scheduler_.start_by(*method, peer, request.deadline);
+  return start_by ? start_by : refuse(connection, request.key, shed_by_callee());
+}
+
+// The limit that keeps the peer from having another request that takes `bytes`, if one does.
+std::string_view Dispatcher::share_reached(PeerId peer, std::size_t bytes) const {
+  // `max_pending_requests` bounds these well enough, and one may be what frees the rest.
+  constexpr std::size_t kTinyBytes = 1024;
+  if (!deferred_.has_room(peer)) return "max_pending_requests";
+  if (bytes > kTinyBytes && !context_.memory.has_room(peer, bytes)) return "memory_limit_bytes";
+  return {};
+}
+
+std::nullopt_t Dispatcher::refuse(Connection& connection, wire::CallKey key,
+                                  const absl::Status& status) {
+  count_refusal(status);
+  connection.callee().fail(key, status, Execution::kNotExecuted);
+  return std::nullopt;
+}
+
+void Dispatcher::count_refusal(const absl::Status& status) {
+  ++context_.counters.requests_refused;
+  if (status == shed_by_callee()) ++context_.counters.requests_shed;
+}
+
+}  // namespace rpc::detail

@@ -1,0 +1,71 @@
+#include "lib/endpoint/request_queue.h"
+
+#include <algorithm>
+#include <exception>
+
+#include "lib/base/status.h"
+#include "lib/endpoint/dispatcher.h"
+
+namespace rpc::detail {
+
+void QueuedRequest::run(Handler& with) {
+  RequestParts& parts = Access::parts(request);
+  Dispatcher& dispatcher = *parts.ticket->dispatcher;
+  const Clock clock = parts.ticket->session->shared->clock;
+  Ticket* dropped = nullptr;
+  parts.ticket->return_to = &dropped;
+  std::exception_ptr exception;
+  try {
+    with(*std::exchange(parts.ticket, nullptr), parts.method, parts.payload, &parts.buffer);
+  } catch (...) {
+    exception = std::current_exception();
+    dispatcher.log_exception(exception, parts.method, clock.now());
+  }
+  if (dropped != nullptr) fail(*dropped, unanswered(exception != nullptr));
+}
+
+void QueuedRequest::refuse(const absl::Status& status) {
+  fail(*std::exchange(Access::parts(request).ticket, nullptr), status, Execution::kNotExecuted);
+}
+
+RequestQueue::~RequestQueue() {
+  while (!waiting_.empty()) {
+    const std::unique_ptr<QueuedRequest> request(&waiting_.front());
+    waiting_.remove(*request);
+  }
+}
+
+std::optional<Time> RequestQueue::start_by(PeerId peer, Duration service_time, Time deadline,
+                                           Time now) {
+  if (deadline == kNever || has_spare_server()) return kNever;
+  const Duration slack = std::max(deadline - now - service_time, Duration::zero());
+  const Duration longest_wait = shedder_.longest_wait(slack, now);
+  const Duration wait(waiting_.cost_ahead(peer, service_time.count()) / servers_);
+  if (wait <= longest_wait) return now + longest_wait;
+  shedder_.on_overload(now);
+  return std::nullopt;
+}
+
+void RequestQueue::push(std::unique_ptr<QueuedRequest> request, ServiceTime& service_time) {
+  request->service_time = &service_time;
+  waiting_.push(*request.release());
+  ++size_;
+}
+
+RequestQueue::Turn RequestQueue::pop(Time now) {
+  std::unique_ptr<QueuedRequest> request(&waiting_.front());
+  --size_;
+  const Ticket& ticket = request->ticket();
+  const bool has_expired = ticket.deadline <= now;
+  const bool is_late = has_expired || (now > request->start_by && !empty());
+  if (is_late) shedder_.on_overload(now);
+  if (is_late || ticket.is_abandoned) {
+    waiting_.remove(*request);
+    return {std::move(request), has_expired ? &deadline_exceeded() : &shed_by_callee()};
+  }
+  waiting_.serve(*request);
+  ++busy_servers_;
+  return {std::move(request)};
+}
+
+}  // namespace rpc::detail

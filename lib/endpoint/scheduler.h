@@ -1,0 +1,65 @@
+// Decides when the requests that cannot run at once get their turns.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+
+#include "lib/call/call_context.h"
+#include "lib/endpoint/method_table.h"
+#include "lib/endpoint/request_queue.h"
+#include "lib/endpoint/worker_pool.h"
+
+namespace rpc::detail {
+
+/// A request passes its method's gate, if that is limited, and then waits for a worker or for the
+/// loop. The loop gives slow handlers only a slice of each pass, so that it keeps acknowledging,
+/// answering probes and seeing who else is calling.
+class Scheduler {
+ public:
+  Scheduler(MethodTable& methods, CallContext& context, Alarm& alarm)
+      : methods_(methods), context_(context), alarm_(alarm) {}
+
+  void start_workers(std::size_t count, const Clock& clock);
+  /// Waits for running worker handlers, and drops the requests that have not started.
+  void stop_workers() { workers_.reset(); }
+
+  /// The latest that a new request may start, or nothing if it would wait longer than that.
+  std::optional<Time> start_by(ServedMethod& method, PeerId peer, Time deadline);
+
+  /// Whether a new request may run on the loop without being queued.
+  bool may_run_now(const ServedMethod& method) const {
+    if (method.on_workers || method.is_limited) return false;
+    return method.is_quick() || (loop_queue_.empty() && slice_used_ < kSlice);
+  }
+
+  /// For an inline handler that has just returned.
+  void count_run(ServedMethod& method, Time started_at);
+
+  void submit(ServedMethod& method, std::unique_ptr<QueuedRequest> request);
+
+  /// For a request that passed its method's gate, and has been answered.
+  void leave_gate(const Ticket& ticket);
+  /// Lets through as many as the gate now allows. It runs no handler.
+  void open_gate(ServedMethod& method);
+
+  /// Runs a slice of the loop's queue. Returns whether there was anything in it.
+  bool run_slice();
+  Time next_check() const { return loop_queue_.empty() && slice_used_ < kSlice ? kNever : Time(); }
+
+ private:
+  /// Long enough that a pass's system calls take a few percent of the time.
+  static constexpr Duration kSlice = std::chrono::microseconds(200);
+
+  void enqueue(ServedMethod& method, std::unique_ptr<QueuedRequest> request);
+  void run_on_loop(std::unique_ptr<QueuedRequest> request);
+
+  MethodTable& methods_;
+  CallContext& context_;
+  Alarm& alarm_;
+  RequestQueue loop_queue_{1};
+  Duration slice_used_{};
+  std::unique_ptr<WorkerPool> workers_;
+};
+
+}  // namespace rpc::detail
