@@ -61,6 +61,8 @@ set(session_path
   packet/dialer.cc
   packet/key_exchange.cc
   packet/link_lifetime.cc
+  packet/link_path.cc
+  packet/pieces.cc
   packet/multiplexer.cc
   packet/packet_protection.cc
   packet/received_packets.cc

@@ -86,6 +86,14 @@ void Connection::on_peer_gone() {
       Link::CloseMode::kSilent);
 }
 
+void Connection::on_stalled() {
+  const Duration limit = link_.context().config.stall_timeout();
+  abort(make_status(Cause::kPeerSilent,
+                    concat(peer_name(), " answers probes, but no data has reached it for ",
+                           std::chrono::duration_cast<std::chrono::milliseconds>(limit).count(),
+                           " ms (four times peer_timeout_ms)")));
+}
+
 void Connection::close(Cause cause) {
   if (has_ended() || closing_ != Cause::kNone) return;
   closing_ = cause;

@@ -107,6 +107,7 @@ class Connection final : public LinkOwner {
   void on_open() override;
   void on_dial_failed(const absl::Status& status) override { abort(status); }
   void on_peer_silent() override;
+  void on_stalled() override;
   void on_peer_gone() override;
   void on_peer_closed(Cause cause, bool is_clean) override;
   void on_peer_reset() override;

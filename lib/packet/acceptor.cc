@@ -49,6 +49,7 @@ wire::Verdict Acceptor::receive(const wire::Handshake& message, std::size_t size
                   .token = secrets_.draw(),
                   .peer_id = message.initiator_link,
                   .peer_optional_features = message.optional_features,
+                  .datagram_bytes = static_cast<std::uint16_t>(size),
                   .peer_limits = message.limits,
                   .peer_parameters = message.parameters,
                   .rtt = Duration(message.time_ns)},

@@ -15,6 +15,8 @@ struct Agreement {
   std::uint64_t token = 0;
   std::uint32_t peer_id = 0;
   std::uint16_t peer_optional_features = 0;
+  /// The smaller of the two sides' limits, or less if the path did not carry that.
+  std::uint16_t datagram_bytes = 0;
   wire::Limits peer_limits;
   wire::Parameters peer_parameters{};
   Duration rtt{};

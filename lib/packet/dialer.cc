@@ -1,6 +1,8 @@
 #include "lib/packet/dialer.h"
 
 #include <algorithm>
+#include <array>
+#include <functional>
 #include <utility>
 
 #include "lib/base/bytes.h"
@@ -17,6 +19,7 @@ Dialer::Dialer(Link& link, LinkContext& context, Destinations& destinations,
       destinations_(destinations),
       destination_(*destinations.try_emplace(std::string(address)).first),
       nonce_(nonce),
+      offered_bytes_(context.config.limits.max_datagram_bytes),
       server_name_(std::move(server_name)) {
   if (destination_.second.running < kMaxRunning) {
     ++destination_.second.running;
@@ -52,6 +55,7 @@ absl::Status Dialer::run_timers(Time now) {
   }
   if (now >= retry_at_) {
     last_try_at_ = now;
+    if (is_path_narrow()) offer_less();
     if (absl::Status status = resolve(); !status.ok()) return status;
     constexpr Duration kLongestResolveWait = std::chrono::milliseconds(2);
     retry_later(now, route_ ? config.busy_probe_interval : kLongestResolveWait);
@@ -62,6 +66,32 @@ absl::Status Dialer::run_timers(Time now) {
   }
   link_.wake_by(give_up_at > now ? std::min(retry_at_, give_up_at) : retry_at_);
   return absl::OkStatus();
+}
+
+bool Dialer::is_path_narrow() const {
+  // Fewer than this could be bad luck with loss. A peer that died half-way has answered none.
+  constexpr std::uint32_t kConclusiveHellos = 5;
+  return answered_hellos_ >= kConclusiveHellos && exchange_ == nullptr && !is_peer_busy_;
+}
+
+void Dialer::offer_less() {
+  // What UDP can carry in IP packets of 1,500, 1,400, 1,280 and 576 bytes, and every transport.
+  constexpr std::array<std::uint16_t, 5> kSteps = {1452, 1352, 1232, 548, 256};
+  const auto* const step = std::ranges::upper_bound(kSteps, datagram_bytes_, std::greater());
+  if (step == kSteps.end()) return;
+  offered_bytes_ = *step;
+  start_afresh();
+  back_off_ = {};
+}
+
+// A new nonce leaves behind whatever the peer has made of the earlier Opens.
+void Dialer::start_afresh() {
+  exchange_.reset();
+  ++nonce_;
+  datagram_bytes_ = 0;
+  first_open_at_ = kNever;
+  answered_hellos_ = 0;
+  wants_open_ = false;
 }
 
 absl::Status Dialer::resolve() {
@@ -86,12 +116,10 @@ absl::Status Dialer::give_up() const {
   if (is_peer_busy_ && exchange_ == nullptr) {
     return make_status(Cause::kOverloaded, prefix + "it has too many handshakes under way");
   }
-  // Fewer than this could be bad luck with loss. A peer that died half-way has answered none.
-  constexpr std::uint32_t kConclusiveHellos = 4;
-  if (answered_hellos_ >= kConclusiveHellos && exchange_ == nullptr) {
+  if (is_path_narrow()) {
     return make_status(Cause::kSettingsMismatch,
                        concat(prefix, "small datagrams get through, but those of ", datagram_bytes_,
-                              " bytes do not; set mtu to what the path carries"));
+                              " bytes do not"));
   }
   const auto ms =
       std::chrono::duration_cast<std::chrono::milliseconds>(context_.config.peer_timeout);
@@ -132,6 +160,7 @@ void Dialer::send(wire::Handshake message, std::uint32_t size, std::size_t candi
   message.initiator_link = link_.id();
   message.nonce = nonce_ + candidate * kNonceStep;
   message.limits = context_.config.limits;
+  message.limits.max_datagram_bytes = offered_bytes_;
   message.parameters = context_.config.parameters;
   context_.tx.add_copy(*candidates_.all()[candidate].route, bytes_of(message), size);
 }
@@ -162,8 +191,7 @@ Dialer::Outcome Dialer::receive(const wire::Handshake& message) {
       ++answered_hellos_;
     }
     cookie_ = message.cookie;
-    datagram_bytes_ =
-        std::min(message.limits.max_datagram_bytes, context_.config.limits.max_datagram_bytes);
+    datagram_bytes_ = std::min(message.limits.max_datagram_bytes, offered_bytes_);
     wants_open_ = true;
     link_.make_ready();
     return std::nullopt;
@@ -174,6 +202,7 @@ Dialer::Outcome Dialer::receive(const wire::Handshake& message) {
                     .token = message.token,
                     .peer_id = message.acceptor_link,
                     .peer_optional_features = message.optional_features,
+                    .datagram_bytes = datagram_bytes_,
                     .peer_limits = message.limits,
                     .peer_parameters = message.parameters,
                     .rtt = std::min(rtt_, now - first_open_at_)});
@@ -187,12 +216,7 @@ Dialer::Outcome Dialer::on_accept(const Agreement& agreement) {
   } else if (exchange_ == nullptr || exchange_->agreement().token != agreement.token) {
     // The peer has lost its half, and a repeated Open made another. Which of the two is the newer
     // cannot be told, so both are left behind. So is a token whose Reset is known.
-    exchange_.reset();
-    ++nonce_;
-    datagram_bytes_ = 0;
-    first_open_at_ = kNever;
-    answered_hellos_ = 0;
-    wants_open_ = false;
+    start_afresh();
     on_progress();
   }
   return std::nullopt;

@@ -76,6 +76,9 @@ class Dialer : public ListNode<Destination> {
 
   bool has_renounced(std::uint64_t peer_token) const;
   bool has_turn() const { return !is_linked(); }
+  bool is_path_narrow() const;
+  void offer_less();
+  void start_afresh();
   absl::Status resolve();
   absl::Status give_up() const;
   absl::Status refusal(const wire::Handshake& message) const;
@@ -90,6 +93,8 @@ class Dialer : public ListNode<Destination> {
   Destinations& destinations_;
   Destinations::value_type& destination_;
   std::uint64_t nonce_;
+  /// The largest datagram, which it lowers while only the small messages get through.
+  std::uint16_t offered_bytes_;
   Candidates candidates_;
   /// The best candidate's, and after an answer the winner's.
   std::optional<Route> route_;
@@ -107,7 +112,7 @@ class Dialer : public ListNode<Destination> {
   /// How many of the latest Hellos in a row were answered.
   std::uint32_t answered_hellos_ = 0;
   std::uint64_t cookie_ = 0;
-  std::uint32_t datagram_bytes_ = 0;
+  std::uint16_t datagram_bytes_ = 0;
   Duration rtt_ = Duration::max();
   Time first_open_at_ = kNever;
 

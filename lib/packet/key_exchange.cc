@@ -53,8 +53,7 @@ KeyExchange::KeyExchange(Link& link, LinkContext& context, const Agreement& agre
       started_at_(context.clock.now()),
       server_name_(std::move(server_name)),
       stream_({.kind = wire::Kind::kCrypto, .link = agreement.peer_id, .token = agreement.token},
-              std::min(agreement.peer_limits.max_datagram_bytes,
-                       context.config.limits.max_datagram_bytes)) {
+              agreement.datagram_bytes) {
   link.is_initiator() ? context.exchanges.make_runnable(*this)
                       : context.exchanges.add_stranger(*this);
 }
@@ -143,13 +142,18 @@ bool KeyExchange::agrees_with(const wire::Confirmation& confirmation) const {
 
 wire::Offer KeyExchange::own_offer() const {
   return {.link = link_.id(),
-          .limits = context_.config.limits,
+          .limits = with_agreed_size(context_.config.limits),
           .parameters = context_.config.parameters};
 }
 
 wire::Offer KeyExchange::peer_offer() const {
-  return {agreement_.peer_id, agreement_.peer_optional_features, agreement_.peer_limits,
-          agreement_.peer_parameters};
+  return {agreement_.peer_id, agreement_.peer_optional_features,
+          with_agreed_size(agreement_.peer_limits), agreement_.peer_parameters};
+}
+
+wire::Limits KeyExchange::with_agreed_size(wire::Limits limits) const {
+  limits.max_datagram_bytes = agreement_.datagram_bytes;
+  return limits;
 }
 
 void KeyExchange::send(Bytes datagram) const {

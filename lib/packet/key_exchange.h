@@ -103,6 +103,7 @@ class KeyExchange : public FairQueueNode, public ListNode<StrangerTag> {
   bool agrees_with(const wire::Confirmation& confirmation) const;
   wire::Offer own_offer() const;
   wire::Offer peer_offer() const;
+  wire::Limits with_agreed_size(wire::Limits limits) const;
   void send(Bytes datagram) const;
 
   Link& link_;

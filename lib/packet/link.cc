@@ -301,6 +301,14 @@ void Link::on_acked(SentPackets::Acked acked, Ack ack, const Arrival& arrival) {
     take_sample(sent_.newest_acked(), Duration(ack.delay_ns), arrival);
     measure_from_ = arrival.noticed + kSampleInterval;
   }
+  if (rarely(context_.stalls.contains(id_))) {
+    const bool were_all_probes = acked.bytes == acked.packets * (kHeaderBytes + trailer_bytes_);
+    if (were_all_probes) {
+      measure_from_ = Time();
+    } else {
+      context_.stalls.end(id_);
+    }
+  }
   const std::uint8_t new_marks = ack.marks - std::exchange(marks_seen_, ack.marks);
   if (!control_.wants_ack(rtt_.delay(), rtt_.min(), new_marks)) return;
   ++context_.counters.congestion_events;
@@ -350,6 +358,7 @@ void Link::take_sample(const SentPacket& packet, Duration ack_delay, const Arriv
   ++context_.counters.congestion_events;
   control_.on_loss(loss);
   if (peer_->has_several_links()) peer_->window.on_loss(loss.sent_at, now);
+  suspect_path(now);
   measure_from_ = Time();
   make_ready();
 }
@@ -399,6 +408,7 @@ void Link::run_open_timers(Time now) {
   if (liveness_.dead_at(is_busy, config) <= now) return owner_.on_peer_silent();
   if (presence_ == Presence::kGone) look_for_peer();
   if (presence_ == Presence::kGone) return owner_.on_peer_gone();
+  if (context_.stalls.since(id_) <= now - config.stall_timeout()) return owner_.on_stalled();
   if (sent_.loss_time() <= now) detect_lost(now, liveness_.has_probed());
   if (ack_due_at() <= now) {
     received_.make_urgent();
@@ -409,6 +419,9 @@ void Link::run_open_timers(Time now) {
     // The peer's gaps may fill its Acks, which then cannot reach the probes until `oldest` moves.
     if (liveness_.has_probed()) sent_.forget_lost();
     if (liveness_.has_probed()) look_for_peer();
+    if (is_initiator_ && liveness_.is_unheard() && !wants_probe_) {
+      send_path_message(route(), {wire::PathMessage::Type::kUnheard});
+    }
     liveness_.awaiting(now, is_busy);
     liveness_.probed(now, static_cast<std::uint8_t>(context_.jitter()), is_busy, config);
     send_probe();

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <string_view>
+#include <vector>
 
 #include "lib/base/assert.h"
 #include "lib/base/branch.h"
@@ -23,12 +24,13 @@
 namespace rpc::detail {
 
 class Acceptor;
+class Secrets;
 
 /// Carries opaque bytes at the pace that congestion control allows. Each packet is delivered at
 /// most once, and is either acknowledged or reported lost to the owner.
 ///
-/// link.cc has the traffic of an open link, link_lifetime.cc its opening and closing, and
-/// link_sharing.cc its dealings with the other links to its peer.
+/// link.cc has the traffic of an open link, link_lifetime.cc its opening and closing,
+/// link_sharing.cc its dealings with the other links to its peer, and link_path.cc changes of path.
 class Link : public ListNode<ReadyTag>,
              public ListNode<SharedWindowTag>,
              public Timer<LinkTimerTag>,
@@ -156,6 +158,10 @@ class Link : public ListNode<ReadyTag>,
   /// Sends what the limits allow. The TxQueue must have room.
   void transmit();
 
+  /// If its path has narrowed, `fit_to_path` must be given its datagrams once they are sealed.
+  bool is_too_wide() const { return peer_->mtu.limit_bytes() < datagram_bytes_; }
+  void fit_to_path(std::size_t first);
+
   /// Whether a packet with this header belongs to it, if the handshake has given it a token.
   bool matches(const wire::PacketHeader& header) const { return header.token == ~token_; }
 
@@ -165,6 +171,11 @@ class Link : public ListNode<ReadyTag>,
   /// Follows `on_data`, for a packet that came with a CE mark.
   void on_congestion_mark(wire::PacketNumber number);
   wire::Verdict on_ack(const wire::PacketHeader& header, Bytes ranges, const Arrival& arrival);
+  /// Fills in `whole` if this was the last piece.
+  wire::Verdict on_piece(const wire::PieceHeader& header, Bytes bytes,
+                         std::vector<std::byte>& whole);
+  wire::Verdict on_path_message(const wire::PacketHeader& header, Bytes payload,
+                                const RxPacket& source, const Secrets& secrets);
   wire::Verdict on_handshake(const wire::Handshake& message);
   wire::Verdict on_crypto(const wire::PacketHeader& header, Bytes payload);
   void on_close(const wire::PacketHeader& header);
@@ -210,6 +221,12 @@ class Link : public ListNode<ReadyTag>,
   void share_ack(SentPackets::Acked acked, Time now);
   void update_backlog();
   void set_backlog(std::uint32_t bytes);
+
+  void send_path_message(const Route& to, wire::PathMessage message,
+                         std::size_t datagram_bytes = 0);
+  void probe_sizes(std::uint32_t least, std::uint32_t most);
+  void suspect_path(Time now);
+  void follow_peer(const Route& from, std::uint64_t proof, const Secrets& secrets);
 
   void open_packet(std::size_t size);
   void take_turn();

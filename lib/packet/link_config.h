@@ -13,6 +13,9 @@ namespace rpc::detail {
 
 /// lib/settings/core_settings.h describes them.
 struct LinkConfig {
+  /// How long a link may lose all its data, while its probes are answered.
+  Duration stall_timeout() const { return 4 * peer_timeout; }
+
   wire::Limits limits;
   wire::Parameters parameters{};
   /// Writes share a datagram up to this size. With 0, each has its own.

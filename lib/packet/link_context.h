@@ -10,6 +10,7 @@
 #include "lib/packet/link_config.h"
 #include "lib/packet/link_table.h"
 #include "lib/packet/peer.h"
+#include "lib/packet/stalls.h"
 #include "lib/packet/tx_queue.h"
 #include "lib/time/loop_clock.h"
 #include "lib/time/timing_wheel.h"
@@ -49,7 +50,9 @@ struct LinkContext {
   TxQueue tx;
   std::minstd_rand jitter;
   Histogram rtt;
+  Stalls stalls;
   LogLimiter backlog_log;
+  LogLimiter path_log;
 
   /// Ticks of 256 ns and 4 µs.
   TimingWheel<Link, PacingTag, 8> pacing;

@@ -22,6 +22,7 @@ Link::Link(LinkContext& context, LinkOwner& owner, const PreparedAlgorithm& algo
 
 Link::~Link() {
   leave_peer();
+  context_.stalls.end(id_);
   context_.links.by_token.remove(token_, *this);
   context_.links.by_cookie.remove(cookie_, *this);
   context_.links.remove(id_);
@@ -52,8 +53,8 @@ void Link::open(const Agreement& agreement) {
   token_ = agreement.token;
   peer_id_ = agreement.peer_id;
   peer_parameters_ = agreement.peer_parameters;
-  datagram_bytes_ = std::min(peer.max_datagram_bytes, context_.config.limits.max_datagram_bytes);
-  peer_->window.configure(peer, datagram_bytes_);
+  datagram_bytes_ = agreement.datagram_bytes;
+  peer_->window.configure(peer.window_bytes, peer.window_packets, datagram_bytes_);
   trailer_bytes_ = context_.config.security.trailer_bytes();
   sent_.set_window(std::min<std::uint32_t>(peer.window_packets, kMaxWindowPackets));
   buffer_.set_packing_bytes(

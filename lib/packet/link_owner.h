@@ -31,9 +31,11 @@ class LinkOwner {
   /// The handshake is over, and the peer is known to receive.
   virtual void on_open() = 0;
 
-  /// After each of these six, the owner must close the link.
+  /// After each of these seven, the owner must close the link.
   virtual void on_dial_failed(const absl::Status& status) = 0;
   virtual void on_peer_silent() = 0;
+  /// The peer answers probes, and has acknowledged nothing else for `stall_timeout`.
+  virtual void on_stalled() = 0;
   /// The transport knows that the peer has ended. That says nothing of what it had received.
   virtual void on_peer_gone() = 0;
   virtual void on_peer_closed(Cause cause, bool is_clean) = 0;

@@ -9,7 +9,7 @@ namespace rpc::detail {
 void Link::join_peer(const Route& route) {
   const bool was_ready = ListNode<ReadyTag>::is_linked();
   leave_ready_queue();
-  peer_ = &context_.peers.add_link(route);
+  peer_ = &context_.peers.add_link(route, peer_at(route));
   if (was_ready) make_ready();
 }
 

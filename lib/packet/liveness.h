@@ -48,6 +48,8 @@ class Liveness {
 
   Time heard_at() const { return heard_at_; }
   bool has_probed() const { return probes_ != 0; }
+  /// Whether more probes have gone unanswered than loss usually explains.
+  bool is_unheard() const { return probes_ >= 4; }
   /// Since when a busy link has awaited an answer, or `kNever`.
   Time asked_at() const { return busy_asked_at_; }
 
@@ -70,7 +72,10 @@ class Liveness {
 
   /// When to probe with nothing in flight.
   Time keepalive_at(bool is_busy, const LinkConfig& config) const {
-    return heard_at_ + (is_busy ? config.busy_probe_interval : config.idle_timeout / 2);
+    // Linux's conntrack forgets a UDP flow after 120 s, and many NATs after 60 s.
+    constexpr Duration kLongestQuiet = std::chrono::seconds(50);
+    return heard_at_ + (is_busy ? config.busy_probe_interval
+                                : std::min(config.idle_timeout / 2, kLongestQuiet));
   }
 
   /// When the peer counts as dead. That takes a probe in the second half of the silence, and time

@@ -16,21 +16,42 @@ void Multiplexer::sweep() {
   }
 }
 
-// Everything but the data packets of known links.
-[[gnu::noinline]] void Multiplexer::on_other_packet(const RxPacket& packet,
-                                                    const Arrival& arrival) {
-  const wire::Verdict verdict = dispatch_other(packet, arrival);
+// Everything but the data packets of known links. Returns the datagram that a piece completed.
+[[gnu::noinline]] Bytes Multiplexer::on_other_packet(Bytes data, const RxPacket& packet,
+                                                     const Arrival& arrival) {
+  if (!data.empty() && load<wire::Kind>(data.data()) == wire::Kind::kPiece) return on_piece(packet);
+  const wire::Verdict verdict = dispatch_other(data, packet, arrival);
   if (verdict != wire::Verdict::kAccepted) count_dropped(packet, verdict);
+  return {};
 }
 
-wire::Verdict Multiplexer::dispatch_other(const RxPacket& packet, const Arrival& arrival) {
-  const Bytes data = packet.data;
+Bytes Multiplexer::on_piece(const RxPacket& packet) {
+  reassembled_.clear();
+  wire::Verdict verdict = wire::Verdict::kMalformed;
+  if (packet.data.size() > sizeof(wire::PieceHeader)) {
+    const auto header = load<wire::PieceHeader>(packet.data.data());
+    Link* const link = context_.links.find(header.link);
+    verdict = link != nullptr
+                  ? link->on_piece(header, packet.data.subspan(sizeof(header)), reassembled_)
+                  : wire::Verdict::kStray;
+  }
+  if (!reassembled_.empty()) {
+    const auto kind = load<wire::Kind>(reassembled_.data());
+    if (kind == wire::Kind::kData || kind == wire::Kind::kAck) return reassembled_;
+    verdict = wire::Verdict::kMalformed;
+  }
+  if (verdict != wire::Verdict::kAccepted) count_dropped(packet, verdict);
+  return {};
+}
+
+wire::Verdict Multiplexer::dispatch_other(Bytes data, const RxPacket& packet,
+                                          const Arrival& arrival) {
   if (data.empty()) return wire::Verdict::kMalformed;
   const auto kind = static_cast<wire::Kind>(data.front());
   if (kind >= wire::Kind::kHello && kind <= wire::Kind::kRefuse) return on_handshake(packet);
   if (data.size() < sizeof(wire::PacketHeader)) return wire::Verdict::kMalformed;
   const auto header = load<wire::PacketHeader>(data.data());
-  if (kind < wire::Kind::kData || kind > wire::Kind::kCrypto || header.kind != kind ||
+  if (kind < wire::Kind::kData || kind > wire::Kind::kPath || header.kind != kind ||
       header.length != data.size()) {
     return wire::Verdict::kMalformed;
   }
@@ -47,20 +68,21 @@ wire::Verdict Multiplexer::dispatch_other(const RxPacket& packet, const Arrival&
   const bool is_dialing = link != nullptr && link->state() == Link::State::kDialing;
   if (is_dialing && seals_ && !link->renounce(header.token)) return wire::Verdict::kStray;
   if (link != nullptr && !is_dialing && link->matches(header)) {
-    return on_control(*link, header, packet, arrival);
+    return on_control(*link, header, payload, packet, arrival);
   }
   send_reset(header, packet);
   return wire::Verdict::kStray;
 }
 
-wire::Verdict Multiplexer::on_control(Link& link, const wire::PacketHeader& header,
+wire::Verdict Multiplexer::on_control(Link& link, const wire::PacketHeader& header, Bytes payload,
                                       const RxPacket& packet, const Arrival& arrival) {
-  Bytes payload = packet.data.subspan(sizeof(header));
   if (seals_) {
     payload = unseal(link, header, payload);
     if (payload.data() == nullptr) return wire::Verdict::kForged;
   }
   if (header.kind == wire::Kind::kAck) return link.on_ack(header, payload, arrival);
+  if (header.kind == wire::Kind::kPath)
+    return link.on_path_message(header, payload, packet, secrets_);
   if (header.kind != wire::Kind::kClose) return wire::Verdict::kMalformed;
   // The Reset confirms the Close.
   send_reset(header, packet);

@@ -71,11 +71,23 @@ class Multiplexer {
 
  private:
   void sweep();
-  void on_other_packet(const RxPacket& packet, const Arrival& arrival);
-  wire::Verdict dispatch_other(const RxPacket& packet, const Arrival& arrival);
+  /// Null unless it is a kData, and of a link that it matches.
+  Link* link_of_data_packet(Bytes data) const {
+    if (rarely(data.size() < sizeof(wire::PacketHeader))) return nullptr;
+    const auto header = load<wire::PacketHeader>(data.data());
+    if (rarely(header.kind != wire::Kind::kData) || rarely(header.length != data.size()))
+      return nullptr;
+    Link* const link = context_.links.find(header.link);
+    return usually(link != nullptr) && usually(link->matches(header)) ? link : nullptr;
+  }
+
+  /// `data` is that of `packet`, or else the datagram that `packet` was the last piece of.
+  Bytes on_other_packet(Bytes data, const RxPacket& packet, const Arrival& arrival);
+  Bytes on_piece(const RxPacket& packet);
+  wire::Verdict dispatch_other(Bytes data, const RxPacket& packet, const Arrival& arrival);
   wire::Verdict on_handshake(const RxPacket& packet);
-  wire::Verdict on_control(Link& link, const wire::PacketHeader& header, const RxPacket& packet,
-                           const Arrival& arrival);
+  wire::Verdict on_control(Link& link, const wire::PacketHeader& header, Bytes payload,
+                           const RxPacket& packet, const Arrival& arrival);
   void send_reset(const wire::PacketHeader& header, const RxPacket& packet);
   /// The payload of a sealed packet, until the next call. Its data is null if it was forged.
   Bytes unseal(const Link& link, const wire::PacketHeader& header, Bytes sealed);
@@ -87,6 +99,7 @@ class Multiplexer {
   Acceptor acceptor_;
   const bool seals_;
   std::vector<std::byte> plaintext_;
+  std::vector<std::byte> reassembled_;
   std::uint32_t links_to_sweep_ = 0;
   std::uint32_t sweep_limit_ = 0;
   std::uint32_t sweep_position_ = 0;
@@ -97,16 +110,15 @@ class Multiplexer {
 
 template <typename Deliver>
 void Multiplexer::receive(const RxPacket& packet, const Arrival& arrival, Deliver deliver) {
-  const Bytes data = packet.data;
+  Bytes data = packet.data;
   context_.counters.bytes_received += data.size();
-  if (rarely(data.size() < sizeof(wire::PacketHeader))) return on_other_packet(packet, arrival);
-  const auto header = load<wire::PacketHeader>(data.data());
-  if (rarely(header.kind != wire::Kind::kData) || rarely(header.length != data.size())) {
-    return on_other_packet(packet, arrival);
+  Link* link = link_of_data_packet(data);
+  while (rarely(link == nullptr)) {
+    data = on_other_packet(data, packet, arrival);
+    if (data.empty()) return;
+    link = link_of_data_packet(data);
   }
-  Link* const link = context_.links.find(header.link);
-  if (rarely(link == nullptr) || rarely(!link->matches(header)))
-    return on_other_packet(packet, arrival);
+  const auto header = load<wire::PacketHeader>(data.data());
   Bytes payload = data.subspan(sizeof(header));
   if (seals_) {
     payload = unseal(*link, header, payload);
@@ -133,6 +145,7 @@ bool Multiplexer::flush(Transmit transmit) {
       transmit(link);
       // Not before, since a link may set a flag in its last header at the end of its turn.
       if (link.keys() != nullptr) tx.seal_from(first, link.keys()->protection);
+      if (rarely(link.is_too_wide())) link.fit_to_path(first);
     }
     if (rarely(tx.empty())) break;
     const TxQueue::Taken taken = tx.send();

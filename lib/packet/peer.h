@@ -6,9 +6,13 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
+#include <utility>
 
 #include "lib/base/fair_share.h"
 #include "lib/base/list.h"
+#include "lib/packet/path_mtu.h"
+#include "lib/packet/pieces.h"
 #include "lib/packet/shared_window.h"
 #include "librpc/transport.h"
 
@@ -24,11 +28,12 @@ inline PeerId peer_at(const Route& route) {
 
 /// Its links keep it up to date. With it, opening more links gains an endpoint nothing.
 struct Peer {
-  explicit Peer(const Route& to) : route(to), id(peer_at(to)) {}
+  Peer(const Route& to, PeerId peer) : route(to), id(peer) {}
 
   bool has_several_links() const { return links > 1; }
 
   const Route route;
+  /// That of the route which its links had when they opened.
   const PeerId id;
   std::uint32_t links = 0;
   /// Whether `backlog_bytes` is over its bound, so that payloads from this peer are declined.
@@ -39,6 +44,10 @@ struct Peer {
   /// The send buffers of the accepted links that have more than they can send.
   std::size_t backlog_bytes = 0;
 
+  PathMtu mtu;
+  /// Null until it sends a piece.
+  std::unique_ptr<Reassembler> pieces;
+
   /// The rest is used only while it has several links.
   SharedWindow window;
   List<Link, SharedWindowTag> awaiting_window;
@@ -47,26 +56,28 @@ struct Peer {
 
 class PeerTable {
  public:
-  Peer& add_link(const Route& route) {
-    Peer& peer = peers_.try_emplace(route.bytes, route).first->second;
+  Peer& add_link(const Route& route, PeerId id) {
+    Peer& peer = peers_.try_emplace({route.bytes, id}, route, id).first->second;
     ++peer.links;
     return peer;
   }
 
   void remove_link(Peer& peer) {
-    if (&peer != &unknown && --peer.links == 0) peers_.erase(Route(peer.route).bytes);
+    if (&peer != &unknown && --peer.links == 0) peers_.erase(Key(peer.route.bytes, peer.id));
   }
 
   std::uint32_t links_to(const Route& route) const {
-    const auto entry = peers_.find(route.bytes);
+    const auto entry = peers_.find(Key(route.bytes, peer_at(route)));
     return entry != peers_.end() ? entry->second.links : 0;
   }
 
   /// The peer of every link that is still dialing.
-  Peer unknown{Route()};
+  Peer unknown{Route(), PeerId()};
 
  private:
-  absl::node_hash_map<decltype(Route::bytes), Peer> peers_;
+  using Key = std::pair<decltype(Route::bytes), PeerId>;
+
+  absl::node_hash_map<Key, Peer> peers_;
 };
 
 }  // namespace rpc::detail

@@ -20,6 +20,12 @@ std::uint64_t Secrets::cookie(std::uint64_t nonce, const Route& route) const {
   return hash(std::as_bytes(std::span(&input, 1)));
 }
 
+// Hashed again, with an input of another length, since anyone can ask for a cookie.
+std::uint64_t Secrets::challenge(std::uint64_t token, const Route& route) const {
+  const std::array input{cookie(token, route), token};
+  return hash(std::as_bytes(std::span(input)));
+}
+
 std::uint64_t Secrets::hash(Bytes input) const {
   std::uint64_t output = 0;
   crypto_shorthash_siphash24(reinterpret_cast<unsigned char*>(&output),

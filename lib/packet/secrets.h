@@ -22,6 +22,9 @@ class Secrets {
   /// Proves that the sender of `nonce` receives what is sent along `route`.
   std::uint64_t cookie(std::uint64_t nonce, const Route& route) const;
 
+  /// The same for a link that would move to `route`.
+  std::uint64_t challenge(std::uint64_t token, const Route& route) const;
+
  private:
   std::uint64_t hash(Bytes input) const;
 

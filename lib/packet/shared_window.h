@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "lib/packet/wire.h"
 #include "librpc/types.h"
 
 namespace rpc::detail {
@@ -15,11 +14,12 @@ namespace rpc::detail {
 class SharedWindow {
  public:
   /// Takes the peer's limits from a link that has opened.
-  void configure(const wire::Limits& peer, std::uint32_t datagram_bytes) {
+  void configure(std::uint32_t window_bytes, std::uint32_t window_packets,
+                 std::uint32_t datagram_bytes) {
     if (max_bytes_ == 0) bytes_ = kInitialDatagrams * datagram_bytes;
-    max_bytes_ = peer.window_bytes;
+    max_bytes_ = window_bytes;
     datagram_bytes_ = datagram_bytes;
-    packet_cost_ = std::max(peer.window_bytes / peer.window_packets, datagram_bytes / 4);
+    packet_cost_ = std::max(window_bytes / window_packets, datagram_bytes / 4);
     bytes_ = std::min(bytes_, max_bytes_);
   }
 

@@ -5,6 +5,7 @@
 
 #include "lib/base/bytes.h"
 #include "lib/base/prefetch.h"
+#include "lib/packet/pieces.h"
 #include "lib/time/arithmetic.h"
 
 namespace rpc::detail {
@@ -73,6 +74,32 @@ void TxQueue::seal_from(std::size_t first, PacketProtection& protection) {
   }
 }
 
+void TxQueue::cut_from(std::size_t first, std::uint32_t limit_bytes) {
+  while (first < count_ && packets_[first].size() <= limit_bytes) ++first;
+  // The small ones behind a large one go the same way, so as not to overtake it.
+  for (TxPacket& packet : std::span(packets_.get(), count_).subspan(first)) {
+    std::vector<std::byte> whole(packet.size());
+    copy_bytes(packet.body, copy_bytes(packet.head, whole.data()));
+    bytes_ -= whole.size();
+    const auto add = [&](std::vector<std::byte> bytes) {
+      overflow_.emplace_back(packet.route, std::move(bytes));
+    };
+    whole.size() <= limit_bytes ? add(std::move(whole))
+                                : cut_into_pieces(whole, limit_bytes, datagrams_cut_++, add);
+    packet = {};
+  }
+  count_ = first;
+  take_overflow();
+}
+
+void TxQueue::take_overflow() {
+  for (; !overflow_.empty() && has_room(); overflow_.pop_front()) {
+    const auto& [route, bytes] = overflow_.front();
+    push(route, {scratch(), copy_bytes(bytes, scratch())});
+  }
+  needs_tidying_ |= !overflow_.empty();
+}
+
 [[gnu::noinline]] bool TxQueue::survives_wire(std::size_t bytes) {
   const auto wire_bytes = static_cast<double>(bytes + wire_overhead_bytes_);
   backlog_ns_ =
@@ -123,6 +150,8 @@ void TxQueue::seal_from(std::size_t first, PacketProtection& protection) {
   limit_ = kept == 0 ? batch_ : std::max(limit_, taken) - taken;
   refused_built_at_ = kept == 0 ? kNever : built_at;
   needs_tidying_ = result != Taken::kAll;
+  if (gives_up) overflow_.clear();
+  take_overflow();
   return result;
 }
 

@@ -4,10 +4,12 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <deque>
 #include <memory>
 #include <random>
 #include <span>
 #include <utility>
+#include <vector>
 
 #include "lib/base/assert.h"
 #include "lib/base/branch.h"
@@ -57,6 +59,10 @@ class TxQueue {
   /// Replaces the datagrams from `first` on with sealed copies. The originals stay as they are, in
   /// case they are lost.
   void seal_from(std::size_t first, PacketProtection& protection);
+
+  /// Cuts those from `first` on into pieces, if they are too large. What does not fit the batch
+  /// goes first in the next.
+  void cut_from(std::size_t first, std::uint32_t limit_bytes);
 
   /// Precedes the links' datagrams.
   void start_batch() {
@@ -108,6 +114,7 @@ class TxQueue {
   /// Charges a datagram to the wire, and returns false if `drop_prob` takes it.
   bool survives_wire(std::size_t bytes);
   void drain_wire();
+  void take_overflow();
   Taken tidy_after_send(std::size_t taken, Time built_at);
 
   Transport& transport_;
@@ -119,7 +126,8 @@ class TxQueue {
   /// Each reply moves it on by one.
   std::size_t limit_;
   std::size_t bytes_ = 0;
-  /// Whether there are bodies, replies or refused datagrams, which a plain `send` does not clear.
+  /// Whether there are bodies, replies, pieces or refused datagrams, which a plain `send` does not
+  /// clear.
   bool needs_tidying_ = false;
   /// Whether the wire has a speed or injected loss.
   bool models_wire_;
@@ -130,6 +138,8 @@ class TxQueue {
   /// When the datagrams that were refused were built.
   Time refused_built_at_ = kNever;
   SlowSends slow_sends_;
+  std::deque<std::pair<Route, std::vector<std::byte>>> overflow_;
+  std::uint32_t datagrams_cut_ = 0;
 
   std::size_t scratch_stride_;
   std::unique_ptr<std::byte[]> scratch_;

@@ -27,6 +27,8 @@ enum class Kind : std::uint8_t {
   kRefuse,
   kAck,
   kCrypto,
+  kPath,
+  kPiece,
 };
 
 enum class Security : std::uint8_t { kNone, kPsk, kCertificate };
@@ -81,6 +83,37 @@ struct [[gnu::packed]] PacketHeader {
   std::uint8_t marks = 0;
   /// In a kClose, the Cause.
   std::uint8_t cause = 0;
+};
+
+/// The payload of a kPath, which padding may follow.
+struct PathMessage {
+  enum class Type : std::uint64_t {
+    /// Its value is the size of its datagram, which a kSizeEcho repeats.
+    kSizeProbe,
+    kSizeEcho,
+    /// From an initiator whose probes go unanswered, in case its address has changed.
+    kUnheard,
+    /// Sent to the new address. A kResponse repeats its value.
+    kChallenge,
+    kResponse,
+  };
+
+  Type type = {};
+  std::uint64_t value = 0;
+};
+
+/// Starts a kPiece, which is one of the equal parts of a datagram that the path no longer carries.
+struct PieceHeader {
+  Kind kind = Kind::kPiece;
+  std::uint8_t reserved = 0;
+  std::uint16_t whole_bytes = 0;
+  /// These two are those of the whole.
+  std::uint32_t link = 0;
+  std::uint64_t token = 0;
+  /// Tells one whole from the next.
+  std::uint32_t serial = 0;
+  std::uint16_t index = 0;
+  std::uint16_t count = 0;
 };
 
 /// What one side can receive.
@@ -147,7 +180,7 @@ struct Confirmation {
   std::array<std::byte, 7> reserved = {};
 };
 
-static_assert(sizeof(PacketHeader) == 32 && sizeof(Handshake) == 64);
+static_assert(sizeof(PacketHeader) == 32 && sizeof(Handshake) == 64 && sizeof(PieceHeader) == 24);
 static_assert(offsetof(Handshake, cookie) == Handshake::kStableBytes);
 
 /// What became of a datagram. One that is declined is sound, and its sender will find it lost.

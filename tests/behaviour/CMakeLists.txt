@@ -13,11 +13,12 @@ rpc_add_test(behaviour_test
     host_hints_test.cc
     liveness_test.cc
     memory_test.cc
+    path_test.cc
     receive_budget_test.cc
     recovery_test.cc
     scheduling_test.cc
     small_messages_test.cc
-  LIBRARIES rpc_testbed)
+  LIBRARIES rpc_testbed rpc_test_credentials)
 
 rpc_add_test(sharing_test SOURCES busy_peer_test.cc fairness_test.cc overload_test.cc
   LIBRARIES rpc_testbed)

@@ -138,15 +138,15 @@ TEST_CASE("a peer of another version, or one that needs an unknown feature, is r
   CHECK(bed.echoes(bed.add_node().connect(bed.server)));
 }
 
-TEST_CASE("a path that drops the agreed datagram size is a settings mismatch") {
+TEST_CASE("a path that carries not even the least datagram size is a settings mismatch") {
   Testbed bed;
   const sim::Host* narrow = GENERATE(true, false) ? bed.client.host : bed.server.host;
   bed.network.set_filter([&](const sim::Datagram& datagram) {
-    return &datagram.from != narrow || datagram.data.size() <= 1000;
+    return &datagram.from != narrow || datagram.data.size() <= 200;
   });
   const Call& call = bed.start(bed.client.connect(bed.server), kEcho);
   CHECK(bed.finish(call) == not_run(Cause::kSettingsMismatch));
-  CHECK_THAT(message_of(call.status), has_text("mtu"));
+  CHECK_THAT(message_of(call.status), has_text("256 bytes"));
   bed.check_nothing_left();
   CHECK(bed.server.counters().open_sessions == 0);
 }

@@ -181,7 +181,7 @@ TEST_CASE("an idle session lasts, at a few packets a minute") {
   CHECK(bed.echoes(session));
   bed.network.reset_stats();
   bed.network.run_for(24h);
-  CHECK(bed.network.stats().sent_packets < 24 * 60 * 3);
+  CHECK(bed.network.stats().sent_packets < 24 * 60 * 5);
   CHECK(bed.echoes(session));
 }
 

@@ -183,6 +183,14 @@ class Run {
       case 10:
         deliver(sealed(forger_.any_ack()), sender);
         break;
+      case 11:
+        deliver(sealed(forger_.any_path_message()), sender);
+        break;
+      case 12:
+        for (Buffer& piece : forger_.any_pieces_of(sealed(forger_.any_data_packet()))) {
+          deliver(std::move(piece), sender);
+        }
+        break;
       default:
         deliver(sealed(forger_.any_data_packet()), sender, (choice & 0x20) != 0);
     }

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "lib/packet/pieces.h"
 #include "tests/fuzz/mock_transport.h"
 #include "tests/fuzz/script.h"
 #include "tests/support/datagrams.h"
@@ -137,6 +138,21 @@ class Forger {
     Buffer bytes = packet(header, ranges);
     scribble(bytes);
     return bytes;
+  }
+
+  Buffer any_path_message() {
+    const wire::PathMessage message{
+        static_cast<wire::PathMessage::Type>(script_.mostly_below<std::uint8_t>(5)),
+        std::uint64_t{script_.byte()} * 4};
+    return packet(any_header(wire::Kind::kPath), followed_by_any_bytes(encode(message)));
+  }
+
+  std::vector<Buffer> any_pieces_of(Bytes whole) {
+    std::vector<Buffer> pieces;
+    if (whole.size() < sizeof(wire::PacketHeader)) return pieces;
+    detail::cut_into_pieces(whole, sizeof(wire::PacketHeader) + script_.byte(), script_.byte(),
+                            [&](Buffer piece) { scribble(pieces.emplace_back(std::move(piece))); });
+    return pieces;
   }
 
   Buffer any_close_or_reset() {

@@ -57,6 +57,7 @@ class RecordingOwner final : public detail::LinkOwner {
   }
 
   void on_open() override {}
+  void on_stalled() override { FAIL("no data gets through"); }
   void on_dial_failed(const absl::Status& status) override { FAIL(status); }
   void on_peer_silent() override { FAIL("the peer is silent"); }
   void on_peer_gone() override { FAIL("the peer is gone"); }

@@ -12,7 +12,7 @@ constexpr std::size_t kHeaderBytes = sizeof(wire::PacketHeader);
 
 bool follows_handshake(wire::Kind kind) {
   return kind == wire::Kind::kData || kind == wire::Kind::kAck || kind == wire::Kind::kClose ||
-         kind == wire::Kind::kReset;
+         kind == wire::Kind::kReset || kind == wire::Kind::kPath;
 }
 
 /// Whether a receiver needs no key to see that no peer would send this.

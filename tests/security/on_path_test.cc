@@ -149,7 +149,8 @@ TEST_CASE("no two packets of a session have the same counter, whatever their kin
     kinds.insert(kind);
     REQUIRE(counters.emplace(each.from, decode<std::uint64_t>(Bytes(each.data).last(8))).second);
   }
-  CHECK(kinds == std::set{wire::Kind::kData, wire::Kind::kClose, wire::Kind::kAck});
+  CHECK(kinds ==
+        std::set{wire::Kind::kData, wire::Kind::kClose, wire::Kind::kAck, wire::Kind::kPath});
 }
 
 TEST_CASE("no forged packet changes a session, and none earns a Reset that would") {
@@ -292,7 +293,10 @@ TEST_CASE("a handshake with any byte changed either fails, or agrees on what was
       ++failed;
       continue;
     }
-    CHECK(index < offsetof(wire::Handshake, limits));
+    // Of the datagram sizes, only the one agreed on is confirmed.
+    constexpr std::size_t kSize = offsetof(wire::Handshake, limits.max_datagram_bytes);
+    CHECK((index < offsetof(wire::Handshake, limits) || index / 2 == kSize / 2));
+    CHECK(session.stats().max_datagram_bytes == honest.max_datagram_bytes);
     CHECK(index != offsetof(wire::Handshake, optional_features));
     CHECK(session.stats().max_window_bytes == honest.max_window_bytes);
   }

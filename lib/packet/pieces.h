@@ -1,0 +1,47 @@
+// Cuts a datagram up for a path that has narrowed, and puts it together again.
+#pragma once
+
+#include <absl/functional/function_ref.h>
+
+#include <array>
+#include <bitset>
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "lib/packet/wire.h"
+#include "librpc/types.h"
+
+namespace rpc::detail {
+
+/// No path is taken to carry less.
+inline constexpr std::uint32_t kLeastPieceBytes = 128;
+
+/// The size of the pieces when a datagram is cut into `count`.
+constexpr std::uint32_t piece_bytes(std::uint32_t whole_bytes, std::uint32_t count) {
+  return sizeof(wire::PieceHeader) + (whole_bytes + count - 1) / count;
+}
+
+/// `whole` starts with a PacketHeader.
+void cut_into_pieces(Bytes whole, std::uint32_t limit_bytes, std::uint32_t serial,
+                     absl::FunctionRef<void(std::vector<std::byte>)> add);
+
+/// It holds the last few datagrams from one peer. An older one that lacks a piece counts as lost.
+class Reassembler {
+ public:
+  /// Returns false for a malformed piece, and fills in `whole` with the last one.
+  bool add(const wire::PieceHeader& header, Bytes bytes, std::vector<std::byte>& whole);
+
+ private:
+  static constexpr std::size_t kMaxPieces = 1024;
+
+  struct Partial {
+    wire::PieceHeader first;
+    std::bitset<kMaxPieces> arrived;
+    std::vector<std::byte> bytes;
+  };
+
+  std::array<Partial, 8> partials_;
+};
+
+}  // namespace rpc::detail
