@@ -27,6 +27,7 @@ set(call_path
   call/caller_shedding.cc
   call/caller_waiting.cc
   call/connection_frames.cc
+  call/contention.cc
   call/engine.cc
   call/inbound_message.cc
   call/outbound_message.cc
@@ -43,7 +44,6 @@ set(call_path
 set(session_path
   call/connection.cc
   call/receive_budget.cc
-  call/send_backlog.cc
   call/shares.cc
   endpoint/endpoint.cc
   endpoint/mailbox.cc

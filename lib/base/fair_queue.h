@@ -59,6 +59,12 @@ class FairQueue {
     return nullptr;
   }
 
+  /// `visit(item)` must not change the queue.
+  template <typename Visit>
+  void for_each(Visit visit) const {
+    for (const auto& [turn, flow] : turns_) flow->items.for_each(visit);
+  }
+
   /// Removes a peer's first item, which uses up that peer's turn.
   void serve(Item& item) {
     Flow& flow = flows_.at(item.peer());

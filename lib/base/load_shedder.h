@@ -7,30 +7,29 @@ namespace rpc::detail {
 
 /// A burst may use all the time that its calls can spare. But in a queue that stays that long,
 /// every answer is only just in time, and any jitter makes it late. So once a queue has failed a
-/// call, it lets calls use half of their spare time, until it has failed none for a while.
+/// call, it lets calls use half of their spare time, until it has failed none for four of that
+/// call's timeouts. Calls with much longer timeouts are not affected.
 class LoadShedder {
  public:
-  /// `slack` is the call's timeout, less the time that its own work takes.
-  bool is_overloaded(Duration slack, Time now) const {
-    return overloaded_at_ != kNever && (now - overloaded_at_) / 4 < slack;
+  bool is_overloaded(Duration timeout, Time now) const {
+    return now < until_ && timeout / 4 <= timeout_;
   }
 
+  /// `slack` is the call's timeout, less the time that its own work takes.
   Duration longest_wait(Duration slack, Time now) const {
     return is_overloaded(slack, now) ? slack / 2 : slack;
   }
 
   /// A call was shed, or missed its deadline.
-  void on_overload(Time now) { overloaded_at_ = now; }
-
-  /// For a queue that may be slow for other reasons than load, and so sheds only after a miss.
-  bool sheds(Duration wait, Duration timeout, Duration work, Time now) {
-    if (!is_overloaded(timeout, now) || wait <= (timeout - work) / 2) return false;
-    on_overload(now);
-    return true;
+  void on_overload(Duration timeout, Time now) {
+    if (now + 4 * timeout < until_) return;
+    until_ = now + 4 * timeout;
+    timeout_ = timeout;
   }
 
  private:
-  Time overloaded_at_ = kNever;
+  Time until_;
+  Duration timeout_{};
 };
 
 }  // namespace rpc::detail

@@ -50,6 +50,8 @@ struct Call : Timer<DeadlineTag>, ListNode<WaitingTag> {
   Call* next_free = nullptr;
   State state = State::kFree;
 
+  /// Whether it spent over half of its timeout at this side.
+  bool was_delayed = false;
   /// These two hold a request until it can be written.
   MethodId method = 0;
   MsgBuf request;

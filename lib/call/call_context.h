@@ -9,8 +9,8 @@
 #include "lib/call/call_counter.h"
 #include "lib/call/deadline_clock.h"
 #include "lib/call/frames.h"
+#include "lib/call/peer_transfers.h"
 #include "lib/call/receive_budget.h"
-#include "lib/call/send_backlog.h"
 #include "lib/call/shares.h"
 #include "lib/call/upcalls.h"
 #include "lib/memory/buffer_pool.h"
@@ -59,6 +59,8 @@ struct CallContext {
   Contention inbound_requests;
   Contention outbound_responses;
   ReceiveBudget budget;
+  /// How many deferred requests have lost their callers.
+  std::uint64_t abandoned_requests = 0;
   CallDirectory directory;
   /// Saves an allocation for each deferred call of a steady stream.
   std::unique_ptr<Unfinished> spare_unfinished;

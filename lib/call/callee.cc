@@ -88,11 +88,17 @@ Unfinished& Callee::keep_open(wire::CallKey key) {
   if (slot.unfinished == nullptr) return;
   --unfinished_;
   std::unique_ptr<Unfinished> call = std::move(slot.unfinished);
-  if (call->deferral != nullptr) call->deferral->is_abandoned = true;
-  if (call->request != nullptr) context_.inbound_requests.remove(link_.peer());
-  if (call->response != nullptr) context_.outbound_responses.remove(link_.peer());
-  context_.memory.release(link_.peer(), call->response_bytes);
-  if (call->is_unpooled) context_.unpooled_bytes.release(link_.peer(), call->response_bytes);
+  const PeerId peer = link_.peer();
+  if (call->deferral != nullptr) {
+    call->deferral->is_abandoned = true;
+    ++context_.abandoned_requests;
+  }
+  if (call->request != nullptr) context_.inbound_requests.end(peer, call->transfer);
+  if (call->response != nullptr) {
+    context_.outbound_responses.end(peer, call->transfer);
+    context_.memory.release(peer, call->transfer.size);
+    if (call->is_unpooled) context_.unpooled_bytes.release(peer, call->transfer.size);
+  }
   *call = {};
   context_.spare_unfinished = std::move(call);
 }
@@ -102,7 +108,7 @@ InboundMessage& Callee::expect_fragments(wire::CallKey key, std::uint32_t size, 
   call.request =
       std::make_unique<InboundMessage>(transfers_.inbound(link_, context_), key, false, size);
   call.deadline = deadline;
-  context_.inbound_requests.add(link_.peer());
+  call.transfer = context_.inbound_requests.start(link_.peer(), size, context_.clock.now());
   return *call.request;
 }
 
@@ -114,37 +120,35 @@ bool Callee::on_fragment(wire::CallKey key, const Fragment& fragment,
   if (!request->add(fragment)) return true;
   Slot& slot = slots_[wire::slot_of(key)];
   whole = {request->take_buffer(), slot.unfinished->deadline};
+  context_.inbound_requests.on_complete(slot.unfinished->transfer, peer().inbound,
+                                        context_.clock.now());
   finish(slot);
   return true;
 }
 
-void Callee::on_cancel(wire::CallKey key, Admission admission) {
+void Callee::on_cancel(wire::CallKey key, Admission admission, bool is_late) {
   if (!is_current(key)) return;
   Slot& slot = slots_[wire::slot_of(key)];
   // An answer that is already on its way confirms the cancellation just as well.
   if (admission != Admission::kNew && slot.unfinished == nullptr) return;
-  // Most calls are cancelled by their deadlines.
-  if (slot.unfinished != nullptr) on_missed_deadline(*slot.unfinished);
+  if (const Unfinished* const call = is_late ? slot.unfinished.get() : nullptr) {
+    const Time now = context_.clock.now();
+    if (call->request != nullptr) {
+      context_.inbound_requests.on_missed_deadline(call->transfer, peer().inbound, now);
+    } else if (call->response != nullptr) {
+      context_.outbound_responses.on_missed_deadline(call->transfer, peer().outbound, now);
+    }
+  }
   finish(slot);
   fail(key, make_status(Cause::kCancelled, ""), Execution::kUnknown);
 }
 
-void Callee::on_missed_deadline(Unfinished& call) {
-  if (call.deferral != nullptr) return;
-  const Time now = context_.clock.now();
-  PeerTransfers& peer = transfers_.outbound(link_, context_).peer();
-  if (call.response != nullptr) {
-    call.response->on_overload();
-    context_.outbound_responses.note_miss(link_.peer(), peer.outbound_miss, now);
-  } else if (call.deadline != kNever) {
-    context_.inbound_requests.note_miss(link_.peer(), peer.inbound_miss, now);
-  }
-}
-
 void Callee::on_release(wire::CallKey key) {
-  if (is_current(key) && long_response_in(wire::slot_of(key)) != nullptr) {
-    finish(slots_[wire::slot_of(key)]);
-  }
+  if (!is_current(key) || long_response_in(wire::slot_of(key)) == nullptr) return;
+  Slot& slot = slots_[wire::slot_of(key)];
+  context_.outbound_responses.on_complete(slot.unfinished->transfer, peer().outbound,
+                                          context_.clock.now());
+  finish(slot);
 }
 
 void Callee::defer(wire::CallKey key, Deferral& deferral) { keep_open(key).deferral = &deferral; }
@@ -178,9 +182,8 @@ bool Callee::respond_short(wire::CallKey key, Bytes payload) {
   }
   if (is_unpooled) context_.unpooled_bytes.acquire(peer, payload.size());
   context_.memory.acquire(peer, payload.size());
-  context_.outbound_responses.add(peer);
   Unfinished& call = keep_open(key);
-  call.response_bytes = payload.size();
+  call.transfer = context_.outbound_responses.start(peer, payload.size(), context_.clock.now());
   call.is_unpooled = is_unpooled;
   call.response = std::make_unique<OutboundMessage>(transfers_.outbound(link_, context_),
                                                     wire::FrameType::kResponseFragment, key,
@@ -208,21 +211,14 @@ bool Callee::respond_short(wire::CallKey key, Bytes payload) {
   write_frame(link_, wire::FrameType::kReturn, key, payload, wire::RequestHeader(method));
 }
 
-bool Callee::sheds_request(Duration timeout) {
-  const PeerTransfers& peer = transfers_.outbound(link_, context_).peer();
-  return context_.inbound_requests.sheds(link_.peer(), peer.inbound_miss, timeout,
+bool Callee::sheds_request(std::size_t size, Duration timeout) {
+  return context_.inbound_requests.sheds(link_.peer(), peer().inbound, size, timeout,
                                          context_.clock.now());
 }
 
 bool Callee::sheds_response(std::size_t size, Duration timeout) {
-  const Time now = context_.clock.now();
-  PeerTransfers& peer = transfers_.outbound(link_, context_).peer();
-  if (!context_.outbound_responses.sheds(link_.peer(), peer.outbound_miss, timeout, now)) {
-    return peer.responses.sheds(size, timeout, now);
-  }
-  // When its turn comes, it must not queue more than it can be sent.
-  peer.responses.on_overload(now);
-  return true;
+  return context_.outbound_responses.sheds(link_.peer(), peer().outbound, size, timeout,
+                                           context_.clock.now());
 }
 
 }  // namespace rpc::detail

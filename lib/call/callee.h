@@ -38,7 +38,8 @@ struct Unfinished {
   std::unique_ptr<InboundMessage> request = {};
   Time deadline = kNever;
   std::unique_ptr<OutboundMessage> response = {};
-  std::size_t response_bytes = 0;
+  /// Of whichever of those two it has.
+  Contention::Transfer transfer;
   bool is_unpooled = false;
 };
 
@@ -88,7 +89,7 @@ class Callee {
   bool on_fragment(wire::CallKey key, const Fragment& fragment, std::optional<Assembled>& whole);
 
   /// For a Cancel that `admit` has seen.
-  void on_cancel(wire::CallKey key, Admission admission);
+  void on_cancel(wire::CallKey key, Admission admission, bool is_late);
   void on_release(wire::CallKey key);
   void on_floor(std::uint64_t generation);
 
@@ -111,8 +112,8 @@ class Callee {
   void send_back(wire::CallKey key, std::string_view setting);
   void send_back(wire::CallKey key, std::string_view setting, MethodId method, Bytes payload);
 
-  /// Whether the link is too busy for another long request, or for a long response of this size.
-  bool sheds_request(Duration timeout);
+  /// Whether the link is too busy for a long request, or a long response, of this size.
+  bool sheds_request(std::size_t size, Duration timeout);
   bool sheds_response(std::size_t size, Duration timeout);
 
   /// Abandons every call, and frees the slots.
@@ -133,7 +134,7 @@ class Callee {
     return wire::generation_of(key) <= floor_ ? Admission::kRepeat : Admission::kUnrecorded;
   }
   void shrink(std::uint32_t size);
-  void on_missed_deadline(Unfinished& call);
+  PeerTransfers& peer() { return transfers_.outbound(link_, context_).peer(); }
   Unfinished* unfinished_in(std::uint32_t slot) const;
   Unfinished& keep_open(wire::CallKey key);
   void finish(Slot& slot);

@@ -59,11 +59,11 @@ StartedCall Caller::start(MethodId method, Bytes payload, MsgBuf* buffer,
   if (context_.calls.is_full() || payload.size() > max_message_bytes_) return {};
   const bool is_sampled = context_.calls.check();
   if (is_expired(options)) return start_failed(deadline_exceeded());
-  if (refuses(payload.size(), options.timeout)) {
+  if (refuses(options.timeout)) {
     ++context_.counters.calls_shed;
     return start_failed(shed_by_caller());
   }
-  if (free_ == nullptr && parked_ == nullptr) add_slot();
+  if (free_ == nullptr && (parked_ == nullptr || may_pass_returned(payload.size()))) open_slot();
   Call* const call = free_ != nullptr && payload.size() <= short_message_bytes_
                          ? &start_short(method, payload, options)
                          : start_held(method, payload, buffer, options);
@@ -209,9 +209,7 @@ bool Caller::on_error(wire::CallKey key, Bytes body, Time arrived_at, std::strin
   if (code == absl::StatusCode::kOk || error.execution > Execution::kExecuted) return false;
   Call* const call = find(key);
   if (call == nullptr) return true;
-  if (error.cause == Cause::kOverloaded && call->long_request != nullptr) {
-    call->long_request->on_overload();
-  }
+  if (error.cause == Cause::kOverloaded) note_overload(*call);
   const std::string_view message = as_text(body.subspan(sizeof(error)));
   ResponseParts parts{.payload = {}, .execution = error.execution};
   // The callee gives up when the caller does, and must not race with the caller's timer.
@@ -262,6 +260,7 @@ void Caller::complete(Call& call, Bytes payload, ResponseParts* parts) {
   call.Timer<DeadlineTag>::cancel();
   call.request = {};
   call.timeout = {};
+  call.was_delayed = false;
   call.long_request.reset();
   call.long_response.reset();
   call.response_buffer = {};
@@ -294,9 +293,10 @@ void Caller::report_failure(Call& call, absl::Status status, bool none_ran) {
 
 [[gnu::noinline]] void Caller::abandon(Call& call, absl::Status status) {
   RPC_ASSERT(call.is_awaited());
+  const Cause cause = cause_of(status);
   report_failure(call, std::move(status), false);
   if (call.is_waiting()) return remove_waiting(call);
-  write_frame(link_, wire::FrameType::kCancel, call.key);
+  write_frame(link_, wire::FrameType::kCancel, call.key, {}, cause);
   // Its request may still be queued, and must not leave now that it is said not to have run.
   link_.revise_queued();
 }

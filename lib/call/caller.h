@@ -102,11 +102,14 @@ class Caller : public Timer<CallerTimerTag> {
   Call& take_waiting(wire::CallKey key);
   void remove_waiting(Call& call);
   void hold_back(Call& call);
+  bool may_pass_returned(std::size_t size) const;
+  void open_slot();
   void retry_held_back();
   Duration retry_round_trip() const;
 
-  bool refuses(std::size_t size, std::optional<Duration> timeout);
-  bool sheds(const Call& call, Duration timeout);
+  bool refuses(std::optional<Duration> timeout);
+  void note_overload(const Call& call);
+  bool sheds(Call& call, Duration timeout);
   void end_throttle();
 
   Call* find(CallId id) const;

@@ -11,10 +11,19 @@ void Caller::on_deadline(Call& call) {
   if (max_slots_ != 0) {
     if (throttle_ == nullptr) throttle_ = std::make_unique<Throttle>();
     checked_from_bytes_ = 0;
-    throttle_->on_missed_deadline(call.timeout, context_.clock.now());
+    const Time now = context_.clock.now();
+    throttle_->on_missed_deadline(call.timeout, now);
+    if (call.was_delayed || !was_sent(call)) throttle_->on_late_departure(call.timeout, now);
   }
-  if (call.long_request != nullptr) call.long_request->on_overload();
+  note_overload(call);
   abandon(call, deadline_exceeded());
+}
+
+void Caller::note_overload(const Call& call) {
+  if (call.long_request == nullptr || call.deadline == kNever) return;
+  transfers_.outbound(link_, context_)
+      .peer()
+      .own_requests.on_overload(call.timeout, context_.clock.now());
 }
 
 void Caller::end_throttle() {
@@ -23,18 +32,18 @@ void Caller::end_throttle() {
 }
 
 // For a new call.
-bool Caller::refuses(std::size_t size, std::optional<Duration> timeout) {
+bool Caller::refuses(std::optional<Duration> timeout) {
+  if (throttle_ == nullptr) return false;
   const Time now = context_.clock.now();
-  if (throttle_ != nullptr && throttle_->has_lapsed(now)) end_throttle();
-  if (!timeout || *timeout >= wire::RequestHeader::kNoTimeout || max_slots_ == 0) return false;
-  if (throttle_ != nullptr) {
-    if (throttle_->starts_ping(now)) {
-      write_frame(link_, wire::FrameType::kPing, wire::CallKey{throttle_->ping_id()});
-    }
-    if (throttle_->refuses(*timeout, calls_, link_.heard_at(), now)) return true;
+  if (throttle_->has_lapsed(now)) {
+    end_throttle();
+    return false;
   }
-  return size > short_message_bytes_ &&
-         transfers_.outbound(link_, context_).peer().requests.sheds(size, *timeout, now);
+  if (!timeout || *timeout >= wire::RequestHeader::kNoTimeout) return false;
+  if (throttle_->starts_ping(now)) {
+    write_frame(link_, wire::FrameType::kPing, wire::CallKey{throttle_->ping_id()});
+  }
+  return throttle_->refuses(*timeout, calls_, link_.heard_at(), now);
 }
 
 void Caller::on_pong(wire::CallKey key) {
@@ -44,12 +53,15 @@ void Caller::on_pong(wire::CallKey key) {
 }
 
 // For a call that has waited here, and is about to be sent for the first time.
-bool Caller::sheds(const Call& call, Duration timeout) {
+bool Caller::sheds(Call& call, Duration timeout) {
   const Time now = context_.clock.now();
-  if (throttle_ == nullptr || call.deadline == kNever || call.deadline <= now ||
-      !throttle_->sheds(timeout - (call.deadline - now), timeout, now)) {
+  if (call.deadline == kNever || call.deadline <= now || call.deadline - now >= timeout / 2) {
     return false;
   }
+  call.state = Call::State::kAwaitedWithExtras;
+  call.was_delayed = true;
+  call.timeout = timeout;
+  if (throttle_ == nullptr || !throttle_->sheds_delayed(timeout, now)) return false;
   ++context_.counters.calls_shed;
   return true;
 }

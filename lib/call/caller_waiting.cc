@@ -71,28 +71,45 @@ void Caller::hold_back(Call& call) {
   floor_ = std::max(floor_, wire::generation_of(call.key));
   if (parked_ == nullptr) parked_ = std::make_unique<ParkedSlots>();
   parked_->park(slot, now, retry_round_trip());
+  parked_->returns_tiny_calls |= call.request.size() <= MemoryShares::kTinyBytes;
   wake_by(parked_->retry_at());
   if (free_ != nullptr) pass_slot_on(*std::exchange(free_, free_->next_free));
 }
 
+bool Caller::may_pass_returned(std::size_t size) const {
+  return size <= MemoryShares::kTinyBytes && !parked_->returns_tiny_calls;
+}
+
+// Frees a parked slot, or else adds one, if there is any left.
+void Caller::open_slot() {
+  if (parked_ == nullptr || parked_->empty()) return add_slot();
+  Call& record = *slots_[parked_->unpark()];
+  // The callee returns whatever is no newer than a call that it had no slot for.
+  record.key = std::max(record.key, wire::make_key(wire::slot_of(record.key), floor_));
+  add_free(record);
+}
+
 [[gnu::noinline]] void Caller::retry_held_back() {
-  const auto unpark = [this] {
-    Call& record = *slots_[parked_->unpark()];
-    // The callee returns whatever is no newer than a call that it had no slot for.
-    record.key = std::max(record.key, wire::make_key(wire::slot_of(record.key), floor_));
-    add_free(record);
-  };
+  // Long after the last answer, what the callee waits for may be a tiny call further back.
+  if (parked_->is_stuck()) {
+    waiting_.visit_while([this](Call& call) {
+      if (!may_pass_returned(call.request.size())) return true;
+      call.ListNode<WaitingTag>::unlink();
+      waiting_.push_front(call);
+      return false;
+    });
+  }
   const bool was_backing_off = parked_->is_backing_off();
   for (std::uint32_t left = parked_->retry(context_.clock.now(), retry_round_trip());
        left != 0 && !waiting_.empty(); --left) {
-    parked_->empty() ? add_slot() : unpark();
+    open_slot();
     if (free_ == nullptr) break;
     pass_slot_on(*std::exchange(free_, free_->next_free));
   }
   const bool uses_every_slot = parked_->empty() && slots_.size() == max_slots_;
   if (was_backing_off || (!waiting_.empty() && !uses_every_slot)) return;
   // The calls that have just left may yet be returned, which starts it afresh.
-  while (!parked_->empty()) unpark();
+  while (!parked_->empty()) open_slot();
   parked_.reset();
 }
 

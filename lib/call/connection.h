@@ -25,7 +25,8 @@ class RequestSink {
 
   /// For a long request that has just begun to arrive, and has no payload yet. Returns false if it
   /// has refused or returned the call.
-  virtual bool on_announcement(Connection& connection, const WholeRequest& request) = 0;
+  virtual bool on_announcement(Connection& connection, const WholeRequest& request,
+                               std::size_t size) = 0;
 
   /// Must answer, return or defer the call, through its Callee.
   virtual void on_request(Connection& connection, const WholeRequest& request) = 0;

@@ -70,7 +70,8 @@ using wire::FrameType;
       // One that overtakes its request takes the slot, so the request will look like a repeat.
       const Callee::Admission admission = callee_.admit(key);
       if (admission > Callee::Admission::kRepeat) return on_unadmitted(admission, key);
-      callee_.on_cancel(key, admission);
+      callee_.on_cancel(key, admission,
+                        !body.empty() && load<Cause>(body.data()) == Cause::kDeadlineExceeded);
       return true;
     }
     case FrameType::kRelease:
@@ -97,7 +98,9 @@ bool Connection::on_announcement(wire::CallKey key, wire::Announcement announcem
   const wire::RequestHeader request = announcement.request;
   // Refusing now saves receiving the rest.
   const Time deadline = request.deadline(arrived_at);
-  if (!sink.on_announcement(*this, {key, deadline, request.method(), {}})) return true;
+  if (!sink.on_announcement(*this, {key, deadline, request.method(), {}},
+                            announcement.message_bytes))
+    return true;
   InboundMessage& message = callee_.expect_fragments(key, announcement.message_bytes, deadline);
   if (awaits_grant) message.on_announced();
   return true;

@@ -1,48 +1,49 @@
-// Keeps so many peers from sharing a link that none of their long messages is in time.
+// Refuses the long messages that a busy link would not carry in time.
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 
 #include "lib/base/fair_share.h"
+#include "lib/base/load_shedder.h"
 #include "librpc/types.h"
 
 namespace rpc::detail {
 
-/// The peers whose long requests are arriving, or else whose long responses are leaving. Each is
-/// judged by its own misses, so one that is slow by itself gets nobody else refused.
+/// The long requests that are arriving at a callee, or else the long responses that are leaving it.
+/// One that is cut off by its deadline has used the link for nothing, so it is better not begun.
+/// Each peer is judged by its own misses, so one that is slow by itself gets nobody else refused.
 class Contention {
  public:
-  /// What is remembered of a peer.
-  struct LastMiss {
-    std::size_t rivals = 0;
-    Time at;
+  struct Transfer {
+    std::size_t size = 0;
+    Time started_at;
+    std::uint64_t moved_before = 0;
   };
 
-  void add(PeerId peer) { messages_.add(peer, 1); }
-  void remove(PeerId peer) { messages_.subtract(peer, 1); }
+  /// What the link carried for all peers while one peer's message was too slow.
+  struct Capacity {
+    double bytes_per_ns = 0;
+    Time valid_until;
+  };
 
-  /// A peer with a longer queue may have only itself to blame.
-  void note_miss(PeerId peer, LastMiss& miss, Time now) const {
-    if (messages_.of(peer) <= 2) miss = {rivals_of(peer), now};
-  }
+  Transfer start(PeerId peer, std::size_t size, Time now);
+  void on_moved(std::size_t bytes) { moved_bytes_ += bytes; }
 
-  /// A peer is taken beside a third as many rivals as made it miss, and slowly beside more.
-  bool sheds(PeerId peer, const LastMiss& miss, Duration timeout, Time now) const {
-    constexpr std::int64_t kTimeoutsPerRival = 16;
-    if (miss.rivals == 0) return false;
-    const std::size_t regained =
-        (now - miss.at) / kTimeoutsPerRival / std::max(timeout, Duration(1));
-    return regained <= miss.rivals && rivals_of(peer) > (miss.rivals + 1) / 3 + regained;
-  }
+  /// Either may precede `end`, and updates what is known of the peer.
+  void on_missed_deadline(const Transfer& transfer, Capacity& capacity, Time now);
+  void on_complete(const Transfer& transfer, Capacity& capacity, Time now) const;
+  void end(PeerId peer, const Transfer& transfer);
+
+  bool sheds(PeerId peer, const Capacity& capacity, std::size_t size, Duration timeout, Time now);
 
  private:
-  std::size_t rivals_of(PeerId peer) const {
-    return messages_.peers() - (messages_.of(peer) != 0 ? 1 : 0);
-  }
+  double rate_during(const Transfer& transfer, Time now) const;
 
   PeerCounts messages_;
+  PeerCounts bytes_;
+  std::uint64_t moved_bytes_ = 0;
+  LoadShedder shedder_;
 };
 
 }  // namespace rpc::detail

@@ -61,6 +61,7 @@ bool InboundMessage::add(const Fragment& fragment) {
   const std::size_t full_size = wire::fragment_bytes(queue_.link_.max_payload_bytes());
   std::memcpy(data_ + index * full_size, fragment.bytes.data(), fragment.bytes.size());
   ++received_;
+  if (!is_response()) queue_.context_.inbound_requests.on_moved(fragment.bytes.size());
   queue_.on_stored(fragment.bytes.size());
   return received_ == count_;
 }

@@ -22,9 +22,8 @@ OutboundMessage::OutboundMessage(OutboundQueue& queue, wire::FrameType type, wir
       count_(wire::fragment_count(size_, queue.link_.max_payload_bytes())),
       grant_{.fragments = queue.unscheduled_fragments_} {
   const Time now = queue_.context_.clock.now();
-  queue_.backlog(type_).add(size_, now);
   // Fragments that are sent unasked, and then refused, would fill an overloaded link.
-  if (deadline != kNever && queue_.backlog(type_).is_overloaded(deadline - now, now)) {
+  if (deadline != kNever && queue_.peer_.own_requests.is_overloaded(deadline - now, now)) {
     grant_.fragments = 0;
     write_frame(
         queue_.link_, wire::FrameType::kAnnounce, key, {},
@@ -33,16 +32,7 @@ OutboundMessage::OutboundMessage(OutboundQueue& queue, wire::FrameType type, wir
   queue_.place(*this);
 }
 
-OutboundMessage::~OutboundMessage() {
-  if (!was_all_sent()) {
-    queue_.backlog(type_).remove(size_, unsent_bytes_, queue_.context_.clock.now());
-  }
-  queue_.move(*this, nullptr);
-}
-
-void OutboundMessage::on_overload() {
-  queue_.backlog(type_).on_overload(queue_.context_.clock.now());
-}
+OutboundMessage::~OutboundMessage() { queue_.move(*this, nullptr); }
 
 void OutboundMessage::on_grant(const wire::Grant& grant) {
   if (grant.round < grant_.round) return;
@@ -73,9 +63,9 @@ Chunk OutboundMessage::next_chunk(std::byte* head) {
   const Bytes body = rest.first(std::min(full_size, rest.size()));
   if (rest.size() == unsent_bytes_) {
     unsent_bytes_ -= body.size();
-    SendBacklog& backlog = queue_.backlog(type_);
-    backlog.on_sent(size_, body.size());
-    if (was_all_sent()) backlog.remove(size_, 0, queue_.context_.clock.now());
+    if (type_ == wire::FrameType::kResponseFragment) {
+      queue_.context_.outbound_responses.on_moved(body.size());
+    }
   }
   const wire::FragmentHeader fragment{.message_bytes = size_,
                                       .index = index,

@@ -37,8 +37,6 @@ class OutboundMessage : public ListNode<OutboundQueue> {
 
   void on_grant(const wire::Grant& grant);
   void on_lost(std::uint32_t index);
-  /// Its call has missed its deadline, or was refused as one too many.
-  void on_overload();
 
   /// The message must then be destroyed.
   MsgBuf take_payload() { return std::move(payload_); }
@@ -75,10 +73,6 @@ class OutboundQueue {
 
   Chunk next_chunk(std::byte* head);
 
-  /// `type` is the kind of fragment.
-  SendBacklog& backlog(wire::FrameType type) {
-    return type == wire::FrameType::kRequestFragment ? peer_.requests : peer_.responses;
-  }
   PeerTransfers& peer() { return peer_; }
 
  private:

@@ -36,9 +36,14 @@ class ParkedSlots {
     return slot;
   }
 
+  /// Whether the callee has returned a call that takes no share of its memory.
+  bool returns_tiny_calls = false;
+
   Time retry_at() const { return retry_at_; }
   /// Whether a call has been returned since the last retry.
   bool is_backing_off() const { return is_backing_off_; }
+
+  bool is_stuck() const { return is_backing_off_ && backoff_ == kLongestBackoff; }
 
   /// Returns how many slots to put to use now.
   std::uint32_t retry(Time now, Duration round_trip) {

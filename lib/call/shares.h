@@ -15,6 +15,10 @@ namespace rpc::detail {
 /// that are leaving. The application uses the pool too, so a share is of what is really free.
 class MemoryShares {
  public:
+  /// A request up to this size needs no share. `max_pending_requests` bounds those well enough, and
+  /// one may be what frees the rest.
+  static constexpr std::size_t kTinyBytes = 1024;
+
   explicit MemoryShares(BufferPool& pool)
       : pool_(pool), account_(*pool.account()), bytes_(account_.free_bytes(Purpose::kRequest)) {}
 

@@ -20,12 +20,14 @@ class Throttle {
  public:
   /// `timeout` is zero if it is not known.
   void on_missed_deadline(Duration timeout, Time now) {
-    shedder_.on_overload(now);
+    overloaded_at_ = now;
     if (timeout != Duration::zero()) timeout_ = timeout;
   }
+  /// The same call, if it had waited here for over half of its timeout.
+  void on_late_departure(Duration timeout, Time now) { waits_.on_overload(timeout, now); }
 
   bool has_lapsed(Time now) const {
-    return !shedder_.is_overloaded(std::max(timeout_, kShortestMemory), now);
+    return (now - overloaded_at_) / 4 >= std::max(timeout_, kShortestMemory);
   }
 
   /// For a new call with a deadline. `heard_at` is when the callee last acknowledged anything.
@@ -36,13 +38,16 @@ class Throttle {
     if (is_pong_late) last_delay_ = kNoLimit;
     if (!is_pong_late && (calls < limit_ || timeout / 4 > timeout_)) return false;
     // If one call at a time does not shorten a queue, it is not this caller's, and may be borne.
-    if (limit_ > 1 || last_delay_ > 3) shedder_.on_overload(now);
+    if (limit_ > 1 || last_delay_ > 3) overloaded_at_ = now;
     return true;
   }
 
-  /// For a call that has waited here, and is about to be sent for the first time.
-  bool sheds(Duration wait, Duration timeout, Time now) {
-    return shedder_.sheds(wait, timeout, Duration::zero(), now);
+  /// For a call that has waited that long, and is about to be sent for the first time.
+  bool sheds_delayed(Duration timeout, Time now) {
+    if (!waits_.is_overloaded(timeout, now)) return false;
+    waits_.on_overload(timeout, now);
+    overloaded_at_ = now;
+    return true;
   }
 
   /// Whether to send a Ping now.
@@ -73,7 +78,8 @@ class Throttle {
   static constexpr double kNoLimit = std::numeric_limits<double>::infinity();
   static constexpr Duration kShortestMemory = std::chrono::milliseconds(25);
 
-  LoadShedder shedder_;
+  Time overloaded_at_;
+  LoadShedder waits_;
   /// Of the calls that miss their deadlines. Those with much longer ones are not refused.
   Duration timeout_{};
   double limit_ = kNoLimit;

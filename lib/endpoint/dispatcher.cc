@@ -39,21 +39,22 @@ void post_response(Ticket& ticket, Bytes payload, MsgBuf* buffer) {
                   Ticket& posted) mutable { respond(posted, response.bytes(), &response); });
 }
 
-void respond_through(Callee& callee, const Ticket& ticket, Bytes payload, MsgBuf* buffer) {
-  if (usually(callee.respond_short(ticket.key, payload))) return;
-  ticket.dispatcher->respond_long(callee, ticket, payload, buffer);
-}
-
 [[gnu::noinline]] void respond_deferred(Ticket& ticket, Bytes payload, MsgBuf* buffer) {
   if (is_on_other_thread(ticket)) return post_response(ticket, payload, buffer);
-  if (Callee* const callee = use_up(ticket)) respond_through(*callee, ticket, payload, buffer);
+  Callee* const callee = use_up(ticket);
+  if (callee == nullptr) return;
+  if (callee->respond_short(ticket.key, payload))
+    return ticket.dispatcher->count_short_response(ticket);
+  ticket.dispatcher->respond_long(*callee, ticket, payload, buffer);
 }
 
 }  // namespace
 
 void respond(Ticket& ticket, Bytes payload, MsgBuf* buffer) {
   if (rarely(ticket.is_deferred())) return respond_deferred(ticket, payload, buffer);
-  respond_through(*use_up(ticket), ticket, payload, buffer);
+  Callee& callee = *use_up(ticket);
+  if (usually(callee.respond_short(ticket.key, payload))) return;
+  ticket.dispatcher->respond_long(callee, ticket, payload, buffer);
 }
 
 [[gnu::noinline]] void fail(Ticket& ticket, absl::Status error, Execution execution) {
@@ -124,15 +125,20 @@ void Dispatcher::on_request(Connection& connection, const WholeRequest& request)
   }
   ++requests_handled_;
   ServedMethod& method = methods_.at(id);
-  method.response_bytes = method.response_bytes * 7 / 8;
   if (!scheduler_.may_run_now(method)) {
     const PeerId peer = running_.connection->link().peer();
-    return scheduler_.submit(method, std::make_unique<QueuedRequest>(
-                                         peer, Request(running_, id, payload, buffer), *start_by));
+    // It will soon be answered, so its response counts against its peer's share from now.
+    running_.held_bytes = payload.size() + method.response_bytes;
+    scheduler_.submit(method, std::make_unique<QueuedRequest>(
+                                  peer, Request(running_, id, payload, buffer), *start_by));
+    running_.held_bytes = 0;
+    return;
   }
   // The handler may take the payload before it defers, and is then still likely to hold it.
   running_.held_bytes = payload.size();
+  was_answered_short_ = true;
   run(*method.handler, payload, buffer);
+  if (was_answered_short_) method.count_response(0);
   running_.held_bytes = 0;
   scheduler_.count_run(method, now);
   // One run in so many is timed, in case the handler has become slow.
@@ -152,7 +158,10 @@ void Dispatcher::run(Handler& handler, Bytes payload, MsgBuf* buffer) {
 
 [[gnu::noinline]] void Dispatcher::respond_long(Callee& callee, const Ticket& ticket, Bytes payload,
                                                 MsgBuf* buffer) {
-  methods_.at(ticket.method).response_bytes += payload.size() / 8;
+  if (&ticket == &running_) was_answered_short_ = false;
+  if (payload.size() <= callee.max_message_bytes()) {
+    methods_.at(ticket.method).count_response(payload.size());
+  }
   methods_.shortcut(ticket.method).runs_left = 0;
   callee.respond_long(ticket.key, payload, buffer);
 }
@@ -180,6 +189,7 @@ Ticket* Dispatcher::defer(std::size_t payload_bytes) {
   if (spare_tickets_.empty()) spare_tickets_.push_back(std::make_unique<Ticket>());
   Ticket* ticket = spare_tickets_.back().release();
   spare_tickets_.pop_back();
+  was_answered_short_ = false;
   ticket->is_abandoned.store(false, std::memory_order_relaxed);
   ticket->dispatcher = this;
   ticket->connection = std::exchange(running_.connection, nullptr);

@@ -31,7 +31,8 @@ class Dispatcher final : public RequestSink {
   /// An empty handler removes the method. For `on_workers`, the scheduler must have started them.
   void serve(MethodId method, Handler handler, bool on_workers, const ServeOptions& options);
 
-  bool on_announcement(Connection& connection, const WholeRequest& request) override;
+  bool on_announcement(Connection& connection, const WholeRequest& request,
+                       std::size_t size) override;
   void on_request(Connection& connection, const WholeRequest& request) override;
 
   Scheduler& scheduler() { return scheduler_; }
@@ -51,7 +52,8 @@ class Dispatcher final : public RequestSink {
   /// The ticket stays readable until the next `defer`.
   Callee* redeem(Ticket& ticket);
 
-  /// For a ticket that has been used up.
+  /// Each is for a ticket that has been used up.
+  void count_short_response(const Ticket& ticket) { methods_.at(ticket.method).count_response(0); }
   void respond_long(Callee& callee, const Ticket& ticket, Bytes payload, MsgBuf* buffer);
 
   /// For a request that was refused, at once or after it had waited.
@@ -77,6 +79,8 @@ class Dispatcher final : public RequestSink {
   Ticket running_;
   /// Whether a peer may be near one of its shares, so that no request may take a shortcut.
   bool is_pressed_ = false;
+  /// Cleared if the running handler defers its request, or gives a long response.
+  bool was_answered_short_ = false;
   FairQuota deferred_;
   std::uint64_t requests_handled_ = 0;
   SessionRegistry& sessions_;

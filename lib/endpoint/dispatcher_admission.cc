@@ -5,10 +5,11 @@
 
 namespace rpc::detail {
 
-bool Dispatcher::on_announcement(Connection& connection, const WholeRequest& request) {
+bool Dispatcher::on_announcement(Connection& connection, const WholeRequest& request,
+                                 std::size_t size) {
   if (!admit(connection, request, /*is_short=*/false)) return false;
   if (request.deadline == kNever ||
-      !connection.callee().sheds_request(request.deadline - context_.clock.now())) {
+      !connection.callee().sheds_request(size, request.deadline - context_.clock.now())) {
     return true;
   }
   refuse(connection, request.key, shed_by_callee());
@@ -55,10 +56,9 @@ std::optional<Time> Dispatcher::admit(Connection& connection, const WholeRequest
 
 // The limit that keeps the peer from having another request that takes `bytes`, if one does.
 std::string_view Dispatcher::share_reached(PeerId peer, std::size_t bytes) const {
-  // `max_pending_requests` bounds these well enough, and one may be what frees the rest.
-  constexpr std::size_t kTinyBytes = 1024;
   if (!deferred_.has_room(peer)) return "max_pending_requests";
-  if (bytes > kTinyBytes && !context_.memory.has_room(peer, bytes)) return "memory_limit_bytes";
+  if (bytes > MemoryShares::kTinyBytes && !context_.memory.has_room(peer, bytes))
+    return "memory_limit_bytes";
   return {};
 }
 

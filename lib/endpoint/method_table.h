@@ -24,6 +24,12 @@ struct ServedMethod {
     return runs_to_time == 0 && run_time.get() < std::chrono::microseconds(2);
   }
 
+  /// A short one counts as nothing. The average rises quickly, since too low a one loses responses.
+  void count_response(std::size_t bytes) {
+    response_bytes = bytes > response_bytes ? (response_bytes + bytes + 1) / 2
+                                            : (7 * response_bytes + bytes) / 8;
+  }
+
   /// Null if it has been removed.
   std::shared_ptr<Handler> handler;
   bool on_workers = false;
@@ -31,7 +37,7 @@ struct ServedMethod {
   /// How many more runs, none of them long, it takes to prove quick.
   std::uint8_t runs_to_time = 0;
   ServiceTime run_time;
-  /// A moving average of its responses' sizes, in which short ones count as nothing.
+  /// A moving average of its responses' sizes.
   std::size_t response_bytes = 0;
 
   /// Has `max_concurrency` servers. A request keeps one until it is answered, for `answer_time`.

@@ -42,7 +42,7 @@ std::optional<Time> RequestQueue::start_by(PeerId peer, Duration service_time, T
   const Duration longest_wait = shedder_.longest_wait(slack, now);
   const Duration wait(waiting_.cost_ahead(peer, service_time.count()) / servers_);
   if (wait <= longest_wait) return now + longest_wait;
-  shedder_.on_overload(now);
+  shedder_.on_overload(deadline - now, now);
   return std::nullopt;
 }
 
@@ -52,16 +52,29 @@ void RequestQueue::push(std::unique_ptr<QueuedRequest> request, ServiceTime& ser
   ++size_;
 }
 
+std::vector<std::unique_ptr<QueuedRequest>> RequestQueue::take_abandoned(std::uint64_t count) {
+  std::vector<std::unique_ptr<QueuedRequest>> abandoned;
+  if (count - abandoned_count_ <= size_ / 8) return abandoned;
+  abandoned_count_ = count;
+  waiting_.for_each([&](QueuedRequest& request) {
+    if (request.ticket().is_abandoned) abandoned.emplace_back(&request);
+  });
+  for (const auto& request : abandoned) waiting_.remove(*request);
+  size_ -= abandoned.size();
+  return abandoned;
+}
+
 RequestQueue::Turn RequestQueue::pop(Time now) {
   std::unique_ptr<QueuedRequest> request(&waiting_.front());
   --size_;
   const Ticket& ticket = request->ticket();
   const bool has_expired = ticket.deadline <= now;
   const bool is_late = has_expired || (now > request->start_by && !empty());
-  if (is_late) shedder_.on_overload(now);
   if (is_late || ticket.is_abandoned) {
     waiting_.remove(*request);
-    return {std::move(request), has_expired ? &deadline_exceeded() : &shed_by_callee()};
+    if (is_late) shedder_.on_overload(request->timeout, now);
+    const bool is_shed = !has_expired && !ticket.is_abandoned;
+    return {std::move(request), is_shed ? &shed_by_callee() : &deadline_exceeded()};
   }
   waiting_.serve(*request);
   ++busy_servers_;

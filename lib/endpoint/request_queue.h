@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 #include <utility>
+#include <vector>
 
 #include "lib/base/fair_queue.h"
 #include "lib/base/load_shedder.h"
@@ -29,6 +30,8 @@ struct QueuedRequest : FairQueueNode {
 
   Request request;
   Time start_by;
+  /// What its caller had left when it came.
+  Duration timeout{};
   /// How long it will keep a server of the queue that it is in.
   ServiceTime* service_time = nullptr;
   /// For a worker, which cannot look it up.
@@ -60,6 +63,10 @@ class RequestQueue {
 
   void push(std::unique_ptr<QueuedRequest> request, ServiceTime& service_time);
 
+  /// Gives up the requests that nobody waits for, so that they do not count as work ahead. It looks
+  /// only if the endpoint's count of those has grown enough to pay for that.
+  std::vector<std::unique_ptr<QueuedRequest>> take_abandoned(std::uint64_t count);
+
   /// There must be a turn. Unless it is refused, the request has a server until `finish`.
   Turn pop(Time now);
   void finish() { --busy_servers_; }
@@ -70,6 +77,7 @@ class RequestQueue {
   std::size_t size_ = 0;
   std::size_t servers_;
   std::size_t busy_servers_ = 0;
+  std::uint64_t abandoned_count_ = 0;
   LoadShedder shedder_;
 };
 

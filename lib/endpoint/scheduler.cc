@@ -13,12 +13,14 @@ void Scheduler::start_workers(std::size_t count, const Clock& clock) {
 
 std::optional<Time> Scheduler::start_by(ServedMethod& method, PeerId peer, Time deadline) {
   if (deadline == kNever || may_run_now(method)) return kNever;
-  const Time now = context_.clock.now();
-  if (!method.gate.has_spare_server()) {
-    return method.gate.start_by(peer, method.answer_time.get(), deadline, now);
-  }
-  return method.on_workers ? workers_->start_by(peer, method.run_time.get(), deadline, now)
-                           : loop_queue_.start_by(peer, method.run_time.get(), deadline, now);
+  const auto ask = [&](auto& queue, const ServiceTime& time) {
+    for (const auto& request : queue.take_abandoned(context_.abandoned_requests)) {
+      request->refuse(deadline_exceeded());
+    }
+    return queue.start_by(peer, time.get(), deadline, context_.clock.now());
+  };
+  if (!method.gate.has_spare_server()) return ask(method.gate, method.answer_time);
+  return method.on_workers ? ask(*workers_, method.run_time) : ask(loop_queue_, method.run_time);
 }
 
 void Scheduler::count_run(ServedMethod& method, Time started_at) {
@@ -31,10 +33,13 @@ void Scheduler::count_run(ServedMethod& method, Time started_at) {
   } else if (method.runs_to_time != 0) {
     --method.runs_to_time;
   }
-  if ((slice_used_ += time) >= kSlice) alarm_.set_now();
+  slice_used_ += time;
+  if (slice_used_ >= kSlice) alarm_.set_now();
 }
 
 void Scheduler::submit(ServedMethod& method, std::unique_ptr<QueuedRequest> request) {
+  const Time deadline = request->ticket().deadline;
+  if (deadline != kNever) request->timeout = deadline - context_.clock.now();
   const bool waits_at_gate = !method.gate.has_spare_server();
   if (waits_at_gate || (!method.on_workers && !method.is_limited)) {
     ++context_.counters.requests_queued;

@@ -28,6 +28,11 @@ std::optional<Time> WorkerPool::start_by(PeerId peer, Duration run_time, Time de
   return queue_.start_by(peer, run_time, deadline, now);
 }
 
+std::vector<std::unique_ptr<QueuedRequest>> WorkerPool::take_abandoned(std::uint64_t count) {
+  const std::lock_guard lock(mutex_);
+  return queue_.take_abandoned(count);
+}
+
 void WorkerPool::push(std::unique_ptr<QueuedRequest> request, ServiceTime& run_time) {
   std::unique_lock lock(mutex_);
   queue_.push(std::move(request), run_time);

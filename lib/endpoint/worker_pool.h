@@ -27,6 +27,7 @@ class WorkerPool {
 
   /// As those of RequestQueue.
   std::optional<Time> start_by(PeerId peer, Duration run_time, Time deadline, Time now);
+  std::vector<std::unique_ptr<QueuedRequest>> take_abandoned(std::uint64_t count);
   void push(std::unique_ptr<QueuedRequest> request, ServiceTime& run_time);
 
  private:

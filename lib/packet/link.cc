@@ -55,6 +55,7 @@ void Link::take_turn() {
   if (rarely(control_.blocker() != Blocker::kNone) || rarely(chunks_ == Chunks::kBlocked)) {
     return on_blocked(chunks_ == Chunks::kBlocked ? Blocker::kGrant : Blocker::kNone, last, now);
   }
+  if (rarely(backlog_bytes_ != 0)) update_backlog();
   end_turn(now);
 }
 

@@ -20,7 +20,8 @@ rpc_add_test(behaviour_test
     small_messages_test.cc
   LIBRARIES rpc_testbed rpc_test_credentials)
 
-rpc_add_test(sharing_test SOURCES busy_peer_test.cc fairness_test.cc overload_test.cc
+rpc_add_test(sharing_test SOURCES busy_peer_test.cc fairness_test.cc not_overload_test.cc
+  overload_test.cc
   LIBRARIES rpc_testbed)
 
 # A program of its own, because it replaces operator new.

@@ -30,10 +30,8 @@ TEST_CASE("ten seconds of queued inline work fail no call, and a newcomer is ser
   Testbed bed;
   serve_slowly(bed.server, kSpare, 1ms);
   const bool is_one_peer = GENERATE(true, false);
-  std::vector<Session> sessions;
-  for (int client = 0; client < 10; ++client) {
-    sessions.push_back(bed.open(is_one_peer ? bed.client : bed.add_node()));
-  }
+  std::vector<Session> sessions(10);
+  for (Session& session : sessions) session = bed.open(is_one_peer ? bed.client : bed.add_node());
   for (const Session& session : sessions) {
     for (int call = 0; call < 1000; ++call) bed.start(session, kSpare);
   }

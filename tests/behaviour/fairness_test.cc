@@ -194,6 +194,7 @@ TEST_CASE(
       wire::PacketHeader header = peer.next_header();
       header.ack = wire::kFirstNumber;
       std::vector<Frame> frames;
+      frames.reserve(40);
       for (std::uint16_t slot = 0; slot < 40; ++slot) {
         frames.push_back(RawPeer::request(slot, generation, kDownload, download(1400)));
       }

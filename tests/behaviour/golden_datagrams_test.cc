@@ -252,7 +252,7 @@ TEST_CASE("golden datagrams: the frames that a caller takes and sends") {
   const Call& answered = bed.start(session, kSink);
   talk.expect_frames("01 00 0800 $third 0100 ff*6 01 00 0800 $fourth 0200 ff*6");
   session.cancel(cancelled.id);
-  talk.expect_frames("08 00 0000 $third");
+  talk.expect_frames("08 00 0100 $third 02");
   talk.say_frames("02 00 0000 $third 02 00 0100 $fourth 21");
   CHECK(as_text(answered.payload) == "!");
   CHECK(bed.server.counters().pending_calls == 0);

@@ -42,8 +42,8 @@ TEST_CASE("calls from other threads count against memory_limit_bytes") {
 
 TEST_CASE("a handler can allocate its response when requests have taken all that they may") {
   Testbed bed({.server = kSixteenMiB});
-  std::vector<MsgBuf> requests;
-  for (int count = 0; count < 12; ++count) requests.push_back(must(bed.server->allocate(1 << 20)));
+  std::vector<MsgBuf> requests(12);
+  for (MsgBuf& request : requests) request = must(bed.server->allocate(1 << 20));
   CHECK(cause_of(bed.server->allocate(1 << 20).status()) == Cause::kOverloaded);
   bed.server->serve(kSpare,
                     [&](Request request) { request.respond(must(bed.server->allocate(2 << 20))); });

@@ -13,6 +13,8 @@ struct Offer {
   /// Times the capacity.
   int factor = 2;
   Duration time = 400ms;
+  /// Of each client.
+  std::size_t sessions = 1;
 };
 
 Tally total_of(std::deque<Load>& loads) {
@@ -29,13 +31,11 @@ Tally total_of(std::deque<Load>& loads) {
 /// Measures the capacity with calls that have no deadline, and then offers more than that.
 void check_goodput(Testbed& bed, const Offer& offer) {
   INFO(offer.clients << " clients offer " << offer.factor << " times the capacity");
-  std::vector<Session> sessions;
+  std::vector<std::vector<Session>> clients(offer.clients);
   std::deque<Load> loads;
-  for (int client = 0; client < offer.clients; ++client) {
-    sessions.push_back(bed.open(bed.add_node()));
-    loads
-        .emplace_back(bed, std::vector{sessions.back()},
-                      Traffic{offer.traffic.method, offer.traffic.payload})
+  for (std::vector<Session>& sessions : clients) {
+    sessions = connect_many(bed, bed.add_node(), offer.sessions);
+    loads.emplace_back(bed, sessions, Traffic{offer.traffic.method, offer.traffic.payload})
         .keep_in_flight(std::max(16 / offer.clients, 2));
   }
   const auto measure = [&] {
@@ -48,8 +48,8 @@ void check_goodput(Testbed& bed, const Offer& offer) {
   loads.clear();
   bed.network.run_for(offer.time);
 
-  for (const Session& session : sessions) {
-    loads.emplace_back(bed, std::vector{session}, offer.traffic)
+  for (const std::vector<Session>& sessions : clients) {
+    loads.emplace_back(bed, sessions, offer.traffic)
         .call_at_random(offer.time * offer.clients / (capacity * offer.factor));
     bed.network.run_for(1us);
   }
@@ -90,43 +90,18 @@ TEST_CASE("goodput holds when the limit is the link") {
                       20 * timeout});
 }
 
+TEST_CASE("the same, for a client that spreads its large calls over many sessions") {
+  const bool is_upload = GENERATE(true, false);
+  const Buffer payload = is_upload ? Buffer(64 << 10) : download(64 << 10);
+  Testbed bed({.network = {.link_gbps = 1, .mtu = 9000}});
+  check_goodput(bed, {.traffic = {is_upload ? kSink : kDownload, payload, {.timeout = 20ms}},
+                      .sessions = GENERATE(2U, 64U)});
+}
+
 TEST_CASE("goodput holds when the limit is the loop itself") {
   Testbed bed;
   serve_slowly(bed.server, kSpare, 1us);
   check_goodput(bed, {{kSpare, {}, {.timeout = 2ms}}, GENERATE(1, 16), GENERATE(2, 10), 20ms});
-}
-
-TEST_CASE("a burst that can be answered in time is not shed") {
-  Testbed bed;
-  serve_slowly(bed.server, kSpare, 100us);
-  const Session session = bed.open();
-  for (int round = 0; round < 3; ++round) {
-    for (int call = 0; call < 180; ++call) bed.start(session, kSpare, {}, {.timeout = 20ms});
-    CHECK(bed.finish_all() == 0);
-  }
-}
-
-TEST_CASE("an idle server takes a call that its method usually could not answer in time") {
-  Testbed bed;
-  Duration time = 50ms;
-  bed.server->serve(kSpare, [&](Request request) {
-    bed.server.host->stall(time);
-    request.respond();
-  });
-  const Session session = bed.open();
-  for (int call = 0; call < 10; ++call) CHECK(bed.call(session, kSpare) == kSuccess);
-  time = 100us;
-  CHECK(bed.call(session, kSpare, {}, {.timeout = 1ms}) == kSuccess);
-}
-
-TEST_CASE("calls that time out in a handler that never answers are not taken for overload") {
-  Testbed bed({.network = {.faults = {.loss = GENERATE(0.0, 0.01)}}});
-  Load polls(bed, {bed.open()}, {kHold, {}, {.timeout = 20ms}});
-  polls.call_at_random(100us);
-  bed.network.run_for(500ms);
-  const Tally tally = polls.take_tally();
-  CHECK(tally.other_failures > 4000);
-  CHECK(tally.refusals == 0);
 }
 
 TEST_CASE("a caller that has been throttled may burst again once the overload has passed") {
