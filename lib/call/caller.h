@@ -103,6 +103,7 @@ class Caller : public Timer<CallerTimerTag> {
   void remove_waiting(Call& call);
   void hold_back(Call& call);
   bool may_pass_returned(std::size_t size) const;
+  Call& unpark();
   void open_slot();
   void retry_held_back();
   Duration retry_round_trip() const;

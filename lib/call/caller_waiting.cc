@@ -80,13 +80,16 @@ bool Caller::may_pass_returned(std::size_t size) const {
   return size <= MemoryShares::kTinyBytes && !parked_->returns_tiny_calls;
 }
 
-// Frees a parked slot, or else adds one, if there is any left.
-void Caller::open_slot() {
-  if (parked_ == nullptr || parked_->empty()) return add_slot();
+Call& Caller::unpark() {
   Call& record = *slots_[parked_->unpark()];
   // The callee returns whatever is no newer than a call that it had no slot for.
   record.key = std::max(record.key, wire::make_key(wire::slot_of(record.key), floor_));
-  add_free(record);
+  return record;
+}
+
+// Frees a parked slot, or else adds one, if there is any left.
+void Caller::open_slot() {
+  parked_ == nullptr || parked_->empty() ? add_slot() : add_free(unpark());
 }
 
 [[gnu::noinline]] void Caller::retry_held_back() {
@@ -109,7 +112,11 @@ void Caller::open_slot() {
   const bool uses_every_slot = parked_->empty() && slots_.size() == max_slots_;
   if (was_backing_off || (!waiting_.empty() && !uses_every_slot)) return;
   // The calls that have just left may yet be returned, which starts it afresh.
-  while (!parked_->empty()) open_slot();
+  // These slots go last, or they could keep the calls from those that the callee has room for.
+  Call** end = &free_;
+  while (*end != nullptr) end = &(*end)->next_free;
+  for (; !parked_->empty(); end = &(*end)->next_free) *end = &unpark();
+  *end = nullptr;
   parked_.reset();
 }
 
