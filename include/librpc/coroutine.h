@@ -101,7 +101,7 @@ inline Task<Response> async_call(const Session& session, MethodId method, MsgBuf
 
 /// Finishes after `delay` on the endpoint's clock, or throws `EndpointDestroyed`. Endpoint's thread
 /// only.
-inline Task<> sleep_for(Endpoint& endpoint, Duration delay) {
+inline Task<> sleep_for(Endpoint& endpoint, ClampedDuration delay) {
   detail::SleepAwaiter sleep{{}, endpoint, delay};
   co_await sleep;
 }

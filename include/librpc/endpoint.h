@@ -101,7 +101,7 @@ class LIBRPC_API Endpoint {
 
   /// Runs `task` in the first `poll()` after `delay`, unless the endpoint is destroyed first. It
   /// cannot be cancelled.
-  void run_after(Duration delay, absl::AnyInvocable<void()> task);
+  void run_after(ClampedDuration delay, absl::AnyInvocable<void()> task);
 
   /// One pass that never blocks: sends, receives, runs handlers, callbacks and timers. Returns
   /// whether it found anything to do. If callbacks, tasks or the listener throw, it finishes the
@@ -112,10 +112,10 @@ class LIBRPC_API Endpoint {
   void run();
 
   /// The same, for at most `limit`.
-  void run_for(Duration limit);
+  void run_for(ClampedDuration limit);
 
   /// The same, until `done` holds after a pass. Returns its last answer.
-  bool run_until(absl::FunctionRef<bool()> done, Duration limit = Duration::max());
+  bool run_until(absl::FunctionRef<bool()> done, ClampedDuration limit = Duration::max());
 
   /// Ends the `run` method under way, or else the next one. Any thread, or a signal handler.
   void stop();
@@ -125,7 +125,7 @@ class LIBRPC_API Endpoint {
   /// made. After `grace` it ends the sessions that are left, and returns DEADLINE_EXCEEDED if
   /// any had a call under way or something to send; a peer that is merely silent does not count.
   /// It cannot be undone, and `stop()` does not end it.
-  absl::Status shutdown(Duration grace);
+  absl::Status shutdown(ClampedDuration grace);
 
   /// For an application's own event loop: call `prepare_to_wait()`, wait for this descriptor to be
   /// readable for at most the time that it returned, then call `poll()`. `Duration::max()` means

@@ -30,7 +30,7 @@ struct CallOptions {
   /// How long the caller will wait, queueing included. Unset, only a failed session ends the call.
   /// A response that is waiting when `poll()` finds the time up is delivered. An error that arrived
   /// too late is replaced by `Cause::kDeadlineExceeded`.
-  std::optional<Duration> timeout = {};
+  OptionalDuration timeout = {};
   /// The application's own memory for the response, which then is its `payload()`. It must stay
   /// valid until the callback runs, and is not touched afterwards. A response that does not fit
   /// goes to a pooled buffer.

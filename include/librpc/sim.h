@@ -141,7 +141,7 @@ class LIBRPC_API Host {
 
   /// Takes the host's thread away: its clock jumps ahead, and it is not polled until the network's
   /// clock catches up. The NIC carries on. Called in a handler, it is time that the handler spends.
-  virtual void stall(Duration time) = 0;
+  virtual void stall(ClampedDuration time) = 0;
 
   /// While set, the transport accepts nothing.
   virtual void refuse_sends(bool refuse) = 0;
@@ -176,14 +176,14 @@ class LIBRPC_API Network {
 
   Time now() const;
 
-  void run_for(Duration time);
+  void run_for(ClampedDuration time);
 
   /// Runs until `done` holds, for at most `limit`, and returns its last answer. It is asked after
   /// every event, so keep it cheap.
-  bool run_until(absl::FunctionRef<bool()> done, Duration limit = Duration::max());
+  bool run_until(absl::FunctionRef<bool()> done, ClampedDuration limit = Duration::max());
 
   /// Runs `action` after `delay`, outside any endpoint's `poll()`.
-  void schedule(Duration delay, absl::AnyInvocable<void()> action);
+  void schedule(ClampedDuration delay, absl::AnyInvocable<void()> action);
 
   void set_faults(const Faults& faults);
 

@@ -2,8 +2,11 @@
 #pragma once
 
 #include <chrono>
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
+#include <ratio>
 #include <span>
 #include <string>
 #include <string_view>
@@ -21,6 +24,57 @@ using Bytes = std::span<const std::byte>;
 using MethodId = std::uint16_t;
 
 using Duration = std::chrono::nanoseconds;
+
+/// How the API takes a duration. One that nanoseconds cannot hold, such as `seconds::max()`,
+/// becomes `Duration::max()` or `Duration::min()`, where a plain conversion would overflow.
+struct ClampedDuration : Duration {
+  constexpr ClampedDuration() : Duration(0) {}
+
+  template <typename Rep, typename Period>
+    requires std::convertible_to<std::chrono::duration<Rep, Period>, Duration>
+  // NOLINTNEXTLINE(google-explicit-constructor): stands in for a Duration.
+  constexpr ClampedDuration(std::chrono::duration<Rep, Period> time) : Duration(0) {
+    rep ns = 0;
+    if (__builtin_mul_overflow(time.count(), (std::ratio_divide<Period, period>::num), &ns)) {
+      ns = (time.count() > 0 ? max() : min()).count();
+    }
+    Duration::operator=(Duration(ns));
+  }
+};
+
+/// A `std::optional<Duration>` that clamps what it is given in the same way.
+struct OptionalDuration : std::optional<Duration> {
+  constexpr OptionalDuration() = default;
+
+  // NOLINTBEGIN(google-explicit-constructor): as those of std::optional.
+  constexpr OptionalDuration(std::nullopt_t /*none*/) {}
+  template <std::convertible_to<ClampedDuration> Given>
+  constexpr OptionalDuration(Given time) : optional(Duration(ClampedDuration(time))) {}
+  template <std::convertible_to<ClampedDuration> Given>
+  constexpr OptionalDuration(const std::optional<Given>& time)
+      : OptionalDuration(time ? OptionalDuration(*time) : OptionalDuration()) {}
+  // NOLINTEND(google-explicit-constructor)
+
+  // The standard's operators would take a derived class for a value, and not for an optional.
+#define LIBRPC_COMPARE_AS_OPTIONAL(OP)                                     \
+  template <typename Other>                                                \
+  friend constexpr bool operator OP(const OptionalDuration& left,          \
+                                    const std::optional<Other>& right) {   \
+    return static_cast<const optional&>(left) OP right;                    \
+  }                                                                        \
+  template <typename Other>                                                \
+  friend constexpr bool operator OP(const std::optional<Other>& left,      \
+                                    const OptionalDuration& right) {       \
+    return left OP static_cast<const optional&>(right);                    \
+  }                                                                        \
+  template <std::same_as<OptionalDuration> Same>                           \
+  friend constexpr bool operator OP(const Same& left, const Same& right) { \
+    return left OP static_cast<const optional&>(right);                    \
+  }
+  LIBRPC_COMPARE_AS_OPTIONAL(==)
+  LIBRPC_COMPARE_AS_OPTIONAL(!=)
+#undef LIBRPC_COMPARE_AS_OPTIONAL
+};
 
 /// The clock of one endpoint: monotonic, and simulated on the `sim` transport. Read it with
 /// `Endpoint::now()`. Its origin means nothing.

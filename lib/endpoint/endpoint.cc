@@ -148,7 +148,7 @@ absl::Status Endpoint::post(absl::AnyInvocable<void()> task) {
   return detail::any_thread(loop_).shared_handle()->mailbox.offer([&] { return std::move(task); });
 }
 
-void Endpoint::run_after(Duration delay, absl::AnyInvocable<void()> task) {
+void Endpoint::run_after(ClampedDuration delay, absl::AnyInvocable<void()> task) {
   detail::EventLoop& loop = detail::own_thread(loop_);
   loop.task_timers().add(detail::after(loop.context().clock.refresh(), delay), std::move(task));
   loop.handle().notice_work();
@@ -163,18 +163,18 @@ void Endpoint::run_after(Duration delay, absl::AnyInvocable<void()> task) {
 
 void Endpoint::run() { run_for(Duration::max()); }
 
-void Endpoint::run_for(Duration limit) {
+void Endpoint::run_for(ClampedDuration limit) {
   run_until([] { return false; }, limit);
 }
 
-bool Endpoint::run_until(absl::FunctionRef<bool()> done, Duration limit) {
+bool Endpoint::run_until(absl::FunctionRef<bool()> done, ClampedDuration limit) {
   return detail::outside_poll(loop_).run(done, limit,
                                          detail::EventLoop::Interrupts::kStopAndExceptions);
 }
 
 void Endpoint::stop() { detail::any_thread(loop_).shared_handle()->mailbox.request_stop(); }
 
-absl::Status Endpoint::shutdown(Duration grace) {
+absl::Status Endpoint::shutdown(ClampedDuration grace) {
   detail::EventLoop& loop = detail::outside_poll(loop_);
   detail::CallContext& context = loop.context();
   // What other threads have already handed over counts as under way.

@@ -308,5 +308,60 @@ TEST_CASE("the id of another session's call cancels nothing") {
   CHECK(bed.finish_all() == 0);
 }
 
+TEST_CASE("a duration that nanoseconds cannot hold is clamped, and does not wrap round") {
+  using namespace std::chrono;
+  STATIC_REQUIRE(ClampedDuration(seconds::max()) == Duration::max());
+  STATIC_REQUIRE(ClampedDuration(hours::min()) == Duration::min());
+  STATIC_REQUIRE(ClampedDuration(years(293)) == Duration::max());
+  STATIC_REQUIRE(ClampedDuration(years(292)) == years(292));
+  STATIC_REQUIRE(ClampedDuration(duration<std::uint64_t, std::nano>::max()) == Duration::max());
+  STATIC_REQUIRE(OptionalDuration(std::optional(seconds::max())) == Duration::max());
+
+  Testbed bed;
+  const Session session = bed.open();
+  CHECK(bed.call(session, kEcho, {}, {.timeout = seconds::max()}) == kSuccess);
+  CHECK(bed.call(session, kEcho, {}, {.timeout = -seconds::max()}) ==
+        not_run(Cause::kDeadlineExceeded));
+
+  bool has_run = false;
+  bed.client->run_after(seconds::max(), [&] { has_run = true; });
+  bed.network.schedule(hours::max(), [&] { has_run = true; });
+  const Call& first = bed.start(session, kEcho);
+  CHECK(bed.network.run_until([&] { return first.completions != 0; }, seconds::max()));
+  const Call& second = bed.start(session, kEcho);
+  CHECK(bed.client->run_until([&] { return second.completions != 0; }, seconds::max()));
+  const Time start = bed.client->now();
+  bed.client->run_after(1s, [&] { bed.client->stop(); });
+  bed.client->run_for(milliseconds::max());
+  CHECK(bed.client->now() - start >= 1s);
+
+  const Node& other = bed.add_node();
+  const Session to_other = bed.client.connect(other);
+  REQUIRE(bed.echoes(to_other));
+  other.host->stall(seconds::max());
+  CHECK(bed.call(to_other, kEcho) == maybe_run(Cause::kPeerSilent));
+  const Call& draining = bed.start(session, kEcho, pattern(500'000));
+  CHECK(bed.client->shutdown(seconds::max()).ok());
+  CHECK(draining.ending == kSuccess);
+  CHECK_FALSE(has_run);
+}
+
+TEST_CASE("a timeout can be used as the std::optional that it is") {
+  CallOptions options;
+  std::optional<Duration>& plain = options.timeout;
+  CHECK((options.timeout == std::nullopt && options.timeout == plain && plain == options.timeout));
+  CHECK((options.timeout == CallOptions().timeout));
+  CHECK_FALSE((options.timeout != plain || plain != options.timeout));
+  options.timeout = 5ms;
+  CHECK(
+      (options.timeout == 5ms && options.timeout < 1s && options.timeout != CallOptions().timeout));
+  CHECK(std::min(*options.timeout, Duration(1s)) == 5ms);
+  const std::optional<Duration> copy = options.timeout;
+  options.timeout = {};
+  CHECK_FALSE(plain.has_value());
+  options.timeout = copy;
+  CHECK(plain.value_or(0s) == 5ms);
+}
+
 }  // namespace
 }  // namespace rpc::test::behaviour

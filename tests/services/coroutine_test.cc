@@ -143,4 +143,12 @@ TEST_CASE_METHOD(Fixture, "run_task keeps a stop() for the next run") {
   CHECK(client.now() - start < 6ms);
 }
 
+TEST_CASE_METHOD(Fixture, "A coroutine can wait for seconds::max()") {
+  serve_slow_echo(server);
+  const Task<> sleeper = sleep_for(client, std::chrono::seconds::max());
+  const CallOptions patient{.timeout = std::chrono::seconds::max()};
+  CHECK(run_task(client, async_call(session, kSlowEcho, Bytes(), patient)).ok());
+  CHECK_FALSE(sleeper.done());
+}
+
 }  // namespace rpc::test::services

@@ -1,5 +1,7 @@
 #include "transports/sim/host.h"
 
+#include <algorithm>
+#include <chrono>
 #include <utility>
 
 #include "lib/base/text.h"
@@ -50,6 +52,12 @@ void SimHost::crash() {
   stop();
   nic_.discard_sends();
   processor_.end_stall();
+}
+
+void SimHost::stall(ClampedDuration time) {
+  // The endpoint adds timeouts to the host's clock, which so must stay well short of `kNever`.
+  constexpr Time kLatest(std::chrono::years(200));
+  processor_.spend(std::min<Duration>(time, kLatest - processor_.now()));
 }
 
 void SimHost::fail_device(const absl::Status& fault) {

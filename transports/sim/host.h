@@ -29,7 +29,7 @@ class SimHost final : public Host {
   void stop() override;
   void crash() override;
   absl::StatusOr<std::unique_ptr<Transport>> open_transport() override;
-  void stall(Duration time) override { processor_.spend(time); }
+  void stall(ClampedDuration time) override;
   void refuse_sends(bool refuse) override { nic_.refuse_sends(refuse); }
   void fail_device(const absl::Status& fault) override;
   PortStats downlink_stats() const override { return downlink_.stats(); }

@@ -69,13 +69,13 @@ Host& Network::add_host(const HostOptions& options) {
 
 Time Network::now() const { return world_->context.events.now(); }
 
-void Network::run_for(Duration time) {
+void Network::run_for(ClampedDuration time) {
   const Time end = after(now(), time);
   while (world_->context.events.step(end)) {
   }
 }
 
-bool Network::run_until(absl::FunctionRef<bool()> done, Duration limit) {
+bool Network::run_until(absl::FunctionRef<bool()> done, ClampedDuration limit) {
   const Time end = after(now(), limit);
   while (!done()) {
     if (!world_->context.events.step(end)) return done();
@@ -83,7 +83,7 @@ bool Network::run_until(absl::FunctionRef<bool()> done, Duration limit) {
   return true;
 }
 
-void Network::schedule(Duration delay, absl::AnyInvocable<void()> action) {
+void Network::schedule(ClampedDuration delay, absl::AnyInvocable<void()> action) {
   require(static_cast<bool>(action), "a scheduled action", "a function");
   world_->actions.add(after(now(), delay), std::move(action));
 }
