@@ -45,7 +45,8 @@ struct Call : Timer<DeadlineTag>, ListNode<WaitingTag> {
   Callback on_done;
   wire::CallKey key = {};
   Time deadline = kNever;
-  /// Where its request was written to the link, if that fitted a packet.
+  /// Where its request was written to the link, if that fitted a packet. For a long one, the
+  /// bytes that the link had sent before it.
   std::uint64_t position = 0;
   Call* next_free = nullptr;
   State state = State::kFree;

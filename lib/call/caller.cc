@@ -155,6 +155,7 @@ void Caller::write_request(Call& call, wire::RequestHeader header, Bytes payload
     return write_request(call, wire::RequestHeader::with_deadline(call.method, call.deadline, now),
                          request.bytes());
   }
+  call.position = link_.bytes_sent();
   call.long_request = std::make_unique<OutboundMessage>(
       transfers_.outbound(link_, context_), wire::FrameType::kRequestFragment, call.key,
       std::move(request), call.method, call.deadline);
@@ -313,10 +314,12 @@ void Caller::cancel(CallId id) {
     abandon(*call, make_status(Cause::kCancelled, "the call was cancelled"));
 }
 
-void Caller::fail_all(const absl::Status& status, bool none_ran) {
+void Caller::fail_all(const absl::Status& status, Reach reach) {
   waiting_.for_each([&](Call& call) { abandon(call, status); });
   for (const std::unique_ptr<Call>& call : slots_.all()) {
-    if (call->is_awaited()) report_failure(*call, status, none_ran);
+    const bool is_beyond_reach = call->long_request != nullptr ? call->position >= reach.bytes
+                                                               : call->position > reach.position;
+    if (call->is_awaited()) report_failure(*call, status, is_beyond_reach);
     if (call->state != Call::State::kFree) release_slot(*call);
   }
   RPC_ASSERT(is_idle());

@@ -52,8 +52,8 @@ class Caller : public Timer<CallerTimerTag> {
   void abandon(Call& call, absl::Status status);
   void cancel(CallId id);
 
-  /// Ends every call. With `none_ran`, the callee has vouched for that.
-  void fail_all(const absl::Status& status, bool none_ran);
+  /// Ends every call. Those whose requests lie beyond `reach` did not run.
+  void fail_all(const absl::Status& status, Reach reach);
 
   void on_timer();
   void on_deadline(Call& call);

@@ -123,16 +123,17 @@ void Connection::on_drain(Cause cause) {
   end(status_, Link::CloseMode::kClean);
 }
 
-void Connection::on_peer_closed(Cause cause, bool is_clean) {
+void Connection::on_peer_closed(Cause cause, bool is_clean, Reach reach) {
   if (!is_orderly(cause)) {
     return end(make_status(cause == Cause::kOverloaded ? cause : Cause::kPeerRestarted,
                            concat(peer_name(), " ended the session (", to_string(cause), ")")),
-               Link::CloseMode::kSilent);
+               Link::CloseMode::kSilent, reach);
   }
   if (is_live()) on_drain(cause);
-  if (is_clean || caller_.is_idle()) return end(status_, Link::CloseMode::kSilent, is_clean);
+  // Every request that ran has been answered, so for the rest it is as if nothing had arrived.
+  if (is_clean || caller_.is_idle()) return end(status_, Link::CloseMode::kSilent, Reach{0, 0});
   end(make_status(Cause::kShuttingDown, concat(peer_name(), " shut down")),
-      Link::CloseMode::kSilent);
+      Link::CloseMode::kSilent, reach);
 }
 
 void Connection::on_peer_reset() {
@@ -153,11 +154,11 @@ void Connection::abort(const absl::Status& status) {
   if (!has_ended()) end(status, Link::CloseMode::kOnce);
 }
 
-void Connection::end(const absl::Status& status, Link::CloseMode mode, bool none_ran) {
+void Connection::end(const absl::Status& status, Link::CloseMode mode, Reach reach) {
   const bool was_live = is_live();
   status_ = status;
   link_.close(cause_of(status_), mode);
-  caller_.fail_all(status_, none_ran);
+  caller_.fail_all(status_, reach);
   callee_.clear();
   if (!was_live) return;
   Counters& counters = context_.counters;

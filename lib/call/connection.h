@@ -110,7 +110,7 @@ class Connection final : public LinkOwner {
   void on_peer_silent() override;
   void on_stalled() override;
   void on_peer_gone() override;
-  void on_peer_closed(Cause cause, bool is_clean) override;
+  void on_peer_closed(Cause cause, bool is_clean, Reach reach) override;
   void on_peer_reset() override;
   void on_flooded() override;
   void on_lost(Bytes payload) override;
@@ -135,7 +135,7 @@ class Connection final : public LinkOwner {
 
   void on_drain(Cause cause);
   void end_if_drained();
-  void end(const absl::Status& status, Link::CloseMode mode, bool none_ran = false);
+  void end(const absl::Status& status, Link::CloseMode mode, Reach reach = {});
 
   Link link_;
   CallContext& context_;

@@ -112,6 +112,7 @@ class Link : public ListNode<ReadyTag>,
   /// Names the last write, for `has_sent`. A packet has not been sent while it is being revised.
   std::uint64_t write_position() const { return buffer_.position(); }
   bool has_sent(std::uint64_t position) const { return buffer_.was_popped(position); }
+  std::uint64_t bytes_sent() const { return sent_.bytes_sent(); }
 
   /// Has the owner revise each packet that is now queued, just before it leaves.
   void revise_queued() { revise_from_ = Time::min(); }

@@ -193,8 +193,14 @@ void Link::on_timer(Time received_at) {
 
 void Link::on_close(const wire::PacketHeader& header) {
   if (state_ >= State::kClosing) return finish();
+  // A packet that was revised away is not counted here, which can only overstate the reach.
+  Reach reach{.position = buffer_.popped(), .bytes = bytes_sent()};
+  sent_.visit_unacknowledged(header.ack, [&](const SentPacket& packet) {
+    if (packet.content == SentPacket::Content::kBuffered) --reach.position;
+    reach.bytes -= packet.size;
+  });
   owner_.on_peer_closed(static_cast<Cause>(header.cause),
-                        (header.flags & wire::PacketHeader::kCleanClose) != 0);
+                        (header.flags & wire::PacketHeader::kCleanClose) != 0, reach);
 }
 
 wire::Verdict Link::on_reset(Bytes proof) {
@@ -232,6 +238,7 @@ void Link::close(Cause cause, CloseMode mode) {
   header.flags = close_.is_clean ? wire::PacketHeader::kCleanClose : 0;
   header.length = sizeof(header);
   header.number = next_control_number_++;
+  header.ack = received_.end();
   header.cause = static_cast<std::uint8_t>(close_.cause);
   context_.tx.add_copy(route(), bytes_of(header), sizeof(header));
   if (!close_.is_clean) return finish();

@@ -23,6 +23,14 @@ struct Chunk {
   std::uint64_t tag = 0;
 };
 
+/// How much of what a link sent may have reached its peer. The default is all of it.
+struct Reach {
+  /// No write with a later `Link::write_position` did.
+  std::uint64_t position = ~std::uint64_t{0};
+  /// No packet did that left once `Link::bytes_sent` had reached this.
+  std::uint64_t bytes = ~std::uint64_t{0};
+};
+
 /// None of this is called for an ordinary packet. Each method may write to the link.
 class LinkOwner {
  public:
@@ -38,7 +46,7 @@ class LinkOwner {
   virtual void on_stalled() = 0;
   /// The transport knows that the peer has ended. That says nothing of what it had received.
   virtual void on_peer_gone() = 0;
-  virtual void on_peer_closed(Cause cause, bool is_clean) = 0;
+  virtual void on_peer_closed(Cause cause, bool is_clean, Reach reach) = 0;
   virtual void on_peer_reset() = 0;
   /// More has piled up than a peer that follows the protocol can cause.
   virtual void on_flooded() = 0;

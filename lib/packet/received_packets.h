@@ -58,6 +58,9 @@ class ReceivedPackets {
   void make_urgent() { owed_ |= kNow; }
   Time newest_arrived_at() const { return newest_arrived_at_; }
 
+  /// One past the largest number that has arrived.
+  wire::PacketNumber end() const { return end_; }
+
   /// Whether a header alone cannot acknowledge all that has arrived.
   bool has_gaps() const { return has_gaps_; }
 
@@ -88,7 +91,6 @@ class ReceivedPackets {
   bool is_new_out_of_order(wire::PacketNumber number) const;
   void record_among_gaps(wire::PacketNumber number, wire::PacketNumber oldest, Time arrived_at);
 
-  /// One past the largest number that has arrived.
   wire::PacketNumber end_ = wire::kFirstNumber;
   std::uint8_t owed_ = 0;
   bool has_gaps_ = false;

@@ -77,6 +77,7 @@ class SendBuffer {
 
   /// Names the newest packet, for `was_popped`.
   std::uint64_t position() const { return opened_; }
+  std::uint64_t popped() const { return popped_; }
   bool was_popped(std::uint64_t position) const { return position <= popped_; }
 
   std::uint32_t capacity() const { return storage_ != nullptr ? storage_->size : 0; }

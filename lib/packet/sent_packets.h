@@ -79,6 +79,13 @@ class SentPackets {
   /// It stays readable after the acknowledgement that reached it, until the next `add`.
   const SentPacket& newest_acked() const { return packets_[acked_end_ - 1]; }
 
+  /// Visits the packets from `first` on, unless one of them has been acknowledged.
+  void visit_unacknowledged(wire::PacketNumber first,
+                            absl::FunctionRef<void(const SentPacket&)> visit) const {
+    if (first - acked_end_ > next_number() - acked_end_) return;
+    for (; first != next_number(); ++first) visit(packets_[first]);
+  }
+
   void prefetch_next() const { prefetch(packets_.next_place()); }
 
   /// Gives the packet the next number.

@@ -74,7 +74,8 @@ struct [[gnu::packed]] PacketHeader {
   std::uint64_t token = 0;
   /// Data packets count in one sequence, and the other kinds in a second.
   PacketNumber number = 0;
-  /// Every data packet before this one has arrived, or is older than the peer's `oldest()`.
+  /// Every data packet before this one has arrived, or is older than the peer's `oldest()`. In a
+  /// kClose, no packet from this one on has arrived.
   PacketNumber ack = 0;
   /// From the arrival of the newest packet that is acknowledged to the departure of this one.
   std::uint32_t ack_delay_ns = kNoAckDelay;

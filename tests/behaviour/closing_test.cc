@@ -213,5 +213,52 @@ TEST_CASE("a call that may have run does not end as closed, which promises that 
   CHECK(bed.finish(call) == maybe_run(Cause::kShuttingDown));
 }
 
+TEST_CASE("a call made after the server left, by a client that was not polling, did not run") {
+  const std::size_t size = GENERATE(10, 3000, 500'000);
+  Testbed bed;
+  const Session session = bed.open();
+  // The server never learns that this answer arrived.
+  REQUIRE(bed.echoes(session));
+  bed.client.host->stall(310s);
+  Cause cause = Cause::kShuttingDown;
+  SECTION("it shut down") {
+    REQUIRE_OK(bed.server->shutdown(100ms));
+    bed.server.host->stop();
+  }
+  SECTION("it was destroyed") { bed.server.host->stop(); }
+  SECTION("it gave up on the idle session") { cause = Cause::kPeerRestarted; }
+  bed.network.run_for(309s);
+
+  const Call& first = bed.start(session, kEcho, pattern(size));
+  const Call& second = bed.start(session, kEcho, pattern(size), {.timeout = 1min});
+  CHECK(bed.finish(first) == not_run(cause));
+  CHECK(bed.finish(second) == not_run(cause));
+  CHECK(bed.server.handled == 1);
+}
+
+TEST_CASE("a Close clears only the calls that came after all that its sender received") {
+  const std::size_t size = GENERATE(10, 3000);
+  Testbed bed;
+  const Session session = bed.open();
+  const auto start = [&]() -> const Call& {
+    const Call& call = bed.start(session, kHold, pattern(size));
+    bed.network.run_for(1ms);
+    return call;
+  };
+  // Nothing is acknowledged, so the client has only the Close to go by.
+  bed.network.partition(*bed.server.host, *bed.client.host);
+  bed.lose_next(size == 10 ? wire::FrameType::kRequest : wire::FrameType::kRequestFragment);
+  start();
+  const Call& arrived = start();
+  bed.network.partition(*bed.client.host, *bed.server.host);
+  const Call& late = start();
+  REQUIRE(bed.server.handled == 1);
+
+  bed.network.heal(*bed.server.host, *bed.client.host);
+  bed.server.host->stop();
+  CHECK(bed.finish(arrived) == maybe_run(Cause::kShuttingDown));
+  CHECK(bed.finish(late) == not_run(Cause::kShuttingDown));
+}
+
 }  // namespace
 }  // namespace rpc::test::behaviour

@@ -163,7 +163,7 @@ TEST_CASE("golden datagrams: an initiator's session, from Hello to Close") {
   session.close();
   talk.expect_frames("0b 00 0100 00*8 0a");
   talk.say("b8 00 2000 00000000 2d*8 f0ffffff f2ffffff 00000000 0000 00 00");
-  talk.expect("b1 01 2000 09000000 d2*8 f0ffffff 00000000 ffffffff 0000 00 0a");
+  talk.expect("b1 01 2000 09000000 d2*8 f0ffffff f0ffffff ffffffff 0000 00 0a");
 }
 
 TEST_CASE("golden datagrams: a version 1 initiator is told which version is spoken here") {
