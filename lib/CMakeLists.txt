@@ -43,6 +43,7 @@ set(call_path
 # These share the same heavy headers, which are then parsed once.
 set(session_path
   call/connection.cc
+  call/error_body.cc
   call/receive_budget.cc
   call/shares.cc
   endpoint/endpoint.cc

@@ -68,8 +68,8 @@ class LIBRPC_API Endpoint {
   /// its sessions, requests and buffers, at that moment.
   void adopt();
 
-  /// Runs `handler` inside `poll()` for each request to `method`, replacing any earlier one.
-  /// It must not block. An empty handler, `{}`, removes the method.
+  /// Runs `handler` inside `poll()` for each request to `method`. It must not block. It replaces
+  /// any earlier one, with a warning in the log. An empty handler, `{}`, removes the method.
   void serve(MethodId method, Handler handler, const ServeOptions& options = {});
 
   /// Runs `handler` on the worker pool, where it may block. Several workers may run it at once.

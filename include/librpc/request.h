@@ -77,7 +77,8 @@ class LIBRPC_API Request {
   /// Answers with `payload` itself.
   void respond(MsgBuf&& payload);
 
-  /// Fails the call with the code and message of `status`. The message is cut to fit one packet.
+  /// Fails the call with the code, message and payloads of `status`, which must fit one packet: the
+  /// message is cut, and a payload that is too large is left out, with a note in the message.
   /// The caller sees `Cause::kApplication`, whatever cause `status` had, and UNKNOWN if it was OK.
   void fail(const absl::Status& status);
 

@@ -10,8 +10,6 @@
 namespace rpc {
 namespace {
 
-constexpr absl::string_view kCausePayload = "librpc/cause";
-
 struct CauseInfo {
   std::string_view name;
   absl::StatusCode code;
@@ -53,7 +51,7 @@ CauseInfo info_of(Cause cause) {
 
 Cause cause_of(const absl::Status& status) {
   if (status.ok()) return Cause::kNone;
-  const auto payload = status.GetPayload(kCausePayload);
+  const auto payload = status.GetPayload(detail::kCausePayload);
   if (!payload.has_value()) return Cause::kNone;
   for (std::size_t index = 0; index < kCauses.size(); ++index) {
     if (*payload == std::string(kCauses[index].name)) return static_cast<Cause>(index);
@@ -76,6 +74,15 @@ absl::Status detail::make_status(Cause cause, absl::StatusCode code, std::string
   const std::string_view name = to_string(cause);
   status.SetPayload(kCausePayload, absl::Cord(absl::string_view(name.data(), name.size())));
   return status;
+}
+
+std::string detail::call_message(std::string_view peer, MethodId method, std::string_view reason) {
+  return concat(peer, ", method ", method, ": ", reason);
+}
+
+absl::Status detail::name_call(const absl::Status& status, std::string_view peer, MethodId method) {
+  const std::string_view reason(status.message().data(), status.message().size());
+  return make_status(cause_of(status), status.code(), call_message(peer, method, reason));
 }
 
 absl::Status detail::too_large(std::string_view what, std::size_t size, std::size_t limit) {

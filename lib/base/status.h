@@ -4,11 +4,15 @@
 #include <absl/status/status.h>
 
 #include <cstddef>
+#include <string>
 #include <string_view>
 
 #include "librpc/status.h"
 
 namespace rpc::detail {
+
+/// The type URL of the payload that holds a status's cause.
+inline constexpr absl::string_view kCausePayload = "librpc/cause";
 
 absl::StatusCode code_of(Cause cause);
 
@@ -18,9 +22,14 @@ inline absl::Status make_status(Cause cause, std::string_view message) {
   return make_status(cause, code_of(cause), message);
 }
 
+/// The message of an error that ends one call.
+std::string call_message(std::string_view peer, MethodId method, std::string_view reason);
+/// `status` with such a message.
+absl::Status name_call(const absl::Status& status, std::string_view peer, MethodId method);
+
 /// `what` is "request", "response" or "buffer".
 absl::Status too_large(std::string_view what, std::size_t size, std::size_t limit);
-/// Overload makes these three common, so they are made once.
+/// Overload makes these three common, so they are made once. A caller adds the peer and the method.
 const absl::Status& deadline_exceeded();
 const absl::Status& shed_by_callee();
 const absl::Status& shed_by_caller();

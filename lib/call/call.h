@@ -3,11 +3,13 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <span>
 
+#include "lib/base/bytes.h"
 #include "lib/base/list.h"
 #include "lib/call/frames.h"
 #include "lib/time/timing_wheel.h"
@@ -24,22 +26,35 @@ struct DeadlineTag;
 struct CallerTimerTag;
 struct WaitingTag;
 
-/// The record of a slot serves one call after another. A call that has to wait has a record of its
-/// own, which later takes over a slot.
-struct Call : Timer<DeadlineTag>, ListNode<WaitingTag> {
+/// The part of a Call that its start sets with one store.
+struct CallStage {
   enum class State : std::uint8_t {
-    kFree,
+    kAwaited = 0,
+    /// It also has a timer, or uses a member after `next_free`, which its end must clear.
+    kAwaitedWithExtras,
     /// The application has been told of its end. It holds its slot until the callee answers.
     kAbandoned,
-    kAwaited,
-    /// It also has a timer, or uses a member after `state`, which its end must clear.
-    kAwaitedWithExtras,
+    kFree,
   };
 
+  void await(MethodId called) { store(reinterpret_cast<std::byte*>(this), std::uint64_t{called}); }
+  bool is_awaited() const { return state <= State::kAwaitedWithExtras; }
+
+  MethodId method = 0;
+  State state = State::kFree;
+  /// Whether it spent over half of its timeout at this side.
+  bool was_delayed = false;
+  /// A request's header is made from the method as a whole word, so that is the store's size.
+  std::array<std::byte, 4> unused{};
+};
+static_assert(sizeof(CallStage) == sizeof(std::uint64_t) && offsetof(CallStage, method) == 0);
+
+/// The record of a slot serves one call after another. A call that has to wait has a record of its
+/// own, which later takes over a slot.
+struct Call : Timer<DeadlineTag>, ListNode<WaitingTag>, CallStage {
   explicit Call(Caller& owner);
   ~Call();
 
-  bool is_awaited() const { return state >= State::kAwaited; }
   bool is_waiting() const { return ListNode<WaitingTag>::is_linked(); }
 
   Callback on_done;
@@ -49,12 +64,8 @@ struct Call : Timer<DeadlineTag>, ListNode<WaitingTag> {
   /// bytes that the link had sent before it.
   std::uint64_t position = 0;
   Call* next_free = nullptr;
-  State state = State::kFree;
 
-  /// Whether it spent over half of its timeout at this side.
-  bool was_delayed = false;
-  /// These two hold a request until it can be written.
-  MethodId method = 0;
+  /// Holds a request until it can be written.
   MsgBuf request;
   /// Zero if the call was started with no checks.
   Duration timeout{};

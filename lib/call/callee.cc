@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "lib/base/status.h"
+#include "lib/call/error_body.h"
 #include "lib/call/frame_writer.h"
 #include "lib/memory/access.h"
 
@@ -193,11 +194,8 @@ bool Callee::respond_short(wire::CallKey key, Bytes payload) {
 [[gnu::noinline]] void Callee::fail(wire::CallKey key, const absl::Status& status,
                                     Execution execution) {
   RPC_ASSERT(is_current(key) && unfinished_in(wire::slot_of(key)) == nullptr);
-  const std::string_view message(status.message().data(), status.message().size());
-  write_frame(
-      link_, wire::FrameType::kError, key,
-      as_bytes(message.substr(0, wire::short_message_bytes(link_.max_payload_bytes()))),
-      wire::ErrorHeader{static_cast<std::uint8_t>(status.code()), cause_of(status), execution});
+  const std::size_t room = wire::short_message_bytes(link_.max_payload_bytes());
+  write_frame(link_, wire::FrameType::kError, key, as_bytes(encode_error(status, execution, room)));
 }
 
 [[gnu::noinline]] void Callee::send_back(wire::CallKey key, std::string_view setting) {

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "lib/base/status.h"
-#include "lib/base/text.h"
+#include "lib/call/error_body.h"
 #include "lib/call/frame_writer.h"
 #include "lib/memory/access.h"
 
@@ -58,10 +58,10 @@ StartedCall Caller::start(MethodId method, Bytes payload, MsgBuf* buffer,
                                                         const CallOptions& options) {
   if (context_.calls.is_full() || payload.size() > max_message_bytes_) return {};
   const bool is_sampled = context_.calls.check();
-  if (is_expired(options)) return start_failed(deadline_exceeded());
+  if (is_expired(options)) return start_failed(overload_error(deadline_exceeded(), method));
   if (refuses(options.timeout)) {
     ++context_.counters.calls_shed;
-    return start_failed(shed_by_caller());
+    return start_failed(overload_error(shed_by_caller(), method));
   }
   if (free_ == nullptr && (parked_ == nullptr || may_pass_returned(payload.size()))) open_slot();
   Call* const call = free_ != nullptr && payload.size() <= short_message_bytes_
@@ -78,7 +78,7 @@ StartedCall Caller::start(MethodId method, Bytes payload, MsgBuf* buffer,
 // There must be a free slot.
 Call& Caller::start_short(MethodId method, Bytes payload, const CallOptions& options) {
   Call& call = acquire_slot();
-  write_request(call, wire::RequestHeader(method, fill_record(call, options)), payload);
+  write_request(call, wire::RequestHeader(method, fill_record(call, method, options)), payload);
   return call;
 }
 
@@ -94,8 +94,7 @@ Call* Caller::start_held(MethodId method, Bytes payload, MsgBuf* buffer,
   const bool waits = free_ == nullptr;
   if (waits && spare_ == nullptr) spare_ = std::make_unique<Call>(*this);
   Call& call = waits ? *spare_.release() : acquire_slot();
-  fill_record(call, options);
-  call.method = method;
+  fill_record(call, method, options);
   call.request = *std::move(request);
   if (!waits) {
     send_held(call);
@@ -122,12 +121,12 @@ StartedCall Caller::start_failed(const absl::Status& status) {
 }
 
 // Returns the timeout, in the range that a request can carry.
-Duration Caller::fill_record(Call& call, const CallOptions& options) {
+Duration Caller::fill_record(Call& call, MethodId method, const CallOptions& options) {
   RPC_ASSERT(call.state == Call::State::kFree && !call.on_done);
   const Duration timeout = options.timeout.value_or(Duration::max());
   context_.calls.count_start();
   ++calls_;
-  call.state = Call::State::kAwaited;
+  call.await(method);
   if (timeout >= wire::RequestHeader::kNoTimeout) {
     call.deadline = kNever;
     return wire::RequestHeader::kNoTimeout;
@@ -203,22 +202,21 @@ void Caller::on_response(wire::CallKey key, Bytes payload) {
   complete(call, {}, &parts);
 }
 
-bool Caller::on_error(wire::CallKey key, Bytes body, Time arrived_at, std::string_view peer) {
-  if (body.size() < sizeof(wire::ErrorHeader)) return false;
-  const auto error = load<wire::ErrorHeader>(body.data());
-  const auto code = static_cast<absl::StatusCode>(error.code);
-  if (code == absl::StatusCode::kOk || error.execution > Execution::kExecuted) return false;
+bool Caller::on_error(wire::CallKey key, Bytes body, Time arrived_at) {
+  const std::optional<ErrorBody> error = ErrorBody::parse(body);
+  if (!error) return false;
   Call* const call = find(key);
   if (call == nullptr) return true;
-  if (error.cause == Cause::kOverloaded) note_overload(*call);
-  const std::string_view message = as_text(body.subspan(sizeof(error)));
-  ResponseParts parts{.payload = {}, .execution = error.execution};
-  // The callee gives up when the caller does, and must not race with the caller's timer.
-  parts.status = call->deadline <= arrived_at ? deadline_exceeded()
-                                              : make_status(error.cause, code,
-                                                            error.cause == Cause::kApplication
-                                                                ? concat(message)
-                                                                : concat(peer, ": ", message));
+  if (error->header.cause == Cause::kOverloaded) note_overload(*call);
+  ResponseParts parts{.payload = {}, .execution = error->header.execution};
+  if (call->deadline <= arrived_at) {
+    // The callee gives up when the caller does, and must not race with the caller's timer.
+    parts.status = overload_error(deadline_exceeded(), call->method);
+  } else if (error->header.cause == Cause::kApplication) {
+    parts.status = error->to_status(error->message);
+  } else {
+    parts.status = error->to_status(call_message(peer_name(), call->method, error->message));
+  }
   complete(*call, {}, &parts);
   return true;
 }
@@ -310,8 +308,10 @@ Call* Caller::find(CallId id) const {
 }
 
 void Caller::cancel(CallId id) {
-  if (Call* const call = find(id))
-    abandon(*call, make_status(Cause::kCancelled, "the call was cancelled"));
+  Call* const call = find(id);
+  if (call == nullptr) return;
+  abandon(*call, make_status(Cause::kCancelled,
+                             call_message(peer_name(), call->method, "the call was cancelled")));
 }
 
 void Caller::fail_all(const absl::Status& status, Reach reach) {
@@ -344,7 +344,8 @@ bool Caller::revise_request(wire::CallKey key, std::byte* body) {
   const auto header = load<wire::RequestHeader>(body);
   if (!was_sent(*call) && (call->deadline <= now || sheds(*call, header.timeout()))) {
     // The callee has not heard of it, so its slot is free at once.
-    report_failure(*call, call->deadline <= now ? deadline_exceeded() : shed_by_caller(), true);
+    const absl::Status& reason = call->deadline <= now ? deadline_exceeded() : shed_by_caller();
+    report_failure(*call, overload_error(reason, call->method), true);
     release_slot(*call);
     return false;
   }

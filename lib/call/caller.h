@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
-#include <string_view>
+#include <string>
 #include <utility>
 
 #include "lib/base/prefetch.h"
@@ -60,7 +60,7 @@ class Caller : public Timer<CallerTimerTag> {
 
   /// Each may run a callback. Those that return false were given a malformed frame.
   void on_response(wire::CallKey key, Bytes payload);
-  bool on_error(wire::CallKey key, Bytes body, Time arrived_at, std::string_view peer);
+  bool on_error(wire::CallKey key, Bytes body, Time arrived_at);
   bool on_fragment(wire::CallKey key, const Fragment& fragment);
   bool on_return(wire::CallKey key, Bytes body);
   void on_pong(wire::CallKey key);
@@ -112,6 +112,8 @@ class Caller : public Timer<CallerTimerTag> {
   void note_overload(const Call& call);
   bool sheds(Call& call, Duration timeout);
   void end_throttle();
+  absl::Status overload_error(const absl::Status& reason, MethodId method);
+  std::string peer_name() const;
 
   Call* find(CallId id) const;
   StartedCall start_with_checks(MethodId method, Bytes payload, MsgBuf* buffer,
@@ -119,7 +121,7 @@ class Caller : public Timer<CallerTimerTag> {
   Call& start_short(MethodId method, Bytes payload, const CallOptions& options);
   Call* start_held(MethodId method, Bytes payload, MsgBuf* buffer, const CallOptions& options);
   StartedCall start_failed(const absl::Status& status);
-  Duration fill_record(Call& call, const CallOptions& options);
+  Duration fill_record(Call& call, MethodId method, const CallOptions& options);
   void write_request(Call& call, wire::RequestHeader header, Bytes payload);
   void send_held(Call& call);
 

@@ -3,6 +3,7 @@
 
 #include "lib/base/status.h"
 #include "lib/call/caller.h"
+#include "lib/call/connection.h"
 #include "lib/call/frame_writer.h"
 
 namespace rpc::detail {
@@ -16,7 +17,7 @@ void Caller::on_deadline(Call& call) {
     if (call.was_delayed || !was_sent(call)) throttle_->on_late_departure(call.timeout, now);
   }
   note_overload(call);
-  abandon(call, deadline_exceeded());
+  abandon(call, overload_error(deadline_exceeded(), call.method));
 }
 
 void Caller::note_overload(const Call& call) {
@@ -25,6 +26,15 @@ void Caller::note_overload(const Call& call) {
       .peer()
       .own_requests.on_overload(call.timeout, context_.clock.now());
 }
+
+// Adds the peer and the method to `reason`, which is one of the shared statuses. Under overload
+// most calls end so, and making a status for each would add to it.
+absl::Status Caller::overload_error(const absl::Status& reason, MethodId method) {
+  const auto make = [&] { return name_call(reason, peer_name(), method); };
+  return throttle_ != nullptr ? throttle_->errors().find(reason, method, make) : make();
+}
+
+std::string Caller::peer_name() const { return Connection::of(link_).peer_name(); }
 
 void Caller::end_throttle() {
   throttle_.reset();

@@ -12,7 +12,7 @@ namespace rpc::detail {
 [[gnu::noinline]] void Caller::pass_slot_on(Call& call) {
   context_.deadline_clock.stop_sharing();
   while (!waiting_.empty() && sheds(waiting_.front(), waiting_.front().timeout)) {
-    abandon(waiting_.front(), shed_by_caller());
+    abandon(waiting_.front(), overload_error(shed_by_caller(), waiting_.front().method));
   }
   if (waiting_.empty()) return add_free(call);
   spare_ = std::move(slots_[wire::slot_of(call.key)]);
@@ -46,7 +46,6 @@ void Caller::remove_waiting(Call& call) {
   } else {
     // A body that is too short for its header wraps round, and so is too long.
     if (body.size() - sizeof(wire::RequestHeader) > short_message_bytes_) return false;
-    call->method = load<wire::RequestHeader>(body.data()).method();
     call->request = copy_anywhere(&context_.pool, body.subspan(sizeof(wire::RequestHeader)));
   }
   hold_back(*call);

@@ -63,7 +63,7 @@ using wire::FrameType;
       caller_.on_pong(key);
       return true;
     case FrameType::kError:
-      return caller_.on_error(key, body, arrived_at, peer_name());
+      return caller_.on_error(key, body, arrived_at);
     case FrameType::kReturn:
       return caller_.on_return(key, body);
     case FrameType::kCancel: {

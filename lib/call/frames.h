@@ -90,11 +90,18 @@ class [[gnu::packed]] RequestHeader {
   std::uint64_t word_;
 };
 
-/// Starts the body of a kError. The rest is its message.
-struct ErrorHeader {
+/// Starts the body of a kError. The payloads of its status follow, and the rest is its message.
+struct [[gnu::packed]] ErrorHeader {
   std::uint8_t code = 0;
   Cause cause = Cause::kNone;
   Execution execution = Execution::kNotExecuted;
+  std::uint16_t payload_bytes = 0;
+};
+
+/// Starts each of those payloads. Its type URL and its value follow.
+struct PayloadHeader {
+  std::uint16_t url_bytes = 0;
+  std::uint16_t value_bytes = 0;
 };
 
 /// Starts the body of a fragment. Every fragment but the last fills a datagram.

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "lib/base/load_shedder.h"
+#include "lib/call/error_cache.h"
 #include "librpc/types.h"
 
 namespace rpc::detail {
@@ -74,6 +75,9 @@ class Throttle {
     }
   }
 
+  /// It is kept here so that it lasts only as long as the overload.
+  ErrorCache& errors() { return errors_; }
+
  private:
   static constexpr double kNoLimit = std::numeric_limits<double>::infinity();
   static constexpr Duration kShortestMemory = std::chrono::milliseconds(25);
@@ -86,6 +90,7 @@ class Throttle {
   double last_delay_ = 0;
   Time pinged_at_;
   bool awaits_pong_ = false;
+  ErrorCache errors_;
 };
 
 }  // namespace rpc::detail

@@ -84,6 +84,12 @@ Dispatcher::Dispatcher(CallContext& context, SessionRegistry& sessions, Alarm& a
 
 void Dispatcher::serve(MethodId id, Handler handler, bool on_workers, const ServeOptions& options) {
   ServedMethod& method = methods_.add(id);
+  // Two services may have chosen one number. A program that means it is told only once.
+  if (handler && method.handler != nullptr && !std::exchange(method.was_replaced, true)) {
+    log(LogLevel::kWarning,
+        concat("method ", id, " was already served, and its handler is now replaced; if that is ",
+               "meant, remove the old one first with serve(", id, ", {})"));
+  }
   // The old one may be running.
   if (method.handler != nullptr && !method.on_workers) {
     context_.upcalls.defer([old = std::move(method.handler)] {});

@@ -34,6 +34,7 @@ struct ServedMethod {
   std::shared_ptr<Handler> handler;
   bool on_workers = false;
   bool is_limited = false;
+  bool was_replaced = false;
   /// How many more runs, none of them long, it takes to prove quick.
   std::uint8_t runs_to_time = 0;
   ServiceTime run_time;

@@ -1,5 +1,7 @@
 #include "librpc/request.h"
 
+#include <absl/strings/cord.h>
+
 #include <exception>
 #include <utility>
 
@@ -118,8 +120,11 @@ void Request::respond(MsgBuf&& payload) {
 void Request::fail(const absl::Status& status) {
   const absl::StatusCode code = status.ok() ? absl::StatusCode::kUnknown : status.code();
   const std::string_view message(status.message().data(), status.message().size());
-  detail::fail(detail::take_ticket(parts_),
-               detail::make_status(Cause::kApplication, code, message));
+  absl::Status error = detail::make_status(Cause::kApplication, code, message);
+  status.ForEachPayload([&error](absl::string_view url, const absl::Cord& value) {
+    if (url != detail::kCausePayload) error.SetPayload(url, value);
+  });
+  detail::fail(detail::take_ticket(parts_), std::move(error));
 }
 
 }  // namespace rpc

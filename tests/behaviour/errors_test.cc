@@ -1,10 +1,13 @@
 // Each error has a status of its own, and the endpoint carries on.
+#include <absl/strings/cord.h>
+
 #include <stdexcept>
 #include <string>
 #include <utility>
 
 #include "tests/behaviour/raw_peer.h"
 #include "tests/behaviour/testbed.h"
+#include "tests/support/captured_log.h"
 
 namespace rpc::test::behaviour {
 namespace {
@@ -62,6 +65,81 @@ TEST_CASE("a nested call's failure is not passed off as the outer call's own") {
   bed.finish(inner);
   bed.server->serve(kSpare, [&](Request request) { request.fail(inner.status); });
   CHECK(bed.call(session, kSpare) == ran(Cause::kApplication));
+}
+
+TEST_CASE("a handler's status keeps its payloads, and says if one did not fit") {
+  Testbed bed;
+  const Session session = bed.open();
+  const std::string binary("\0\1\xff", 3);
+  absl::Status sent = absl::NotFoundError("no key");
+  const auto attach = [&sent](absl::string_view url, absl::string_view value) {
+    sent.SetPayload(url, absl::Cord(value));
+  };
+  bed.server->serve(kSpare, [&](Request request) { request.fail(sent); });
+  const auto received = [&] {
+    const Call& call = bed.start(session, kSpare);
+    CHECK(bed.finish(call) == ran(Cause::kApplication));
+    CHECK((call.status.GetPayload("example/detail") == absl::string_view(binary)));
+    return call.status;
+  };
+
+  attach("example/detail", binary);
+  attach("example/empty", "");
+  CHECK(message_of(received()) == "no key");
+  CHECK((received().GetPayload("example/empty") == ""));
+
+  attach("example/big", std::string(70'000, 'x'));
+  CHECK_FALSE(received().GetPayload("example/big").has_value());
+  CHECK(message_of(received()) == "no key (a status payload was too large to send)");
+
+  sent = absl::NotFoundError(std::string(5000, '.'));
+  attach("example/detail", binary);
+  CHECK(message_of(received()).size() > 1000);
+}
+
+TEST_CASE("an error that ends one call names its peer and its method") {
+  Testbed bed({.server = {{"slots", "4"}}});
+  const Session session = bed.open();
+  bed.server->serve(kSpare,
+                    [&](Request request) { bed.server.held.push_back(std::move(request)); });
+  const auto check = [&](const Call& call, Cause cause, MethodId method) {
+    CHECK(bed.finish(call).cause == cause);
+    CHECK_THAT(message_of(call.status),
+               has_text(session.peer() + ", method " + std::to_string(method) + ": "));
+  };
+  check(bed.start(session, 900, {}, {.timeout = 0s}), Cause::kDeadlineExceeded, 900);
+  check(bed.start(session, 901), Cause::kUnknownMethod, 901);
+  const Call& cancelled = bed.start(session, 902);
+  session.cancel(cancelled.id);
+  check(cancelled, Cause::kCancelled, 902);
+
+  // Some have slots and some wait for one.
+  std::vector<const Call*> calls(8);
+  const auto method_of = [](std::size_t index) { return index % 2 == 0 ? kHold : kSpare; };
+  for (std::size_t index = 0; index < calls.size(); ++index) {
+    calls[index] = &bed.start(session, method_of(index), {}, {.timeout = 1ms});
+  }
+  for (std::size_t index = 0; index < calls.size(); ++index) {
+    check(*calls[index], Cause::kDeadlineExceeded, method_of(index));
+  }
+  // Under overload, the calls of one method share a status.
+  CHECK((calls[0]->status.message().data() == calls[2]->status.message().data()));
+}
+
+TEST_CASE("serving a method again replaces its handler, with one warning") {
+  Testbed bed;
+  const CapturedLog log;
+  const auto refuse = [](Request request) { request.fail(absl::NotFoundError("")); };
+  bed.server->serve(kSink, {});
+  bed.server->serve(kSink, refuse);
+  CHECK(log.text().empty());
+
+  bed.server->serve(kEcho, refuse);
+  const std::string warning = log.text();
+  CHECK_THAT(warning, has_text("method 1 was already served"));
+  bed.server->serve_on_workers(kEcho, refuse);
+  CHECK(log.text() == warning);
+  CHECK(bed.call(bed.open(), kEcho) == ran(Cause::kApplication));
 }
 
 TEST_CASE("an oversized request is refused, and its buffer stays with the caller") {

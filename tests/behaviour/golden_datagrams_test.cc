@@ -196,7 +196,7 @@ TEST_CASE("golden datagrams: the frames that a callee takes and sends") {
 
   // A request has a method and a timeout, and an error has a code, a cause and what ran.
   talk.say_frames("01 00 0800 0100 010000000000 0500 ff*6");
-  talk.expect_frames("03 00 0500 0100 010000000000 05 01 02 6e6f");
+  talk.expect_frames("03 00 0700 0100 010000000000 05 01 02 0000 6e6f");
 
   // A request with a second left, and then its cancellation.
   talk.say_frames("01 00 0900 0100 020000000000 0400 b2e60e000000 21");
@@ -204,7 +204,7 @@ TEST_CASE("golden datagrams: the frames that a callee takes and sends") {
   CHECK(bed.server.held[0].time_left().value() < 1s);
   CHECK(as_text(bed.server.held[0].payload()) == "!");
   talk.say_frames("08 00 0000 0100 020000000000");
-  talk.expect_frames("03 00 0300 0100 020000000000 01 02 01");
+  talk.expect_frames("03 00 0500 0100 020000000000 01 02 01 0000");
   bed.server.held.clear();
 
   // An echo of 1410 + 1408 bytes: size, index, method, timeout and padding precede each fragment.
@@ -235,8 +235,9 @@ TEST_CASE("golden datagrams: the frames that a caller takes and sends") {
 
   const Call& failed = bed.start(session, 0x1234, as_bytes("hi"), {.timeout = 0x100008000ns});
   talk.expect_frames("01 00 0a00 $first 3412 ..0040000000 6869");
-  talk.say_frames("03 00 0700 $first 08 08 00 66756c6c");
+  talk.say_frames("03 00 1000 $first 08 08 00 0700 0100 0200 75 7676 66756c6c");
   CHECK(failed.ending == not_run(Cause::kOverloaded));
+  CHECK((failed.status.GetPayload("u") == "vv"));
   CHECK(failed.status.code() == absl::StatusCode::kResourceExhausted);
 
   const Call& large = bed.start(session, kEcho, Buffer(1500, std::byte{0xee}));
