@@ -15,7 +15,6 @@ Sender::Sender(const Membership& membership, SpareFrames& spares, const Choices&
       headers_(membership.network().abilities().mac, station_.address),
       max_datagram_bytes_(choices.max_datagram_bytes),
       checksum_(choices.checksum),
-      network_(membership.network()),
       abilities_(membership.network().abilities()),
       lender_(membership.network(), choices.zero_copy_bytes) {}
 
@@ -69,7 +68,7 @@ std::size_t Sender::send(std::span<const TxPacket> packets, Time now) {
       while (run < end && rest[run].route.as<Path>().link == id && rest[run].size() <= most) ++run;
     }
     if (run == 0) [[unlikely]] {
-      if (link != nullptr || !send_to_successor(rest.front(), now)) ++drops_;
+      ++drops_;
       ++taken;
       continue;
     }
@@ -78,20 +77,6 @@ std::size_t Sender::send(std::span<const TxPacket> packets, Time now) {
     if (sent < run) break;
   }
   return taken;
-}
-
-// A route names the link to one process, so it ends with that process. As on a real network, the
-// packet should reach whoever has the address now, whose answer tells the session of the restart.
-[[gnu::noinline]] bool Sender::send_to_successor(TxPacket packet, Time now) {
-  const auto old = packet.route.as<Path>();
-  if (old.link == Switchboard::kOnlyLink) return false;
-  const Address peer{old.ip, old.port};
-  std::optional<Path> path = network_.find_station(peer);
-  if (!path) path = network_.find(station_, peer, {}).value_or(std::nullopt);
-  const Link* link = path ? switchboard_.link(path->link) : nullptr;
-  if (link == nullptr || packet.size() > max_bytes_on(*link)) return false;
-  packet.route = Route::from(*path);
-  return send_run(*link, {&packet, 1}, now) == 1;
 }
 
 // The queue of a NIC is shared by all peers and drains while its link is up. A memif ring is one

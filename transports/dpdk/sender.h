@@ -41,8 +41,6 @@ class Sender {
   std::size_t send_run(const Link& link, std::span<const TxPacket> packets, Time now);
   void fill(rte_mbuf& frame, const TxPacket& packet, bool is_for_device);
   void add_checksum(rte_mbuf& frame, const TxPacket& packet) const;
-  /// For a packet whose link has gone. False if it is lost.
-  bool send_to_successor(TxPacket packet, Time now);
   bool gives_up_on_full_link(Time now);
   std::size_t max_bytes_on(const Link& link) const {
     return std::min<std::size_t>(max_datagram_bytes_, link.max_datagram_bytes);
@@ -54,7 +52,6 @@ class Sender {
   const HeaderWriter headers_;
   const std::size_t max_datagram_bytes_;
   const Checksum checksum_;
-  Network& network_;
   const Abilities& abilities_;
   BodyLender lender_;
   /// When the link began to refuse frames.

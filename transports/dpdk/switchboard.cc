@@ -47,6 +47,8 @@ void Switchboard::unplug(LinkId id) {
     drain(links_[slot_of(id)]);
     links_[slot_of(id)] = {};
     --link_count_;
+    ++unplugged_links_;
+    for (const Station* station : stations_) station->inbox.ring_doorbell();
     list_open_queues();
   });
 }

@@ -68,13 +68,14 @@ class Switchboard {
   void remove(Station& station);
   /// Gives the link an id that no other has had, unless it has `kOnlyLink`.
   LinkId plug(Link link);
-  /// Frames that wait on the link still reach their stations.
+  /// Frames that wait on the link still reach their stations, which are woken.
   void unplug(LinkId id);
 
   // These need a pass.
 
   bool is_shared() const { return stations_.size() > 1; }
   bool has_one_link() const { return link_count_ == 1; }
+  std::uint64_t unplugged_links() const { return unplugged_links_; }
   Station* find(const Address& address) const;
   bool has_ip(Ip ip) const;
 
@@ -162,6 +163,7 @@ class Switchboard {
   /// By slot. The id of an empty one is 0.
   std::array<Link, kMaxLinks + 1> links_{};
   std::size_t link_count_ = 0;
+  std::uint64_t unplugged_links_ = 0;
   std::uint16_t generation_ = 1;
   /// The queues that no station owns.
   std::vector<Queue> open_queues_;

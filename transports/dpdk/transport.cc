@@ -126,6 +126,19 @@ class DpdkTransport final : public Transport {
     return route.as<Path>().link == Switchboard::kLoopback || network_.ends_on_this_host();
   }
 
+  // A link to a process of this host is unplugged only when that process has let go of it.
+  Presence presence_of(const Route& route, Time /*now*/) override {
+    const LinkId link = route.as<Path>().link;
+    if (link == Switchboard::kLoopback || !network_.ends_on_this_host()) return Presence::kUnknown;
+    const Gate::Pass pass(station_.seat);
+    if (pass) {
+      return network_.switchboard().link(link) != nullptr ? Presence::kPresent : Presence::kGone;
+    }
+    // The links cannot be read now, so the endpoint is made to ask again.
+    reported_departures_ = 0;
+    return Presence::kPresent;
+  }
+
   int wait_fd() const override { return sleeper_.fd(); }
 
   Duration prepare_to_wait(Time now) override {
@@ -133,6 +146,7 @@ class DpdkTransport final : public Transport {
     const Gate::Pass pass(station_.seat);
     // The thread that closed the gate may need this CPU.
     if (!pass) return 20us;
+    if (report_departures()) return Duration::zero();
     const Duration limit = sleeper_.arm(now - std::max(last_sent_, last_received_));
     if (limit == Duration::zero()) return limit;
     receiver_.look_ahead();
@@ -173,6 +187,8 @@ class DpdkTransport final : public Transport {
 
   [[gnu::noinline]] void do_chores(Time now);
   void check_link();
+  /// Returns whether there were any. It needs a pass.
+  bool report_departures();
 
   std::unique_ptr<Membership> membership_;
   Network& network_;
@@ -192,6 +208,7 @@ class DpdkTransport final : public Transport {
   net::Resolver resolver_{net::Family::kIpv4};
   Time last_link_check_{};
   absl::Status link_;
+  std::uint64_t reported_departures_ = 0;
   mutable std::uint64_t device_overruns_ = 0;
 };
 
@@ -200,12 +217,20 @@ void DpdkTransport::do_chores(Time now) {
   // Asking can take a driver milliseconds, and a link that delivers frames is up.
   constexpr Duration kSilenceBeforeLinkCheck = 250ms;
   next_chores_ = now + kChoreInterval;
+  report_departures();
   // The endpoint may have moved to another thread, which works meanwhile without a cache of frames.
   ensure_thread_registered();
   if (sender_.lender().reap() && now - last_sent_ > kIdleBeforeFillers) sender_.push_out_loans();
   if (now - std::max(last_received_, last_link_check_) < kSilenceBeforeLinkCheck) return;
   last_link_check_ = now;
   check_link();
+}
+
+bool DpdkTransport::report_departures() {
+  const std::uint64_t departures = network_.switchboard().unplugged_links();
+  if (std::exchange(reported_departures_, departures) == departures) return false;
+  report_departure();
+  return true;
 }
 
 void DpdkTransport::check_link() {

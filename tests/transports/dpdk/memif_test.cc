@@ -168,21 +168,23 @@ TEST_CASE("what a peer sent just before it left still arrives") {
   CHECK(eventually([&] { return stays.receive() == 100; }, 5s));
 }
 
-TEST_CASE("a route outlasts its link, and leads to whoever has the address next") {
+TEST_CASE("the end of a link is reported, and only its own routes are gone") {
   BareTransport client = open_dpdk(kHere);
   std::optional<BareTransport> server = open_dpdk(kThere);
   const std::string address = server->address();
   const Route route = route_to(client, *server);
+  CHECK(client->presence_of(route, client.now()) == Presence::kPresent);
   server.reset();
-  REQUIRE(eventually(
-      [&] { return client.send(route, as_bytes("lost")) && client->counters().send_drops > 0; }));
+  REQUIRE(eventually([&] {
+    client.receive();
+    return client->take_news() && client->presence_of(route, client.now()) == Presence::kGone;
+  }));
+  CHECK(client.send(route, as_bytes("lost")));
+  CHECK(client->counters().send_drops == 1);
 
   server.emplace(open_dpdk(address));
-  REQUIRE(eventually([&] {
-    client.send(route, as_bytes("anyone?"));
-    return server->receive() > 0;
-  }));
-  deliver(*server, server->arrivals.front().from, client, pattern(10));
+  CHECK(client->presence_of(route_to(client, *server), client.now()) == Presence::kPresent);
+  CHECK(eventually([&] { return client->presence_of(route, client.now()) == Presence::kGone; }));
 }
 
 TEST_CASE("links come and go, more than there are ports, under a thread that polls") {

@@ -82,11 +82,16 @@ TEST_CASE_METHOD(ChildServer, "a farewell is heard though its process has exited
   CHECK(cause_of(session.status()) == Cause::kShuttingDown);
 }
 
-TEST_CASE_METHOD(ChildServer, "a server that is killed and restarted is noticed by the next call") {
+TEST_CASE_METHOD(ChildServer, "a killed server ends an idle session, and can be replaced") {
   REQUIRE(kill(child, SIGKILL) == 0);
   REQUIRE(waitpid(child, nullptr, 0) == child);
+  REQUIRE(client.run_until([&] { return !session.status().ok(); }, test::kPatience));
+  CHECK(cause_of(session.status()) == Cause::kPeerSilent);
+  CHECK_THAT(std::string(session.status().message()), has_text("has gone"));
+
   successor = must(Endpoint::create({.address = address, .read_environment = false}));
-  CHECK(cause_of(call()) == Cause::kPeerRestarted);
+  session = client.connect(address);
+  CHECK(cause_of(call()) == Cause::kUnknownMethod);
 }
 
 }  // namespace
