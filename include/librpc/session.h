@@ -109,7 +109,9 @@ class LIBRPC_API Session {
   /// Makes a call and waits for it. The endpoint's thread waits by running the endpoint, so there
   /// it throws `UsageError` inside a callback or an inline handler; what other callbacks throw
   /// meanwhile is left for the next `poll()`. Any other thread sleeps, so the endpoint's must be
-  /// polling. A refusal is a response like any other, and `Endpoint::stop` does not end the wait.
+  /// polling; if it is not, the wait ends 20 ms after the timeout. For that, such a call's response
+  /// is copied to its `response_buffer`. A refusal is a response like any other, and
+  /// `Endpoint::stop` does not end the wait.
   Response call_and_wait(MethodId method, Bytes payload, const CallOptions& options = {}) const;
   Response call_and_wait(MethodId method, MsgBuf&& payload, const CallOptions& options = {}) const;
 

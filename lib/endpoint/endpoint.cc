@@ -168,6 +168,7 @@ void Endpoint::run_for(ClampedDuration limit) {
 }
 
 bool Endpoint::run_until(absl::FunctionRef<bool()> done, ClampedDuration limit) {
+  const detail::OwnerThread::Hold hold(detail::any_thread(loop_).handle().owner);
   return detail::outside_poll(loop_).run(done, limit,
                                          detail::EventLoop::Interrupts::kStopAndExceptions);
 }
@@ -175,6 +176,7 @@ bool Endpoint::run_until(absl::FunctionRef<bool()> done, ClampedDuration limit) 
 void Endpoint::stop() { detail::any_thread(loop_).shared_handle()->mailbox.request_stop(); }
 
 absl::Status Endpoint::shutdown(ClampedDuration grace) {
+  const detail::OwnerThread::Hold hold(detail::any_thread(loop_).handle().owner);
   detail::EventLoop& loop = detail::outside_poll(loop_);
   detail::CallContext& context = loop.context();
   // What other threads have already handed over counts as under way.

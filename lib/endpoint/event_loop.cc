@@ -42,7 +42,7 @@ EventLoop::EventLoop(Setup setup)
 }
 
 void EventLoop::adopt() {
-  handle_->owner.adopt();
+  handle_->owner.adopt([this] { handle_->mailbox.post([] {}); });
   pool_->owner().adopt();
   process_ = getpid();
 }
@@ -249,7 +249,10 @@ bool EventLoop::run(absl::FunctionRef<bool()> done, Duration limit, Interrupts i
     const bool was_busy = poll(linger_until);
     if (is_interruptible) context().upcalls.rethrow();
     if (done()) return true;
-    if (clock.now() >= deadline || (is_interruptible && handle_->mailbox.take_stop())) return false;
+    if (clock.now() >= deadline) return false;
+    if (is_interruptible && (handle_->mailbox.take_stop() || handle_->owner.is_wanted())) {
+      return false;
+    }
     wait(was_busy, deadline, is_interruptible);
     if (lingers) linger_until = std::min(deadline, clock.now() + kLinger);
   }

@@ -22,7 +22,7 @@ namespace rpc::detail {
 
 class EventLoop final {
  public:
-  /// What may end a `run` early.
+  /// What may end a `run` early. Another thread's `adopt` counts as a stop.
   enum class Interrupts : std::uint8_t { kStopAndExceptions, kNone };
 
   explicit EventLoop(Setup setup);

@@ -79,6 +79,8 @@ void Request::drop() noexcept {
     *ticket.return_to = &ticket;
     return;
   }
+  const std::shared_ptr<detail::LoopHandle> loop = ticket.session->shared;
+  const detail::OwnerThread::Hold hold(loop->owner);
   detail::fail(ticket, detail::unanswered(/*has_thrown=*/std::uncaught_exceptions() != 0));
 }
 

@@ -1,12 +1,14 @@
 #include "librpc/session.h"
 
-#include <future>
+#include <algorithm>
+#include <chrono>
 #include <memory>
 #include <optional>
 #include <utility>
 
 #include "lib/base/status.h"
 #include "lib/base/text.h"
+#include "lib/endpoint/call_wait.h"
 #include "lib/endpoint/event_loop.h"
 #include "lib/memory/access.h"
 
@@ -50,7 +52,8 @@ StartedCall start_call(const SharedHandle& handle, MethodId method, Bytes payloa
 
 /// Hands the call to the endpoint's thread. `buffer` is taken only if the call is accepted.
 absl::StatusOr<CallId> post_call(const SharedHandle& handle, MethodId method, Bytes payload,
-                                 MsgBuf* buffer, const CallOptions& options, Callback&& on_done) {
+                                 MsgBuf* buffer, const CallOptions& options, Callback&& on_done,
+                                 std::shared_ptr<CallWait> wait = nullptr) {
   if (handle == nullptr) return no_session();
   if (handle->state() >= SessionState::kClosing) return handle->status();
   LoopHandle& loop = *handle->shared;
@@ -68,10 +71,12 @@ absl::StatusOr<CallId> post_call(const SharedHandle& handle, MethodId method, By
   const Time deadline = options.timeout ? after(loop.clock.now(), *options.timeout) : kNever;
   const CallId alias = CallDirectory::foreign_alias(++loop.calls_from_other_threads);
   absl::Status status = loop.mailbox.offer([&]() -> Mailbox::Task {
-    return [handle, method, deadline, alias, options = options,
+    return [handle, method, deadline, alias, options = options, wait = std::move(wait),
             request = std::move(buffer != nullptr ? *buffer : *copy),
             on_done = std::move(on_done)]() mutable {
       options.timeout = until(deadline, handle->shared->clock.now());
+      // Its waiter has been told that it did not run.
+      if (wait != nullptr && !wait->claim()) options.timeout = Duration::zero();
       const std::size_t size = request.size();
       const StartedCall started = start_call(handle, method, request.bytes(), &request, options);
       request = {};
@@ -86,37 +91,91 @@ absl::StatusOr<CallId> post_call(const SharedHandle& handle, MethodId method, By
   return alias;
 }
 
-/// `call(Callback&&)` starts the call.
-template <typename StartCall>
-Response wait_for_call(const SharedHandle& handle, StartCall call) {
-  const auto refused = [](const absl::Status& status) {
-    ResponseParts parts{.payload = {}, .status = status, .execution = Execution::kNotExecuted};
-    return Response(parts);
-  };
-  if (!is_local(handle)) {
-    std::promise<Response> promise;
-    std::future<Response> future = promise.get_future();
-    const absl::StatusOr<CallId> id =
-        call([promise = std::move(promise)](Response response) mutable {
-          promise.set_value(std::move(response));
-        });
-    return id.ok() ? future.get() : refused(id.status());
+Response failure(absl::Status status, Execution execution) {
+  ResponseParts parts{.payload = {}, .status = std::move(status), .execution = execution};
+  return Response(parts);
+}
+
+Callback deliver_to(std::shared_ptr<CallWait> wait) {
+  return [wait = std::move(wait)](Response response) { wait->deliver(std::move(response)); };
+}
+
+/// Sleeps until the endpoint's thread ends the call, or has plainly failed to do so in time.
+Response sleep_on_call(const SessionHandle& handle, MethodId method, CallWait& wait,
+                       Duration time_left) {
+  // A loop that is running knows better whether the call was sent, so it is given time to say.
+  constexpr Duration kGrace = std::chrono::milliseconds(20);
+  std::optional<std::chrono::steady_clock::time_point> give_up_at;
+  if (time_left < wire::RequestHeader::kNoTimeout) {
+    give_up_at = std::chrono::steady_clock::now() + std::max(time_left, Duration::zero()) + kGrace;
   }
-  EventLoop& loop = handle->shared->loop;
-  loop.check_may_poll();
-  std::optional<Response> result;
+  if (std::optional<Response> response = wait.take(give_up_at)) return *std::move(response);
+  return failure(make_status(Cause::kDeadlineExceeded,
+                             call_message(handle.peer, method,
+                                          "the call's timeout has passed, and the endpoint's "
+                                          "thread is not polling")),
+                 wait.claim() ? Execution::kNotExecuted : Execution::kUnknown);
+}
+
+Response wait_on_other_thread(const SharedHandle& handle, MethodId method, Bytes payload,
+                              MsgBuf* buffer, CallOptions options) {
+  const Duration timeout = options.timeout.value_or(Duration::max());
+  // A wait that may end before the loop knows of it cannot lend the loop the caller's memory.
+  std::span<std::byte> destination;
+  if (timeout < wire::RequestHeader::kNoTimeout) std::swap(destination, options.response_buffer);
+  const auto wait = std::make_shared<CallWait>();
   const absl::StatusOr<CallId> id =
-      call([&result](Response response) { result.emplace(std::move(response)); });
-  if (!id.ok()) return refused(id.status());
+      post_call(handle, method, payload, buffer, options, deliver_to(wait), wait);
+  if (!id.ok()) return failure(id.status(), Execution::kNotExecuted);
+  Response response = sleep_on_call(*handle, method, *wait, timeout);
+  if (!response.ok() || destination.empty() || destination.size() < response.payload().size()) {
+    return response;
+  }
+  ResponseParts parts{
+      .payload = {destination.data(), copy_bytes(response.payload(), destination.data())}};
+  return Response(parts);
+}
+
+/// Returns when the call has ended, or another thread wants the endpoint.
+void poll_for_call(const SharedHandle& handle, CallId id, const CallWait& wait) {
+  EventLoop& loop = handle->shared->loop;
   try {
-    loop.run([&] { return result.has_value(); }, Duration::max(), EventLoop::Interrupts::kNone);
+    loop.run([&] { return wait.has_response() || handle->shared->owner.is_wanted(); },
+             Duration::max(), EventLoop::Interrupts::kNone);
   } catch (...) {
-    // A simulated wait runs other endpoints, which may throw. The call must not outlive `result`.
-    to_session(handle).cancel(*id);
-    while (!result) loop.poll();
+    // A simulated wait runs other endpoints, which may throw. The call must not outlive its
+    // `response_buffer`.
+    to_session(handle).cancel(id);
+    while (!wait.has_response()) loop.poll();
     throw;
   }
-  return *std::move(result);
+}
+
+/// `buffer` holds `payload` and may be taken over, unless it is null.
+Response wait_for_call(const SharedHandle& handle, MethodId method, Bytes payload, MsgBuf* buffer,
+                       const CallOptions& options) {
+  if (handle == nullptr) return failure(no_session(), Execution::kNotExecuted);
+  LoopHandle& shared = *handle->shared;
+  OwnerThread::Hold hold(shared.owner);
+  if (!hold) return wait_on_other_thread(handle, method, payload, buffer, options);
+
+  shared.loop.check_may_poll();
+  const Time deadline = options.timeout ? after(shared.clock.now(), *options.timeout) : kNever;
+  const Session session = to_session(handle);
+  const auto wait = std::make_shared<CallWait>();
+  const absl::StatusOr<CallId> id =
+      buffer != nullptr ? session.call(method, std::move(*buffer), options, deliver_to(wait))
+                        : session.call(method, payload, options, deliver_to(wait));
+  if (!id.ok()) return failure(id.status(), Execution::kNotExecuted);
+  poll_for_call(handle, *id, *wait);
+  if (wait->has_response()) return *wait->take(std::nullopt);
+
+  // The thread that is taking over will end the call. Only it can give back a `response_buffer`.
+  wait->claim();
+  const Duration time_left =
+      options.response_buffer.empty() ? until(deadline, shared.clock.now()) : Duration::max();
+  hold.release();
+  return sleep_on_call(*handle, method, *wait, time_left);
 }
 
 /// Runs `action(Connection&)` on the endpoint's thread, unless the session has ended by then.
@@ -169,16 +228,12 @@ absl::StatusOr<CallId> Session::call(MethodId method, MsgBuf&& payload, const Ca
 }
 
 Response Session::call_and_wait(MethodId method, Bytes payload, const CallOptions& options) const {
-  return detail::wait_for_call(handle_, [&](Callback&& on_done) {
-    return call(method, payload, options, std::move(on_done));
-  });
+  return detail::wait_for_call(handle_, method, payload, nullptr, options);
 }
 
 Response Session::call_and_wait(MethodId method, MsgBuf&& payload,
                                 const CallOptions& options) const {
-  return detail::wait_for_call(handle_, [&](Callback&& on_done) {
-    return call(method, std::move(payload), options, std::move(on_done));
-  });
+  return detail::wait_for_call(handle_, method, payload.bytes(), &payload, options);
 }
 
 void Session::cancel(CallId call) const {

@@ -40,7 +40,8 @@ SessionHandle::~SessionHandle() {
     loop->sessions().close_if_dropped(id);
     loop->handle().notice_work();
   };
-  shared->owner.is_current() ? close() : shared->mailbox.post(close);
+  const OwnerThread::Hold hold(shared->owner);
+  hold ? close() : shared->mailbox.post(close);
 }
 
 absl::Status SessionHandle::status() const {

@@ -87,7 +87,7 @@ void BufferPool::trim() {
 }
 
 void BufferPool::recycle_from_any_thread(Block* block) {
-  if (owner_.is_current()) return recycle(block);
+  if (const OwnerThread::Hold hold(owner_); hold) return recycle(block);
   std::unique_lock lock(mutex_);
   if (!closed_) {
     block->next_free = std::exchange(freed_elsewhere_, block);
