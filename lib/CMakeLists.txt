@@ -1,5 +1,6 @@
 # The transports add their sources to this target from their own directories.
 add_library(rpc
+  base/fork_safe_mutex.cc
   base/log.cc
   base/status.cc
   base/task.cc

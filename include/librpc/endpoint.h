@@ -62,12 +62,14 @@ class LIBRPC_API Endpoint {
   /// Completes every pending call with `Cause::kShuttingDown`, tells the peers, runs the posted
   /// tasks, and waits for running worker handlers. So what callbacks and tasks use must outlive it;
   /// what they throw now is discarded. Any thread but a worker, on the terms of `adopt()`.
+  /// In the child of a `fork` it does none of this, unless the child has adopted or polled it.
   ~Endpoint();
 
   /// Makes the calling thread the endpoint's own. The former one may be waiting in a `run` method,
   /// which then returns, or in `call_and_wait` or `shutdown`, and may be dropping sessions,
   /// requests and buffers. It must not be using the endpoint, its sessions or its requests in any
   /// other way.
+  /// In the child of a `fork` it also restarts the workers, and the parent must not use its own.
   void adopt();
 
   /// Runs `handler` inside `poll()` for each request to `method`. It must not block. It replaces

@@ -132,6 +132,9 @@ struct TransportInfo {
   std::uint32_t packing_bytes = 65535;
   /// Whether a `send` costs so much that replies should wait for the end of their burst.
   bool send_is_system_call = false;
+  /// Whether the child of a `fork` may go on using it, or destroy its copy with no effect on the
+  /// parent's. If not, the child never touches it.
+  bool survives_fork = true;
 };
 
 /// Totals that only the transport can know.

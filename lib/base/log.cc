@@ -6,6 +6,7 @@
 #include <mutex>
 #include <utility>
 
+#include "lib/base/fork_safe_mutex.h"
 #include "librpc/log.h"
 
 namespace rpc {
@@ -14,7 +15,7 @@ namespace {
 struct LoggerSlot {
   LoggerSlot() { logger->set_level(spdlog::level::warn); }
 
-  std::mutex mutex;
+  detail::ForkSafeMutex mutex;
   std::shared_ptr<spdlog::logger> logger =
       std::make_shared<spdlog::logger>("librpc", std::make_shared<spdlog::sinks::stderr_sink_mt>());
 };

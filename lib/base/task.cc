@@ -3,6 +3,7 @@
 #include <chrono>
 #include <mutex>
 
+#include "lib/base/fork_safe_mutex.h"
 #include "lib/base/log.h"
 #include "lib/base/text.h"
 
@@ -10,10 +11,11 @@ namespace rpc::detail {
 
 void log_task_exception(const char* what) noexcept {
   // A task belongs to no endpoint, so the limit is the process's, like the logger.
-  static std::mutex mutex;
+  static ForkSafeMutex mutex;
   static LogLimiter limiter;
-  const std::lock_guard lock(mutex);
+  std::unique_lock lock(mutex);
   if (!limiter.allow(Time(std::chrono::steady_clock::now().time_since_epoch()))) return;
+  lock.unlock();
   log(LogLevel::kWarning, concat("a coroutine that nothing awaits threw: ", what));
 }
 

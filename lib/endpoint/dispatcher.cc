@@ -178,8 +178,9 @@ void Dispatcher::run(Handler& handler, Bytes payload, MsgBuf* buffer) {
 }
 
 void Dispatcher::log_exception(const std::exception_ptr& exception, MethodId method, Time now) {
-  const std::lock_guard lock(log_mutex_);
+  std::unique_lock lock(log_mutex_);
   if (!exception_logs_[method].allow(now)) return;
+  lock.unlock();
   std::string message = concat("method ", method, ": the handler threw");
   try {
     std::rethrow_exception(exception);

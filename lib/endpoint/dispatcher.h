@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "lib/base/fair_share.h"
+#include "lib/base/fork_safe_mutex.h"
 #include "lib/base/log.h"
 #include "lib/call/connection.h"
 #include "lib/endpoint/method_table.h"
@@ -86,7 +87,7 @@ class Dispatcher final : public RequestSink {
   SessionRegistry& sessions_;
   std::vector<std::unique_ptr<Ticket>> spare_tickets_;
   Scheduler scheduler_;
-  std::mutex log_mutex_;
+  ForkSafeMutex log_mutex_;
   std::map<MethodId, LogLimiter> exception_logs_;
 };
 

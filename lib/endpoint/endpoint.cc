@@ -77,15 +77,12 @@ Endpoint::Endpoint(Endpoint&& other) noexcept = default;
 
 Endpoint& Endpoint::operator=(Endpoint&& other) noexcept {
   if (this == &other) return *this;
-  if (loop_ != nullptr) loop_->close();
+  detail::EventLoop::destroy(loop_);
   loop_ = std::move(other.loop_);
   return *this;
 }
 
-// The last callbacks may still use this object.
-Endpoint::~Endpoint() {
-  if (loop_ != nullptr) loop_->close();
-}
+Endpoint::~Endpoint() { detail::EventLoop::destroy(loop_); }
 
 void Endpoint::adopt() { detail::any_thread(loop_).adopt(); }
 
@@ -100,6 +97,8 @@ void Endpoint::serve_on_workers(MethodId method, Handler handler, const ServeOpt
   const detail::Clock& clock = loop.handle().clock;
   // Threads would make a simulation depend on the machine's scheduler.
   if (!handler || clock.simulated() != nullptr) return serve(method, std::move(handler), options);
+  // In the child of a fork, workers that start now must not be taken for the parent's.
+  loop.adopt();
   loop.dispatcher().scheduler().start_workers(loop.setup().workers, clock);
   loop.dispatcher().serve(method, std::move(handler), /*on_workers=*/true, options);
 }

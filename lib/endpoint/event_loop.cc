@@ -42,14 +42,43 @@ EventLoop::EventLoop(Setup setup)
 }
 
 void EventLoop::adopt() {
+  if (is_copy()) take_over_copy();
+  handle_->mailbox.claim();
   handle_->owner.adopt([this] { handle_->mailbox.post([] {}); });
   pool_->owner().adopt();
+}
+
+void EventLoop::take_over_copy() {
+  if (!transport_.info().survives_fork) {
+    throw UsageError(concat("the transport ", transport_.info().name,
+                            " cannot be used after a fork: create the Endpoint in the child"));
+  }
   process_ = getpid();
+  dispatcher_.scheduler().restart_workers_in_child();
+}
+
+void EventLoop::destroy(std::unique_ptr<EventLoop>& loop) {
+  if (loop == nullptr) return;
+  if (loop->is_copy()) return loop.release()->abandon_copy();
+  loop->close();
+  loop.reset();
+}
+
+// The sessions, the callbacks and the device are the parent's, its threads are missing, and one of
+// them may have been in the middle of a change. So the copy is cut off, and never destroyed.
+void EventLoop::abandon_copy() {
+  const bool is_whole = handle_->owner.is_current() && !is_polling_;
+  handle_->mailbox.close();
+  handle_->owner.disown();
+  pool_->owner().disown();
+  // A child that lives on should not keep the parent's port bound.
+  if (is_whole && transport_.info().survives_fork) {
+    transport_.quiesce();
+    setup_.transport.reset();
+  }
 }
 
 void EventLoop::close() {
-  // A copy that `fork` made would seal its packets with nonces that the original also uses.
-  const bool may_send = process_ == getpid();
   adopt();
   is_polling_ = true;
   handle_->awaits_notice = false;
@@ -58,7 +87,7 @@ void EventLoop::close() {
   engine_.multiplexer().acceptor().stop_accepting();
   engine_.abort_all(Cause::kShuttingDown, "this endpoint is being destroyed");
   // One try for each Close: the peers' timeouts cover what the transport does not take.
-  while (may_send && has_output() && engine_.flush()) {
+  while (has_output() && engine_.flush()) {
   }
   handle_->mailbox.close();
   run_posted_tasks();
@@ -197,6 +226,12 @@ void EventLoop::release_memory(Time now) {
 
 // Returns whether there were tasks.
 [[gnu::noinline]] bool EventLoop::read_mailbox() {
+  if (handle_->mailbox.is_inherited()) {
+    // A child that polls has taken the endpoint over. If it cannot, there is no pass.
+    is_polling_ = false;
+    adopt();
+    is_polling_ = true;
+  }
   if (std::exchange(is_armed_for_sleep_, false)) handle_->mailbox.wake_up();
   if (!handle_->mailbox.has_tasks()) return false;
   run_posted_tasks();

@@ -27,11 +27,12 @@ class EventLoop final {
 
   explicit EventLoop(Setup setup);
 
-  /// Makes the calling thread, and its process, the owner.
+  /// Makes the calling thread, and its process, the owner. Throws `UsageError` if this is a copy
+  /// whose transport cannot be used.
   void adopt();
 
-  /// Ends everything that is under way. The destructor must follow it.
-  void close();
+  /// Ends everything that is under way, and then resets `loop`, which callbacks may use until then.
+  static void destroy(std::unique_ptr<EventLoop>& loop);
 
   Setup& setup() { return setup_; }
   LoopHandle& handle() { return *handle_; }
@@ -61,6 +62,13 @@ class EventLoop final {
   Duration prepare_to_wait(bool heeds_stop);
 
  private:
+  /// Whether `fork` made this copy, and its process has not taken it over. A simulated endpoint
+  /// shares nothing with its original.
+  bool is_copy() const { return !is_simulated_ && process_ != getpid(); }
+  void take_over_copy();
+  void abandon_copy();
+  void close();
+
   bool has_output() { return engine_.multiplexer().has_output(); }
   [[noreturn]] void throw_misuse() const;
   void linger(Transport::Burst& burst, Time until);

@@ -5,10 +5,10 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <utility>
 
 #include "lib/base/branch.h"
+#include "lib/base/fork_safe_mutex.h"
 #include "lib/base/thread.h"
 #include "lib/endpoint/mailbox.h"
 #include "lib/memory/memory_account.h"
@@ -48,7 +48,7 @@ struct LoopHandle {
   alignas(64) Mailbox mailbox;
   std::atomic<std::uint64_t> calls_from_other_threads = 0;
   /// Guards each SessionHandle's status.
-  std::mutex status_mutex;
+  ForkSafeMutex status_mutex;
 };
 
 }  // namespace rpc::detail

@@ -45,7 +45,9 @@ void Mailbox::request_stop() {
 // consistency, at least one of them sees the other.
 void Mailbox::notify() {
   if (simulated_ != nullptr) return simulated_->request_poll();
-  if (is_sleeping_ && is_sleeping_.exchange(false)) eventfd_write(wake_event_.get(), 1);
+  // The descriptor of a copy would wake the parent, which would never read it.
+  if (is_sleeping_ && !is_inherited() && is_sleeping_.exchange(false))
+    eventfd_write(wake_event_.get(), 1);
 }
 
 bool Mailbox::prepare_to_sleep(bool heeds_stop) {

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "lib/base/file_descriptor.h"
+#include "lib/base/fork_safe_mutex.h"
 #include "librpc/transport.h"
 
 namespace rpc::detail {
@@ -42,6 +43,10 @@ class Mailbox {
   void take_tasks(std::vector<Task>& tasks);
   bool take_stop() { return stop_.load(std::memory_order_relaxed) && stop_.exchange(false); }
 
+  /// Whether `fork` made this copy, and `claim` has not been called since.
+  bool is_inherited() const { return is_inherited_.load(std::memory_order_relaxed); }
+  void claim() { is_inherited_ = false; }
+
   int wake_fd() const { return wake_event_.get(); }
   /// False if there is work, in which case the loop must not sleep. `wake_up` follows either way.
   bool prepare_to_sleep(bool heeds_stop);
@@ -55,13 +60,15 @@ class Mailbox {
   std::atomic<bool> has_tasks_ = false;
   std::atomic<bool> stop_ = false;
   std::atomic<bool> is_sleeping_ = false;
+  std::atomic<bool> is_inherited_ = false;
   /// Writes to the descriptor that were promised and not yet read.
   std::uint64_t unread_wakes_ = 0;
   std::size_t limit_;
   net::FileDescriptor wake_event_;
   VirtualClock* simulated_;
 
-  std::mutex mutex_;
+  /// In a child, the next pass looks here, and so learns of the fork at no cost to other passes.
+  ForkSafeMutex mutex_{[this] { is_inherited_ = has_tasks_ = true; }};
   std::vector<Task> tasks_;
   bool is_closed_ = false;
 };

@@ -70,6 +70,7 @@ class RequestQueue {
   /// There must be a turn. Unless it is refused, the request has a server until `finish`.
   Turn pop(Time now);
   void finish() { --busy_servers_; }
+  void finish_all() { busy_servers_ = 0; }
 
  private:
   /// It owns them.

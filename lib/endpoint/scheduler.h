@@ -23,6 +23,9 @@ class Scheduler {
   void start_workers(std::size_t count, const Clock& clock);
   /// Waits for running worker handlers, and drops the requests that have not started.
   void stop_workers() { workers_.reset(); }
+  void restart_workers_in_child() {
+    if (workers_ != nullptr) workers_->restart_in_child();
+  }
 
   /// The latest that a new request may start, or nothing if it would wait longer than that.
   std::optional<Time> start_by(ServedMethod& method, PeerId peer, Time deadline);

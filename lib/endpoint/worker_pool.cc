@@ -7,13 +7,27 @@
 
 namespace rpc::detail {
 
-WorkerPool::WorkerPool(std::size_t size, const Clock& clock) : clock_(clock), queue_(size) {
+WorkerPool::WorkerPool(std::size_t size, const Clock& clock)
+    : size_(size), clock_(clock), queue_(size) {
   absl::Cleanup on_failure = [this] { stop(); };
-  while (threads_.size() < size) threads_.emplace_back([this] { work(); });
+  start();
   std::move(on_failure).Cancel();
 }
 
 WorkerPool::~WorkerPool() { stop(); }
+
+void WorkerPool::start() {
+  while (threads_.size() < size_) threads_.emplace_back([this] { work(); });
+}
+
+void WorkerPool::restart_in_child() {
+  // Both refer to threads that do not exist here, so they cannot even be destroyed.
+  for (std::thread& thread : threads_) std::construct_at(&thread);
+  std::construct_at(&has_news_);
+  threads_.clear();
+  queue_.finish_all();
+  start();
+}
 
 void WorkerPool::stop() {
   std::unique_lock lock(mutex_);
@@ -43,7 +57,7 @@ void WorkerPool::push(std::unique_ptr<QueuedRequest> request, ServiceTime& run_t
 void WorkerPool::work() {
   pthread_setname_np(pthread_self(), "rpc-worker");
   for (bool has_run = false;;) {
-    std::unique_lock lock(mutex_);
+    std::unique_lock<std::mutex> lock(mutex_);
     if (has_run) queue_.finish();
     has_news_.wait(lock, [this] { return is_stopping_ || !queue_.empty(); });
     if (is_stopping_) return;

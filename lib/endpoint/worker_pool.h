@@ -9,6 +9,7 @@
 #include <thread>
 #include <vector>
 
+#include "lib/base/fork_safe_mutex.h"
 #include "lib/endpoint/request_queue.h"
 #include "lib/time/clock.h"
 
@@ -25,17 +26,22 @@ class WorkerPool {
   /// Waits for running handlers, and drops the requests that have not started.
   ~WorkerPool();
 
+  /// Replaces the threads, which the child of a `fork` lacks. What they were running is lost.
+  void restart_in_child();
+
   /// As those of RequestQueue.
   std::optional<Time> start_by(PeerId peer, Duration run_time, Time deadline, Time now);
   std::vector<std::unique_ptr<QueuedRequest>> take_abandoned(std::uint64_t count);
   void push(std::unique_ptr<QueuedRequest> request, ServiceTime& run_time);
 
  private:
+  void start();
   void work();
   void stop();
 
+  const std::size_t size_;
   const Clock clock_;
-  std::mutex mutex_;
+  ForkSafeMutex mutex_;
   std::condition_variable has_news_;
   RequestQueue queue_;
   bool is_stopping_ = false;

@@ -12,6 +12,7 @@
 #include <utility>
 #include <vector>
 
+#include "lib/base/fork_safe_mutex.h"
 #include "lib/base/thread.h"
 #include "lib/memory/block.h"
 #include "lib/memory/memory_account.h"
@@ -118,7 +119,7 @@ class BufferPool {
   std::size_t mapped_bytes_ = 0;
   std::size_t hugepage_bytes_ = 0;
 
-  std::mutex mutex_;
+  ForkSafeMutex mutex_;
   Block* freed_elsewhere_ = nullptr;
   bool closed_ = false;
 };

@@ -16,6 +16,7 @@
 #include <optional>
 #include <set>
 
+#include "lib/base/fork_safe_mutex.h"
 #include "lib/base/log.h"
 #include "lib/base/text.h"
 #include "lib/settings/quantity.h"
@@ -91,10 +92,10 @@ std::vector<std::string> prefixed_variables() {
 
 // A process makes many endpoints, and only some may declare a controller's or transport's settings.
 bool is_first_sight_of(const std::string& variable) {
-  static std::mutex mutex;
   // Never destroyed, so that an endpoint can be made while the program exits.
   static auto* const kSeen = new std::set<std::string>;
-  const std::lock_guard lock(mutex);
+  static auto* const kMutex = new detail::ForkSafeMutex;
+  const std::lock_guard lock(*kMutex);
   return kSeen->insert(variable).second;
 }
 

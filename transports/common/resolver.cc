@@ -102,6 +102,11 @@ absl::StatusOr<Addresses> Resolver::addresses_of(std::string_view address, Time 
     return require_family(*numeric, family_);
   }
 
+  // The child of a fork lacks the threads, whose look-ups would never end.
+  if (const pid_t process = getpid(); std::exchange(process_, process) != process) {
+    names_.clear();
+    running_ = std::make_shared<const int>();
+  }
   if (const auto found = names_.find(peer->host); found != names_.end()) {
     Name& name = found->second;
     if (!name.answer->ready.load(std::memory_order_acquire)) return Addresses();

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <absl/status/statusor.h>
+#include <unistd.h>
 
 #include <cstddef>
 #include <cstdint>
@@ -70,6 +71,7 @@ class Resolver {
 
   Family family_;
   LookUp look_up_;
+  pid_t process_ = getpid();
   std::map<std::string, Name> names_;
   /// Each running look-up holds a copy, so the use count says how many there are.
   std::shared_ptr<const int> running_ = std::make_shared<const int>();

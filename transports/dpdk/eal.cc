@@ -9,6 +9,7 @@
 #include <rte_log.h>
 #include <rte_version.h>
 #include <sched.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
@@ -37,6 +38,9 @@ struct EalState {
   std::vector<std::string> extra_arguments;
   /// The EAL cannot be started a second time.
   absl::Status failure;
+
+  /// The one that has the EAL's threads, or 0.
+  std::atomic<pid_t> process = 0;
 
   std::mutex log_mutex;
   std::vector<std::string> recent_errors;
@@ -168,6 +172,7 @@ absl::Status start_eal(const Config& config) {
   EalState& state = eal_state();
   if (!state.failure.ok()) return state.failure;
   if (rte_lcore_count() > 0) {
+    state.process = getpid();
     if (!config.eal_arguments.empty() && config.eal_arguments != state.extra_arguments) {
       detail::log(detail::LogLevel::kWarning,
                   "dpdk_eal_args has no effect, since this process has started the EAL already");
@@ -177,6 +182,7 @@ absl::Status start_eal(const Config& config) {
 
   absl::StatusOr<std::vector<std::string>> arguments = eal_arguments(config, Machine::read());
   if (!arguments.ok()) return arguments.status();
+  state.process = getpid();
   state.arguments = *std::move(arguments);
   state.extra_arguments = config.eal_arguments;
   if (const int error = initialize(state.arguments); error != 0) {
@@ -185,6 +191,11 @@ absl::Status start_eal(const Config& config) {
         "correct or override these with dpdk_eal_args, and start the program again");
   }
   return state.failure;
+}
+
+bool is_forked_from_eal() {
+  const pid_t process = eal_state().process;
+  return process != 0 && process != getpid();
 }
 
 std::vector<Fact> eal_facts() {
@@ -206,7 +217,7 @@ std::string unique_name(std::string_view prefix) {
 void register_thread() {
   // It fails beside secondary processes, or with every lcore taken. The thread is then slower.
   thread_local const absl::Cleanup unregister = [registered = rte_thread_register() == 0] {
-    if (registered) rte_thread_unregister();
+    if (registered && !is_forked_from_eal()) rte_thread_unregister();
   };
 }
 

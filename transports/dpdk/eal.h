@@ -46,6 +46,9 @@ absl::StatusOr<std::vector<std::string>> eal_arguments(const Config& config,
 /// Starts the EAL unless it is running. The calling thread is left as it was.
 absl::Status start_eal(const Config& config);
 
+/// Whether this process has only a copy of the EAL, which lacks its threads and may be locked.
+bool is_forked_from_eal();
+
 std::vector<Fact> eal_facts();
 
 /// A name for a pool or a device that no other has, even in another copy of this library.

@@ -62,7 +62,8 @@ class DpdkTransport final : public Transport {
              .rx_capacity_packets = network_.abilities().rx_capacity_frames,
              .tx_batch_packets = kBurst,
              .link_gbps = network_.abilities().link_gbps,
-             .has_ecn = true};
+             .has_ecn = true,
+             .survives_fork = false};
   }
 
   ~DpdkTransport() override { sleeper_.disarm(); }
@@ -282,6 +283,10 @@ std::vector<Fact> DpdkTransport::facts() const {
 absl::StatusOr<std::unique_ptr<Transport>> open_transport(std::string_view address,
                                                           Settings& settings,
                                                           std::span<const PciDevice> pci_devices) {
+  if (is_forked_from_eal()) {
+    return absl::FailedPreconditionError(
+        "dpdk cannot be used in the child of a process that has used it; fork first, or exec");
+  }
   const absl::StatusOr<Config> config = Config::read(address, settings, pci_devices);
   if (!config.ok()) return config.status();
   absl::StatusOr<std::unique_ptr<Membership>> membership = Membership::join(*config);

@@ -180,7 +180,8 @@ absl::StatusOr<std::unique_ptr<Transport>> open_on(std::string_view address, Set
       .rx_capacity_packets = ReceiveQueue::capacity(config->receive_buffers.count),
       .tx_batch_packets = SendQueue::kMaxList,
       .link_gbps = port.speed_gbps(),
-      .has_ecn = config->has_ecn};
+      .has_ecn = config->has_ecn,
+      .survives_fork = false};
   auto transport = VerbsTransport::open(std::move(info), AddressExchange(*std::move(socket)),
                                         *std::move(wishes), *std::move(choice), *config);
   if (!transport.ok()) return transport.status();

@@ -8,6 +8,7 @@
 #include <thread>
 #include <vector>
 
+#include "tests/support/forked.h"
 #include "tests/transports/conformance/fabric.h"
 
 namespace rpc::conformance {
@@ -204,6 +205,24 @@ TEST_CASE_METHOD(Calls, "calls fail while the server is gone, and work once it i
 
   start_server();
   call(connect(*client), kEcho, 32);
+  require_echoes();
+}
+
+TEST_CASE_METHOD(Calls, "a forked child destroys its copies, and the parent carries on", "[call]") {
+  start();
+  const Outcome& pending = call(session, kHold, 32);
+  REQUIRE(run_until([&] { return !held.empty(); }));
+  CHECK(test::status_of_child([&] {
+          fabric().stop(kServer);
+          fabric().stop(kClient);
+          held.clear();
+          return fabric().is_simulated() || pending.completions == 0;
+        }) == 0);
+  held.front().respond();
+  CHECK(await(pending).ok());
+  forget_calls();
+  call(session, kEcho, 32);
+  call(connect(*client), kEcho, 20'000);
   require_echoes();
 }
 

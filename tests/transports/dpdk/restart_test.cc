@@ -6,6 +6,7 @@
 #include <csignal>
 
 #include "librpc/rpc.h"
+#include "tests/support/forked.h"
 #include "tests/transports/dpdk/support.h"
 
 namespace rpc::dpdk {
@@ -80,6 +81,24 @@ TEST_CASE_METHOD(ChildServer, "a farewell is heard though its process has exited
   std::this_thread::sleep_for(50ms);
   poll_until([&] { return !session.status().ok(); });
   CHECK(cause_of(session.status()) == Cause::kShuttingDown);
+}
+
+TEST_CASE_METHOD(ChildServer, "a forked child is told that it cannot use dpdk") {
+  const auto is_refused = [](auto use) {
+    try {
+      use();
+    } catch (const UsageError&) {
+      return true;
+    }
+    return false;
+  };
+  CHECK(test::status_of_child([&] {
+          return is_refused([&] { client.adopt(); }) && is_refused([&] { client.poll(); }) &&
+                 absl::IsFailedPrecondition(Endpoint::create({.transport = "dpdk"}).status());
+        }) == 0);
+  CHECK(call().ok());
+  REQUIRE(kill(child, SIGKILL) == 0);
+  REQUIRE(waitpid(child, nullptr, 0) == child);
 }
 
 TEST_CASE_METHOD(ChildServer, "a killed server ends an idle session, and can be replaced") {

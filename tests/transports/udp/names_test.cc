@@ -1,6 +1,8 @@
 // Names of hosts. The hidden cases need the hosts file and the DNS address of in_namespace.sh.
 #include <atomic>
+#include <future>
 
+#include "tests/support/forked.h"
 #include "tests/transports/udp/support.h"
 #include "transports/common/resolver.h"
 
@@ -34,6 +36,21 @@ TEST_CASE_METHOD(MovingName, "an answer serves for a second") {
 TEST_CASE_METHOD(MovingName, "an answer that nobody came back for is not served later") {
   CHECK(must(resolver.look_up("name:1", Time())).empty());
   CHECK(at(Time(1h)) == "127.0.0.2:1");
+}
+
+TEST_CASE("a forked child repeats a look-up whose thread it lacks") {
+  std::promise<void> child_has_ended;
+  net::Resolver resolver(net::Family::kAny,
+                         [parent = getpid(), ended = child_has_ended.get_future().share()](
+                             const net::HostPort&, net::Family) {
+                           if (getpid() == parent) ended.wait();
+                           return std::vector{*net::SocketAddress::from_numeric("127.0.0.1", 0)};
+                         });
+  REQUIRE(must(resolver.look_up("name:1", Time())).empty());
+  CHECK(status_of_child([&] {
+          return eventually([&] { return !resolver.look_up("name:1", Time())->empty(); });
+        }) == 0);
+  child_has_ended.set_value();
 }
 
 TEST_CASE("a name leads to a server on any of its addresses", "[.][namespace]") {

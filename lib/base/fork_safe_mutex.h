@@ -1,0 +1,26 @@
+// A mutex that the child of a `fork` can take.
+#pragma once
+
+#include <absl/functional/any_invocable.h>
+
+#include <mutex>
+
+#include "lib/base/list.h"
+
+namespace rpc::detail {
+
+/// A `fork` waits until no thread holds one, so the child finds it free and its data whole. It must
+/// be held only briefly, and never while the application's code runs.
+class ForkSafeMutex : public std::mutex, public ListNode<ForkSafeMutex> {
+ public:
+  /// `in_child` runs in each child, before `fork` returns there. It must be async-signal-safe.
+  explicit ForkSafeMutex(absl::AnyInvocable<void()> in_child = nullptr);
+  ~ForkSafeMutex();
+
+ private:
+  class Registry;
+
+  absl::AnyInvocable<void()> in_child_;
+};
+
+}  // namespace rpc::detail
