@@ -33,6 +33,17 @@ TEST_CASE("a freed buffer is used again") {
   CHECK(pool->blocks_in_use() == 1);
 }
 
+TEST_CASE("beyond a cgroup's limit on hugepages, the pool takes ordinary ones",
+          "[.hugetlb_limit]") {
+  const auto pool = BufferPool::create(64 * kMiB);
+  std::vector<MsgBuf> buffers;
+  for (const std::size_t size : {4 * kMiB, 2 * kMiB, 2 * kMiB}) {
+    std::ranges::fill(buffers.emplace_back(take_from(*pool, size)).bytes(), std::byte{1});
+  }
+  CHECK(pool->mapped_bytes() == 8 * kMiB);
+  CHECK(pool->hugepage_bytes() == 2 * kMiB);
+}
+
 TEST_CASE("the pool stops at its limit, and moves freed memory to other sizes") {
   const auto pool = BufferPool::create(8 * kMiB);
   std::vector<MsgBuf> buffers;

@@ -1,6 +1,6 @@
 #!/bin/bash
 # Runs dpdk on emulated PCI NICs with hugepages and an IOMMU, and on tap with rte_flow:
-# in_guest.sh DPDK_TEST CONFORMANCE
+# in_guest.sh DPDK_TEST CONFORMANCE LIB_TEST
 set -euo pipefail
 here=$(dirname "$(realpath "$0")")
 
@@ -13,6 +13,9 @@ if [ -z "${GUEST_SHARE:-}" ]; then
   GUEST_QEMU_ARGS=${GUEST_QEMU_ARGS//$'\n'/}
   exec "$here/../../lab/in-guest" "$here/in_guest.sh" "$@"
 fi
+
+# It needs hugepages too, and a guest of its own would take longer to boot than it does to run.
+"$here/../../lib/hugetlb_limit.sh" "$3"
 
 # The EAL loads every driver that is installed, which takes long under emulation.
 for drivers in /usr/lib/*/dpdk/pmds-*; do
