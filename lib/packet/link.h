@@ -216,6 +216,7 @@ class Link : public ListNode<ReadyTag>,
   void release_shares();
   void transmit_beside_others();
   void transmit_within_share();
+  bool has_several_packets() const { return buffer_.size() > 1 || chunks_ != Chunks::kNone; }
   bool awaits_shared_window() const { return ListNode<SharedWindowTag>::is_linked(); }
   std::uint32_t cost_in_flight() const;
   void set_window_cost(std::uint32_t cost);

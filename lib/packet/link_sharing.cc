@@ -32,8 +32,8 @@ void Link::release_shares() {
 [[gnu::flatten, gnu::noinline]] void Link::transmit_beside_others() {
   const SharedWindow& window = peer_->window;
   // One packet goes whenever there is any room.
-  if (rarely(buffer_.size() > 1) || rarely(chunks_ != Chunks::kNone) ||
-      rarely(!window.has_room()) || rarely(!peer_->awaiting_window.empty()) ||
+  if (rarely(has_several_packets()) || rarely(!window.has_room()) ||
+      rarely(!peer_->awaiting_window.empty()) ||
       rarely(window.is_congested(context_.clock.now()))) {
     return transmit_within_share();
   }
@@ -57,7 +57,9 @@ void Link::release_shares() {
   control_.uncap_window();
   if (rarely(state_ != State::kOpen)) return;
 
-  if (has_turn && control_.blocker() == Blocker::kWindow) window.follow(control_.window_bytes());
+  if (has_turn && control_.blocker() == Blocker::kWindow && has_several_packets()) {
+    window.follow(control_.window_bytes(), context_.clock.now());
+  }
   wants_probe_ |= probe_waits;
   if (has_turn) ListNode<SharedWindowTag>::unlink();
   if ((data_waits || probe_waits) && !awaits_shared_window()) waiting.push_back(*this);
@@ -80,7 +82,7 @@ void Link::set_window_cost(std::uint32_t cost) {
 [[gnu::flatten, gnu::noinline]] void Link::share_ack(SentPackets::Acked acked, Time now) {
   peer_->heard_at = now;
   if (rarely(!peer_->awaiting_window.empty())) {
-    peer_->window.grow(peer_->window.cost_of(acked.bytes, acked.packets));
+    peer_->window.grow(peer_->window.cost_of(acked.bytes, acked.packets), now);
   }
   set_window_cost(cost_in_flight());
 }

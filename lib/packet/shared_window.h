@@ -38,7 +38,10 @@ class SharedWindow {
 
   /// Takes the window of a link that has more to send than it may. All links see the same path, so
   /// together they should take no more of it than one would.
-  void follow(std::uint32_t link_window_bytes) { link_window_bytes_ = link_window_bytes; }
+  void follow(std::uint32_t link_window_bytes, Time now) {
+    link_window_bytes_ = link_window_bytes;
+    followed_at_ = now;
+  }
 
   /// A link's part of the window has changed.
   void update(std::uint32_t old_cost, std::uint32_t new_cost) {
@@ -46,12 +49,14 @@ class SharedWindow {
   }
 
   /// For an acknowledgement that came while links were waiting for room.
-  void grow(std::uint32_t acked_cost) {
+  void grow(std::uint32_t acked_cost, Time now) {
     const std::uint64_t step =
         has_lost()
             ? std::max<std::uint64_t>(std::uint64_t{acked_cost} * datagram_bytes_ / bytes_, 1)
             : acked_cost;
     bytes_ = static_cast<std::uint32_t>(std::min<std::uint64_t>(bytes_ + step, max_bytes_));
+    // The link that was followed may have finished.
+    if (now - followed_at_ > 16 * recent_rtt_) link_window_bytes_ = ~0U;
   }
 
   /// Cuts once in a round trip: a packet sent before the last cut says nothing of its effect.
@@ -82,6 +87,7 @@ class SharedWindow {
   std::uint32_t max_bytes_ = 0;
   std::uint32_t datagram_bytes_ = 0;
   std::uint32_t packet_cost_ = 0;
+  Time followed_at_;
   Time cut_at_;
   Duration recent_rtt_{};
 };

@@ -1,4 +1,6 @@
 // A peer that is busy, or a path that is full, is not taken for a dead one.
+#include <deque>
+
 #include "tests/behaviour/load.h"
 
 namespace rpc::test::behaviour {
@@ -64,6 +66,29 @@ TEST_CASE("a call that waits longer than peer_timeout_ms for its turn to leave d
   const Time started_at = bed.network.now();
   call_each(bed, sessions, payload);
   CHECK(bed.network.now() - started_at > 800ms);
+}
+
+TEST_CASE("the small window of a congested session does not bind its siblings once it is done") {
+  const Buffer bulk(1 << 20);
+  Testbed bed({.network = {.mtu = 9000}});
+  const std::vector<Session> sessions = open_many(bed, 500);
+  const auto time_to_call_each = [&] {
+    const Time started_at = bed.network.now();
+    call_each(bed, sessions);
+    return bed.network.now() - started_at;
+  };
+  const Duration usual = time_to_call_each();
+  std::deque<Load> rivals;
+  for (int rival = 0; rival < 32; ++rival) {
+    rivals.emplace_back(bed, std::vector{bed.add_node().connect(bed.server)}, Traffic{kSink, bulk})
+        .keep_in_flight(1);
+  }
+  CHECK(bed.call(sessions.front(), kSink, bulk) == kSuccess);
+  CHECK(sessions.front().stats().window_bytes < 30'000);
+  rivals.clear();
+  bed.network.run_for(100ms);
+  time_to_call_each();
+  CHECK(time_to_call_each() < usual * 3 / 2);
 }
 
 TEST_CASE("10,000 sessions through 100 Mbit/s resend less than their data") {
