@@ -23,9 +23,10 @@ class SharedWindow {
     bytes_ = std::min(bytes_, max_bytes_);
   }
 
-  /// Queues hold only so many packets, so a small one counts for more than its bytes.
+  /// Queues hold only so many packets, so a small one counts for more than its bytes. Some hold
+  /// many more small ones than they promise, so it counts in full only after a loss.
   std::uint32_t cost_of(std::uint32_t bytes, std::uint32_t packets) const {
-    return std::max(bytes, packets * packet_cost_);
+    return std::max(bytes, packets * (has_lost() ? packet_cost_ : kLeastPacketCost));
   }
 
   bool has_room() const { return used_ < limit(); }
@@ -56,7 +57,7 @@ class SharedWindow {
             : acked_cost;
     bytes_ = static_cast<std::uint32_t>(std::min<std::uint64_t>(bytes_ + step, max_bytes_));
     // The link that was followed may have finished.
-    if (now - followed_at_ > 16 * recent_rtt_) link_window_bytes_ = ~0U;
+    if (now - followed_at_ > 64 * recent_rtt_) link_window_bytes_ = ~0U;
   }
 
   /// Cuts once in a round trip: a packet sent before the last cut says nothing of its effect.
@@ -77,6 +78,7 @@ class SharedWindow {
  private:
   static constexpr std::uint32_t kInitialDatagrams = 128;
   static constexpr std::uint32_t kLeastDatagrams = 16;
+  static constexpr std::uint32_t kLeastPacketCost = 256;
 
   std::uint32_t limit() const { return std::min(bytes_, link_window_bytes_); }
   bool has_lost() const { return cut_at_ != Time(); }
