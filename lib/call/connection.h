@@ -95,6 +95,7 @@ class Connection final : public LinkOwner {
   /// Starts to fetch what a call will touch, so that the cache misses overlap.
   void prefetch_for_send() const {
     prefetch_object(*this);
+    if (!caller_.is_idle()) return;
     caller_.prefetch_slot();
     link_.prefetch_buffers();
   }

@@ -44,7 +44,8 @@ StartedCall start_call(const SharedHandle& handle, MethodId method, Bytes payloa
                        const CallOptions& options) {
   if (!is_local(handle) || rarely(handle->caller == nullptr)) return {};
   handle->shared->notice_work();
-  if (rarely(handle->id >= Engine::kCachedSessions) && handle->caller->is_idle()) {
+  if (rarely(handle->id >= Engine::kCachedSessions) &&
+      std::exchange(handle->shared->last_called, handle->id) != handle->id) {
     handle->connection->prefetch_for_send();
   }
   return handle->caller->start(method, payload, buffer, options);

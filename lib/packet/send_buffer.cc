@@ -40,20 +40,20 @@ void SendBuffer::grow(std::size_t size) {
           : std::max(2 * storage_->size, kLeastPackets * (packet_bytes + packing_bytes_));
   storage_ = std::make_unique<Storage>(
       Storage{std::make_unique_for_overwrite<std::byte[]>(bytes), bytes, std::move(storage_)});
+  is_large_ = bytes >= 128 << 10;
   write_ = storage_->bytes.get();
   free_end_ = write_ + bytes;
   reserve_bytes_ = std::clamp<std::size_t>(packing_bytes_, sizeof(wire::PacketHeader), bytes / 2);
 }
 
-void SendBuffer::trim_if_oversized(Time now) {
-  constexpr std::size_t kLargeBytes = 128 << 10;
-  if (capacity() < kLargeBytes) return;
+void SendBuffer::trim_if_old(Time now) {
   storage_->keep_until = std::min(storage_->keep_until, now + kTrimDelay);
   if (now >= storage_->keep_until) trim();
 }
 
 void SendBuffer::trim() {
   storage_.reset();
+  is_large_ = false;
   write_ = free_end_ = back_ = nullptr;
   limit_ = 0;
 }

@@ -22,7 +22,7 @@ namespace rpc::detail {
 class SendBuffer {
  public:
   /// Packets are filled up to `bytes`, though a single write may be larger.
-  void set_packing_bytes(std::uint32_t bytes) { packing_bytes_ = bytes; }
+  void set_packing_bytes(std::uint16_t bytes) { packing_bytes_ = bytes; }
 
   /// Whether the newest packet is still open, and can take `size` more bytes.
   bool has_room(std::size_t size) const {
@@ -87,7 +87,9 @@ class SendBuffer {
 
   /// The same for a large ring that has lasted a while. If it is still needed it soon grows again,
   /// and otherwise a link that is never idle would keep the memory of its largest burst.
-  void trim_if_oversized(Time now);
+  void trim_if_oversized(Time now) {
+    if (is_large_) trim_if_old(now);
+  }
 
  private:
   /// A queued packet keeps this where its header will be.
@@ -106,6 +108,7 @@ class SendBuffer {
 
   void make_room(std::size_t size, const std::byte* oldest);
   void grow(std::size_t size);
+  void trim_if_old(Time now);
 
   std::byte* write_ = nullptr;
   /// The address up to which the open packet may be filled, or 0 if none is open.
@@ -116,7 +119,9 @@ class SendBuffer {
   std::byte* back_ = nullptr;
   std::uint64_t opened_ = 0;
   std::uint64_t popped_ = 0;
-  std::uint32_t packing_bytes_ = 0;
+  std::uint16_t packing_bytes_ = 0;
+  /// Here, since reading `storage_` would cost each timer of a cold link a cache miss.
+  bool is_large_ = false;
   /// What a packet is filled to: `packing_bytes_`, or less while the ring is small. It is never
   /// less than a header.
   std::uint32_t reserve_bytes_ = sizeof(wire::PacketHeader);
