@@ -2,12 +2,14 @@
 # Usage: count_instructions.sh UNPACKED_CALLS FAKE_VERBS_LIBRARY
 #
 # Compares the library's instructions for a call on roce, over the double, with those on dpdk, over
-# memif. Only the program's own code counts: not the drivers, the double or libc.
+# memif. Only the transports are counted here: not the drivers, the double or libc. Valgrind makes a
+# handler look slow, which changes the core's path, so the core is taken at its budget.
 set -euo pipefail
 # shellcheck source=tests/support/shell.sh
 . "$(dirname "$0")/../../support/shell.sh"
 command -v valgrind >/dev/null || skip "valgrind is not installed"
 program=$(realpath "$1")
+core=$(sed -n 's/^unpacked //p' "$(dirname "$0")/../../../benchmarks/micro/call-cost-budget.txt")
 profile=$(mktemp)
 trap 'rm -f "$profile"' EXIT
 
@@ -20,13 +22,14 @@ count() {
   # The line after "calls=" is the cost of the callee.
   PROGRAM=$program awk -v calls="$calls" '
     /^ob=/ { is_own = substr($0, 4) == ENVIRON["PROGRAM"] }
+    /^fn=/ { is_transport = /rpc::(verbs|dpdk|net)::/ }
     /^calls=/ { getline; next }
-    /^[0-9]/ && is_own { total += $2 }
+    /^[0-9]/ && is_own && is_transport { total += $2 }
     END { print int(total / calls) }' "$profile"
 }
 
 shopt -s inherit_errexit
 verbs=$(LD_PRELOAD=$2 count roce)
 dpdk=$(count dpdk)
-echo "instructions for a call, both sides together: roce $verbs, dpdk $dpdk"
-((verbs > 0 && verbs * 100 <= dpdk * 125)) || fail "roce may take at most 1.25 times as many"
+echo "instructions for a call, both sides together: core $core, roce $verbs, dpdk $dpdk"
+((verbs > 0 && dpdk > 0 && (core + verbs) * 100 <= (core + dpdk) * 125)) || fail "roce may take at most 1.25 times as many"
