@@ -20,9 +20,12 @@ rpc_add_test(behaviour_test
     small_messages_test.cc
   LIBRARIES rpc_testbed rpc_test_credentials)
 
-rpc_add_test(sharing_test SOURCES busy_peer_test.cc fairness_test.cc not_overload_test.cc
-  overload_test.cc
+rpc_add_test(sharing_test NO_CTEST
+  SOURCES busy_peer_test.cc fairness_test.cc not_overload_test.cc overload_test.cc
   LIBRARIES rpc_testbed)
+rpc_add_test_command(sharing_test COMMAND sharing_test "~[long]~[full]")
+# These would take minutes under a sanitizer.
+rpc_add_test_command(long_sharing_test COMMAND sharing_test "[long]" LABELS plain)
 
 # A program of its own, because it replaces operator new.
 rpc_add_test(footprint_test OPTIMIZE SOURCES footprint_test.cc heap_meter.cc

@@ -53,7 +53,7 @@ void check_sessions_call_at_once(std::size_t count) {
   CHECK(bed.client.counters().sessions_failed == 0);
 }
 
-TEST_CASE("a call on each of 20,000 sessions at once succeeds, with few probes") {
+TEST_CASE("a call on each of 20,000 sessions at once succeeds, with few probes", "[long]") {
   check_sessions_call_at_once(20'000);
 }
 
@@ -91,7 +91,7 @@ TEST_CASE("the small window of a congested session does not bind its siblings on
   CHECK(time_to_call_each() < usual * 3 / 2);
 }
 
-TEST_CASE("10,000 sessions through 100 Mbit/s resend less than their data") {
+TEST_CASE("10,000 sessions through 100 Mbit/s resend less than their data", "[long]") {
   const Buffer payload(GENERATE(1000, 4000));
   Testbed bed({.network = {.switch_buffer_bytes = GENERATE(100'000U, 12'000'000U),
                            .topology = sim::Topology::kDumbbell,

@@ -65,19 +65,19 @@ void check_goodput(Testbed& bed, const Offer& offer) {
   bed.check_nothing_left();
 }
 
-TEST_CASE("goodput holds when the limit is an inline handler") {
+TEST_CASE("goodput holds when the limit is an inline handler", "[long]") {
   Testbed bed;
   serve_slowly(bed.server, kSpare, 100us);
   check_goodput(bed, {{kSpare, {}, {.timeout = 20ms}}, GENERATE(1, 16), GENERATE(2, 10), 200ms});
 }
 
-TEST_CASE("goodput holds when the limit is a method's concurrency") {
+TEST_CASE("goodput holds when the limit is a method's concurrency", "[long]") {
   Testbed bed;
   serve_like_workers(bed.server, kSpare, 1ms, 4);
   check_goodput(bed, {{kSpare, {}, {.timeout = 20ms}}, GENERATE(1, 16), GENERATE(2, 10)});
 }
 
-TEST_CASE("goodput holds when the limit is the link") {
+TEST_CASE("goodput holds when the limit is the link", "[long]") {
   const std::size_t size = GENERATE(1000, 16 << 10, 256 << 10);
   const bool is_upload = GENERATE(true, false);
   INFO((is_upload ? "requests of " : "responses of ") << size);
@@ -90,7 +90,7 @@ TEST_CASE("goodput holds when the limit is the link") {
                       20 * timeout});
 }
 
-TEST_CASE("the same, for a client that spreads its large calls over many sessions") {
+TEST_CASE("the same, for a client that spreads its large calls over many sessions", "[long]") {
   const bool is_upload = GENERATE(true, false);
   const Buffer payload = is_upload ? Buffer(64 << 10) : download(64 << 10);
   Testbed bed({.network = {.link_gbps = 1, .mtu = 9000}});
@@ -98,7 +98,7 @@ TEST_CASE("the same, for a client that spreads its large calls over many session
                       .sessions = GENERATE(2U, 64U)});
 }
 
-TEST_CASE("goodput holds when the limit is the loop itself") {
+TEST_CASE("goodput holds when the limit is the loop itself", "[long]") {
   Testbed bed;
   serve_slowly(bed.server, kSpare, 1us);
   check_goodput(bed, {{kSpare, {}, {.timeout = 2ms}}, GENERATE(1, 16), GENERATE(2, 10), 20ms});
