@@ -80,6 +80,8 @@ void Dialer::offer_less() {
   const auto* const step = std::ranges::upper_bound(kSteps, datagram_bytes_, std::greater());
   if (step == kSteps.end()) return;
   offered_bytes_ = *step;
+  // On a long path, all the steps do not fit in one timeout.
+  started_at_ = context_.clock.now();
   start_afresh();
   back_off_ = {};
 }

@@ -228,6 +228,7 @@ void Link::request_ack(std::byte* head) {
   std::byte* const head = context_.tx.scratch();
   const std::size_t bytes = received_.list_ranges({head + kHeaderBytes, max_payload_bytes()});
   wire::PacketHeader header = make_header(wire::Kind::kAck);
+  if (peer_->is_backlogged && !is_initiator_) header.flags = wire::PacketHeader::kDeclining;
   header.length = kHeaderBytes + bytes;
   header.number = next_control_number_++;
   header.ack = received_.ack();
@@ -258,6 +259,7 @@ wire::Verdict Link::on_ack(const wire::PacketHeader& header, Bytes ranges, const
     return wire::Verdict::kMalformed;
   }
   peer_control_end_ = header.number + 1;
+  if ((header.flags & wire::PacketHeader::kDeclining) != 0) context_.stalls.end(id_);
   if (is_always_ready_) make_ready();
   return wire::Verdict::kAccepted;
 }

@@ -299,6 +299,7 @@ class Link : public ListNode<ReadyTag>,
   bool is_always_ready_ = false;
   std::uint8_t marks_seen_ = 0;
   bool is_initiator_ : 1 = false;
+  bool saw_malformed_ : 1 = false;
   /// What the transport last saw of the peer. It stays `kUnknown` unless it saw it at the opening.
   Presence presence_ : 2 = Presence::kUnknown;
   /// The Close that is being sent.
@@ -352,7 +353,10 @@ wire::Verdict Link::on_data(const wire::PacketHeader& header, const Arrival& arr
     return wire::Verdict::kDeclined;
   }
   // An acknowledgement says that the payload took effect, so a bad packet must not get one.
-  if (rarely(!deliver())) return wire::Verdict::kMalformed;
+  if (rarely(!deliver())) {
+    saw_malformed_ = true;
+    return wire::Verdict::kMalformed;
+  }
   received_.record(header, arrival.earliest);
   if (received_.is_urgent() || rarely(is_always_ready_)) {
     make_ready();

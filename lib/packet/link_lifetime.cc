@@ -196,6 +196,7 @@ void Link::on_close(const wire::PacketHeader& header) {
   // A packet that was revised away is not counted here, which can only overstate the reach.
   Reach reach{.position = buffer_.popped(), .bytes = bytes_sent()};
   sent_.visit_unacknowledged(header.ack, [&](const SentPacket& packet) {
+    if ((header.flags & wire::PacketHeader::kSawMalformed) != 0) return;
     if (packet.content == SentPacket::Content::kBuffered) --reach.position;
     reach.bytes -= packet.size;
   });
@@ -236,6 +237,7 @@ void Link::close(Cause cause, CloseMode mode) {
   if (state_ != State::kClosing || !close_.is_due) return;
   wire::PacketHeader header = make_header(wire::Kind::kClose);
   header.flags = close_.is_clean ? wire::PacketHeader::kCleanClose : 0;
+  if (saw_malformed_) header.flags |= wire::PacketHeader::kSawMalformed;
   header.length = sizeof(header);
   header.number = next_control_number_++;
   header.ack = received_.end();

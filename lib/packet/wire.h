@@ -58,8 +58,11 @@ struct NumberRange {
 struct [[gnu::packed]] PacketHeader {
   /// A flag of kData. In a kCrypto, it asks for all that is unacknowledged to be sent again.
   static constexpr std::uint8_t kAckRequest = 1;
-  /// A flag of kClose.
+  /// A flag of kAck: the sender is declining data for now, so its loss is no fault of the path.
+  static constexpr std::uint8_t kDeclining = 1;
+  /// Flags of kClose. With the second, packets from `ack` on may have taken effect in part.
   static constexpr std::uint8_t kCleanClose = 1;
+  static constexpr std::uint8_t kSawMalformed = 2;
   static constexpr std::uint32_t kNoAckDelay = std::numeric_limits<std::uint32_t>::max();
 
   /// The oldest data packet that the sender of a kData still tracks.

@@ -220,5 +220,18 @@ TEST_CASE("a peer that is slow to take its answers is slowed down, and loses non
   CHECK(bed.server.counters().declined_packets > 0);
 }
 
+TEST_CASE("a session whose packets are declined for long is not taken for a broken one") {
+  Testbed bed(
+      {.server = {{"max_peer_backlog_bytes", "64KiB"}}, .client = {{"peer_timeout_ms", "100"}}});
+  const Session slow = bed.open();
+  REQUIRE_OK(bed.server.events.at(0).session.configure({.rate_limit_gbps = 0.002}));
+  const Session sibling = bed.open();
+  for (int call = 0; call < 200; ++call) bed.start(slow, kDownload, download(1400));
+  bed.network.run_for(10ms);
+  const Call& declined = bed.start(sibling, kEcho);
+  CHECK(bed.finish_all() == 0);
+  CHECK(declined.took > 800ms);
+}
+
 }  // namespace
 }  // namespace rpc::test::behaviour

@@ -105,6 +105,31 @@ TEST_CASE("a session that opens on a narrow path agrees on datagrams that fit") 
   CHECK(bed.server.counters().sessions_connected == 1);
 }
 
+TEST_CASE("the same on a path so long that the steps outlast peer_timeout_ms") {
+  Testbed bed({.network = {.base_rtt = 200ms}});
+  narrow(bed, 600);
+  CHECK(bed.echoes(bed.client.connect(bed.server)));
+}
+
+TEST_CASE("a call that ran from a packet that was damaged further on is not said not to have") {
+  Testbed bed;
+  const Session session = bed.open();
+  bed.network.set_filter([&](const sim::Datagram& datagram) {
+    if (&datagram.from != bed.client.host) return true;
+    Buffer damaged = joined({}, datagram.data);
+    // The type of the last frame.
+    damaged.at(damaged.size() - sizeof(wire::FrameHeader) - sizeof(wire::RequestHeader)) =
+        std::byte{99};
+    bed.network.inject(datagram.from, datagram.to, damaged);
+    return false;
+  });
+  const Call& call = bed.start(session, kHold);
+  bed.start(session, kHold);
+  bed.run_until_held(1);
+  bed.server.host->stop();
+  CHECK(bed.finish(call) == maybe_run(Cause::kShuttingDown));
+}
+
 TEST_CASE("a call does not wait for ever on a path that carries only probes") {
   Testbed bed;
   const Session session = bed.open();
