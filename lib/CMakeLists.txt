@@ -2,6 +2,7 @@
 add_library(rpc
   base/fork_safe_mutex.cc
   base/log.cc
+  base/metadata.cc
   base/status.cc
   base/task.cc
   base/version.cc
@@ -17,6 +18,7 @@ add_library(rpc
   settings/spelling.cc
   stats/counters.cc
   stats/histogram.cc
+  stats/merge.cc
   stats/prometheus.cc
 )
 
@@ -35,6 +37,7 @@ set(call_path
   congestion/send_control.cc
   endpoint/dispatcher.cc
   endpoint/dispatcher_admission.cc
+  endpoint/dispatcher_answers.cc
   endpoint/event_loop.cc
   endpoint/request.cc
   endpoint/session.cc
@@ -47,6 +50,9 @@ set(session_path
   call/error_body.cc
   call/receive_budget.cc
   call/shares.cc
+  endpoint/call_setup.cc
+  endpoint/call_target.cc
+  endpoint/drain.cc
   endpoint/endpoint.cc
   endpoint/mailbox.cc
   endpoint/request_queue.cc

@@ -19,16 +19,20 @@
 
 namespace rpc {
 
+/// A `Session` or a `Channel`.
+template <typename T>
+concept Callable = requires(const T& target) { target.call_and_wait(MethodId(), Bytes()); };
+
 namespace detail {
 
 /// The references are used only before the coroutine suspends.
-template <typename Payload>
+template <typename Target, typename Payload>
 struct CallAwaiter : std::suspend_always {
   bool await_suspend(std::coroutine_handle<> waiter) {
     // Once the call is accepted, another thread may resume the coroutine and destroy this object.
     CallId* const id_out = id;
     const absl::StatusOr<CallId> call =
-        session.call(method, std::move(payload), options, [this, waiter](Response arrived) {
+        target.call(method, std::move(payload), options, [this, waiter](Response arrived) {
           response.emplace(std::move(arrived));
           waiter.resume();
         });
@@ -40,19 +44,19 @@ struct CallAwaiter : std::suspend_always {
     return false;
   }
 
-  const Session& session;
-  MethodId method;
+  const Target& target;
+  MethodInfo method;
   Payload& payload;
   const CallOptions& options;
   CallId* id;
   std::optional<Response>& response;
 };
 
-template <typename Payload>
-Task<Response> await_call(const Session& session, MethodId method, Payload& payload,
+template <typename Target, typename Payload>
+Task<Response> await_call(const Target& target, MethodInfo method, Payload& payload,
                           const CallOptions& options, CallId* id) {
   std::optional<Response> response;
-  CallAwaiter<Payload> call{{}, session, method, payload, options, id, response};
+  CallAwaiter<Target, Payload> call{{}, target, method, payload, options, id, response};
   co_await call;
   co_return *std::move(response);
 }
@@ -88,15 +92,17 @@ struct SleepAwaiter : std::suspend_always {
 
 /// Starts a call at once, like `Session::call`, so no argument need outlive this function. A
 /// refusal is a response like any other. The task finishes in the endpoint's `poll()`. Any thread.
-/// `id`, if given, receives what `Session::cancel` needs.
-inline Task<Response> async_call(const Session& session, MethodId method, Bytes payload,
-                                 const CallOptions& options = {}, CallId* id = nullptr) {
-  return detail::await_call(session, method, payload, options, id);
+/// `id`, if given, receives what `cancel` needs.
+template <Callable Target>
+Task<Response> async_call(const Target& target, MethodInfo method, Bytes payload,
+                          const CallOptions& options = {}, CallId* id = nullptr) {
+  return detail::await_call(target, method, payload, options, id);
 }
 
-inline Task<Response> async_call(const Session& session, MethodId method, MsgBuf&& payload,
-                                 const CallOptions& options = {}, CallId* id = nullptr) {
-  return detail::await_call(session, method, payload, options, id);
+template <Callable Target>
+Task<Response> async_call(const Target& target, MethodInfo method, MsgBuf&& payload,
+                          const CallOptions& options = {}, CallId* id = nullptr) {
+  return detail::await_call(target, method, payload, options, id);
 }
 
 /// Finishes after `delay` on the endpoint's clock, or throws `EndpointDestroyed`. Endpoint's thread

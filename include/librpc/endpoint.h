@@ -7,9 +7,11 @@
 #include <absl/status/statusor.h>
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "librpc/msgbuf.h"
@@ -33,6 +35,14 @@ struct ServeOptions {
   /// How many of the method's requests may have started and not yet been answered, or 0 for no
   /// limit. More wait their turn, and take no worker meanwhile.
   std::size_t max_concurrency = 0;
+};
+
+/// Names a task for `Endpoint::cancel_timer`. It is safe to keep after the task has run. The
+/// default names none.
+struct TimerId {
+  std::uint64_t value = 0;
+
+  bool operator==(const TimerId&) const = default;
 };
 
 /// An endpoint belongs to the thread that created it, until another calls `adopt()`. Its methods
@@ -81,6 +91,21 @@ class LIBRPC_API Endpoint {
   /// Throws `std::system_error` if they cannot start.
   void serve_on_workers(MethodId method, Handler handler, const ServeOptions& options = {});
 
+  /// Each of these two also names the method.
+  void serve(const MethodInfo& method, Handler handler, const ServeOptions& options = {}) {
+    serve(method.id, std::move(handler), options);
+    name_method(method.id, method.name);
+  }
+  void serve_on_workers(const MethodInfo& method, Handler handler,
+                        const ServeOptions& options = {}) {
+    serve_on_workers(method.id, std::move(handler), options);
+    name_method(method.id, method.name);
+  }
+
+  /// Gives a method that this endpoint serves or calls a name in `stats()`. An empty one changes
+  /// nothing.
+  void name_method(MethodId method, std::string_view name);
+
   /// Starts to connect to `host:port`. Calls may be made at once. If connecting fails, so do they,
   /// and `Session::status()` says why. The address may have a scheme, but only this endpoint's.
   Session connect(std::string_view address, const SessionOptions& options = {});
@@ -103,9 +128,11 @@ class LIBRPC_API Endpoint {
   /// `Cause::kOverloaded` when `max_posted_tasks` are waiting.
   absl::Status post(absl::AnyInvocable<void()> task);
 
-  /// Runs `task` in the first `poll()` after `delay`, unless the endpoint is destroyed first. It
-  /// cannot be cancelled.
-  void run_after(ClampedDuration delay, absl::AnyInvocable<void()> task);
+  /// Runs `task` in the first `poll()` after `delay`, unless the endpoint is destroyed first.
+  TimerId run_after(ClampedDuration delay, absl::AnyInvocable<void()> task);
+
+  /// Destroys such a task without running it. Returns false if it has started or was cancelled.
+  bool cancel_timer(TimerId timer);
 
   /// One pass that never blocks: sends, receives, runs handlers, callbacks and timers. Returns
   /// whether it found anything to do. If callbacks, tasks or the listener throw, it finishes the
@@ -123,6 +150,15 @@ class LIBRPC_API Endpoint {
 
   /// Ends the `run` method under way, or else the next one. Any thread, or a signal handler.
   void stop();
+
+  /// Refuses new sessions, and asks the clients to move to another server. Their requests are still
+  /// served until all of them have been told and have none under way, or for at most `notice`.
+  /// Later ones are refused with `Cause::kShuttingDown`. This endpoint can go on making calls, also
+  /// to its clients. It cannot be undone.
+  void drain(ClampedDuration notice);
+
+  /// Whether `drain` has come to refusing requests, and no client is owed an answer.
+  bool is_drained() const;
 
   /// Refuses new sessions and calls, and runs until those under way have ended and the peers know.
   /// Until the last request is answered, handlers can still call on the sessions that this endpoint
@@ -158,6 +194,8 @@ class LIBRPC_API Endpoint {
   EndpointStats stats() const;
 
  private:
+  friend struct detail::Access;
+
   explicit Endpoint(std::unique_ptr<detail::EventLoop> loop);
 
   std::unique_ptr<detail::EventLoop> loop_;

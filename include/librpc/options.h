@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "librpc/congestion.h"
+#include "librpc/interceptor.h"
 #include "librpc/settings.h"
 
 namespace rpc {
@@ -51,6 +52,10 @@ struct Options {
   std::vector<CongestionAlgorithm> congestion_algorithms = {};
   /// False ignores `LIBRPC_*`, for a library that must not share its host program's settings.
   bool read_environment = true;
+
+  /// They see each call that the endpoint makes, and each request that it serves.
+  std::vector<ClientInterceptor> client_interceptors = {};
+  std::vector<ServerInterceptor> server_interceptors = {};
 };
 
 }  // namespace rpc

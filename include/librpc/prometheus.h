@@ -23,8 +23,8 @@ struct LabeledStats {
   EndpointStats stats;
 };
 
-/// One page for several endpoints. Fails if a label's name is not one that Prometheus allows, if
-/// its value is not UTF-8, or if two endpoints have the same labels.
+/// One page for several endpoints. Fails if a label's name is not one that Prometheus allows or
+/// begins with `librpc_`, if its value is not UTF-8, or if two endpoints have the same labels.
 LIBRPC_API absl::StatusOr<std::string> to_prometheus(std::span<const LabeledStats> endpoints);
 
 }  // namespace rpc

@@ -1,13 +1,16 @@
 // A call as its handler sees it.
 #pragma once
 
+#include <absl/functional/any_invocable.h>
 #include <absl/status/status.h>
 
 #include <cstdint>
 #include <optional>
+#include <stop_token>
 #include <utility>
 
 #include "librpc/detail/receiver.h"
+#include "librpc/metadata.h"
 #include "librpc/msgbuf.h"
 #include "librpc/session.h"
 #include "librpc/types.h"
@@ -32,7 +35,7 @@ struct RequestParts {
 /// To answer later, move it out of the handler, on the handler's thread. It then owns its payload,
 /// may go to any thread, and may outlive its session and endpoint; an answer that nobody waits for
 /// is discarded. One thread at a time may use it. Once it is answered or moved from, answering
-/// throws `UsageError`, and so do `time_left()` and `session()`.
+/// throws `UsageError`, and so does everything else but `method`, `abandoned` and the payload's.
 class LIBRPC_API Request {
  public:
   /// Made by the library. With no `buffer` to take over, it borrows `payload`.
@@ -59,13 +62,31 @@ class LIBRPC_API Request {
   /// Takes the payload, and leaves `payload()` empty. A large one is not copied.
   MsgBuf take_payload();
 
-  /// What is left of the caller's timeout, never negative; nothing if it set none. Pass it on as
-  /// the timeout of nested calls.
+  /// What is left of the caller's timeout, never negative; nothing if it set none. A nested call
+  /// inherits it through `CallOptions::parent`.
   std::optional<Duration> time_left() const;
 
   /// Whether the caller has stopped waiting: it cancelled, timed out or went away. True once
   /// answered.
   bool abandoned() const;
+
+  /// Runs `task` in the endpoint's `poll()` once the caller has said that it stopped waiting, or
+  /// the session has ended, unless the request is answered first. It replaces any earlier task.
+  void on_abandoned(absl::AnyInvocable<void()> task);
+
+  /// The same news, for a worker that waits on a `std::condition_variable_any`.
+  std::stop_token stop_token() const;
+
+  /// What the caller sent in `CallOptions::metadata`. An interceptor may change it.
+  const Metadata& metadata() const;
+  Metadata& mutable_metadata();
+
+  /// What to send with the answer. With an error, it is sent only if all of that fits one packet.
+  Metadata& response_metadata();
+
+  /// Has the endpoint's thread run `observer` when the request is answered or dropped, with the
+  /// status and the response's metadata, which it may still change. The last one added runs first.
+  void on_answer(absl::AnyInvocable<void(const absl::Status&, Metadata&)> observer);
 
   /// The session it came on, through which the server can call its client.
   Session session() const;
@@ -82,12 +103,17 @@ class LIBRPC_API Request {
   /// The caller sees `Cause::kApplication`, whatever cause `status` had, and UNKNOWN if it was OK.
   void fail(const absl::Status& status);
 
+  /// The same, and promises that the request has had no effect: the caller sees `Cause::kRejected`
+  /// and `Execution::kNotExecuted`, so a `Channel` may try again.
+  void reject(const absl::Status& status);
+
  private:
   friend struct detail::Access;
 
   void drop() noexcept;
 
-  detail::RequestParts parts_;
+  /// Mutable, because watching for abandonment gives the request a ticket of its own.
+  mutable detail::RequestParts parts_;
 };
 
 /// Any callable that takes a `Request`. If it throws before answering, the call fails with

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "librpc/detail/receiver.h"
+#include "librpc/metadata.h"
 #include "librpc/msgbuf.h"
 #include "librpc/status.h"
 #include "librpc/types.h"
@@ -22,6 +23,7 @@ struct ResponseParts {
   MsgBuf buffer = {};
   absl::Status status = {};
   Execution execution = Execution::kExecuted;
+  Metadata metadata = {};
 };
 }  // namespace detail
 
@@ -60,7 +62,12 @@ class LIBRPC_API Response {
   /// `CallOptions::response_buffer`.
   MsgBuf take_payload();
 
+  /// What the handler put in `Request::response_metadata()`. An error may have some too.
+  const Metadata& metadata() const;
+
  private:
+  friend struct detail::Access;
+
   void take(detail::ResponseParts& parts) noexcept;
   void own_payload() noexcept;
 

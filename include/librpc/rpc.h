@@ -3,6 +3,7 @@
 
 #include "librpc/endpoint.h"  // IWYU pragma: export
 #include "librpc/identity.h"  // IWYU pragma: export
+#include "librpc/metadata.h"  // IWYU pragma: export
 #include "librpc/msgbuf.h"    // IWYU pragma: export
 #include "librpc/options.h"   // IWYU pragma: export
 #include "librpc/request.h"   // IWYU pragma: export

@@ -14,12 +14,15 @@
 #include <utility>
 
 #include "librpc/identity.h"
+#include "librpc/metadata.h"
 #include "librpc/msgbuf.h"
 #include "librpc/response.h"
 #include "librpc/stats.h"
 #include "librpc/types.h"
 
 namespace rpc {
+
+class Request;
 
 namespace detail {
 class SessionHandle;
@@ -35,6 +38,16 @@ struct CallOptions {
   /// valid until the callback runs, and is not touched afterwards. A response that does not fit
   /// goes to a pooled buffer.
   std::span<std::byte> response_buffer = {};
+
+  // What the rest refer to is needed only until the call has been accepted.
+
+  /// Sent with the request.
+  const Metadata* metadata = nullptr;
+  /// The request that this call serves, which must not have been answered yet. The call gets at
+  /// most the time that it has left, and is cancelled if it is abandoned before it is answered.
+  const Request* parent = nullptr;
+  /// For a `Channel` that balances by key.
+  std::string_view key = {};
 };
 
 /// Names a call for `Session::cancel`. It is safe to keep after the call has ended. The default
@@ -96,7 +109,7 @@ class LIBRPC_API Session {
                               Function on_done) const {
     const detail::StartedCall started = start(method, payload, options);
     if (started.on_done == nullptr) [[unlikely]] {
-      return post_or_refuse(method, payload, nullptr, options, std::move(on_done));
+      return submit(method, payload, nullptr, options, std::move(on_done));
     }
     std::construct_at(started.on_done, std::move(on_done));
     return started.id;
@@ -127,6 +140,10 @@ class LIBRPC_API Session {
   /// OK while the session takes calls; otherwise the reason why not.
   absl::Status status() const;
 
+  /// Whether the peer has called `Endpoint::drain`. It will soon refuse calls, so make new ones
+  /// elsewhere.
+  bool is_peer_draining() const;
+
   /// The peer's address: as given to `connect`, or as the transport describes an accepted one.
   std::string peer() const;
 
@@ -150,11 +167,12 @@ class LIBRPC_API Session {
  private:
   friend struct detail::Access;
 
-  /// Starts nothing if the call is refused, or this is not the endpoint's thread.
+  /// Starts nothing if the call is refused, this is not the endpoint's thread, or the call has
+  /// metadata, a parent or an interceptor.
   detail::StartedCall start(MethodId method, Bytes payload, const CallOptions& options) const;
-  /// For those two cases.
-  absl::StatusOr<CallId> post_or_refuse(MethodId method, Bytes payload, MsgBuf* buffer,
-                                        const CallOptions& options, Callback&& on_done) const;
+  /// For those cases.
+  absl::StatusOr<CallId> submit(MethodId method, Bytes payload, MsgBuf* buffer,
+                                const CallOptions& options, Callback&& on_done) const;
 
   std::shared_ptr<detail::SessionHandle> handle_;
 };

@@ -1,10 +1,14 @@
 // What an endpoint and its sessions count. Later releases append fields.
 #pragma once
 
+#include <absl/status/status.h>
+
+#include <array>
 #include <cstdint>
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "librpc/histogram.h"
 #include "librpc/types.h"
@@ -90,13 +94,43 @@ struct CounterSpec {
 /// Every field of `Counters`, for code that should not need to know them.
 LIBRPC_API std::span<const CounterSpec> counter_specs();
 
-/// A snapshot of one endpoint.
-struct EndpointStats {
+/// How the calls to one method have ended.
+struct Outcomes {
+  using Counts = std::array<std::uint64_t, 17>;
+
+  std::uint64_t count(absl::StatusCode code) const {
+    return counts.at(static_cast<std::size_t>(code));
+  }
+
+  /// By `absl::StatusCode`. A code that Abseil does not define counts as UNKNOWN.
+  Counts counts{};
+  Histogram latency;
+};
+
+struct MethodStats {
+  MethodId id = 0;
+  /// Empty unless it was given one.
+  std::string name = {};
+  /// Those that this endpoint made. The latency is sampled as `call_latency` is.
+  Outcomes calls = {};
+  /// Those that it served or refused. One whose caller gave up is CANCELLED or DEADLINE_EXCEEDED.
+  /// The latency runs from when the loop takes a request up until it is answered. For a handler
+  /// that answers within 2 µs, one measurement stands for up to 128 requests.
+  Outcomes requests = {};
+};
+
+/// A snapshot of one endpoint, or of several together.
+struct LIBRPC_API EndpointStats {
+  /// Adds those of another endpoint.
+  void merge(const EndpointStats& other);
+
   Counters counters;
   /// From the start of a call to its response, for one successful call in 64.
   Histogram call_latency;
   /// Packet round trips, less the time spent in either host.
   Histogram rtt;
+  /// Each method that has been served or called, in the order of their ids.
+  std::vector<MethodStats> methods = {};
 };
 
 /// A snapshot of this side of one session.

@@ -13,7 +13,7 @@ namespace rpc {
 
 /// Whether the handler ran. No call runs twice.
 enum class Execution : std::uint8_t {
-  kNotExecuted,  ///< It did not run and never will, so the call is safe to repeat.
+  kNotExecuted,  ///< It did not run, or rejected the request, so the call is safe to repeat.
   kUnknown,      ///< It may have run, or may still.
   kExecuted,     ///< It ran.
 };
@@ -41,6 +41,7 @@ enum class Cause : std::uint8_t {
   kSecurityMismatch = 18,  ///< FAILED_PRECONDITION: the two sides' `security` does not allow it.
   kUnauthenticated = 19,   ///< UNAUTHENTICATED: one side turned down the other's credentials.
   kPermissionDenied = 20,  ///< PERMISSION_DENIED: the server's `authorize_sessions` said no.
+  kRejected = 21,          ///< The handler called `Request::reject`, with a code of its own.
   kOther = 255,  ///< The peer is of a later release, and gave a cause that this one lacks.
 };
 

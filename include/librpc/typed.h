@@ -11,6 +11,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 #include <type_traits>
 #include <utility>
 
@@ -35,7 +36,8 @@ template <typename Codec, typename T>
 concept MayCarry = std::same_as<CodecOf<Codec, T>, TrivialCodec> || CodecFor<Codec, T>;
 }  // namespace detail
 
-/// A method that takes an `In` and gives an `Out`: `inline constexpr Method<Pair, int> kAdd{1};`.
+/// A method that takes an `In` and gives an `Out`: `inline constexpr Method<Pair, int> kAdd{1,
+/// "Add"};`.
 ///
 /// A decoded `In` may view the payload, which lasts until the handler finishes. A decoded `Out`
 /// must own its data.
@@ -53,7 +55,12 @@ struct Method {
                 "padding must be known too, which rules out std::optional, std::variant, a union "
                 "with unused bytes and, with Clang, padded bit-fields. Give Method another codec.");
 
+  constexpr MethodInfo info() const { return {id, name, is_idempotent}; }
+
+  /// As in `MethodInfo`.
   MethodId id;
+  std::string_view name = {};
+  bool is_idempotent = false;
 };
 
 /// Any `Method`.
@@ -65,14 +72,18 @@ concept TypedMethod = requires { typename M::InputCodec; };
 template <typename T>
 class Reply : public absl::StatusOr<T> {
  public:
-  Reply(absl::StatusOr<T> result, Execution execution)
-      : absl::StatusOr<T>(std::move(result)), execution_(execution) {}
+  Reply(absl::StatusOr<T> result, Execution execution, Metadata metadata = {})
+      : absl::StatusOr<T>(std::move(result)),
+        execution_(execution),
+        metadata_(std::move(metadata)) {}
 
   Cause cause() const { return cause_of(this->status()); }
   Execution execution() const { return execution_; }
+  const Metadata& metadata() const { return metadata_; }
 
  private:
   Execution execution_;
+  Metadata metadata_;
 };
 
 namespace detail {
@@ -101,43 +112,44 @@ inline std::string mismatch(const char* what, Bytes payload) {
 
 template <typename M>
 Reply<typename M::Output> to_reply(const Response& response) {
-  if (!response.ok()) return {response.status(), response.execution()};
+  if (!response.ok()) return {response.status(), response.execution(), response.metadata()};
   typename M::Output output{};
   if (M::OutputCodec::decode(response.payload(), output)) {
-    return {std::move(output), Execution::kExecuted};
+    return {std::move(output), Execution::kExecuted, response.metadata()};
   }
-  return {absl::DataLossError(mismatch("response", response.payload())), Execution::kExecuted};
+  return {absl::DataLossError(mismatch("response", response.payload())), Execution::kExecuted,
+          response.metadata()};
 }
 
 }  // namespace detail
 
 /// `on_done` takes a `Reply<Out>`. If the call is refused, it is destroyed and never runs.
-template <TypedMethod M, std::invocable<Reply<typename M::Output>> OnDone>
-absl::StatusOr<CallId> call(const Session& session, M method, const typename M::Input& input,
+template <Callable Target, TypedMethod M, std::invocable<Reply<typename M::Output>> OnDone>
+absl::StatusOr<CallId> call(const Target& target, M method, const typename M::Input& input,
                             const CallOptions& options, OnDone on_done) {
   return detail::with_encoding<typename M::InputCodec>(input, [&](auto payload) {
-    return session.call(method.id, std::move(payload), options,
-                        [on_done = std::move(on_done)](const Response& response) mutable {
-                          on_done(detail::to_reply<M>(response));
-                        });
+    return target.call(method.info(), std::move(payload), options,
+                       [on_done = std::move(on_done)](const Response& response) mutable {
+                         on_done(detail::to_reply<M>(response));
+                       });
   });
 }
 
-template <TypedMethod M>
-Reply<typename M::Output> call_and_wait(const Session& session, M method,
+template <Callable Target, TypedMethod M>
+Reply<typename M::Output> call_and_wait(const Target& target, M method,
                                         const typename M::Input& input,
                                         const CallOptions& options = {}) {
   return detail::with_encoding<typename M::InputCodec>(input, [&](auto payload) {
-    return detail::to_reply<M>(session.call_and_wait(method.id, std::move(payload), options));
+    return detail::to_reply<M>(target.call_and_wait(method.info(), std::move(payload), options));
   });
 }
 
-template <TypedMethod M>
-Task<Reply<typename M::Output>> async_call(const Session& session, M method,
+template <Callable Target, TypedMethod M>
+Task<Reply<typename M::Output>> async_call(const Target& target, M method,
                                            const typename M::Input& input,
                                            const CallOptions& options = {}, CallId* id = nullptr) {
   const auto start = [&](auto payload) {
-    return async_call(session, method.id, std::move(payload), options, id);
+    return async_call(target, method.info(), std::move(payload), options, id);
   };
   Task<Response> pending = detail::with_encoding<typename M::InputCodec>(input, start);
   const Response response = co_await pending;
@@ -224,19 +236,24 @@ Handler to_handler(M method, Function function) {
 
 }  // namespace detail
 
+/// An `Endpoint`, a `Server` or a `ServerThread`.
+template <typename T>
+concept Serving = requires(T& target) { target.serve(MethodInfo(0), Handler()); };
+
 /// `handler` takes an `In`, and then a `Request&` if it wants one. It returns the answer as an
 /// `Out` or an `absl::StatusOr<Out>`, or is a coroutine that returns a `Task` of either. One that
-/// returns nothing answers the request itself, with `respond`, and may move it to do so later.
-template <TypedMethod M, typename Function>
-void serve(Endpoint& endpoint, M method, Function handler, const ServeOptions& options = {}) {
-  endpoint.serve(method.id, detail::to_handler(method, std::move(handler)), options);
+/// returns nothing answers the request itself, with `respond` or `reject`, and may move it to do so
+/// later.
+template <Serving Target, TypedMethod M, typename Function>
+void serve(Target& target, M method, Function handler, const ServeOptions& options = {}) {
+  target.serve(method.info(), detail::to_handler(method, std::move(handler)), options);
 }
 
 /// The same. Decoding and encoding also run on the worker.
-template <TypedMethod M, typename Function>
-void serve_on_workers(Endpoint& endpoint, M method, Function handler,
+template <Serving Target, TypedMethod M, typename Function>
+void serve_on_workers(Target& target, M method, Function handler,
                       const ServeOptions& options = {}) {
-  endpoint.serve_on_workers(method.id, detail::to_handler(method, std::move(handler)), options);
+  target.serve_on_workers(method.info(), detail::to_handler(method, std::move(handler)), options);
 }
 
 }  // namespace rpc

@@ -23,6 +23,25 @@ using Bytes = std::span<const std::byte>;
 /// Names a handler on a server. Every value is the application's to use.
 using MethodId = std::uint16_t;
 
+/// Declares that running a call twice does no harm.
+inline constexpr bool kIdempotent = true;
+
+/// A method as both sides declare it: `inline constexpr MethodInfo kGet{1, "Get", kIdempotent};`.
+/// It can stand wherever a `MethodId` does, and the reverse.
+struct MethodInfo {
+  // NOLINTBEGIN(google-explicit-constructor): the rest is optional.
+  constexpr MethodInfo(MethodId method, std::string_view called = {}, bool idempotent = false)
+      : id(method), is_idempotent(idempotent), name(called) {}
+  constexpr operator MethodId() const { return id; }
+  // NOLINTEND(google-explicit-constructor)
+
+  MethodId id;
+  /// Whether a `Channel` may repeat a call that may have run.
+  bool is_idempotent;
+  /// For metrics: only the id is sent. It must outlive the calls that are made with it.
+  std::string_view name;
+};
+
 using Duration = std::chrono::nanoseconds;
 
 /// How the API takes a duration. One that nanoseconds cannot hold, such as `seconds::max()`,

@@ -38,8 +38,9 @@ constexpr auto kCauses = std::to_array<CauseInfo>({
     {"security_mismatch", absl::StatusCode::kFailedPrecondition},
     {"unauthenticated", absl::StatusCode::kUnauthenticated},
     {"permission_denied", absl::StatusCode::kPermissionDenied},
+    {"rejected", absl::StatusCode::kUnknown},
 });
-static_assert(kCauses.size() == static_cast<std::size_t>(Cause::kPermissionDenied) + 1);
+static_assert(kCauses.size() == static_cast<std::size_t>(Cause::kRejected) + 1);
 
 // A newer peer may send a cause that this build lacks.
 CauseInfo info_of(Cause cause) {
@@ -91,6 +92,16 @@ absl::Status detail::too_large(std::string_view what, std::size_t size, std::siz
       concat("the ", what, " has ", size, " bytes, but max_message_bytes allows ", limit));
 }
 
+absl::Status detail::check_size(std::string_view what, std::size_t payload_bytes,
+                                std::size_t metadata_bytes, std::size_t max_message_bytes) {
+  if (payload_bytes > max_message_bytes) return too_large(what, payload_bytes, max_message_bytes);
+  const std::size_t limit = max_metadata_bytes(max_message_bytes);
+  if (metadata_bytes <= limit) return absl::OkStatus();
+  return make_status(Cause::kMessageTooLarge,
+                     concat("the ", what, " has ", metadata_bytes,
+                            " bytes of metadata, but the limit is ", limit));
+}
+
 const absl::Status& detail::deadline_exceeded() {
   static const auto& status =
       *new absl::Status(make_status(Cause::kDeadlineExceeded, "the call's timeout has passed"));
@@ -115,6 +126,11 @@ absl::Status detail::identity_refused() {
 
 absl::Status detail::unknown_method(MethodId method) {
   return make_status(Cause::kUnknownMethod, concat("it has no handler for method ", method));
+}
+
+absl::Status detail::too_many_calls(std::size_t limit) {
+  return make_status(Cause::kOverloaded,
+                     concat("this endpoint has reached its max_pending_calls of ", limit));
 }
 
 absl::Status detail::pool_exhausted(std::size_t size, std::size_t limit) {

@@ -3,10 +3,12 @@
 
 #include <absl/status/status.h>
 
+#include <algorithm>
 #include <cstddef>
 #include <string>
 #include <string_view>
 
+#include "librpc/metadata.h"
 #include "librpc/status.h"
 
 namespace rpc::detail {
@@ -29,12 +31,21 @@ absl::Status name_call(const absl::Status& status, std::string_view peer, Method
 
 /// `what` is "request", "response" or "buffer".
 absl::Status too_large(std::string_view what, std::size_t size, std::size_t limit);
+
+constexpr std::size_t max_metadata_bytes(std::size_t max_message_bytes) {
+  return std::min(Metadata::kMaxBytes, max_message_bytes);
+}
+/// OK unless either part of a message is too large.
+absl::Status check_size(std::string_view what, std::size_t payload_bytes,
+                        std::size_t metadata_bytes, std::size_t max_message_bytes);
+
 /// Overload makes these three common, so they are made once. A caller adds the peer and the method.
 const absl::Status& deadline_exceeded();
 const absl::Status& shed_by_callee();
 const absl::Status& shed_by_caller();
 absl::Status identity_refused();
 absl::Status unknown_method(MethodId method);
+absl::Status too_many_calls(std::size_t limit);
 absl::Status pool_exhausted(std::size_t size, std::size_t limit);
 
 }  // namespace rpc::detail

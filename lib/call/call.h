@@ -12,6 +12,7 @@
 #include "lib/base/bytes.h"
 #include "lib/base/list.h"
 #include "lib/call/frames.h"
+#include "lib/call/retained_request.h"
 #include "lib/time/timing_wheel.h"
 #include "librpc/msgbuf.h"
 #include "librpc/response.h"
@@ -37,6 +38,9 @@ struct CallStage {
     kFree,
   };
 
+  /// Whether its request is retained, and if so, whether its method is idempotent.
+  enum class Retention : std::uint8_t { kNone = 0, kNotIdempotent, kIdempotent };
+
   void await(MethodId called) { store(reinterpret_cast<std::byte*>(this), std::uint64_t{called}); }
   bool is_awaited() const { return state <= State::kAwaitedWithExtras; }
 
@@ -44,8 +48,9 @@ struct CallStage {
   State state = State::kFree;
   /// Whether it spent over half of its timeout at this side.
   bool was_delayed = false;
+  Retention retention = Retention::kNone;
   /// A request's header is made from the method as a whole word, so that is the store's size.
-  std::array<std::byte, 4> unused{};
+  std::array<std::byte, 3> unused{};
 };
 static_assert(sizeof(CallStage) == sizeof(std::uint64_t) && offsetof(CallStage, method) == 0);
 
@@ -56,6 +61,7 @@ struct Call : Timer<DeadlineTag>, ListNode<WaitingTag>, CallStage {
   ~Call();
 
   bool is_waiting() const { return ListNode<WaitingTag>::is_linked(); }
+  Bytes metadata_bytes() const { return metadata != nullptr ? metadata->bytes() : Bytes(); }
 
   Callback on_done;
   wire::CallKey key = {};
@@ -63,10 +69,13 @@ struct Call : Timer<DeadlineTag>, ListNode<WaitingTag>, CallStage {
   /// Where its request was written to the link, if that fitted a packet. For a long one, the
   /// bytes that the link had sent before it.
   std::uint64_t position = 0;
+  std::unique_ptr<RetainedRequest> retained;
   Call* next_free = nullptr;
 
   /// Holds a request until it can be written.
   MsgBuf request;
+  /// Null if it has none. It is kept to the end, since a callee that returns a call leaves it out.
+  std::unique_ptr<Metadata> metadata;
   /// Zero if the call was started with no checks.
   Duration timeout{};
   std::unique_ptr<OutboundMessage> long_request;
@@ -77,6 +86,10 @@ struct Call : Timer<DeadlineTag>, ListNode<WaitingTag>, CallStage {
   CallId alias;
   Caller& caller;
 };
+
+inline Bytes metadata_of(const CallOptions& options) {
+  return options.metadata != nullptr ? options.metadata->bytes() : Bytes();
+}
 
 /// Completes a call that has no record.
 inline void fail_callback(Callback& on_done, absl::Status status, Execution execution) {

@@ -14,6 +14,7 @@
 #include "lib/call/shares.h"
 #include "lib/call/upcalls.h"
 #include "lib/memory/buffer_pool.h"
+#include "lib/stats/method_tally.h"
 #include "lib/time/loop_clock.h"
 #include "lib/time/timing_wheel.h"
 #include "librpc/stats.h"
@@ -44,6 +45,7 @@ struct CallContext {
   DeadlineClock deadline_clock{clock};
   /// For reports only: no decision reads them.
   Counters counters;
+  MethodTally call_tally;
   BufferPool& pool;
   const CallConfig config;
   Upcalls upcalls;
@@ -64,7 +66,8 @@ struct CallContext {
   CallDirectory directory;
   /// Saves an allocation for each deferred call of a steady stream.
   std::unique_ptr<Unfinished> spare_unfinished;
-  Histogram call_latency;
+  /// Whether each client is to be asked to move to another server.
+  bool is_draining = false;
 
   /// Ticks of 16 µs. Most calls end long before their deadlines and are never in a wheel: a caller
   /// is scheduled for its earliest deadline, and only then gives its calls timers of their own.

@@ -6,7 +6,7 @@
 
 #include "lib/base/status.h"
 #include "lib/call/error_body.h"
-#include "lib/call/frame_writer.h"
+#include "lib/call/metadata_frame.h"
 #include "lib/memory/access.h"
 
 namespace rpc::detail {
@@ -93,6 +93,9 @@ Unfinished& Callee::keep_open(wire::CallKey key) {
   if (call->deferral != nullptr) {
     call->deferral->is_abandoned = true;
     ++context_.abandoned_requests;
+    if (call->deferral->is_watched) {
+      context_.upcalls.defer([stop = call->deferral->stop]() mutable { stop.request_stop(); });
+    }
   }
   if (call->request != nullptr) context_.inbound_requests.end(peer, call->transfer);
   if (call->response != nullptr) {
@@ -104,12 +107,13 @@ Unfinished& Callee::keep_open(wire::CallKey key) {
   context_.spare_unfinished = std::move(call);
 }
 
-InboundMessage& Callee::expect_fragments(wire::CallKey key, std::uint32_t size, Time deadline) {
+InboundMessage& Callee::expect_fragments(wire::CallKey key, wire::MessageSize size, Time deadline) {
   Unfinished& call = keep_open(key);
   call.request =
       std::make_unique<InboundMessage>(transfers_.inbound(link_, context_), key, false, size);
   call.deadline = deadline;
-  call.transfer = context_.inbound_requests.start(link_.peer(), size, context_.clock.now());
+  call.transfer =
+      context_.inbound_requests.start(link_.peer(), size.payload_bytes, context_.clock.now());
   return *call.request;
 }
 
@@ -117,10 +121,10 @@ bool Callee::on_fragment(wire::CallKey key, const Fragment& fragment,
                          std::optional<Assembled>& whole) {
   InboundMessage* const request = is_current(key) ? long_request_in(wire::slot_of(key)) : nullptr;
   if (request == nullptr) return true;
-  if (request->size() != fragment.header.message_bytes) return false;
+  if (request->size() != fragment.header.size()) return false;
   if (!request->add(fragment)) return true;
   Slot& slot = slots_[wire::slot_of(key)];
-  whole = {request->take_buffer(), slot.unfinished->deadline};
+  whole = {request->take_buffer(), request->metadata(), slot.unfinished->deadline};
   context_.inbound_requests.on_complete(slot.unfinished->transfer, peer().inbound,
                                         context_.clock.now());
   finish(slot);
@@ -163,23 +167,34 @@ void Callee::resume(wire::CallKey key) {
 
 bool Callee::respond_short(wire::CallKey key, Bytes payload) {
   RPC_ASSERT(is_current(key) && unfinished_in(wire::slot_of(key)) == nullptr);
-  if (rarely(payload.size() > short_message_bytes_)) return false;
+  if (rarely(!is_short(payload))) return false;
   write_frame(link_, wire::FrameType::kResponse, key, payload);
   return true;
 }
 
-[[gnu::noinline]] void Callee::respond_long(wire::CallKey key, Bytes payload, MsgBuf* buffer) {
-  if (payload.size() > max_message_bytes_) {
-    return fail(key, too_large("response", payload.size(), max_message_bytes_),
-                Execution::kExecuted);
+[[gnu::noinline]] absl::StatusCode Callee::respond(wire::CallKey key, Bytes payload, MsgBuf* buffer,
+                                                   Bytes metadata) {
+  const auto fail_with = [&](const absl::Status& error) {
+    fail(key, error, Execution::kExecuted);
+    return error.code();
+  };
+  if (absl::Status error =
+          check_size("response", payload.size(), metadata.size(), max_message_bytes_);
+      !error.ok()) {
+    return fail_with(error);
+  }
+  if (const MetadataFrame frame{payload, metadata}; frame.fits(link_)) {
+    frame.write(link_, wire::FrameType::kResponseWithMetadata, key);
+    return absl::StatusCode::kOk;
   }
   BufferPool& pool = context_.pool;
   std::optional<MsgBuf> response =
       hold_payload(payload, buffer, [&](std::size_t size) { return pool.allocate(size); });
-  const bool is_unpooled = response && Access::block_of(*response)->pool != &pool;
+  const bool is_unpooled =
+      response && !response->empty() && Access::block_of(*response)->pool != &pool;
   const PeerId peer = link_.peer();
   if (!response || (is_unpooled && !context_.unpooled_bytes.has_room(peer, payload.size()))) {
-    return fail(key, pool_exhausted(payload.size(), pool.limit_bytes()), Execution::kExecuted);
+    return fail_with(pool_exhausted(payload.size(), pool.limit_bytes()));
   }
   if (is_unpooled) context_.unpooled_bytes.acquire(peer, payload.size());
   context_.memory.acquire(peer, payload.size());
@@ -188,14 +203,16 @@ bool Callee::respond_short(wire::CallKey key, Bytes payload) {
   call.is_unpooled = is_unpooled;
   call.response = std::make_unique<OutboundMessage>(transfers_.outbound(link_, context_),
                                                     wire::FrameType::kResponseFragment, key,
-                                                    *std::move(response));
+                                                    *std::move(response), metadata);
+  return absl::StatusCode::kOk;
 }
 
 [[gnu::noinline]] void Callee::fail(wire::CallKey key, const absl::Status& status,
-                                    Execution execution) {
+                                    Execution execution, const Metadata& metadata) {
   RPC_ASSERT(is_current(key) && unfinished_in(wire::slot_of(key)) == nullptr);
   const std::size_t room = wire::short_message_bytes(link_.max_payload_bytes());
-  write_frame(link_, wire::FrameType::kError, key, as_bytes(encode_error(status, execution, room)));
+  write_frame(link_, wire::FrameType::kError, key,
+              as_bytes(encode_error(status, execution, metadata, room)));
 }
 
 [[gnu::noinline]] void Callee::send_back(wire::CallKey key, std::string_view setting) {

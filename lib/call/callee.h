@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <stop_token>
 #include <string_view>
 
 #include "lib/base/slot_table.h"
@@ -24,12 +25,18 @@ struct WholeRequest {
   Bytes payload;
   /// Null for a short request, whose `payload` lies in a receive buffer.
   MsgBuf* buffer = nullptr;
+  /// It may be taken over, unless it is null.
+  Metadata* metadata = nullptr;
 };
 
 /// Held by a request that will be answered later, and told when nobody waits any more. From then
 /// on the session may be gone.
 struct Deferral {
   std::atomic<bool> is_abandoned = false;
+  /// Set, on any thread, once `stop` has a state. That is stopped a little after `is_abandoned` is
+  /// set, when it is safe to run the application's code.
+  std::atomic<bool> is_watched = false;
+  std::stop_source stop{std::nostopstate};
 };
 
 /// What a call has beside its key if it outlasts the packet that brought it.
@@ -53,6 +60,7 @@ class Callee {
   /// A request whose fragments have all arrived.
   struct Assembled {
     MsgBuf buffer;
+    Metadata metadata;
     Time deadline;
   };
 
@@ -83,7 +91,7 @@ class Callee {
     return wire::slot_of(key) < slots_.size() && slots_[wire::slot_of(key)].key == key;
   }
 
-  InboundMessage& expect_fragments(wire::CallKey key, std::uint32_t size, Time deadline);
+  InboundMessage& expect_fragments(wire::CallKey key, wire::MessageSize size, Time deadline);
 
   /// Returns false for a fragment that does not belong, and fills in `whole` with the last one.
   bool on_fragment(wire::CallKey key, const Fragment& fragment, std::optional<Assembled>& whole);
@@ -101,11 +109,14 @@ class Callee {
   void defer(wire::CallKey key, Deferral& deferral);
   void resume(wire::CallKey key);
 
-  /// Returns false, having done nothing, if `payload` needs `respond_long`.
+  bool is_short(Bytes response) const { return response.size() <= short_message_bytes_; }
+  /// For a response with no metadata. Returns false, having done nothing, if it is not short.
   bool respond_short(wire::CallKey key, Bytes payload);
-  /// `buffer` holds `payload` and may be taken over, unless it is null.
-  void respond_long(wire::CallKey key, Bytes payload, MsgBuf* buffer);
-  void fail(wire::CallKey key, const absl::Status& status, Execution execution);
+  /// For any other. `buffer` holds `payload` and may be taken over, unless it is null. Returns the
+  /// code that the caller gets.
+  absl::StatusCode respond(wire::CallKey key, Bytes payload, MsgBuf* buffer, Bytes metadata);
+  void fail(wire::CallKey key, const absl::Status& status, Execution execution,
+            const Metadata& metadata = {});
 
   /// Has the caller make the call again later, under another key. A caller does not keep a short
   /// request, so that goes back with it. `setting` names the limit that was reached.

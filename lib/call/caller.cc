@@ -1,11 +1,12 @@
 #include "lib/call/caller.h"
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 #include "lib/base/status.h"
 #include "lib/call/error_body.h"
-#include "lib/call/frame_writer.h"
+#include "lib/call/metadata_frame.h"
 #include "lib/memory/access.h"
 
 namespace rpc::detail {
@@ -17,6 +18,13 @@ bool is_expired(const CallOptions& options) {
 }
 
 CallId key_id(const Call& call) { return {static_cast<std::uint64_t>(call.key)}; }
+
+[[gnu::noinline]] void make_room_to_retain(Call& call, std::size_t size,
+                                           const std::shared_ptr<FailureHandler>& on_failure) {
+  const std::size_t capacity = std::bit_ceil(size);
+  call.retained = std::make_unique<RetainedRequest>(RetainedRequest{
+      on_failure, {}, std::make_unique_for_overwrite<std::byte[]>(capacity), capacity});
+}
 
 }  // namespace
 
@@ -33,8 +41,9 @@ void Caller::open(const wire::CallLimits& limits) {
   // and leaves three quarters of the generations.
   floor_ = link_.token() >> (wire::kSlotBits + 2);
   waiting_.for_each([&](Call& call) {
-    if (call.request.size() <= max_message_bytes_) return;
-    abandon(call, too_large("request", call.request.size(), max_message_bytes_));
+    absl::Status error = check_size("request", call.request.size(), call.metadata_bytes().size(),
+                                    max_message_bytes_);
+    if (!error.ok()) abandon(call, std::move(error));
   });
   while (!waiting_.empty() && slots_.size() < max_slots_) {
     slots_.resize(slots_.size() + 1);
@@ -42,31 +51,62 @@ void Caller::open(const wire::CallLimits& limits) {
   }
 }
 
+// Whether a call needs nothing but a free slot and a frame.
+bool Caller::is_plain(Bytes payload, const CallOptions& options) const {
+  return usually(free_ != nullptr) && usually(payload.size() < checked_from_bytes_) &&
+         usually(options.response_buffer.empty()) && !is_expired(options);
+}
+
 StartedCall Caller::start(MethodId method, Bytes payload, MsgBuf* buffer,
                           const CallOptions& options) {
-  if (rarely(context_.calls.is_check_due()) || rarely(free_ == nullptr) ||
-      rarely(payload.size() >= checked_from_bytes_) || rarely(!options.response_buffer.empty()) ||
-      is_expired(options)) {
+  if (rarely(context_.calls.is_check_due()) || !is_plain(payload, options)) {
     return start_with_checks(method, payload, buffer, options);
   }
   Call& call = start_short(method, payload, options);
   return {&call.on_done, key_id(call)};
 }
 
+StartedCall Caller::start_retained(const MethodInfo& method, Bytes payload,
+                                   const CallOptions& options,
+                                   const std::shared_ptr<FailureHandler>& on_failure) {
+  if (!is_plain(payload, options)) return {};
+  Call& call = *free_;
+  if (rarely(call.retained == nullptr) || rarely(call.retained->capacity < payload.size())) {
+    make_room_to_retain(call, payload.size(), on_failure);
+  }
+  if (usually(!context_.calls.is_check_due())) {
+    start_short(method.id, payload, options);
+  } else if (start_with_checks(method.id, payload, nullptr, options).on_done == nullptr) {
+    return {};
+  }
+  RetainedRequest& retained = *call.retained;
+  call.retention =
+      method.is_idempotent ? Call::Retention::kIdempotent : Call::Retention::kNotIdempotent;
+  retained.id = key_id(call);
+  retained.size = payload.size();
+  copy_short(payload, retained.bytes.get());
+  return {&call.on_done, key_id(call)};
+}
+
 [[gnu::noinline]] StartedCall Caller::start_with_checks(MethodId method, Bytes payload,
                                                         MsgBuf* buffer,
                                                         const CallOptions& options) {
-  if (context_.calls.is_full() || payload.size() > max_message_bytes_) return {};
+  const std::size_t metadata_bytes = metadata_of(options).size();
+  if (context_.calls.is_full() || payload.size() > max_message_bytes_ ||
+      metadata_bytes > max_metadata_bytes(max_message_bytes_)) {
+    return {};
+  }
   const bool is_sampled = context_.calls.check();
-  if (is_expired(options)) return start_failed(overload_error(deadline_exceeded(), method));
+  if (is_expired(options)) return start_failed(method, deadline_exceeded());
   if (refuses(options.timeout)) {
     ++context_.counters.calls_shed;
-    return start_failed(overload_error(shed_by_caller(), method));
+    return start_failed(method, shed_by_caller());
   }
   if (free_ == nullptr && (parked_ == nullptr || may_pass_returned(payload.size()))) open_slot();
-  Call* const call = free_ != nullptr && payload.size() <= short_message_bytes_
-                         ? &start_short(method, payload, options)
-                         : start_held(method, payload, buffer, options);
+  Call* const call =
+      free_ != nullptr && payload.size() <= short_message_bytes_ && metadata_bytes == 0
+          ? &start_short(method, payload, options)
+          : start_held(method, payload, buffer, options);
   if (call == nullptr) return {};
   if (is_sampled) call->started_at = context_.clock.refresh();
   call->timeout = options.timeout.value_or(Duration::zero());
@@ -82,7 +122,7 @@ Call& Caller::start_short(MethodId method, Bytes payload, const CallOptions& opt
   return call;
 }
 
-// For a request that cannot be written now, since it is long or has no slot.
+// For a request that cannot be written now, since it is long, has metadata or has no slot.
 Call* Caller::start_held(MethodId method, Bytes payload, MsgBuf* buffer,
                          const CallOptions& options) {
   std::optional<MsgBuf> request = hold_payload(payload, buffer, [&](std::size_t size) {
@@ -96,6 +136,9 @@ Call* Caller::start_held(MethodId method, Bytes payload, MsgBuf* buffer,
   Call& call = waits ? *spare_.release() : acquire_slot();
   fill_record(call, method, options);
   call.request = *std::move(request);
+  if (!metadata_of(options).empty()) {
+    call.metadata = std::make_unique<Metadata>(*options.metadata);
+  }
   if (!waits) {
     send_held(call);
     return &call;
@@ -108,10 +151,11 @@ Call* Caller::start_held(MethodId method, Bytes payload, MsgBuf* buffer,
 }
 
 // Such a call needs no record.
-StartedCall Caller::start_failed(const absl::Status& status) {
+StartedCall Caller::start_failed(MethodId method, const absl::Status& reason) {
+  const absl::Status status = overload_error(reason, method);
   context_.calls.count_start();
   context_.calls.count_end();
-  ++context_.counters.calls_failed;
+  count_failure(method, status);
   auto on_done = std::make_unique<Callback>();
   const StartedCall call{on_done.get(), context_.directory.new_alias()};
   context_.upcalls.defer([on_done = std::move(on_done), status] {
@@ -149,15 +193,20 @@ void Caller::write_request(Call& call, wire::RequestHeader header, Bytes payload
 
 [[gnu::noinline]] void Caller::send_held(Call& call) {
   MsgBuf request = std::move(call.request);
-  if (request.size() <= short_message_bytes_) {
-    const Time now = context_.clock.now();
-    return write_request(call, wire::RequestHeader::with_deadline(call.method, call.deadline, now),
-                         request.bytes());
+  const auto header =
+      wire::RequestHeader::with_deadline(call.method, call.deadline, context_.clock.now());
+  if (call.metadata == nullptr && request.size() <= short_message_bytes_) {
+    return write_request(call, header, request.bytes());
+  }
+  const MetadataFrame frame{request.bytes(), call.metadata_bytes()};
+  if (frame.fits(link_)) {
+    call.position = frame.write(link_, wire::FrameType::kRequestWithMetadata, call.key, header);
+    return;
   }
   call.position = link_.bytes_sent();
   call.long_request = std::make_unique<OutboundMessage>(
       transfers_.outbound(link_, context_), wire::FrameType::kRequestFragment, call.key,
-      std::move(request), call.method, call.deadline);
+      std::move(request), frame.metadata, call.method, call.deadline);
 }
 
 void Caller::add_slot() {
@@ -189,16 +238,27 @@ void Caller::on_response(wire::CallKey key, Bytes payload) {
   if (rarely(call == nullptr)) return;
   if (rarely(call->state != Call::State::kAwaited)) {
     if (call->state == Call::State::kFree) return;
-    const std::span<std::byte> buffer = call->response_buffer;
-    if (!buffer.empty() && buffer.size() >= payload.size())
-      return complete_in_buffer(*call, payload);
+    if (!call->response_buffer.empty()) return complete_with_copy(*call, payload, {});
   }
   complete(*call, payload, nullptr);
 }
 
-[[gnu::noinline]] void Caller::complete_in_buffer(Call& call, Bytes payload) {
-  std::byte* const buffer = call.response_buffer.data();
-  ResponseParts parts{.payload = {buffer, copy_bytes(payload, buffer)}};
+[[gnu::noinline]] bool Caller::on_response_with_metadata(wire::CallKey key, Bytes body) {
+  const auto frame = MetadataFrame::parse(body, max_message_bytes_);
+  Call* const call = frame ? find(key) : nullptr;
+  if (call != nullptr)
+    complete_with_copy(*call, frame->payload, Metadata::from_bytes(frame->metadata));
+  return frame.has_value();
+}
+
+[[gnu::noinline]] void Caller::complete_with_copy(Call& call, Bytes payload, Metadata metadata) {
+  ResponseParts parts{.payload = {}, .metadata = std::move(metadata)};
+  if (const std::span<std::byte> own = call.response_buffer; own.size() >= payload.size()) {
+    parts.payload = {own.data(), copy_bytes(payload, own.data())};
+  } else {
+    parts.buffer = copy_anywhere(&context_.pool, payload);
+    parts.payload = parts.buffer.bytes();
+  }
   complete(call, {}, &parts);
 }
 
@@ -208,23 +268,28 @@ bool Caller::on_error(wire::CallKey key, Bytes body, Time arrived_at) {
   Call* const call = find(key);
   if (call == nullptr) return true;
   if (error->header.cause == Cause::kOverloaded) note_overload(*call);
-  ResponseParts parts{.payload = {}, .execution = error->header.execution};
+  ResponseParts parts{
+      .payload = {}, .execution = error->header.execution, .metadata = error->metadata()};
   if (call->deadline <= arrived_at) {
     // The callee gives up when the caller does, and must not race with the caller's timer.
     parts.status = overload_error(deadline_exceeded(), call->method);
-  } else if (error->header.cause == Cause::kApplication) {
+  } else if (error->header.cause == Cause::kApplication ||
+             error->header.cause == Cause::kRejected) {
     parts.status = error->to_status(error->message);
   } else {
     parts.status = error->to_status(call_message(peer_name(), call->method, error->message));
   }
-  complete(*call, {}, &parts);
+  absl::AnyInvocable<void()> tell =
+      call->is_awaited() ? take_failure(*call, std::move(parts)) : nullptr;
+  release_slot(*call);
+  if (tell) context_.upcalls.run(tell);
   return true;
 }
 
 bool Caller::on_fragment(wire::CallKey key, const Fragment& fragment) {
   Call* const call = find(key);
   if (call == nullptr || !call->is_awaited()) return true;
-  const std::uint32_t size = fragment.header.message_bytes;
+  const wire::MessageSize size = fragment.header.size();
   if (call->long_response == nullptr) {
     // The callee has the whole request, and its memory may be what the response needs.
     call->long_request.reset();
@@ -235,20 +300,21 @@ bool Caller::on_fragment(wire::CallKey key, const Fragment& fragment) {
   InboundMessage& response = *call->long_response;
   if (response.size() != size) return false;
   if (!response.add(fragment)) return true;
-  ResponseParts parts{.payload = response.bytes(), .buffer = response.take_buffer()};
+  ResponseParts parts{.payload = response.bytes(),
+                      .buffer = response.take_buffer(),
+                      .metadata = response.metadata()};
   write_frame(link_, wire::FrameType::kRelease, key);
   complete(*call, {}, &parts);
   return true;
 }
 
-// Ends a call that the callee has answered: with `parts`, or else with a success that borrows
-// `payload` from its packet.
+// Ends a call that has succeeded: with `parts`, or else borrowing `payload` from its packet.
 void Caller::complete(Call& call, Bytes payload, ResponseParts* parts) {
   if (rarely(call.state == Call::State::kAbandoned)) return release_slot(call);
-  const bool has_succeeded = parts == nullptr || parts->status.ok();
-  if (rarely(call.state == Call::State::kAwaitedWithExtras)) clear_extras(call, has_succeeded);
+  if (rarely(call.state == Call::State::kAwaitedWithExtras)) clear_extras(call, true);
   CallContext& context = context_;
-  ++(has_succeeded ? context.counters.calls_succeeded : context.counters.calls_failed);
+  ++context.counters.calls_succeeded;
+  context.call_tally.count_success(call.method);
   release_slot(call);
   if (usually(static_cast<bool>(call.on_done))) {
     context.upcalls.run([&] { call.on_done(payload, &context.pool, parts); });
@@ -258,6 +324,7 @@ void Caller::complete(Call& call, Bytes payload, ResponseParts* parts) {
 [[gnu::noinline]] void Caller::clear_extras(Call& call, bool has_succeeded) {
   call.Timer<DeadlineTag>::cancel();
   call.request = {};
+  call.metadata.reset();
   call.timeout = {};
   call.was_delayed = false;
   call.long_request.reset();
@@ -265,7 +332,7 @@ void Caller::complete(Call& call, Bytes payload, ResponseParts* parts) {
   call.response_buffer = {};
   const Time started_at = std::exchange(call.started_at, kNever);
   if (started_at != kNever && has_succeeded) {
-    context_.call_latency.record(context_.clock.refresh() - started_at);
+    context_.call_tally.record_latency(call.method, context_.clock.refresh() - started_at);
   }
   context_.directory.set_alias(call, {});
 }
@@ -281,13 +348,35 @@ bool Caller::was_sent(const Call& call) const {
 void Caller::report_failure(Call& call, absl::Status status, bool none_ran) {
   Execution execution = none_ran || !was_sent(call) ? Execution::kNotExecuted : Execution::kUnknown;
   if (call.long_response != nullptr) execution = Execution::kExecuted;
+  context_.upcalls.defer(
+      take_failure(call, {.payload = {}, .status = std::move(status), .execution = execution}));
+}
+
+// Leaves the call abandoned, and returns the task that tells the application.
+[[gnu::noinline]] absl::AnyInvocable<void()> Caller::take_failure(Call& call,
+                                                                  ResponseParts outcome) {
   call.state = Call::State::kAbandoned;
   clear_extras(call, false);
+  count_failure(call.method, outcome.status);
+  if (call.retention == Call::Retention::kNone) {
+    return [on_done = std::move(call.on_done), outcome = std::move(outcome)]() mutable {
+      if (on_done) on_done({}, nullptr, &outcome);
+    };
+  }
+  const RetainedRequest& retained = *call.retained;
+  FailedCall failed{.method = {call.method, {}, call.retention == Call::Retention::kIdempotent},
+                    .payload = {retained.bytes.get(), retained.bytes.get() + retained.size},
+                    .deadline = call.deadline,
+                    .id = retained.id,
+                    .on_done = std::move(call.on_done),
+                    .outcome = std::move(outcome)};
+  return
+      [handler = retained.on_failure, failed = std::move(failed)]() mutable { (*handler)(failed); };
+}
+
+void Caller::count_failure(MethodId method, const absl::Status& status) {
   ++context_.counters.calls_failed;
-  context_.upcalls.defer(
-      [on_done = std::move(call.on_done), status = std::move(status), execution]() mutable {
-        fail_callback(on_done, std::move(status), execution);
-      });
+  context_.call_tally.count_failure(method, status.code());
 }
 
 [[gnu::noinline]] void Caller::abandon(Call& call, absl::Status status) {

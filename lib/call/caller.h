@@ -33,6 +33,8 @@ class Caller : public Timer<CallerTimerTag> {
         transfers_(transfers) {}
 
   bool is_idle() const { return calls_ == 0; }
+  /// Those that were abandoned count until the callee confirms.
+  std::uint32_t pending_calls() const { return calls_; }
   void prefetch_slot() const {
     if (free_ != nullptr) prefetch_object(*free_);
   }
@@ -43,7 +45,16 @@ class Caller : public Timer<CallerTimerTag> {
   /// `buffer` holds `payload` and may be taken over, unless it is null. Takes nothing if the
   /// request is too large, the endpoint has its most calls, or the pool has no buffer for one that
   /// needs it.
+  StartedCall start_with_checks(MethodId method, Bytes payload, MsgBuf* buffer,
+                                const CallOptions& options);
+
+  /// The same, and quicker, for a call with no metadata.
   StartedCall start(MethodId method, Bytes payload, MsgBuf* buffer, const CallOptions& options);
+
+  /// The same, and if the call fails, `on_failure` gets it in place of its callback. That must be
+  /// the same handler each time. It takes only a call that can be written to a packet at once.
+  StartedCall start_retained(const MethodInfo& method, Bytes payload, const CallOptions& options,
+                             const std::shared_ptr<FailureHandler>& on_failure);
 
   /// Lets a call be cancelled by the id that another thread was given for it.
   void rename(CallId id, CallId alias);
@@ -60,6 +71,7 @@ class Caller : public Timer<CallerTimerTag> {
 
   /// Each may run a callback. Those that return false were given a malformed frame.
   void on_response(wire::CallKey key, Bytes payload);
+  bool on_response_with_metadata(wire::CallKey key, Bytes body);
   bool on_error(wire::CallKey key, Bytes body, Time arrived_at);
   bool on_fragment(wire::CallKey key, const Fragment& fragment);
   bool on_return(wire::CallKey key, Bytes body);
@@ -116,18 +128,19 @@ class Caller : public Timer<CallerTimerTag> {
   std::string peer_name() const;
 
   Call* find(CallId id) const;
-  StartedCall start_with_checks(MethodId method, Bytes payload, MsgBuf* buffer,
-                                const CallOptions& options);
+  bool is_plain(Bytes payload, const CallOptions& options) const;
   Call& start_short(MethodId method, Bytes payload, const CallOptions& options);
   Call* start_held(MethodId method, Bytes payload, MsgBuf* buffer, const CallOptions& options);
-  StartedCall start_failed(const absl::Status& status);
+  StartedCall start_failed(MethodId method, const absl::Status& reason);
   Duration fill_record(Call& call, MethodId method, const CallOptions& options);
   void write_request(Call& call, wire::RequestHeader header, Bytes payload);
   void send_held(Call& call);
 
   void complete(Call& call, Bytes payload, ResponseParts* parts);
-  void complete_in_buffer(Call& call, Bytes payload);
+  void complete_with_copy(Call& call, Bytes payload, Metadata metadata);
+  absl::AnyInvocable<void()> take_failure(Call& call, ResponseParts outcome);
   void report_failure(Call& call, absl::Status status, bool none_ran);
+  void count_failure(MethodId method, const absl::Status& status);
   void clear_extras(Call& call, bool has_succeeded);
   bool was_sent(const Call& call) const;
 

@@ -55,6 +55,7 @@ void Connection::on_open() {
   callee_.open(limits);
   caller_.open(limits);
   if (closing_ != Cause::kNone) write_frame(link_, wire::FrameType::kDrain, {}, {}, closing_);
+  if (context_.is_draining) send_go_away();
   if (!link_.is_initiator()) ++context_.counters.open_sessions;
   ++context_.counters.sessions_connected;
   context_.observer.on_state_change(*this);
@@ -92,6 +93,11 @@ void Connection::on_stalled() {
                     concat(peer_name(), " answers probes, but no data has reached it for ",
                            std::chrono::duration_cast<std::chrono::milliseconds>(limit).count(),
                            " ms (four times peer_timeout_ms)")));
+}
+
+void Connection::send_go_away() {
+  if (link_.state() != Link::State::kOpen || link_.is_initiator()) return;
+  write_frame(link_, wire::FrameType::kGoAway, {});
 }
 
 void Connection::close(Cause cause) {

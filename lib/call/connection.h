@@ -5,6 +5,7 @@
 
 #include <concepts>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -40,6 +41,9 @@ class SessionObserver {
   /// Only a change to "connected" may run the application's code at once. Once the session has
   /// ended, the observer must forget the connection.
   virtual void on_state_change(Connection& connection) = 0;
+
+  /// It may be told more than once.
+  virtual void on_peer_draining(Connection& connection) = 0;
 
   /// The address by which the application knows the peer.
   virtual std::string peer_name(const Connection& connection) const = 0;
@@ -80,6 +84,9 @@ class Connection final : public LinkOwner {
 
   /// Whether a call is under way, or a frame is waiting to leave.
   bool is_unfinished() const { return has_calls() || (is_live() && link_.has_unsent()); }
+
+  /// Asks a client to make its calls elsewhere. It changes nothing on either side.
+  void send_go_away();
 
   /// Refuses new calls, and ends once those under way have.
   void close(Cause cause);
@@ -127,11 +134,13 @@ class Connection final : public LinkOwner {
 
   bool on_other_frame(wire::FrameType type, wire::CallKey key, Bytes body, Time arrived_at,
                       RequestSink& sink);
+  bool on_request_with_metadata(wire::CallKey key, Bytes body, Time arrived_at, RequestSink& sink);
   bool on_request_fragment(wire::CallKey key, const Fragment& fragment, Time arrived_at,
                            RequestSink& sink);
   bool on_announcement(wire::CallKey key, wire::Announcement announcement, Time arrived_at,
                        RequestSink& sink, bool awaits_grant);
-  bool on_unadmitted(Callee::Admission admission, wire::CallKey key, Bytes request = {});
+  bool on_unadmitted(Callee::Admission admission, wire::CallKey key,
+                     std::optional<wire::RequestHeader> request = {}, Bytes payload = {});
   bool revise_frame(wire::FrameType type, wire::CallKey key, std::byte* body);
 
   void on_drain(Cause cause);
@@ -161,8 +170,10 @@ bool Connection::receive(Bytes frames, const Arrival& arrival, Sink& sink) {
     // A body that is too short for its header wraps round, and so is too long.
     if (rarely(body.size() - sizeof(wire::RequestHeader) > max_message_bytes())) return false;
     const Callee::Admission admission = callee_.admit(key);
-    if (rarely(admission != Callee::Admission::kNew)) return on_unadmitted(admission, key, body);
     const auto request = load<wire::RequestHeader>(body.data());
+    if (rarely(admission != Callee::Admission::kNew)) {
+      return on_unadmitted(admission, key, request, body.subspan(sizeof(request)));
+    }
     sink.on_request(*this, {.key = key,
                             .deadline = request.deadline(arrival.latest),
                             .method = request.method(),

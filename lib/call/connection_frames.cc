@@ -4,24 +4,24 @@
 #include <optional>
 
 #include "lib/call/connection.h"
-#include "lib/call/frame_writer.h"
+#include "lib/call/metadata_frame.h"
 
 namespace rpc::detail {
 
 using wire::FrameType;
 
-// `request` is the body of a kRequest, and empty for other frames. False stops the rest of the
-// packet from being read.
+// Only a short request has the last two arguments. False stops the rest of the packet from being
+// read.
 [[gnu::noinline]] bool Connection::on_unadmitted(Callee::Admission admission, wire::CallKey key,
-                                                 Bytes request) {
+                                                 std::optional<wire::RequestHeader> request,
+                                                 Bytes payload) {
   if (admission != Callee::Admission::kUnrecorded) {
     if (admission == Callee::Admission::kNoSuchSlot) return false;
-    if (!request.empty()) ++context_.counters.duplicate_requests;
-  } else if (request.empty()) {
-    callee_.send_back(key, "max_inbound_slots");
+    if (request) ++context_.counters.duplicate_requests;
+  } else if (request) {
+    callee_.send_back(key, "max_inbound_slots", request->method(), payload);
   } else {
-    callee_.send_back(key, "max_inbound_slots", load<wire::RequestHeader>(request.data()).method(),
-                      request.subspan(sizeof(wire::RequestHeader)));
+    callee_.send_back(key, "max_inbound_slots");
   }
   return true;
 }
@@ -51,11 +51,19 @@ using wire::FrameType;
     case FrameType::kAnnounce: {
       if (body.size() != sizeof(wire::Announcement)) return false;
       const auto announcement = load<wire::Announcement>(body.data());
-      if (announcement.message_bytes == 0 || announcement.message_bytes > max_message_bytes()) {
+      const wire::MessageSize size = announcement.size();
+      if (size == wire::MessageSize() || !wire::is_within(size, max_message_bytes())) {
         return false;
       }
       return on_announcement(key, announcement, arrived_at, sink, true);
     }
+    case FrameType::kRequestWithMetadata:
+      return on_request_with_metadata(key, body, arrived_at, sink);
+    case FrameType::kResponseWithMetadata:
+      return caller_.on_response_with_metadata(key, body);
+    case FrameType::kGoAway:
+      context_.observer.on_peer_draining(*this);
+      return true;
     case FrameType::kPing:
       write_frame(link_, FrameType::kPong, key);
       return true;
@@ -89,6 +97,21 @@ using wire::FrameType;
   }
 }
 
+[[gnu::noinline]] bool Connection::on_request_with_metadata(wire::CallKey key, Bytes body,
+                                                            Time arrived_at, RequestSink& sink) {
+  if (body.size() < sizeof(wire::RequestHeader)) return false;
+  const auto request = load<wire::RequestHeader>(body.data());
+  const auto frame = MetadataFrame::parse(body.subspan(sizeof(request)), max_message_bytes());
+  if (!frame) return false;
+  const Callee::Admission admission = callee_.admit(key);
+  if (admission != Callee::Admission::kNew)
+    return on_unadmitted(admission, key, request, frame->payload);
+  Metadata metadata = Metadata::from_bytes(frame->metadata);
+  sink.on_request(*this, {key, request.deadline(arrived_at), request.method(), frame->payload,
+                          nullptr, &metadata});
+  return true;
+}
+
 // For a kAnnounce, and for each fragment of a request, since any may be the first to come.
 bool Connection::on_announcement(wire::CallKey key, wire::Announcement announcement,
                                  Time arrived_at, RequestSink& sink, bool awaits_grant) {
@@ -101,7 +124,7 @@ bool Connection::on_announcement(wire::CallKey key, wire::Announcement announcem
   if (!sink.on_announcement(*this, {key, deadline, request.method(), {}},
                             announcement.message_bytes))
     return true;
-  InboundMessage& message = callee_.expect_fragments(key, announcement.message_bytes, deadline);
+  InboundMessage& message = callee_.expect_fragments(key, announcement.size(), deadline);
   if (awaits_grant) message.on_announced();
   return true;
 }
@@ -110,14 +133,16 @@ bool Connection::on_request_fragment(wire::CallKey key, const Fragment& fragment
                                      RequestSink& sink) {
   const wire::RequestHeader request = fragment.header.request;
   if (rarely(!callee_.is_current(key)) &&
-      !on_announcement(key, {request, fragment.header.message_bytes}, arrived_at, sink, false)) {
+      !on_announcement(key,
+                       {request, fragment.header.message_bytes, fragment.header.metadata_bytes},
+                       arrived_at, sink, false)) {
     return false;
   }
   std::optional<Callee::Assembled> whole;
   if (!callee_.on_fragment(key, fragment, whole)) return false;
   if (whole) {
-    sink.on_request(
-        *this, {key, whole->deadline, request.method(), whole->buffer.bytes(), &whole->buffer});
+    sink.on_request(*this, {key, whole->deadline, request.method(), whole->buffer.bytes(),
+                            &whole->buffer, &whole->metadata});
   }
   return true;
 }
@@ -162,12 +187,14 @@ bool Connection::revise_frame(FrameType type, wire::CallKey key, std::byte* body
   };
   switch (type) {
     case FrameType::kRequest:
+    case FrameType::kRequestWithMetadata:
       return caller_.revise_request(key, body);
     case FrameType::kAnnounce:
       return caller_.revise_announcement(key, body);
     case FrameType::kCancel:
       return caller_.find(key) != nullptr;
     case FrameType::kResponse:
+    case FrameType::kResponseWithMetadata:
     case FrameType::kError:
       return callee_.is_current(key);
     case FrameType::kRequestGrant:

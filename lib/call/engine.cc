@@ -25,7 +25,7 @@ Connection& Engine::add_connection() {
 }
 
 absl::StatusOr<Connection*> Engine::connect(std::string_view address, std::string server_name) {
-  if (!multiplexer_.acceptor().is_accepting()) {
+  if (is_shutting_down_) {
     return make_status(Cause::kShuttingDown, "this endpoint is shutting down");
   }
   if (multiplexer_.acceptor().is_full()) {

@@ -37,6 +37,13 @@ class Engine {
 
   absl::StatusOr<Connection*> connect(std::string_view address, std::string server_name);
 
+  /// From now on, it neither accepts sessions nor makes any.
+  void begin_shutdown() {
+    is_shutting_down_ = true;
+    multiplexer_.acceptor().stop_accepting();
+  }
+  bool is_shutting_down() const { return is_shutting_down_; }
+
   /// By the id of its link. No id reaches `id_limit()`.
   Connection* find(std::uint32_t id) const {
     return id < connections_.size() ? connections_[id].get() : nullptr;
@@ -98,6 +105,7 @@ class Engine {
   Multiplexer multiplexer_;
   const PreparedAlgorithm& default_algorithm_;
   std::vector<std::unique_ptr<Connection>> connections_;
+  bool is_shutting_down_ = false;
 };
 
 }  // namespace rpc::detail

@@ -11,6 +11,11 @@
 namespace rpc::detail {
 namespace {
 
+/// An error's metadata travels as one more payload.
+constexpr absl::string_view kMetadataPayload = "librpc/metadata";
+
+bool is_reserved(absl::string_view url) { return url == kCausePayload || url == kMetadataPayload; }
+
 /// Calls `visit(type_url, value)` for each. Returns whether they filled `bytes` exactly.
 template <typename Visit>
 bool for_each_payload(Bytes bytes, Visit visit) {
@@ -43,19 +48,32 @@ absl::Status ErrorBody::to_status(std::string_view with_message) const {
   absl::Status status =
       make_status(header.cause, static_cast<absl::StatusCode>(header.code), with_message);
   for_each_payload(payloads, [&](std::string_view url, std::string_view value) {
-    if (to_absl(url) != kCausePayload) status.SetPayload(to_absl(url), absl::Cord(to_absl(value)));
+    if (!is_reserved(to_absl(url))) status.SetPayload(to_absl(url), absl::Cord(to_absl(value)));
   });
   return status;
 }
 
-std::string encode_error(const absl::Status& status, Execution execution, std::size_t room) {
+Metadata ErrorBody::metadata() const {
+  Metadata found;
+  for_each_payload(payloads, [&](std::string_view url, std::string_view value) {
+    if (to_absl(url) == kMetadataPayload) found = Metadata::from_bytes(as_bytes(value));
+  });
+  return found;
+}
+
+std::string encode_error(const absl::Status& status, Execution execution, const Metadata& metadata,
+                         std::size_t room) {
   // Abseil varies their order on purpose, and a simulation must repeat exactly.
   std::map<std::string, absl::Cord> sorted;
   status.ForEachPayload([&](absl::string_view url, const absl::Cord& value) {
-    if (url != kCausePayload) sorted.emplace(std::string(url), value);
+    if (!is_reserved(url)) sorted.emplace(std::string(url), value);
   });
+  if (!metadata.empty())
+    sorted.emplace(std::string(kMetadataPayload), absl::Cord(to_absl(as_text(metadata.bytes()))));
 
   constexpr std::string_view kOmission = " (a status payload was too large to send)";
+  constexpr std::string_view kMetadataOmission = " (the metadata was too large to send)";
+  static_assert(kMetadataOmission.size() <= kOmission.size());
   const std::string_view message(status.message().data(), status.message().size());
   const std::size_t kept_for_text = std::min(message.size(), room / 4) + kOmission.size();
   std::string payloads;
@@ -63,7 +81,7 @@ std::string encode_error(const absl::Status& status, Execution execution, std::s
   for (const auto& [url, value] : sorted) {
     const std::size_t size = sizeof(wire::PayloadHeader) + url.size() + value.size();
     if (payloads.size() + size + kept_for_text > room) {
-      note = kOmission;
+      note = url == kMetadataPayload ? kMetadataOmission : kOmission;
       continue;
     }
     const wire::PayloadHeader sizes{static_cast<std::uint16_t>(url.size()),

@@ -8,6 +8,7 @@
 
 #include "lib/base/branch.h"
 #include "lib/base/bytes.h"
+#include "lib/base/status.h"
 #include "lib/packet/wire.h"
 #include "lib/time/arithmetic.h"
 #include "librpc/status.h"
@@ -48,6 +49,9 @@ enum class FrameType : std::uint8_t {
   kAnnounce,
   kPing,
   kPong,
+  kRequestWithMetadata,
+  kResponseWithMetadata,
+  kGoAway,
 };
 
 struct [[gnu::packed]] FrameHeader {
@@ -90,6 +94,12 @@ class [[gnu::packed]] RequestHeader {
   std::uint64_t word_;
 };
 
+/// Follows the RequestHeader of a kRequestWithMetadata, and starts the body of a
+/// kResponseWithMetadata. The payload comes next, and the metadata last.
+struct MetadataHeader {
+  std::uint32_t metadata_bytes = 0;
+};
+
 /// Starts the body of a kError. The payloads of its status follow, and the rest is its message.
 struct [[gnu::packed]] ErrorHeader {
   std::uint8_t code = 0;
@@ -104,19 +114,31 @@ struct PayloadHeader {
   std::uint16_t value_bytes = 0;
 };
 
-/// Starts the body of a fragment. Every fragment but the last fills a datagram.
+/// The two parts of a message. Those of a long one have separate fragments, the payload's first.
+struct MessageSize {
+  bool operator==(const MessageSize&) const = default;
+
+  std::uint32_t payload_bytes = 0;
+  std::uint32_t metadata_bytes = 0;
+};
+
+/// Starts the body of a fragment. Every fragment but the last of each part fills a datagram.
 struct [[gnu::packed]] FragmentHeader {
+  MessageSize size() const { return {message_bytes, metadata_bytes}; }
+
   std::uint32_t message_bytes = 0;
   std::uint32_t index = 0;
   RequestHeader request{};
-  /// Zero. It makes the headers of a fragment one cache line, so that its bytes are aligned.
-  std::uint32_t reserved = 0;
+  std::uint32_t metadata_bytes = 0;
 };
 
 /// The body of a kAnnounce, which stands in for the first fragments of a long request.
 struct [[gnu::packed]] Announcement {
+  MessageSize size() const { return {message_bytes, metadata_bytes}; }
+
   RequestHeader request{};
   std::uint32_t message_bytes = 0;
+  std::uint32_t metadata_bytes = 0;
 };
 
 struct Grant {
@@ -141,6 +163,7 @@ struct CallLimits {
 };
 
 static_assert(sizeof(FrameHeader) == 12 && sizeof(RequestHeader) == 8);
+// The headers of a fragment are one cache line, so that its bytes are aligned.
 static_assert(sizeof(PacketHeader) + sizeof(FrameHeader) + sizeof(FragmentHeader) == 64);
 static_assert(sizeof(CallLimits) == sizeof(Parameters));
 
@@ -155,6 +178,36 @@ constexpr std::uint32_t fragment_bytes(std::uint32_t payload_bytes) {
 
 constexpr std::uint32_t fragment_count(std::uint32_t message_bytes, std::uint32_t payload_bytes) {
   return (message_bytes + fragment_bytes(payload_bytes) - 1) / fragment_bytes(payload_bytes);
+}
+
+constexpr std::uint32_t fragment_count(MessageSize size, std::uint32_t payload_bytes) {
+  return fragment_count(size.payload_bytes, payload_bytes) +
+         fragment_count(size.metadata_bytes, payload_bytes);
+}
+
+/// Where the bytes of one fragment belong.
+struct FragmentPlace {
+  bool is_metadata = false;
+  std::size_t offset = 0;
+  /// 0 if the message has no such fragment.
+  std::size_t size = 0;
+};
+
+constexpr FragmentPlace place_of(std::uint32_t index, MessageSize message,
+                                 std::uint32_t payload_bytes) {
+  const std::size_t full_size = fragment_bytes(payload_bytes);
+  std::size_t offset = index * full_size;
+  if (usually(offset < message.payload_bytes)) {
+    return {false, offset, std::min(full_size, message.payload_bytes - offset)};
+  }
+  offset -= fragment_count(message.payload_bytes, payload_bytes) * full_size;
+  if (offset >= message.metadata_bytes) return {};
+  return {true, offset, std::min(full_size, message.metadata_bytes - offset)};
+}
+
+constexpr bool is_within(MessageSize size, std::size_t max_message_bytes) {
+  return size.payload_bytes <= max_message_bytes &&
+         size.metadata_bytes <= max_metadata_bytes(max_message_bytes);
 }
 
 /// At least one, which announces the message.

@@ -7,32 +7,40 @@
 #include "lib/memory/access.h"
 
 namespace rpc::detail {
+namespace {
+
+bool fits(wire::MessageSize size, std::span<std::byte> destination) {
+  return !destination.empty() && destination.size() >= size.payload_bytes;
+}
+
+}  // namespace
 
 std::optional<Fragment> Fragment::parse(Bytes body, std::uint32_t payload_bytes,
                                         std::uint32_t max_message_bytes) {
   if (body.size() <= sizeof(wire::FragmentHeader)) return std::nullopt;
-  const Fragment fragment{load<wire::FragmentHeader>(body.data()),
-                          body.subspan(sizeof(wire::FragmentHeader))};
-  const std::uint64_t size = fragment.header.message_bytes;
-  const std::uint64_t full_size = wire::fragment_bytes(payload_bytes);
-  const std::uint64_t offset = fragment.header.index * full_size;
-  if (size > max_message_bytes || offset >= size ||
-      fragment.bytes.size() != std::min(full_size, size - offset)) {
+  const auto header = load<wire::FragmentHeader>(body.data());
+  const Fragment fragment{header, wire::place_of(header.index, header.size(), payload_bytes),
+                          body.subspan(sizeof(header))};
+  if (!wire::is_within(header.size(), max_message_bytes) ||
+      fragment.bytes.size() != fragment.place.size) {
     return std::nullopt;
   }
   return fragment;
 }
 
+// It claims only the larger of its two parts, since the budget may be no more than one message.
 InboundMessage::InboundMessage(InboundQueue& queue, wire::CallKey key, bool is_response,
-                               std::uint32_t size, std::span<std::byte> destination)
-    : Claim(queue.link_.peer(), destination.size() >= size ? 0 : size, is_response),
+                               wire::MessageSize size, std::span<std::byte> destination)
+    : Claim(queue.link_.peer(),
+            fits(size, destination) ? 0 : std::max(size.payload_bytes, size.metadata_bytes),
+            is_response),
       queue_(queue),
       key_(key),
       size_(size),
       count_(wire::fragment_count(size, queue.link_.max_payload_bytes())),
       grant_{.fragments = wire::unscheduled_fragments(
                  queue.context_.config.limits.unscheduled_bytes, queue.link_.max_payload_bytes())},
-      data_(destination.size() >= size ? destination.data() : nullptr) {}
+      data_(fits(size, destination) ? destination.data() : nullptr) {}
 
 InboundMessage::~InboundMessage() {
   if (is_admitted()) queue_.remove(*this);
@@ -58,8 +66,8 @@ bool InboundMessage::add(const Fragment& fragment) {
   const std::uint64_t bit = std::uint64_t{1} << (index % 64);
   if ((word & bit) != 0) return false;
   word |= bit;
-  const std::size_t full_size = wire::fragment_bytes(queue_.link_.max_payload_bytes());
-  std::memcpy(data_ + index * full_size, fragment.bytes.data(), fragment.bytes.size());
+  std::byte* const part = rarely(fragment.place.is_metadata) ? metadata_.data() : data_;
+  std::memcpy(part + fragment.place.offset, fragment.bytes.data(), fragment.bytes.size());
   ++received_;
   if (!is_response()) queue_.context_.inbound_requests.on_moved(fragment.bytes.size());
   queue_.on_stored(fragment.bytes.size());
@@ -75,7 +83,7 @@ void InboundMessage::grant(std::uint32_t fragments) {
 }
 
 bool InboundMessage::is_within_memory_share() {
-  if (is_response() || queue_.context_.memory.has_room(peer(), size_)) return true;
+  if (is_response() || queue_.context_.memory.has_room(peer(), held_bytes())) return true;
   note_held_back();
   return false;
 }
@@ -86,19 +94,21 @@ bool InboundMessage::is_within_memory_share() {
 }
 
 bool InboundMessage::take_memory() {
-  if (data_ != nullptr) return true;
+  if (data_ != nullptr || size_.payload_bytes == 0) return true;
   BufferPool& pool = queue_.context_.pool;
-  Block* block = pool.allocate(size_, is_response() ? Purpose::kResponse : Purpose::kRequest);
+  Block* block =
+      pool.allocate(size_.payload_bytes, is_response() ? Purpose::kResponse : Purpose::kRequest);
   if (block == nullptr) {
     note_held_back();
     return false;
   }
-  buffer_ = Access::adopt(block, size_);
+  buffer_ = Access::adopt(block, size_.payload_bytes);
   data_ = block->data;
   return true;
 }
 
 void InboundMessage::on_admitted() {
+  metadata_.resize(size_.metadata_bytes);
   arrived_.assign((count_ + 63) / 64, 0);
   if (std::exchange(has_discarded_, false)) grant_ = {.fragments = 0, .round = grant_.round + 1};
   queue_.add(*this);
@@ -110,6 +120,7 @@ void InboundMessage::on_evicted() {
   queue_.remove(*this);
   buffer_ = {};
   data_ = nullptr;
+  std::exchange(metadata_, {});
   arrived_.clear();
   received_ = 0;
   has_discarded_ = true;

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <vector>
 
 #include "lib/base/list.h"
 #include "lib/call/call_context.h"
@@ -26,6 +27,7 @@ struct Fragment {
                                        std::uint32_t max_message_bytes);
 
   wire::FragmentHeader header;
+  wire::FragmentPlace place;
   Bytes bytes;
 };
 
@@ -35,11 +37,11 @@ class InboundMessage final : public ReceiveBudget::Claim,
                              public ListNode<ByLengthTag> {
  public:
   /// The message goes into `destination` if it fits, and then needs no budget.
-  InboundMessage(InboundQueue& queue, wire::CallKey key, bool is_response, std::uint32_t size,
+  InboundMessage(InboundQueue& queue, wire::CallKey key, bool is_response, wire::MessageSize size,
                  std::span<std::byte> destination = {});
   ~InboundMessage() override;
 
-  std::uint32_t size() const { return size_; }
+  wire::MessageSize size() const { return size_; }
 
   /// For a new message whose sender waits for a grant before it sends any fragment.
   void on_announced();
@@ -48,7 +50,8 @@ class InboundMessage final : public ReceiveBudget::Claim,
   bool add(const Fragment& fragment);
 
   /// Of a complete message. The buffer is empty if it went into the given destination.
-  Bytes bytes() const { return {data_, size_}; }
+  Bytes bytes() const { return {data_, size_.payload_bytes}; }
+  Metadata metadata() const { return Metadata::from_bytes(metadata_); }
   MsgBuf take_buffer() { return std::move(buffer_); }
 
   /// An earlier grant that was lost need not be sent again.
@@ -66,7 +69,7 @@ class InboundMessage final : public ReceiveBudget::Claim,
   Time stalls_at() const override;
 
   /// What it adds to the memory that its peer holds. A response is this side's own doing.
-  std::size_t held_bytes() const { return is_response() ? 0 : size_; }
+  std::size_t held_bytes() const { return is_response() ? 0 : cost(); }
   std::uint32_t fragments_left() const { return count_ - received_; }
   void note_held_back();
 
@@ -75,7 +78,7 @@ class InboundMessage final : public ReceiveBudget::Claim,
 
   InboundQueue& queue_;
   wire::CallKey key_;
-  std::uint32_t size_;
+  wire::MessageSize size_;
   std::uint32_t count_;
   std::uint32_t received_ = 0;
   wire::Grant grant_;
@@ -84,6 +87,7 @@ class InboundMessage final : public ReceiveBudget::Claim,
   std::uint8_t evictions_ = 0;
   std::byte* data_;
   MsgBuf buffer_;
+  std::vector<std::byte> metadata_;
   absl::InlinedVector<std::uint64_t, 2> arrived_;
 };
 

@@ -10,24 +10,23 @@
 namespace rpc::detail {
 
 OutboundMessage::OutboundMessage(OutboundQueue& queue, wire::FrameType type, wire::CallKey key,
-                                 MsgBuf payload, MethodId method, Time deadline)
+                                 MsgBuf payload, Bytes metadata, MethodId method, Time deadline)
     : queue_(queue),
       payload_(std::move(payload)),
+      metadata_(copy_anywhere(&queue.context_.pool, metadata)),
       key_(key),
       deadline_(deadline),
       method_(method),
       type_(type),
-      size_(payload_.size()),
-      unsent_bytes_(size_),
-      count_(wire::fragment_count(size_, queue.link_.max_payload_bytes())),
+      count_(wire::fragment_count(size(), queue.link_.max_payload_bytes())),
       grant_{.fragments = queue.unscheduled_fragments_} {
   const Time now = queue_.context_.clock.now();
   // Fragments that are sent unasked, and then refused, would fill an overloaded link.
   if (deadline != kNever && queue_.peer_.own_requests.is_overloaded(deadline - now, now)) {
     grant_.fragments = 0;
-    write_frame(
-        queue_.link_, wire::FrameType::kAnnounce, key, {},
-        wire::Announcement{wire::RequestHeader::with_deadline(method, deadline, now), size_});
+    write_frame(queue_.link_, wire::FrameType::kAnnounce, key, {},
+                wire::Announcement{wire::RequestHeader::with_deadline(method, deadline, now),
+                                   size().payload_bytes, size().metadata_bytes});
   }
   queue_.place(*this);
 }
@@ -58,26 +57,27 @@ Chunk OutboundMessage::next_chunk(std::byte* head) {
   if (is_resend) lost_.pop_back();
   RPC_ASSERT(index < count_ && index < grant_.fragments);
 
-  const std::size_t full_size = wire::fragment_bytes(queue_.link_.max_payload_bytes());
-  const Bytes rest = std::as_const(payload_).bytes().subspan(index * full_size);
-  const Bytes body = rest.first(std::min(full_size, rest.size()));
-  if (rest.size() == unsent_bytes_) {
-    unsent_bytes_ -= body.size();
+  const wire::FragmentPlace place = wire::place_of(index, size(), queue_.link_.max_payload_bytes());
+  const MsgBuf& part = rarely(place.is_metadata) ? metadata_ : payload_;
+  const Bytes body = part.bytes().subspan(place.offset, place.size);
+  if (index == first_unsent_) {
+    ++first_unsent_;
     if (type_ == wire::FrameType::kResponseFragment) {
       queue_.context_.outbound_responses.on_moved(body.size());
     }
   }
-  const wire::FragmentHeader fragment{.message_bytes = size_,
+  const wire::FragmentHeader fragment{.message_bytes = size().payload_bytes,
                                       .index = index,
                                       .request = wire::RequestHeader::with_deadline(
-                                          method_, deadline_, queue_.context_.clock.now())};
+                                          method_, deadline_, queue_.context_.clock.now()),
+                                      .metadata_bytes = size().metadata_bytes};
   const wire::FrameHeader frame{.type = type_,
                                 .size = static_cast<std::uint16_t>(sizeof(fragment) + body.size()),
                                 .key = key_};
   store(store(head, frame), fragment);
 
   // The key of another endpoint's buffer belongs to another device.
-  Block* const block = Access::block_of(payload_);
+  Block* const block = Access::block_of(part);
   const bool is_own = block->pool == nullptr || block->pool == &queue_.context_.pool;
   const Tag tag{index, wire::slot_of(key_), static_cast<std::uint16_t>(type_)};
   return {.head_bytes = sizeof(frame) + sizeof(fragment),

@@ -29,11 +29,11 @@ class OutboundMessage : public ListNode<OutboundQueue> {
 
   /// `type` is the kind of fragment. A response has no `method` or `deadline`.
   OutboundMessage(OutboundQueue& queue, wire::FrameType type, wire::CallKey key, MsgBuf payload,
-                  MethodId method = 0, Time deadline = kNever);
+                  Bytes metadata, MethodId method = 0, Time deadline = kNever);
   ~OutboundMessage();
 
   /// Whether every fragment has left at some time, so that the peer may have the whole message.
-  bool was_all_sent() const { return unsent_bytes_ == 0; }
+  bool was_all_sent() const { return first_unsent_ == count_; }
 
   void on_grant(const wire::Grant& grant);
   void on_lost(std::uint32_t index);
@@ -44,20 +44,24 @@ class OutboundMessage : public ListNode<OutboundQueue> {
  private:
   friend class OutboundQueue;
 
+  wire::MessageSize size() const {
+    return {static_cast<std::uint32_t>(payload_.size()),
+            static_cast<std::uint32_t>(metadata_.size())};
+  }
   Chunk next_chunk(std::byte* head);
 
   OutboundQueue& queue_;
   /// The list of the queue that it is in, or null.
   List<OutboundMessage, OutboundQueue>* list_ = nullptr;
   MsgBuf payload_;
+  MsgBuf metadata_;
   wire::CallKey key_;
   Time deadline_;
   MethodId method_;
   wire::FrameType type_;
-  std::uint32_t size_;
-  /// What has never been sent.
-  std::uint32_t unsent_bytes_;
   std::uint32_t count_;
+  /// The first fragment that has never been sent.
+  std::uint32_t first_unsent_ = 0;
   std::uint32_t next_ = 0;
   wire::Grant grant_;
   std::vector<std::uint32_t> lost_;

@@ -8,12 +8,15 @@
 #include <optional>
 #include <utility>
 
+#include "lib/time/clock.h"
 #include "librpc/response.h"
 
 namespace rpc::detail {
 
 class CallWait {
  public:
+  explicit CallWait(const Clock& /*clock*/) {}
+
   /// Only the first to ask gets true: the loop to start the call, or the waiter to withdraw it.
   bool claim() { return !is_claimed_.exchange(true); }
 
@@ -27,12 +30,12 @@ class CallWait {
   /// For the endpoint's thread.
   bool has_response() const { return response_.has_value(); }
 
-  /// Nothing if `give_up_at` comes first.
-  std::optional<Response> take(std::optional<std::chrono::steady_clock::time_point> give_up_at) {
+  /// Nothing if `limit` passes first. `Duration::max()` stands for none.
+  std::optional<Response> take(Duration limit) {
     std::unique_lock lock(mutex_);
     const auto has_ended = [this] { return has_response(); };
-    if (give_up_at) {
-      has_ended_.wait_until(lock, *give_up_at, has_ended);
+    if (limit != Duration::max()) {
+      has_ended_.wait_for(lock, limit, has_ended);
     } else {
       has_ended_.wait(lock, has_ended);
     }

@@ -6,73 +6,8 @@
 
 #include "lib/base/status.h"
 #include "lib/base/text.h"
-#include "lib/endpoint/event_loop.h"
-#include "lib/memory/access.h"
 
 namespace rpc::detail {
-namespace {
-
-bool is_on_other_thread(const Ticket& ticket) {
-  return ticket.is_deferred() && !ticket.session->shared->owner.is_current();
-}
-
-/// Has the endpoint's thread run `answer(Ticket&)`.
-template <typename Answer>
-void post_answer(Ticket& ticket, Answer answer) {
-  // The loop may free the ticket, and with it the last share of the handle, before `post` returns.
-  const std::shared_ptr<LoopHandle> loop = ticket.session->shared;
-  loop->mailbox.post([owner = std::unique_ptr<Ticket>(&ticket),
-                      answer = std::move(answer)]() mutable { answer(*owner.release()); });
-}
-
-/// Null if nobody waits for the answer. Endpoint's thread only.
-Callee* use_up(Ticket& ticket) {
-  if (rarely(ticket.is_deferred())) return ticket.dispatcher->redeem(ticket);
-  return &std::exchange(ticket.connection, nullptr)->callee();
-}
-
-void post_response(Ticket& ticket, Bytes payload, MsgBuf* buffer) {
-  const std::size_t limit = ticket.session->shared->max_message_bytes;
-  if (payload.size() > limit) return fail(ticket, too_large("response", payload.size(), limit));
-  post_answer(ticket,
-              [response = buffer != nullptr ? std::move(*buffer) : copy_anywhere(nullptr, payload)](
-                  Ticket& posted) mutable { respond(posted, response.bytes(), &response); });
-}
-
-[[gnu::noinline]] void respond_deferred(Ticket& ticket, Bytes payload, MsgBuf* buffer) {
-  if (is_on_other_thread(ticket)) return post_response(ticket, payload, buffer);
-  Callee* const callee = use_up(ticket);
-  if (callee == nullptr) return;
-  if (callee->respond_short(ticket.key, payload))
-    return ticket.dispatcher->count_short_response(ticket);
-  ticket.dispatcher->respond_long(*callee, ticket, payload, buffer);
-}
-
-}  // namespace
-
-void respond(Ticket& ticket, Bytes payload, MsgBuf* buffer) {
-  if (rarely(ticket.is_deferred())) return respond_deferred(ticket, payload, buffer);
-  Callee& callee = *use_up(ticket);
-  if (usually(callee.respond_short(ticket.key, payload))) return;
-  ticket.dispatcher->respond_long(callee, ticket, payload, buffer);
-}
-
-[[gnu::noinline]] void fail(Ticket& ticket, absl::Status error, Execution execution) {
-  if (is_on_other_thread(ticket)) {
-    return post_answer(ticket, [error = std::move(error), execution](Ticket& posted) {
-      fail(posted, error, execution);
-    });
-  }
-  if (execution == Execution::kNotExecuted) ticket.dispatcher->count_refusal(error);
-  if (Callee* const callee = use_up(ticket)) callee->fail(ticket.key, error, execution);
-}
-
-// An exception's text may hold what the caller must not see, so only the log has it.
-absl::Status unanswered(bool has_thrown) {
-  return has_thrown
-             ? make_status(Cause::kHandlerThrew, "the handler threw; the server's log says what")
-             : make_status(Cause::kRequestDropped, "the handler dropped the request unanswered");
-}
 
 Dispatcher::Dispatcher(CallContext& context, SessionRegistry& sessions, Alarm& alarm)
     : context_(context),
@@ -100,7 +35,7 @@ void Dispatcher::serve(MethodId id, Handler handler, bool on_workers, const Serv
   method.runs_to_time = std::numeric_limits<std::uint8_t>::max();
   method.run_time.reset();
   method.gate.set_servers(method.is_limited ? options.max_concurrency : ServedMethod::kUnlimited);
-  methods_.shortcut(id) = {};
+  methods_.set_shortcut(id, 0);
   scheduler_.open_gate(method);
 }
 
@@ -109,18 +44,17 @@ void Dispatcher::on_request(Connection& connection, const WholeRequest& request)
   running_.key = request.key;
   running_.deadline = request.deadline;
   running_.method = request.method;
-  if (request.buffer != nullptr || rarely(!methods_.has_shortcut(request.method)) ||
+  if (request.buffer != nullptr || request.metadata != nullptr ||
+      rarely(!methods_.has_shortcut(request.method)) ||
       rarely(connection.closing() != Cause::kNone) || rarely(is_pressed_) ||
       context_.deadline_clock.has_passed(request.deadline)) {
-    return dispatch(request.payload, request.buffer);
+    return dispatch(request.payload, request.buffer, request.metadata);
   }
   ++requests_handled_;
-  MethodTable::Shortcut& shortcut = methods_.shortcut(request.method);
-  --shortcut.runs_left;
-  run(*shortcut.handler, request.payload, nullptr);
+  run(methods_.take_shortcut(request.method), running_, request.payload, nullptr);
 }
 
-[[gnu::noinline]] void Dispatcher::dispatch(Bytes payload, MsgBuf* buffer) {
+[[gnu::noinline]] void Dispatcher::dispatch(Bytes payload, MsgBuf* buffer, Metadata* metadata) {
   const MethodId id = running_.method;
   const Time now = context_.clock.refresh();
   const std::optional<Time> start_by = admit(
@@ -131,45 +65,43 @@ void Dispatcher::on_request(Connection& connection, const WholeRequest& request)
   }
   ++requests_handled_;
   ServedMethod& method = methods_.at(id);
-  if (!scheduler_.may_run_now(method)) {
-    const PeerId peer = running_.connection->link().peer();
-    // It will soon be answered, so its response counts against its peer's share from now.
-    running_.held_bytes = payload.size() + method.response_bytes;
+  method.tally.expect_inline_answers(1);
+  const PeerId peer = running_.connection->link().peer();
+  const bool must_wait = !scheduler_.may_run_now(method);
+  // A request that waits will soon be answered, so its response counts against its peer's share
+  // from now. A handler may take the payload before it defers, and is then still likely to hold it.
+  running_.held_bytes = payload.size() + (must_wait ? method.response_bytes : 0);
+  was_answered_inline_ = was_answered_short_ = true;
+  Ticket* ticket = &running_;
+  if (metadata != nullptr && !metadata->empty()) {
+    running_.held_bytes += metadata->bytes().size();
+    ticket = defer(payload.size());
+    ticket->with_extras().metadata = std::move(*metadata);
+  }
+  if (must_wait) {
     scheduler_.submit(method, std::make_unique<QueuedRequest>(
-                                  peer, Request(running_, id, payload, buffer), *start_by));
+                                  peer, Request(*ticket, id, payload, buffer), *start_by));
     running_.held_bytes = 0;
     return;
   }
-  // The handler may take the payload before it defers, and is then still likely to hold it.
-  running_.held_bytes = payload.size();
-  was_answered_short_ = true;
-  run(*method.handler, payload, buffer);
+  methods_.set_shortcut(id, 0);
+  run(*method.handler, *ticket, payload, buffer);
   if (was_answered_short_) method.count_response(0);
   running_.held_bytes = 0;
   scheduler_.count_run(method, now);
+  if (was_answered_inline_) method.tally.time_inline_answers(context_.clock.now() - now);
   // One run in so many is timed, in case the handler has become slow.
   constexpr std::uint32_t kUntimedRuns = 127;
-  const bool may_skip_checks = method.is_quick() && method.response_bytes == 0;
-  methods_.shortcut(id) = {method.handler.get(), may_skip_checks ? kUntimedRuns : 0};
+  if (method.is_quick() && method.response_bytes == 0) methods_.set_shortcut(id, kUntimedRuns);
 }
 
-void Dispatcher::run(Handler& handler, Bytes payload, MsgBuf* buffer) {
+void Dispatcher::run(Handler& handler, Ticket& ticket, Bytes payload, MsgBuf* buffer) {
   try {
-    handler(running_, running_.method, payload, buffer);
+    handler(ticket, running_.method, payload, buffer);
   } catch (...) {
     return on_unanswered(std::current_exception());
   }
   if (rarely(running_.connection != nullptr)) on_unanswered(nullptr);
-}
-
-[[gnu::noinline]] void Dispatcher::respond_long(Callee& callee, const Ticket& ticket, Bytes payload,
-                                                MsgBuf* buffer) {
-  if (&ticket == &running_) was_answered_short_ = false;
-  if (payload.size() <= callee.max_message_bytes()) {
-    methods_.at(ticket.method).count_response(payload.size());
-  }
-  methods_.shortcut(ticket.method).runs_left = 0;
-  callee.respond_long(ticket.key, payload, buffer);
 }
 
 [[gnu::noinline]] void Dispatcher::on_unanswered(const std::exception_ptr& exception) {
@@ -196,7 +128,9 @@ Ticket* Dispatcher::defer(std::size_t payload_bytes) {
   if (spare_tickets_.empty()) spare_tickets_.push_back(std::make_unique<Ticket>());
   Ticket* ticket = spare_tickets_.back().release();
   spare_tickets_.pop_back();
-  was_answered_short_ = false;
+  was_answered_inline_ = was_answered_short_ = false;
+  methods_.at(running_.method).tally.expect_inline_answers(-1);
+  ticket->deferred_at = context_.clock.now();
   ticket->is_abandoned.store(false, std::memory_order_relaxed);
   ticket->dispatcher = this;
   ticket->connection = std::exchange(running_.connection, nullptr);
@@ -222,6 +156,10 @@ Ticket* Dispatcher::defer(std::size_t payload_bytes) {
   if (ticket.passed_gate_at != kNever) scheduler_.leave_gate(ticket);
   ticket.session->shared->notice_work();
   ticket.session.reset();
+  if (ticket.is_watched.load(std::memory_order_relaxed)) {
+    ticket.is_watched = false;
+    ticket.stop = std::stop_source(std::nostopstate);
+  }
   spare_tickets_.emplace_back(&ticket);
   if (ticket.is_abandoned.load(std::memory_order_relaxed)) return nullptr;
   ticket.connection->callee().resume(ticket.key);
@@ -229,8 +167,14 @@ Ticket* Dispatcher::defer(std::size_t payload_bytes) {
 }
 
 void Dispatcher::update_pressure() {
-  is_pressed_ = deferred_.used() != 0 &&
-                (!deferred_.has_room_for_all() || !context_.memory.has_room_for_all());
+  is_pressed_ =
+      refuses_clients_ || (deferred_.used() != 0 &&
+                           (!deferred_.has_room_for_all() || !context_.memory.has_room_for_all()));
+}
+
+void Dispatcher::refuse_clients() {
+  refuses_clients_ = true;
+  update_pressure();
 }
 
 }  // namespace rpc::detail

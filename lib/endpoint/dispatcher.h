@@ -24,13 +24,25 @@
 
 namespace rpc::detail {
 
-/// dispatcher_admission.cc decides whether a request is taken, and dispatcher.cc does the rest.
+/// dispatcher_admission.cc decides whether a request is taken, dispatcher.cc runs its handler, and
+/// dispatcher_answers.cc sends the answer.
 class Dispatcher final : public RequestSink {
  public:
   Dispatcher(CallContext& context, SessionRegistry& sessions, Alarm& alarm);
 
   /// An empty handler removes the method. For `on_workers`, the scheduler must have started them.
   void serve(MethodId method, Handler handler, bool on_workers, const ServeOptions& options);
+
+  /// From now on, the requests of clients are refused. Those of servers that call back are not.
+  void refuse_clients();
+  bool refuses_clients() const { return refuses_clients_; }
+
+  /// Calls `visit(MethodId, Outcomes)` for each method that has been served.
+  template <typename Visit>
+  void for_each_outcome(Visit visit) const {
+    const bool is_running = running_.connection != nullptr;
+    methods_.for_each_outcome(is_running ? std::optional(running_.method) : std::nullopt, visit);
+  }
 
   bool on_announcement(Connection& connection, const WholeRequest& request,
                        std::size_t size) override;
@@ -49,16 +61,12 @@ class Dispatcher final : public RequestSink {
   /// Exchanges the running handler's ticket for a deferred one, whose Request holds a payload.
   Ticket* defer(std::size_t payload_bytes);
 
-  /// Takes back a deferred ticket, and returns the callee that waits for its answer, if any does.
-  /// The ticket stays readable until the next `defer`.
-  Callee* redeem(Ticket& ticket);
-
-  /// Each is for a ticket that has been used up.
-  void count_short_response(const Ticket& ticket) { methods_.at(ticket.method).count_response(0); }
-  void respond_long(Callee& callee, const Ticket& ticket, Bytes payload, MsgBuf* buffer);
-
-  /// For a request that was refused, at once or after it had waited.
-  void count_refusal(const absl::Status& status);
+  /// Each of these uses a ticket up. The first two are for that of the running handler.
+  void respond_long(Callee& callee, Bytes payload, MsgBuf* buffer);
+  void fail_running(const absl::Status& error, Execution execution);
+  /// `payload` and `buffer` count only if `status` is OK.
+  void answer_deferred(Ticket& ticket, const absl::Status& status, Execution execution,
+                       Bytes payload = {}, MsgBuf* buffer = nullptr);
 
   /// Any thread.
   void log_exception(const std::exception_ptr& exception, MethodId method, Time now);
@@ -67,10 +75,21 @@ class Dispatcher final : public RequestSink {
   /// The latest that the request may start, or nothing if it has been refused or returned.
   std::optional<Time> admit(Connection& connection, const WholeRequest& request, bool is_short);
   std::string_view share_reached(PeerId peer, std::size_t bytes) const;
-  std::nullopt_t refuse(Connection& connection, wire::CallKey key, const absl::Status& status);
+  std::nullopt_t refuse(Connection& connection, const WholeRequest& request,
+                        const absl::Status& status);
+  /// For a request that was refused, at once or after it had waited.
+  void count_refusal(const absl::Status& status);
 
-  void dispatch(Bytes payload, MsgBuf* buffer);
-  void run(Handler& handler, Bytes payload, MsgBuf* buffer);
+  void dispatch(Bytes payload, MsgBuf* buffer, Metadata* metadata);
+  void run(Handler& handler, Ticket& ticket, Bytes payload, MsgBuf* buffer);
+
+  Metadata take_extras(Ticket& ticket, const absl::Status& status);
+  /// Takes back a deferred ticket, and returns the callee that waits for its answer, if any does.
+  /// The ticket stays readable until the next `defer`.
+  Callee* redeem(Ticket& ticket);
+  absl::StatusCode send_response(Callee& callee, const Ticket& ticket, Bytes payload,
+                                 MsgBuf* buffer, const Metadata& metadata);
+
   void on_unanswered(const std::exception_ptr& exception);
   void update_pressure();
 
@@ -78,9 +97,11 @@ class Dispatcher final : public RequestSink {
   MethodTable methods_;
   /// Its connection is null once the call has been answered or deferred.
   Ticket running_;
-  /// Whether a peer may be near one of its shares, so that no request may take a shortcut.
+  /// Whether any request may have to be refused, so that none may take a shortcut.
   bool is_pressed_ = false;
-  /// Cleared if the running handler defers its request, or gives a long response.
+  bool refuses_clients_ = false;
+  /// Cleared if the running handler defers its request, and the second also by a long response.
+  bool was_answered_inline_ = false;
   bool was_answered_short_ = false;
   FairQuota deferred_;
   std::uint64_t requests_handled_ = 0;

@@ -12,22 +12,24 @@ bool Dispatcher::on_announcement(Connection& connection, const WholeRequest& req
       !connection.callee().sheds_request(size, request.deadline - context_.clock.now())) {
     return true;
   }
-  refuse(connection, request.key, shed_by_callee());
+  refuse(connection, request, shed_by_callee());
   return false;
 }
 
 std::optional<Time> Dispatcher::admit(Connection& connection, const WholeRequest& request,
                                       bool is_short) {
   const Time now = context_.clock.now();
-  if (request.deadline <= now) return refuse(connection, request.key, deadline_exceeded());
-  if (const Cause closing = connection.closing(); closing != Cause::kNone) {
+  if (request.deadline <= now) return refuse(connection, request, deadline_exceeded());
+  const bool is_turned_away = refuses_clients_ && !connection.link().is_initiator();
+  if (const Cause closing = is_turned_away ? Cause::kShuttingDown : connection.closing();
+      closing != Cause::kNone) {
     return refuse(
-        connection, request.key,
+        connection, request,
         make_status(closing, closing == Cause::kShuttingDown ? "it is shutting down"
                                                              : "it is closing the session"));
   }
   ServedMethod* const method = methods_.find(request.method);
-  if (method == nullptr) return refuse(connection, request.key, unknown_method(request.method));
+  if (method == nullptr) return refuse(connection, request, unknown_method(request.method));
 
   Callee& callee = connection.callee();
   const PeerId peer = connection.link().peer();
@@ -37,7 +39,7 @@ std::optional<Time> Dispatcher::admit(Connection& connection, const WholeRequest
       share_reached(peer, is_short ? request.payload.size() + method->response_bytes : 0);
   if (!setting.empty()) {
     if (has_deadline) {
-      return refuse(connection, request.key,
+      return refuse(connection, request,
                     make_status(Cause::kOverloaded, concat("this caller has all of its ", setting,
                                                            " that it can get")));
     }
@@ -48,10 +50,10 @@ std::optional<Time> Dispatcher::admit(Connection& connection, const WholeRequest
 
   if (has_deadline && method->response_bytes != 0 &&
       callee.sheds_response(method->response_bytes, request.deadline - now)) {
-    return refuse(connection, request.key, shed_by_callee());
+    return refuse(connection, request, shed_by_callee());
   }
   const std::optional<Time> start_by = scheduler_.start_by(*method, peer, request.deadline);
-  return start_by ? start_by : refuse(connection, request.key, shed_by_callee());
+  return start_by ? start_by : refuse(connection, request, shed_by_callee());
 }
 
 // The limit that keeps the peer from having another request that takes `bytes`, if one does.
@@ -62,10 +64,12 @@ std::string_view Dispatcher::share_reached(PeerId peer, std::size_t bytes) const
   return {};
 }
 
-std::nullopt_t Dispatcher::refuse(Connection& connection, wire::CallKey key,
+std::nullopt_t Dispatcher::refuse(Connection& connection, const WholeRequest& request,
                                   const absl::Status& status) {
   count_refusal(status);
-  connection.callee().fail(key, status, Execution::kNotExecuted);
+  if (ServedMethod* const method = methods_.find(request.method))
+    method->tally.count(status.code());
+  connection.callee().fail(request.key, status, Execution::kNotExecuted);
   return std::nullopt;
 }
 

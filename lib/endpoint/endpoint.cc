@@ -2,12 +2,12 @@
 
 #include <unistd.h>
 
+#include <map>
 #include <utility>
 
 #include "lib/base/status.h"
 #include "lib/base/text.h"
 #include "lib/endpoint/event_loop.h"
-#include "lib/endpoint/security_setup.h"
 #include "lib/memory/access.h"
 #include "lib/security/aes_gcm.h"
 
@@ -34,27 +34,17 @@ EventLoop& outside_poll(const std::unique_ptr<EventLoop>& loop) {
   return *loop;
 }
 
-absl::StatusOr<Connection*> dial(EventLoop& loop, std::string_view address,
-                                 const SessionOptions& options) {
-  const SplitAddress split(address);
-  const std::string& transport = loop.setup().transport->info().name;
-  if (!split.scheme.empty() && split.scheme != transport) {
-    return make_status(Cause::kSettingsMismatch,
-                       concat("cannot connect to ", address, ": this endpoint's transport is ",
-                              transport, "; create one with .transport = \"", split.scheme, "\""));
-  }
-  const auto algorithm = loop.setup().check(options);
-  if (!algorithm.ok()) {
-    return make_status(Cause::kSettingsMismatch, algorithm.status().code(),
-                       concat(algorithm.status().message()));
-  }
-  const std::string& usual_name = loop.setup().server_name;
-  absl::StatusOr<Connection*> connection = loop.engine().connect(
-      split.rest,
-      options.server_name.value_or(usual_name.empty() ? server_name_in(split.rest) : usual_name));
-  if (connection.ok())
-    (*connection)->link().set_congestion_control(**algorithm, options.rate_limit_gbps);
-  return connection;
+/// Has the interceptors run before `handler`.
+Handler intercept(const Setup& setup, Handler handler) {
+  if (!handler || setup.server_interceptors->empty()) return handler;
+  return [interceptors = setup.server_interceptors,
+          handler = std::move(handler)](Request request) mutable {
+    for (const ServerInterceptor& interceptor : *interceptors) {
+      interceptor(request);
+      if (Access::parts(request).ticket == nullptr) return;
+    }
+    forward(request, handler);
+  };
 }
 
 }  // namespace
@@ -88,7 +78,8 @@ void Endpoint::adopt() { detail::any_thread(loop_).adopt(); }
 
 void Endpoint::serve(MethodId method, Handler handler, const ServeOptions& options) {
   detail::EventLoop& loop = detail::own_thread(loop_);
-  loop.dispatcher().serve(method, std::move(handler), /*on_workers=*/false, options);
+  loop.dispatcher().serve(method, detail::intercept(loop.setup(), std::move(handler)),
+                          /*on_workers=*/false, options);
   loop.handle().notice_work();
 }
 
@@ -100,15 +91,17 @@ void Endpoint::serve_on_workers(MethodId method, Handler handler, const ServeOpt
   // In the child of a fork, workers that start now must not be taken for the parent's.
   loop.adopt();
   loop.dispatcher().scheduler().start_workers(loop.setup().workers, clock);
-  loop.dispatcher().serve(method, std::move(handler), /*on_workers=*/true, options);
+  loop.dispatcher().serve(method, detail::intercept(loop.setup(), std::move(handler)),
+                          /*on_workers=*/true, options);
+}
+
+void Endpoint::name_method(MethodId method, std::string_view name) {
+  detail::EventLoop& loop = detail::own_thread(loop_);
+  if (!name.empty()) loop.method_names()[method] = name;
 }
 
 Session Endpoint::connect(std::string_view address, const SessionOptions& options) {
-  detail::EventLoop& loop = detail::own_thread(loop_);
-  const absl::StatusOr<detail::Connection*> connection = detail::dial(loop, address, options);
-  loop.handle().notice_work();
-  return connection.ok() ? loop.sessions().add_initiated(**connection, address)
-                         : loop.sessions().add_failed(address, connection.status());
+  return detail::own_thread(loop_).connect(address, options);
 }
 
 void Endpoint::on_session_event(absl::AnyInvocable<void(const SessionEvent&)> listener) {
@@ -147,10 +140,12 @@ absl::Status Endpoint::post(absl::AnyInvocable<void()> task) {
   return detail::any_thread(loop_).shared_handle()->mailbox.offer([&] { return std::move(task); });
 }
 
-void Endpoint::run_after(ClampedDuration delay, absl::AnyInvocable<void()> task) {
-  detail::EventLoop& loop = detail::own_thread(loop_);
-  loop.task_timers().add(detail::after(loop.context().clock.refresh(), delay), std::move(task));
-  loop.handle().notice_work();
+TimerId Endpoint::run_after(ClampedDuration delay, absl::AnyInvocable<void()> task) {
+  return detail::own_thread(loop_).run_after(delay, std::move(task));
+}
+
+bool Endpoint::cancel_timer(TimerId timer) {
+  return detail::own_thread(loop_).task_timers().cancel(timer);
 }
 
 [[gnu::flatten]] bool Endpoint::poll() {
@@ -174,6 +169,14 @@ bool Endpoint::run_until(absl::FunctionRef<bool()> done, ClampedDuration limit) 
 
 void Endpoint::stop() { detail::any_thread(loop_).shared_handle()->mailbox.request_stop(); }
 
+void Endpoint::drain(ClampedDuration notice) {
+  detail::EventLoop& loop = detail::own_thread(loop_);
+  loop.drain().start(notice);
+  loop.handle().notice_work();
+}
+
+bool Endpoint::is_drained() const { return detail::own_thread(loop_).drain().is_done(); }
+
 absl::Status Endpoint::shutdown(ClampedDuration grace) {
   const detail::OwnerThread::Hold hold(detail::any_thread(loop_).handle().owner);
   detail::EventLoop& loop = detail::outside_poll(loop_);
@@ -181,27 +184,19 @@ absl::Status Endpoint::shutdown(ClampedDuration grace) {
   // What other threads have already handed over counts as under way.
   loop.poll();
   const Time deadline = detail::after(loop.context().clock.refresh(), grace);
-  const auto drain = [&](absl::FunctionRef<bool()> done) {
+  const auto run_until = [&](absl::FunctionRef<bool()> done) {
     loop.run(done, detail::until(deadline, loop.context().clock.refresh()),
              detail::EventLoop::Interrupts::kNone);
   };
-  loop.engine().multiplexer().acceptor().stop_accepting();
+  loop.engine().begin_shutdown();
   // Until its requests have arrived and been answered, a server may need its own sessions.
   if (loop.engine().close_sessions(/*initiated=*/false)) {
     // A closing session takes no new request, so one that has none need not be looked at again.
-    std::uint32_t id = 0;
-    drain([&] {
-      for (; id < loop.engine().id_limit(); ++id) {
-        detail::Connection* session = loop.engine().find(id);
-        if (session != nullptr && !session->link().is_initiator() && !session->callee().is_idle()) {
-          return false;
-        }
-      }
-      return true;
-    });
+    detail::ClientSweep answered;
+    run_until([&] { return answered.is_done(loop.engine(), detail::is_owed_nothing); });
   }
   loop.engine().close_sessions(/*initiated=*/true);
-  drain([&] { return loop.engine().session_count() == 0 && !context.upcalls.has_deferred(); });
+  run_until([&] { return loop.engine().session_count() == 0 && !context.upcalls.has_deferred(); });
   const std::size_t left = loop.engine().count_unfinished();
   loop.engine().abort_all(Cause::kShuttingDown, "this endpoint shut down");
   loop.poll();
@@ -293,7 +288,20 @@ Counters Endpoint::counters() const {
 }
 
 EndpointStats Endpoint::stats() const {
-  return {counters(), loop_->context().call_latency, loop_->engine().multiplexer().context().rtt};
+  EndpointStats stats{counters(), {}, loop_->engine().multiplexer().context().rtt};
+  std::map<MethodId, MethodStats> methods;
+  loop_->context().call_tally.for_each([&](MethodId id, const Outcomes& calls) {
+    methods[id].calls = calls;
+    stats.call_latency.merge(calls.latency);
+  });
+  loop_->dispatcher().for_each_outcome(
+      [&](MethodId id, Outcomes requests) { methods[id].requests = std::move(requests); });
+  for (auto& [id, method] : methods) {
+    method.id = id;
+    method.name = loop_->method_names()[id];
+    stats.methods.push_back(std::move(method));
+  }
+  return stats;
 }
 
 }  // namespace rpc

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "lib/base/log.h"
+#include "lib/base/status.h"
 #include "lib/base/text.h"
 #include "lib/time/arithmetic.h"
 
@@ -20,6 +21,27 @@ std::uint32_t messages_worth_sending(const LinkConfig& config, const TransportIn
   return std::clamp(batch / 2, 16U, 32U);
 }
 
+absl::StatusOr<Connection*> dial(Setup& setup, Engine& engine, std::string_view address,
+                                 const SessionOptions& options) {
+  const SplitAddress split(address);
+  const std::string& transport = setup.transport->info().name;
+  if (!split.scheme.empty() && split.scheme != transport) {
+    return make_status(Cause::kSettingsMismatch,
+                       concat("cannot connect to ", address, ": this endpoint's transport is ",
+                              transport, "; create one with .transport = \"", split.scheme, "\""));
+  }
+  const auto algorithm = setup.check(options);
+  if (!algorithm.ok()) {
+    return make_status(Cause::kSettingsMismatch, algorithm.status().code(),
+                       concat(algorithm.status().message()));
+  }
+  absl::StatusOr<Connection*> connection =
+      engine.connect(split.rest, options.server_name.value_or(setup.server_name_for(split.rest)));
+  if (connection.ok())
+    (*connection)->link().set_congestion_control(**algorithm, options.rate_limit_gbps);
+  return connection;
+}
+
 }  // namespace
 
 EventLoop::EventLoop(Setup setup)
@@ -29,14 +51,16 @@ EventLoop::EventLoop(Setup setup)
       is_simulated_(transport_.virtual_clock() != nullptr),
       worth_sending_(messages_worth_sending(setup_.engine.link, transport_.info())),
       pool_(BufferPool::create(setup_.memory_limit_bytes, setup_.placement, &transport_)),
-      handle_(std::make_shared<LoopHandle>(
-          *this, transport_.virtual_clock(), setup_.engine.call.limits.max_message_bytes,
-          pool_->account(), setup_.max_posted_tasks, std::move(setup_.wake_event))),
+      handle_(std::make_shared<LoopHandle>(*this, transport_.virtual_clock(),
+                                           setup_.engine.call.limits.max_message_bytes,
+                                           pool_->account(), std::move(setup_.client_interceptors),
+                                           setup_.max_posted_tasks, std::move(setup_.wake_event))),
       drained_at_(handle_->clock.now()),
       engine_(setup_.engine, transport_, handle_->clock, alarm_, *pool_, sessions_),
       sessions_(handle_, engine_),
       dispatcher_(engine_.context(), sessions_, alarm_),
       task_timers_(alarm_),
+      drain_(engine_, dispatcher_, task_timers_),
       waiter_(setup_.wait, handle_->mailbox.wake_fd(), transport_.wait_fd()) {
   if (setup_.listens) engine_.multiplexer().acceptor().listen();
 }
@@ -84,7 +108,7 @@ void EventLoop::close() {
   handle_->awaits_notice = false;
   context().clock.refresh();
   sessions_.set_listener(nullptr);
-  engine_.multiplexer().acceptor().stop_accepting();
+  engine_.begin_shutdown();
   engine_.abort_all(Cause::kShuttingDown, "this endpoint is being destroyed");
   // One try for each Close: the peers' timeouts cover what the transport does not take.
   while (has_output() && engine_.flush()) {
@@ -96,6 +120,26 @@ void EventLoop::close() {
   handle_->owner.disown();
   dispatcher_.scheduler().stop_workers();
   transport_.quiesce();
+}
+
+Session EventLoop::connect(std::string_view address, const SessionOptions& options) {
+  const absl::StatusOr<Connection*> connection = dial(setup_, engine_, address, options);
+  handle_->notice_work();
+  return connection.ok() ? sessions_.add_initiated(**connection, address)
+                         : sessions_.add_failed(address, connection.status());
+}
+
+TimerId EventLoop::run_after(Duration delay, absl::AnyInvocable<void()> task) {
+  const TimerId timer = task_timers_.add(after(context().clock.refresh(), delay), std::move(task));
+  handle_->notice_work();
+  return timer;
+}
+
+void run_soon(LoopHandle& loop, Mailbox::Task task) {
+  const OwnerThread::Hold hold(loop.owner);
+  if (!hold) return loop.mailbox.post(std::move(task));
+  loop.loop.context().upcalls.defer(std::move(task));
+  loop.notice_work();
 }
 
 void EventLoop::throw_misuse() const {
@@ -219,6 +263,7 @@ void EventLoop::release_memory(Time now) {
   if (!bursts_.has_passed(load, now)) return;
   context().directory.trim();
   dispatcher_.trim();
+  task_timers_.trim();
   posted_tasks_.shrink_to_fit();
   // Otherwise malloc keeps every free page that lies below one in use.
   malloc_trim(0);

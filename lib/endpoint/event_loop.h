@@ -6,12 +6,15 @@
 #include <unistd.h>
 
 #include <cstdint>
+#include <map>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "lib/call/engine.h"
 #include "lib/endpoint/burst_detector.h"
 #include "lib/endpoint/dispatcher.h"
+#include "lib/endpoint/drain.h"
 #include "lib/endpoint/loop_handle.h"
 #include "lib/endpoint/session_registry.h"
 #include "lib/endpoint/setup.h"
@@ -43,7 +46,13 @@ class EventLoop final {
   SessionRegistry& sessions() { return sessions_; }
   Dispatcher& dispatcher() { return dispatcher_; }
   TaskTimers& task_timers() { return task_timers_; }
+  Drain& drain() { return drain_; }
   Waiter& waiter() { return waiter_; }
+  std::map<MethodId, std::string>& method_names() { return method_names_; }
+
+  /// As those of Endpoint, with no check of the thread.
+  Session connect(std::string_view address, const SessionOptions& options);
+  TimerId run_after(Duration delay, absl::AnyInvocable<void()> task);
 
   /// Each throws `UsageError`.
   void check_thread() const {
@@ -104,8 +113,13 @@ class EventLoop final {
   SessionRegistry sessions_;
   Dispatcher dispatcher_;
   TaskTimers task_timers_;
+  Drain drain_;
   Waiter waiter_;
+  std::map<MethodId, std::string> method_names_;
   std::vector<Mailbox::Task> posted_tasks_;
 };
+
+/// Runs `task` in the loop's current or next pass, unless the endpoint has gone. Any thread.
+void run_soon(LoopHandle& loop, Mailbox::Task task);
 
 }  // namespace rpc::detail

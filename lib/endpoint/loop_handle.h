@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <memory>
 #include <utility>
+#include <vector>
 
 #include "lib/base/branch.h"
 #include "lib/base/fork_safe_mutex.h"
@@ -13,6 +14,7 @@
 #include "lib/endpoint/mailbox.h"
 #include "lib/memory/memory_account.h"
 #include "lib/time/clock.h"
+#include "librpc/interceptor.h"
 
 namespace rpc::detail {
 
@@ -20,13 +22,15 @@ class EventLoop;
 
 struct LoopHandle {
   LoopHandle(EventLoop& event_loop, VirtualClock* simulated, std::size_t message_limit,
-             std::shared_ptr<MemoryAccount> account, std::size_t task_limit,
+             std::shared_ptr<MemoryAccount> account,
+             std::vector<ClientInterceptor> client_interceptors, std::size_t task_limit,
              net::FileDescriptor wake_event)
       : loop(event_loop),
         awaits_notice(simulated != nullptr),
         clock(simulated),
         max_message_bytes(message_limit),
         memory(std::move(account)),
+        interceptors(std::move(client_interceptors)),
         mailbox(task_limit, std::move(wake_event), simulated) {}
 
   /// To be called after the application has queued something. Only the simulator needs telling.
@@ -45,6 +49,7 @@ struct LoopHandle {
   const Clock clock;
   const std::size_t max_message_bytes;
   const std::shared_ptr<MemoryAccount> memory;
+  const std::vector<ClientInterceptor> interceptors;
 
   /// Apart from the rest, which the loop reads while other threads write here.
   alignas(64) Mailbox mailbox;

@@ -6,11 +6,13 @@
 #include <cstdint>
 #include <limits>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "lib/base/branch.h"
 #include "lib/endpoint/request_queue.h"
 #include "lib/endpoint/service_time.h"
+#include "lib/stats/request_tally.h"
 #include "librpc/request.h"
 
 namespace rpc::detail {
@@ -44,6 +46,8 @@ struct ServedMethod {
   /// Has `max_concurrency` servers. A request keeps one until it is answered, for `answer_time`.
   RequestQueue gate{kUnlimited};
   ServiceTime answer_time;
+
+  RequestTally tally;
 };
 
 class MethodTable {
@@ -74,7 +78,29 @@ class MethodTable {
   bool has_shortcut(MethodId method) const {
     return usually(method < size_) && usually(shortcuts_[method].runs_left != 0);
   }
-  Shortcut& shortcut(MethodId method) { return shortcuts_[method]; }
+  /// It must have one.
+  Handler& take_shortcut(MethodId method) {
+    Shortcut& shortcut = shortcuts_[method];
+    --shortcut.runs_left;
+    return *shortcut.handler;
+  }
+  /// The method must have been added.
+  void set_shortcut(MethodId method, std::uint32_t runs) {
+    Shortcut& shortcut = shortcuts_[method];
+    at(method).tally.expect_inline_answers(std::int64_t{runs} - shortcut.runs_left);
+    shortcut = {at(method).handler.get(), runs};
+  }
+
+  /// Calls `visit(MethodId, Outcomes)` for each method that has been added. `running` is the one
+  /// whose inline handler has yet to answer, if any.
+  template <typename Visit>
+  void for_each_outcome(std::optional<MethodId> running, Visit visit) const {
+    for (std::uint32_t method = 0; method < size_; ++method) {
+      if (methods_[method] == nullptr) continue;
+      const std::int64_t unanswered = shortcuts_[method].runs_left + (running == method ? 1 : 0);
+      visit(static_cast<MethodId>(method), methods_[method]->tally.snapshot(unanswered));
+    }
+  }
 
  private:
   std::uint32_t size_ = 0;

@@ -7,6 +7,7 @@
 
 #include "lib/base/status.h"
 #include "lib/endpoint/dispatcher.h"
+#include "lib/endpoint/event_loop.h"
 #include "lib/memory/access.h"
 
 namespace rpc {
@@ -48,18 +49,38 @@ void own_payload(RequestParts& parts) {
   parts.payload = parts.buffer.bytes();
 }
 
+/// The payload stays where it is.
+Ticket& deferred_ticket(RequestParts& parts) {
+  if (!open_ticket(parts).is_deferred()) {
+    parts.ticket = parts.ticket->dispatcher->defer(parts.payload.size());
+  }
+  return *parts.ticket;
+}
+
 RequestParts take_over(RequestParts& parts) {
   own_payload(parts);
-  if (parts.ticket != nullptr) {
-    if (!parts.ticket->is_deferred()) {
-      parts.ticket = parts.ticket->dispatcher->defer(parts.payload.size());
-    }
-    parts.ticket->return_to = nullptr;
-  }
+  if (parts.ticket != nullptr) deferred_ticket(parts).return_to = nullptr;
   return std::exchange(parts, {});
 }
 
+/// A handler's own status, as its caller will see it.
+absl::Status with_cause(Cause cause, const absl::Status& status) {
+  const absl::StatusCode code = status.ok() ? absl::StatusCode::kUnknown : status.code();
+  const std::string_view message(status.message().data(), status.message().size());
+  absl::Status error = make_status(cause, code, message);
+  status.ForEachPayload([&error](absl::string_view url, const absl::Cord& value) {
+    if (url != kCausePayload) error.SetPayload(url, value);
+  });
+  return error;
+}
+
 }  // namespace
+
+void forward(Request& request, Handler& to) {
+  RequestParts& parts = Access::parts(request);
+  to(take_ticket(parts), parts.method, parts.payload, &parts.buffer);
+}
+
 }  // namespace detail
 
 Request::Request(Request&& other) noexcept : parts_(detail::take_over(other.parts_)) {}
@@ -102,6 +123,50 @@ bool Request::abandoned() const {
   return parts_.ticket == nullptr || parts_.ticket->is_abandoned || time_left() == Duration::zero();
 }
 
+std::stop_token Request::stop_token() const {
+  detail::Ticket& ticket = detail::deferred_ticket(parts_);
+  if (!ticket.is_watched) {
+    ticket.stop = std::stop_source();
+    // The loop sets and reads these two in the opposite order, so one of the threads stops it.
+    ticket.is_watched = true;
+    if (ticket.is_abandoned) ticket.stop.request_stop();
+  }
+  return ticket.stop.get_token();
+}
+
+void Request::on_abandoned(absl::AnyInvocable<void()> task) {
+  const std::stop_token token = stop_token();
+  detail::RequestExtras& extras = parts_.ticket->with_extras();
+  extras.abandonment_watch.reset();
+  extras.on_abandoned =
+      task ? std::make_shared<absl::AnyInvocable<void()>>(std::move(task)) : nullptr;
+  extras.abandonment_watch.emplace(
+      token, [loop = parts_.ticket->session->shared, weak = std::weak_ptr(extras.on_abandoned)] {
+        detail::run_soon(*loop, [weak] {
+          if (const auto wanted = weak.lock()) (*wanted)();
+        });
+      });
+}
+
+const Metadata& Request::metadata() const {
+  static const Metadata kNone;
+  const detail::Ticket& ticket = detail::open_ticket(parts_);
+  return ticket.extras != nullptr ? ticket.extras->metadata : kNone;
+}
+
+Metadata& Request::mutable_metadata() {
+  return detail::deferred_ticket(parts_).with_extras().metadata;
+}
+
+Metadata& Request::response_metadata() {
+  return detail::deferred_ticket(parts_).with_extras().response_metadata;
+}
+
+void Request::on_answer(absl::AnyInvocable<void(const absl::Status&, Metadata&)> observer) {
+  detail::RequestExtras& extras = detail::deferred_ticket(parts_).with_extras();
+  if (observer) extras.on_answer.push_back(std::move(observer));
+}
+
 Session Request::session() const {
   const detail::Ticket& ticket = detail::open_ticket(parts_);
   return detail::to_session(ticket.is_deferred()
@@ -120,13 +185,12 @@ void Request::respond(MsgBuf&& payload) {
 }
 
 void Request::fail(const absl::Status& status) {
-  const absl::StatusCode code = status.ok() ? absl::StatusCode::kUnknown : status.code();
-  const std::string_view message(status.message().data(), status.message().size());
-  absl::Status error = detail::make_status(Cause::kApplication, code, message);
-  status.ForEachPayload([&error](absl::string_view url, const absl::Cord& value) {
-    if (url != detail::kCausePayload) error.SetPayload(url, value);
-  });
-  detail::fail(detail::take_ticket(parts_), std::move(error));
+  detail::fail(detail::take_ticket(parts_), detail::with_cause(Cause::kApplication, status));
+}
+
+void Request::reject(const absl::Status& status) {
+  detail::fail(detail::take_ticket(parts_), detail::with_cause(Cause::kRejected, status),
+               Execution::kNotExecuted);
 }
 
 }  // namespace rpc

@@ -16,7 +16,7 @@ void QueuedRequest::run(Handler& with) {
   parts.ticket->return_to = &dropped;
   std::exception_ptr exception;
   try {
-    with(*std::exchange(parts.ticket, nullptr), parts.method, parts.payload, &parts.buffer);
+    forward(request, with);
   } catch (...) {
     exception = std::current_exception();
     dispatcher.log_exception(exception, parts.method, clock.now());

@@ -16,6 +16,11 @@ const absl::Status& Response::status() const {
   return parts_ ? parts_->status : kOk;
 }
 
+const Metadata& Response::metadata() const {
+  static const Metadata kNone;
+  return parts_ ? parts_->metadata : kNone;
+}
+
 void Response::take(detail::ResponseParts& parts) noexcept {
   parts_ = std::move(parts);
   payload_ = parts_->payload;

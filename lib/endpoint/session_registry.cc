@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "lib/base/status.h"
 #include "lib/endpoint/event_loop.h"
 #include "lib/memory/access.h"
 
@@ -44,6 +45,47 @@ SessionHandle::~SessionHandle() {
   hold ? close() : shared->mailbox.post(close);
 }
 
+absl::Status SessionHandle::refusal() const {
+  return state() >= SessionState::kClosing ? status() : absl::OkStatus();
+}
+
+absl::StatusOr<StartedCall> SessionHandle::start(const NewCall& call, CallId alias) {
+  CallContext& context = shared->loop.context();
+  if (state() >= SessionState::kClosing) {
+    ++context.counters.calls_refused;
+    return status();
+  }
+  const std::size_t size = call.payload.size();
+  const StartedCall started = connection->caller().start_with_checks(call.method.id, call.payload,
+                                                                     call.buffer, call.options);
+  if (started.on_done != nullptr) {
+    // A short request was copied to its packet.
+    if (call.buffer != nullptr) *call.buffer = {};
+    if (alias != CallId()) connection->caller().rename(started.id, alias);
+    return started;
+  }
+  ++context.counters.calls_refused;
+  absl::Status too_large = check_size("request", size, metadata_of(call.options).size(),
+                                      connection->max_message_bytes());
+  if (!too_large.ok()) return too_large;
+  return context.calls.is_full() ? too_many_calls(context.calls.limit())
+                                 : pool_exhausted(size, context.pool.limit_bytes());
+}
+
+void SessionHandle::cancel(CallId call) {
+  if (connection != nullptr) connection->caller().cancel(call);
+}
+
+void SessionHandle::join_channel(absl::AnyInvocable<void()> watcher) {
+  watcher_ = std::make_unique<absl::AnyInvocable<void()>>(std::move(watcher));
+  update_caller();
+}
+
+void SessionHandle::update_caller() {
+  const bool is_direct = connection != nullptr && connection->status().ok() && !is_intercepted();
+  caller = is_direct ? &connection->caller() : nullptr;
+}
+
 absl::Status SessionHandle::status() const {
   const std::lock_guard lock(shared->status_mutex);
   return status_;
@@ -84,7 +126,7 @@ std::shared_ptr<SessionHandle> SessionRegistry::make_handle(Connection& connecti
                                                             std::string peer) {
   auto handle = std::make_shared<SessionHandle>(loop_, std::move(peer));
   handle->connection = &connection;
-  if (connection.status().ok()) handle->caller = &connection.caller();
+  handle->update_caller();
   handle->id = connection.link().id();
   handle->follow(connection);
   return handle;
@@ -139,13 +181,16 @@ void SessionRegistry::on_state_change(Connection& connection) {
   }
   if (has_ended(state) && connection.link().id() < entries_.size())
     entries_[connection.link().id()] = {};
-  if (handle != nullptr && state >= SessionState::kClosing) handle->caller = nullptr;
   if (handle != nullptr && has_ended(state)) {
     handle->connection = nullptr;
     handle->last_stats = std::make_unique<SessionStats>(connection.stats());
   }
-  // Last, because another thread that sees the end may read the figures.
-  if (handle != nullptr) handle->follow(connection);
+  if (handle != nullptr) {
+    handle->update_caller();
+    // Last, because another thread that sees the end may read the figures.
+    handle->follow(connection);
+    handle->tell_watcher();
+  }
   if (!is_news) return;
 
   SessionEvent event{SessionEvent::Kind::kConnected, to_session(std::move(handle)),
@@ -156,6 +201,11 @@ void SessionRegistry::on_state_change(Connection& connection) {
   event.kind =
       state == SessionState::kClosed ? SessionEvent::Kind::kClosed : SessionEvent::Kind::kFailed;
   upcalls.defer([this, event = std::move(event)] { report(event); });
+}
+
+void SessionRegistry::on_peer_draining(Connection& connection) {
+  const std::shared_ptr<SessionHandle> handle = entry_of(connection).handle.lock();
+  if (handle != nullptr && !handle->is_peer_draining_.exchange(true)) handle->tell_watcher();
 }
 
 void SessionRegistry::report(const SessionEvent& event) {

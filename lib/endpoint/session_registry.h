@@ -12,45 +12,64 @@
 #include <vector>
 
 #include "lib/call/engine.h"
-#include "lib/endpoint/loop_handle.h"
+#include "lib/endpoint/call_target.h"
 #include "librpc/session.h"
 
 namespace rpc::detail {
 
 /// What the copies of one Session share.
-class SessionHandle {
+class SessionHandle final : public CallTarget {
  public:
   SessionHandle(std::shared_ptr<LoopHandle> loop, std::string peer_address)
-      : shared(std::move(loop)), peer(std::move(peer_address)) {}
-  SessionHandle(const SessionHandle&) = delete;
-  SessionHandle& operator=(const SessionHandle&) = delete;
-  ~SessionHandle();
+      : CallTarget(std::move(loop)), peer(std::move(peer_address)) {}
+  ~SessionHandle() override;
+
+  std::string_view name() const override { return peer; }
+  bool is_intercepted() const override {
+    return watcher_ == nullptr && !shared->interceptors.empty();
+  }
+  absl::Status refusal() const override;
+  absl::StatusOr<StartedCall> start(const NewCall& call, CallId alias) override;
+  void cancel(CallId call) override;
 
   absl::Status status() const;
   SessionState state() const { return state_; }
+  bool is_peer_draining() const { return is_peer_draining_; }
   void set_state(SessionState state, absl::Status status);
   PeerIdentity peer_identity() const;
   /// Takes on the connection's state, status and identity.
   void follow(const Connection& followed);
 
+  /// Makes it a session of a Channel, which runs the interceptors itself. `watcher` is told at once
+  /// of each change of state, and when the peer starts to drain. It must run none of the
+  /// application's code. Endpoint's thread only.
+  void join_channel(absl::AnyInvocable<void()> watcher);
+
   /// For the endpoint's thread. Null once the session has ended.
   Connection* connection = nullptr;
-  /// The same, and null as soon as the session refuses new calls.
+  /// The same, and null unless calls can go straight to it: so as soon as the session refuses new
+  /// calls, and always if they are intercepted.
   Caller* caller = nullptr;
-  /// The id of its link.
-  std::uint32_t id = 0;
-  const std::shared_ptr<LoopHandle> shared;
   const std::string peer;
   /// Set before the state says that the session has ended.
   std::unique_ptr<SessionStats> last_stats;
+  /// The id of its link.
+  std::uint32_t id = 0;
 
  private:
   friend class SessionRegistry;
 
+  void update_caller();
+  void tell_watcher() const {
+    if (watcher_ != nullptr) (*watcher_)();
+  }
+
+  std::atomic<SessionState> state_ = SessionState::kConnecting;
+  std::atomic<bool> is_peer_draining_ = false;
+  bool closes_when_dropped_ = false;
   absl::Status status_;
   std::shared_ptr<const PeerIdentity> peer_identity_;
-  std::atomic<SessionState> state_ = SessionState::kConnecting;
-  bool closes_when_dropped_ = false;
+  std::unique_ptr<absl::AnyInvocable<void()>> watcher_;
 };
 
 Session to_session(std::shared_ptr<SessionHandle> handle);
@@ -76,6 +95,7 @@ class SessionRegistry final : public SessionObserver {
   void set_listener(Listener listener);
 
   void on_state_change(Connection& connection) override;
+  void on_peer_draining(Connection& connection) override;
   std::string peer_name(const Connection& connection) const override;
 
  private:

@@ -210,7 +210,16 @@ absl::StatusOr<const PreparedAlgorithm*> Setup::check(const SessionOptions& opti
                     : engine.default_algorithm;
 }
 
+std::string Setup::server_name_for(std::string_view address) const {
+  return server_name.empty() ? server_name_in(address) : server_name;
+}
+
 absl::StatusOr<Setup> Setup::make(const Options& options, std::unique_ptr<Transport> transport) {
+  const auto is_empty = [](const auto& function) { return !function; };
+  if (std::ranges::any_of(options.client_interceptors, is_empty) ||
+      std::ranges::any_of(options.server_interceptors, is_empty)) {
+    return absl::InvalidArgumentError("one of the interceptors is an empty function");
+  }
   absl::StatusOr<Settings> loaded = load_settings(options);
   if (!loaded.ok()) return loaded.status();
   Setup setup;
@@ -238,6 +247,9 @@ absl::StatusOr<Setup> Setup::make(const Options& options, std::unique_ptr<Transp
     setup.server_name = settings.text(setting::kServerName);
   }
   choose_resources(setup);
+  setup.client_interceptors = options.client_interceptors;
+  setup.server_interceptors =
+      std::make_shared<std::vector<ServerInterceptor>>(options.server_interceptors);
 
   setup.algorithms = AlgorithmTable(options.congestion_algorithms);
   const auto algorithm = setup.algorithms.choose(settings.text(setting::kCc), settings, info);

@@ -5,7 +5,9 @@
 
 #include <cstddef>
 #include <memory>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "lib/call/engine.h"
 #include "lib/congestion/algorithms.h"
@@ -24,6 +26,9 @@ struct Setup {
   /// Checks a session's options, and returns the controller that they choose.
   absl::StatusOr<const PreparedAlgorithm*> check(const SessionOptions& options);
 
+  /// The name that the certificate of the server at `host:port` must have, by default.
+  std::string server_name_for(std::string_view address) const;
+
   /// A transport may keep a reference, so it does not move.
   std::unique_ptr<Settings> settings;
   AlgorithmTable algorithms;
@@ -41,6 +46,8 @@ struct Setup {
   std::size_t workers = 0;
   std::size_t max_posted_tasks = 0;
   net::FileDescriptor wake_event;
+  std::vector<ClientInterceptor> client_interceptors;
+  std::shared_ptr<const std::vector<ServerInterceptor>> server_interceptors;
 };
 
 /// `[scheme://]rest`. The scheme is empty if there is none.

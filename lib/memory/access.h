@@ -8,6 +8,7 @@
 #include "lib/base/bytes.h"
 #include "lib/memory/block.h"
 #include "librpc/msgbuf.h"
+#include "librpc/response.h"
 #include "librpc/transport.h"
 
 namespace rpc::detail {
@@ -38,8 +39,18 @@ struct Access {
   }
 
   template <typename PublicType>
+  static auto& loop(PublicType& object) {
+    return object.loop_;
+  }
+
+  template <typename PublicType>
   static auto& parts(PublicType& object) {
     return object.parts_;
+  }
+
+  /// Hands a response on with no move, which would copy a payload that it borrows.
+  static void forward(Response& response, Callback& to) {
+    if (to) to(response.payload_, response.pool_, response.parts_ ? &*response.parts_ : nullptr);
   }
 };
 

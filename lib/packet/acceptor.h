@@ -43,7 +43,6 @@ class Acceptor {
   void on_refused(const Route& route, const absl::Status& reason);
 
   void stop_accepting() { is_accepting_ = false; }
-  bool is_accepting() const { return is_accepting_; }
   bool is_full() const { return free_links() == 0; }
 
  private:

@@ -1,6 +1,7 @@
 #include "librpc/prometheus.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/escaping.h>
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_replace.h>
 
@@ -27,7 +28,7 @@ struct Series {
 bool is_label_name(std::string_view name) {
   const auto is_allowed = [](char c) { return absl::ascii_isalnum(c) || c == '_'; };
   return !name.empty() && !absl::ascii_isdigit(name.front()) && !name.starts_with("__") &&
-         name != "le" && std::ranges::all_of(name, is_allowed);
+         name != "le" && !name.starts_with("librpc_") && std::ranges::all_of(name, is_allowed);
 }
 
 // One bad byte makes Prometheus reject the whole page.
@@ -50,22 +51,24 @@ bool is_utf8(std::string_view text) {
   return true;
 }
 
+std::string label(std::string_view name, const std::string& value) {
+  return concat(name, "=\"",
+                absl::StrReplaceAll(value, {{"\\", "\\\\"}, {"\"", "\\\""}, {"\n", "\\n"}}), "\",");
+}
+
 absl::StatusOr<std::string> format_labels(const std::map<std::string, std::string>& labels) {
   std::string text;
   for (const auto& [name, value] : labels) {
     if (!is_label_name(name)) {
       return absl::InvalidArgumentError(
           concat("'", name, "' cannot be a label's name: use letters, digits and underscores, ",
-                 "but not 'le', and neither a digit nor two underscores first"));
+                 "but not 'le', and not a digit, two underscores or 'librpc_' first"));
     }
     if (!is_utf8(value)) {
       return absl::InvalidArgumentError(concat("the value of the label ", name, " is not UTF-8"));
     }
     // To Prometheus, an empty label is an absent one.
-    if (value.empty()) continue;
-    text +=
-        concat(name, "=\"",
-               absl::StrReplaceAll(value, {{"\\", "\\\\"}, {"\"", "\\\""}, {"\n", "\\n"}}), "\",");
+    if (!value.empty()) text += label(name, value);
   }
   return text;
 }
@@ -123,6 +126,39 @@ std::string histogram_samples(const std::string& name, const std::string& labels
                 sample(name + "_count", labels, concat(histogram.count())));
 }
 
+std::string method_labels(const MethodStats& method) {
+  const std::string id = concat(method.id);
+  const std::string name = is_utf8(method.name) ? method.name : absl::CHexEscape(method.name);
+  return label("librpc_method", name.empty() ? id : name) + label("librpc_method_id", id);
+}
+
+// `noun` is "call" or "request".
+std::string method_families(std::string_view noun, Outcomes MethodStats::* side,
+                            std::string_view latency_help, std::span<const Series> all) {
+  const std::string counts_name = concat("librpc_method_", noun, "s_total");
+  const std::string latency_name = concat("librpc_method_", noun, "_latency_seconds");
+  std::string counts;
+  std::string latencies;
+  for (const Series& series : all) {
+    for (const MethodStats& method : series.stats->methods) {
+      const Outcomes& outcomes = method.*side;
+      if (outcomes.counts == Outcomes::Counts{}) continue;
+      const std::string labels = series.labels + method_labels(method);
+      for (std::size_t code = 0; code < outcomes.counts.size(); ++code) {
+        if (outcomes.counts[code] == 0 && code != 0) continue;
+        const std::string name = absl::StatusCodeToString(static_cast<absl::StatusCode>(code));
+        counts +=
+            sample(counts_name, labels + label("librpc_code", name), concat(outcomes.counts[code]));
+      }
+      latencies += histogram_samples(latency_name, labels, outcomes.latency);
+    }
+  }
+  if (counts.empty()) return {};
+  return concat(heading(counts_name, "counter",
+                        concat("The ", noun, "s that have ended, by method and status")),
+                counts, heading(latency_name, "histogram", latency_help), latencies);
+}
+
 // The samples of one name must stand together, so the endpoints are the inner loop.
 std::string page(std::span<const Series> all) {
   std::string text;
@@ -138,6 +174,11 @@ std::string page(std::span<const Series> all) {
                 "From the start of a call to its response, for one successful call in 64");
   add_histogram("librpc_rtt_seconds", &EndpointStats::rtt,
                 "Packet round trips, less the time spent in either host");
+  text += method_families("call", &MethodStats::calls,
+                          "From the start of a call to its response, for one successful call in 64",
+                          all);
+  text += method_families("request", &MethodStats::requests,
+                          "From when a request is taken up until it is answered", all);
   return text;
 }
 

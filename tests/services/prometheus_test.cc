@@ -66,7 +66,7 @@ TEST_CASE_METHOD(Fixture, "One page holds several endpoints, with each name's sa
     if (line.starts_with("# TYPE ")) ++headings[family = line.substr(7, line.rfind(' ') - 7)];
     if (!line.starts_with('#')) REQUIRE(line.starts_with(family));
   }
-  CHECK(headings.size() == counter_specs().size() + 2);
+  CHECK(headings.size() == counter_specs().size() + 6);
   for (const auto& [name, count] : headings) REQUIRE(count == 1);
 }
 

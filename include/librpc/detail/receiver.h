@@ -45,6 +45,13 @@ class Receiver {
     }
   }
 
+  /// One that passes each message on to `target`, which several of these can share.
+  static Receiver shared(std::shared_ptr<Receiver> target) {
+    Receiver receiver;
+    receiver.template hold<Receiver>(std::move(target));
+    return receiver;
+  }
+
   Receiver(Receiver&& other) noexcept
       : storage_(other.storage_),
         invoke_(std::exchange(other.invoke_, nullptr)),
@@ -96,6 +103,8 @@ class Receiver {
       std::conditional_t<kUses == Uses::kOnce, Held, Held&> held = self.take<Held>();
       if constexpr (std::same_as<Held, Function>) {
         held(Message(parts...));
+      } else if constexpr (std::same_as<Function, Receiver>) {
+        (*held)(parts...);
       } else {
         (*held)(Message(parts...));
       }

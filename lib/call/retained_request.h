@@ -1,0 +1,40 @@
+// The copy of a short request that lets a Channel make the call again if it fails.
+#pragma once
+
+#include <absl/functional/any_invocable.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "librpc/response.h"
+#include "librpc/session.h"
+
+namespace rpc::detail {
+
+/// A call that has failed, whose callback has not run.
+struct FailedCall {
+  MethodInfo method;
+  std::vector<std::byte> payload;
+  Time deadline;
+  CallId id;
+  Callback on_done;
+  ResponseParts outcome;
+};
+
+/// It runs in `poll()`, where the callback would have.
+using FailureHandler = absl::AnyInvocable<void(FailedCall&)>;
+
+/// It stays with its slot and serves one call after another, so that a copy is all that it costs.
+struct RetainedRequest {
+  std::shared_ptr<FailureHandler> on_failure;
+  /// The id that the call began with. Its key changes if the callee returns it.
+  CallId id;
+  /// The first `size` of the `capacity` bytes are the payload.
+  std::unique_ptr<std::byte[]> bytes;
+  std::size_t capacity = 0;
+  std::size_t size = 0;
+};
+
+}  // namespace rpc::detail

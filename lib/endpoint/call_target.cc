@@ -1,0 +1,203 @@
+#include "lib/endpoint/call_target.h"
+
+#include <algorithm>
+#include <chrono>
+#include <optional>
+
+#include "lib/base/status.h"
+#include "lib/endpoint/call_setup.h"
+#include "lib/endpoint/call_wait.h"
+#include "lib/endpoint/event_loop.h"
+#include "lib/memory/access.h"
+
+namespace rpc::detail {
+namespace {
+
+using SharedTarget = std::shared_ptr<CallTarget>;
+
+/// A call on its way to its target.
+struct Submission {
+  absl::Status set_up() {
+    if (!CallSetup::is_needed(*target, call.options)) return absl::OkStatus();
+    setup = std::make_shared<CallSetup>();
+    absl::Status status = setup->apply(*target, call);
+    return status.ok() ? status : refuse(status);
+  }
+
+  absl::Status refuse(const absl::Status& status) const {
+    if (setup != nullptr) setup->report(failure(status, Execution::kNotExecuted));
+    return status;
+  }
+
+  /// Endpoint's thread only. An error leaves `on_done` as it was, and is not reported.
+  absl::StatusOr<CallId> start(Callback& on_done, CallId alias) const {
+    const absl::StatusOr<StartedCall> started = target->start(call, alias);
+    if (!started.ok()) return started.status();
+    target->shared->notice_work();
+    *started->on_done = with_setup(on_done);
+    if (setup != nullptr)
+      setup->cancel_with_parent(target, alias != CallId() ? alias : started->id);
+    return started->id;
+  }
+
+  Callback with_setup(Callback& on_done) const {
+    return setup != nullptr ? CallSetup::wrap(setup, std::move(on_done)) : std::move(on_done);
+  }
+
+  SharedTarget target;
+  NewCall call;
+  std::shared_ptr<CallSetup> setup = nullptr;
+};
+
+/// Hands the call to the endpoint's thread.
+absl::StatusOr<CallId> post_call(const Submission& submission, Callback& on_done,
+                                 std::shared_ptr<CallWait> wait) {
+  if (absl::Status refusal = submission.target->refusal(); !refusal.ok()) return refusal;
+  const NewCall& call = submission.call;
+  LoopHandle& loop = *submission.target->shared;
+  if (call.payload.size() > loop.max_message_bytes) {
+    return too_large("request", call.payload.size(), loop.max_message_bytes);
+  }
+  // Copied here, and not under the mailbox's lock.
+  std::optional<MsgBuf> copy = MsgBuf();
+  if (call.buffer == nullptr) {
+    copy = hold_payload(call.payload, nullptr, [&](std::size_t size) {
+      return loop.memory->allocate_on_heap(size, Purpose::kRequest);
+    });
+  }
+  if (!copy) return pool_exhausted(call.payload.size(), loop.memory->limit_bytes());
+  const Time deadline =
+      call.options.timeout ? after(loop.clock.now(), *call.options.timeout) : kNever;
+  const CallId alias = CallDirectory::foreign_alias(++loop.calls_from_other_threads);
+  absl::Status status = loop.mailbox.offer([&]() -> Mailbox::Task {
+    return [posted = submission, deadline, alias, wait = std::move(wait),
+            request = std::move(call.buffer != nullptr ? *call.buffer : *copy),
+            on_done = std::move(on_done)]() mutable {
+      // Unless it is claimed, its waiter has been told that it did not run.
+      const bool is_wanted = wait == nullptr || wait->claim();
+      posted.call.options.timeout =
+          is_wanted ? until(deadline, posted.target->shared->clock.now()) : Duration::zero();
+      posted.call.payload = request.bytes();
+      posted.call.buffer = &request;
+      const absl::StatusOr<CallId> id = posted.start(on_done, alias);
+      request = {};
+      if (id.ok()) return;
+      Callback refused = posted.with_setup(on_done);
+      fail_callback(refused, id.status(), Execution::kNotExecuted);
+    };
+  });
+  if (!status.ok()) return status;
+  return alias;
+}
+
+absl::StatusOr<CallId> launch(const Submission& submission, Callback&& on_done,
+                              const std::shared_ptr<CallWait>& wait = nullptr) {
+  absl::StatusOr<CallId> id = submission.target->shared->owner.is_current()
+                                  ? submission.start(on_done, CallId())
+                                  : post_call(submission, on_done, wait);
+  if (!id.ok()) return submission.refuse(id.status());
+  return id;
+}
+
+Callback deliver_to(std::shared_ptr<CallWait> wait) {
+  return [wait = std::move(wait)](Response response) { wait->deliver(std::move(response)); };
+}
+
+/// Sleeps until the endpoint's thread ends the call, or has plainly failed to do so in time.
+Response sleep_on_call(const Submission& submission, CallWait& wait, Duration time_left) {
+  // A loop that is running knows better whether the call was sent, so it is given time to say.
+  constexpr Duration kGrace = std::chrono::milliseconds(20);
+  const bool has_limit = time_left < wire::RequestHeader::kNoTimeout;
+  const Duration limit =
+      has_limit ? std::max(time_left, Duration::zero()) + kGrace : Duration::max();
+  if (std::optional<Response> response = wait.take(limit)) return *std::move(response);
+  return failure(make_status(Cause::kDeadlineExceeded,
+                             call_message(submission.target->name(), submission.call.method.id,
+                                          "the call's timeout has passed, and the endpoint's "
+                                          "thread is not polling")),
+                 wait.claim() ? Execution::kNotExecuted : Execution::kUnknown);
+}
+
+Response wait_on_other_thread(Submission& submission, const std::shared_ptr<CallWait>& wait) {
+  CallOptions& options = submission.call.options;
+  const Duration timeout = options.timeout.value_or(Duration::max());
+  // A wait that may end before the loop knows of it cannot lend the loop the caller's memory.
+  std::span<std::byte> destination;
+  if (timeout < wire::RequestHeader::kNoTimeout) std::swap(destination, options.response_buffer);
+  const absl::StatusOr<CallId> id = launch(submission, deliver_to(wait), wait);
+  if (!id.ok()) return failure(id.status(), Execution::kNotExecuted);
+  Response response = sleep_on_call(submission, *wait, timeout);
+  if (!response.ok() || destination.empty() || destination.size() < response.payload().size()) {
+    return response;
+  }
+  ResponseParts parts{
+      .payload = {destination.data(), copy_bytes(response.payload(), destination.data())},
+      .metadata = response.metadata()};
+  return Response(parts);
+}
+
+/// Returns when the call has ended, or another thread wants the endpoint.
+void poll_for_call(CallTarget& target, CallId id, const CallWait& wait) {
+  EventLoop& loop = target.shared->loop;
+  try {
+    loop.run([&] { return wait.has_response() || target.shared->owner.is_wanted(); },
+             Duration::max(), EventLoop::Interrupts::kNone);
+  } catch (...) {
+    // A simulated wait runs other endpoints, which may throw. The call must not outlive its
+    // `response_buffer`.
+    target.cancel(id);
+    while (!wait.has_response()) loop.poll();
+    throw;
+  }
+}
+
+}  // namespace
+
+Response failure(absl::Status status, Execution execution) {
+  ResponseParts parts{.payload = {}, .status = std::move(status), .execution = execution};
+  return Response(parts);
+}
+
+absl::StatusOr<CallId> submit_call(const SharedTarget& target, NewCall call, Callback&& on_done) {
+  Submission submission{target, call};
+  if (absl::Status status = submission.set_up(); !status.ok()) return status;
+  return launch(submission, std::move(on_done));
+}
+
+Response wait_for_call(const SharedTarget& target, NewCall call) {
+  LoopHandle& shared = *target->shared;
+  OwnerThread::Hold hold(shared.owner);
+  if (hold) shared.loop.check_may_poll();
+  Submission submission{target, call};
+  if (absl::Status status = submission.set_up(); !status.ok()) {
+    return failure(std::move(status), Execution::kNotExecuted);
+  }
+  const auto wait = std::make_shared<CallWait>(shared.clock);
+  if (!hold) return wait_on_other_thread(submission, wait);
+
+  const CallOptions& options = submission.call.options;
+  const Time deadline = options.timeout ? after(shared.clock.now(), *options.timeout) : kNever;
+  const absl::StatusOr<CallId> id = launch(submission, deliver_to(wait));
+  if (!id.ok()) return failure(id.status(), Execution::kNotExecuted);
+  poll_for_call(*target, *id, *wait);
+  if (wait->has_response()) return *wait->take(Duration::max());
+
+  // The thread that is taking over will end the call. Only it can give back a `response_buffer`.
+  wait->claim();
+  const Duration time_left =
+      options.response_buffer.empty() ? until(deadline, shared.clock.now()) : Duration::max();
+  hold.release();
+  return sleep_on_call(submission, *wait, time_left);
+}
+
+void cancel_call(const SharedTarget& target, CallId id) {
+  auto cancel = [target, id] {
+    target->cancel(id);
+    target->shared->notice_work();
+  };
+  // A call from another thread may still be in the mailbox, and the cancel must not overtake it.
+  if (target->shared->owner.is_current() && !CallDirectory::is_foreign(id)) return cancel();
+  target->shared->mailbox.post(std::move(cancel));
+}
+
+}  // namespace rpc::detail

@@ -1,0 +1,63 @@
+// What a Session and a Channel have in common: how a call gets to them from any thread, through
+// the interceptors, and how it is waited for.
+#pragma once
+
+#include <absl/status/status.h>
+#include <absl/status/statusor.h>
+
+#include <memory>
+#include <string_view>
+#include <utility>
+
+#include "lib/endpoint/loop_handle.h"
+#include "librpc/session.h"
+
+namespace rpc::detail {
+
+struct NewCall {
+  MethodInfo method;
+  Bytes payload;
+  /// It holds `payload`, unless it is null. It is taken over only if the call is accepted.
+  MsgBuf* buffer = nullptr;
+  CallOptions options;
+};
+
+class CallTarget {
+ public:
+  explicit CallTarget(std::shared_ptr<LoopHandle> loop) : shared(std::move(loop)) {}
+  CallTarget(const CallTarget&) = delete;
+  CallTarget& operator=(const CallTarget&) = delete;
+  virtual ~CallTarget() = default;
+
+  // These three are for any thread.
+
+  /// For messages.
+  virtual std::string_view name() const = 0;
+  virtual bool is_intercepted() const = 0;
+  /// OK unless it refuses every call.
+  virtual absl::Status refusal() const = 0;
+
+  // These two are for the endpoint's thread.
+
+  /// The call's `parent` has been dealt with. `alias` is its id, if another thread has given it
+  /// one.
+  virtual absl::StatusOr<StartedCall> start(const NewCall& call, CallId alias) = 0;
+  virtual void cancel(CallId id) = 0;
+
+  const std::shared_ptr<LoopHandle> shared;
+};
+
+/// Whether a call can go straight to its target, if that is not intercepted.
+inline bool needs_no_setup(const CallOptions& options) {
+  return usually(options.metadata == nullptr) && usually(options.parent == nullptr);
+}
+
+/// As `Session::call`, `call_and_wait` and `cancel`.
+absl::StatusOr<CallId> submit_call(const std::shared_ptr<CallTarget>& target, NewCall call,
+                                   Callback&& on_done);
+Response wait_for_call(const std::shared_ptr<CallTarget>& target, NewCall call);
+void cancel_call(const std::shared_ptr<CallTarget>& target, CallId id);
+
+Response failure(absl::Status status, Execution execution);
+
+}  // namespace rpc::detail

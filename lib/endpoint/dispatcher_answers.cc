@@ -1,0 +1,123 @@
+// How the answer to a request gets from its handler, on any thread, to the call layer.
+#include <utility>
+
+#include "lib/base/status.h"
+#include "lib/endpoint/dispatcher.h"
+#include "lib/memory/access.h"
+
+namespace rpc::detail {
+namespace {
+
+bool is_on_other_thread(const Ticket& ticket) {
+  return !ticket.session->shared->owner.is_current();
+}
+
+/// Has the endpoint's thread run `answer(Ticket&)`.
+template <typename Answer>
+void post_answer(Ticket& ticket, Answer answer) {
+  if (ticket.extras != nullptr) ticket.extras->on_abandoned.reset();
+  // The loop may free the ticket, and with it the last share of the handle, before `post` returns.
+  const std::shared_ptr<LoopHandle> loop = ticket.session->shared;
+  loop->mailbox.post([owner = std::unique_ptr<Ticket>(&ticket),
+                      answer = std::move(answer)]() mutable { answer(*owner.release()); });
+}
+
+void post_response(Ticket& ticket, Bytes payload, MsgBuf* buffer) {
+  const std::size_t limit = ticket.session->shared->max_message_bytes;
+  if (payload.size() > limit) return fail(ticket, too_large("response", payload.size(), limit));
+  post_answer(ticket,
+              [response = buffer != nullptr ? std::move(*buffer) : copy_anywhere(nullptr, payload)](
+                  Ticket& posted) mutable { respond(posted, response.bytes(), &response); });
+}
+
+[[gnu::noinline]] void respond_deferred(Ticket& ticket, Bytes payload, MsgBuf* buffer) {
+  if (is_on_other_thread(ticket)) return post_response(ticket, payload, buffer);
+  ticket.dispatcher->answer_deferred(ticket, absl::OkStatus(), Execution::kExecuted, payload,
+                                     buffer);
+}
+
+/// What became of a request whose answer is discarded.
+Cause abandonment_cause(const Ticket& ticket, Time now) {
+  return ticket.deadline <= now ? Cause::kDeadlineExceeded : Cause::kCancelled;
+}
+
+}  // namespace
+
+void respond(Ticket& ticket, Bytes payload, MsgBuf* buffer) {
+  if (rarely(ticket.is_deferred())) return respond_deferred(ticket, payload, buffer);
+  Callee& callee = std::exchange(ticket.connection, nullptr)->callee();
+  if (usually(callee.respond_short(ticket.key, payload))) return;
+  ticket.dispatcher->respond_long(callee, payload, buffer);
+}
+
+[[gnu::noinline]] void fail(Ticket& ticket, absl::Status error, Execution execution) {
+  if (!ticket.is_deferred()) return ticket.dispatcher->fail_running(error, execution);
+  if (!is_on_other_thread(ticket))
+    return ticket.dispatcher->answer_deferred(ticket, error, execution);
+  post_answer(ticket, [error = std::move(error), execution](Ticket& posted) {
+    fail(posted, error, execution);
+  });
+}
+
+// An exception's text may hold what the caller must not see, so only the log has it.
+absl::Status unanswered(bool has_thrown) {
+  return has_thrown
+             ? make_status(Cause::kHandlerThrew, "the handler threw; the server's log says what")
+             : make_status(Cause::kRequestDropped, "the handler dropped the request unanswered");
+}
+
+[[gnu::noinline]] void Dispatcher::respond_long(Callee& callee, Bytes payload, MsgBuf* buffer) {
+  was_answered_short_ = false;
+  const absl::StatusCode code = send_response(callee, running_, payload, buffer, {});
+  if (code != absl::StatusCode::kOk) methods_.at(running_.method).tally.count_inline_failure(code);
+}
+
+void Dispatcher::fail_running(const absl::Status& error, Execution execution) {
+  methods_.at(running_.method).tally.count_inline_failure(error.code());
+  std::exchange(running_.connection, nullptr)->callee().fail(running_.key, error, execution);
+}
+
+void Dispatcher::answer_deferred(Ticket& ticket, const absl::Status& status, Execution execution,
+                                 Bytes payload, MsgBuf* buffer) {
+  const Time now = context_.clock.refresh();
+  if (execution == Execution::kNotExecuted && cause_of(status) != Cause::kRejected)
+    count_refusal(status);
+  const Metadata metadata = ticket.extras != nullptr ? take_extras(ticket, status) : Metadata();
+  Callee* const callee = redeem(ticket);
+  absl::StatusCode code = status.code();
+  if (callee == nullptr) {
+    code = code_of(abandonment_cause(ticket, now));
+  } else if (!status.ok()) {
+    callee->fail(ticket.key, status, execution, metadata);
+  } else if (metadata.empty() && callee->respond_short(ticket.key, payload)) {
+    methods_.at(ticket.method).count_response(0);
+  } else {
+    code = send_response(*callee, ticket, payload, buffer, metadata);
+  }
+  methods_.at(ticket.method).tally.count(code, now - ticket.deferred_at);
+}
+
+// Tells the request's observers, and returns the metadata to send.
+[[gnu::noinline]] Metadata Dispatcher::take_extras(Ticket& ticket, const absl::Status& status) {
+  const std::unique_ptr<RequestExtras> extras = std::move(ticket.extras);
+  const absl::Status outcome = ticket.is_abandoned
+                                   ? make_status(abandonment_cause(ticket, context_.clock.now()),
+                                                 "the caller stopped waiting")
+                                   : status;
+  for (auto observer = extras->on_answer.rbegin(); observer != extras->on_answer.rend();
+       ++observer) {
+    context_.upcalls.run([&] { (*observer)(outcome, extras->response_metadata); });
+  }
+  return std::move(extras->response_metadata);
+}
+
+absl::StatusCode Dispatcher::send_response(Callee& callee, const Ticket& ticket, Bytes payload,
+                                           MsgBuf* buffer, const Metadata& metadata) {
+  if (payload.size() <= callee.max_message_bytes()) {
+    methods_.at(ticket.method).count_response(callee.is_short(payload) ? 0 : payload.size());
+  }
+  methods_.set_shortcut(ticket.method, 0);
+  return callee.respond(ticket.key, payload, buffer, metadata.bytes());
+}
+
+}  // namespace rpc::detail
