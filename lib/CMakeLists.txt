@@ -54,6 +54,7 @@ set(session_path
   endpoint/call_target.cc
   endpoint/drain.cc
   endpoint/endpoint.cc
+  endpoint/endpoint_group.cc
   endpoint/mailbox.cc
   endpoint/request_queue.cc
   endpoint/response.cc
@@ -78,6 +79,7 @@ set(session_path
   packet/security_policy.cc
   packet/send_buffer.cc
   packet/sent_packets.cc
+  packet/spreader.cc
   packet/tx_queue.cc
   time/clock.cc
 )

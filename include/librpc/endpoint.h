@@ -9,6 +9,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -61,6 +62,11 @@ class LIBRPC_API Endpoint {
   /// nothing.
   static absl::StatusOr<Endpoint> create(const Options& options,
                                          std::unique_ptr<Transport> transport);
+
+  /// Makes the first endpoint's address stand for all of them: it spreads new sessions over the
+  /// group, whose members can then run on a thread each. `Server` does this for you. They must all
+  /// belong to the calling thread. Fails unless their addresses differ only in the port.
+  static absl::Status share_sessions(std::span<Endpoint* const> endpoints);
 
   /// Sessions and handlers move with it, but a reference that a handler captured does not. Using
   /// the endpoint that was moved from throws `UsageError`. Assigning destroys the one replaced.

@@ -1,5 +1,7 @@
 #include "lib/packet/acceptor.h"
 
+#include <absl/strings/str_join.h>
+
 #include <algorithm>
 
 #include "lib/base/bytes.h"
@@ -16,8 +18,12 @@ wire::Verdict Acceptor::receive(const wire::Handshake& message, std::size_t size
   if (is_open && message.cookie != cookie) return wire::Verdict::kStray;
   Link* link = context_.links.by_cookie.find(cookie);
 
-  // A repeated Hello may come from the very peer that took the last place.
   const Cause objection = objection_to(message, route);
+  if (!is_open && (objection == Cause::kNone || objection == Cause::kOverloaded) &&
+      redirect(message, cookie, objection == Cause::kNone, route)) {
+    return wire::Verdict::kAccepted;
+  }
+  // A repeated Hello may come from the very peer that took the last place.
   if (objection != Cause::kNone && (objection != Cause::kOverloaded || link == nullptr)) {
     refuse(message, objection, route);
     return wire::Verdict::kAccepted;
@@ -63,7 +69,10 @@ wire::Verdict Acceptor::receive(const wire::Handshake& message, std::size_t size
 
 Cause Acceptor::objection_to(const wire::Handshake& message, const Route& route) {
   if (message.version != wire::kVersion) return Cause::kVersionMismatch;
-  if (!is_listening_) return Cause::kPeerUnreachable;
+  const bool is_for_another_group =
+      message.kind == wire::Kind::kHello &&
+      wire::Routing{message.cause} == wire::Routing::kRedirected && message.token != group_;
+  if (!is_listening_ || is_for_another_group) return Cause::kPeerUnreachable;
   const SecurityPolicy& policy = context_.config.security;
   if (message.security != policy.mode ||
       (!policy.allows_other_hosts &&
@@ -73,10 +82,46 @@ Cause Acceptor::objection_to(const wire::Handshake& message, const Route& route)
   if (message.required_features != 0 || !message.limits.is_usable()) {
     return Cause::kSettingsMismatch;
   }
-  if (!is_accepting_) return Cause::kShuttingDown;
+  if (!is_accepting()) return Cause::kShuttingDown;
   const bool has_room =
       !is_full() && is_within_share(context_.peers.links_to(route) + 1, free_links() - 1);
   return has_room ? Cause::kNone : Cause::kOverloaded;
+}
+
+std::uint64_t Acceptor::lead(const std::vector<Spreader::Member>& members) {
+  spreader_ = std::make_unique<Spreader>(members);
+  return secrets_.draw();
+}
+
+bool Acceptor::redirect(const wire::Handshake& hello, std::uint64_t cookie, bool has_room,
+                        const Route& route) {
+  if (spreader_ == nullptr) return false;
+  const wire::Routing routing{hello.cause};
+  if (routing == wire::Routing::kReturned && hello.token == group_) warn_of_return(hello, route);
+  if (routing != wire::Routing::kAnywhere) return false;
+  const std::size_t member = spreader_->choose(cookie, has_room, context_.clock.now());
+  if (member == 0) return false;
+  reply(hello,
+        {.kind = wire::Kind::kRedirect,
+         .token = *group_,
+         .acceptor_link = spreader_->port_of(member),
+         .time_ns = hello.time_ns},
+        sizeof(hello), route);
+  return true;
+}
+
+void Acceptor::warn_of_return(const wire::Handshake& hello, const Route& route) {
+  if (!returned_log_.allow(context_.clock.now())) return;
+  std::vector<std::uint16_t> ports;
+  for (std::size_t member = 1; member < spreader_->size(); ++member) {
+    ports.push_back(spreader_->port_of(member));
+  }
+  log(LogLevel::kWarning,
+      concat(context_.transport.describe(route), " could not reach port ", hello.acceptor_link,
+             ", so its session stays on the first thread of ", context_.transport.info().address,
+             ". Unless that port's thread was stalled, a firewall or a NAT is in the way; open "
+             "these ports too: ",
+             absl::StrJoin(ports, ", ")));
 }
 
 void Acceptor::refuse(const wire::Handshake& message, Cause cause, const Route& route) {

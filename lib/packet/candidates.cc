@@ -75,6 +75,13 @@ void Candidates::choose(std::size_t index) {
   has_chosen_ = true;
 }
 
+void Candidates::move_to_port(std::uint16_t port) {
+  first_address_ = std::move(candidates_[0].address);
+  candidates_[0] = {.address = concat(first_address_.substr(0, first_address_.rfind(':')), ":", port)};
+}
+
+void Candidates::move_back() { candidates_[0] = {.address = first_address_}; }
+
 std::optional<Route> Candidates::route() const {
   for (const Candidate& candidate : candidates_) {
     if (candidate.route) return candidate.route;

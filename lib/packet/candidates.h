@@ -4,6 +4,7 @@
 #include <absl/status/status.h>
 
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <span>
 #include <string>
@@ -32,6 +33,10 @@ class Candidates {
   /// Ends the race. The winner's index is then 0.
   void choose(std::size_t index);
 
+  /// Each moves the winner, which then has no route until the next `refresh`.
+  void move_to_port(std::uint16_t port);
+  void move_back();
+
   /// Empty while the name is being looked up.
   std::span<Candidate> all() { return candidates_; }
   std::span<const Candidate> all() const { return candidates_; }
@@ -49,6 +54,8 @@ class Candidates {
   void add(std::span<const std::string> addresses);
 
   std::vector<Candidate> candidates_;
+  /// Where the winner was before it moved.
+  std::string first_address_;
   Time started_at_ = kNever;
   bool has_chosen_ = false;
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <functional>
+#include <limits>
 #include <utility>
 
 #include "lib/base/bytes.h"
@@ -56,9 +57,19 @@ absl::Status Dialer::run_timers(Time now) {
   if (now >= retry_at_) {
     last_try_at_ = now;
     if (is_path_narrow()) offer_less();
-    if (absl::Status status = resolve(); !status.ok()) return status;
+    absl::Status status = resolve();
+    if (detour_.is_overdue(now) || (detour_.is_under_way() && !status.ok())) {
+      go_back(/*was_reached=*/false);
+      status = resolve();
+    }
+    if (!status.ok()) return status;
     constexpr Duration kLongestResolveWait = std::chrono::milliseconds(2);
-    retry_later(now, route_ ? config.busy_probe_interval : kLongestResolveWait);
+    Duration longest = route_ ? config.busy_probe_interval : kLongestResolveWait;
+    if (detour_.is_unanswered()) {
+      detour_.count_try();
+      longest = std::min(longest, detour_.retry_interval());
+    }
+    retry_later(now, longest);
     // A restarted peer no longer honours its cookie, so Hello is always repeated.
     wants_open_ = datagram_bytes_ != 0;
     if (route_) link_.make_ready();
@@ -94,6 +105,33 @@ void Dialer::start_afresh() {
   first_open_at_ = kNever;
   answered_hellos_ = 0;
   wants_open_ = false;
+}
+
+void Dialer::follow(const wire::Handshake& redirect, Time now) {
+  const std::uint32_t port = redirect.acceptor_link;
+  if (!detour_.is_allowed() || port == 0 || port > std::numeric_limits<std::uint16_t>::max()) return;
+  const auto clock = static_cast<std::uint32_t>(now.time_since_epoch().count());
+  detour_.begin(redirect, Duration(clock - redirect.time_ns), context_.config.peer_timeout, now);
+  candidates_.move_to_port(static_cast<std::uint16_t>(port));
+  on_moved();
+}
+
+void Dialer::go_back(bool was_reached) {
+  detour_.end(was_reached);
+  candidates_.move_back();
+  on_moved();
+}
+
+// The new nonce keeps a late answer from one port from being taken for the other's.
+void Dialer::on_moved() {
+  start_afresh();
+  route_.reset();
+  is_peer_busy_ = false;
+  back_off_ = {};
+  // The peer has answered, so the timeout starts again.
+  started_at_ = context_.clock.now();
+  retry_at_ = Time();
+  link_.wake_by(retry_at_);
 }
 
 absl::Status Dialer::resolve() {
@@ -147,7 +185,9 @@ void Dialer::transmit() {
     wants_hello = false;
     const auto clock = static_cast<std::uint32_t>(now.time_since_epoch().count());
     if (std::exchange(unanswered_hello_, clock)) answered_hellos_ = 0;
-    send({.kind = wire::Kind::kHello, .time_ns = clock}, sizeof(wire::Handshake), index);
+    wire::Handshake hello = detour_.hello();
+    hello.time_ns = clock;
+    send(hello, sizeof(hello), index);
   }
   if (!wants_open_) return;
   if (!context_.tx.has_room()) return link_.make_ready();
@@ -180,10 +220,20 @@ Dialer::Outcome Dialer::receive(const wire::Handshake& message) {
   if (message.kind == wire::Kind::kRefuse || message.version != wire::kVersion ||
       message.security != context_.config.security.mode || message.required_features != 0 ||
       !message.limits.is_usable()) {
-    return refusal(message);
+    const absl::Status status = refusal(message);
+    const Cause cause = cause_of(status);
+    // A verdict on this endpoint's identity would be the same at the first address.
+    if (!detour_.is_under_way() || cause == Cause::kPermissionDenied) return status;
+    go_back(/*was_reached=*/cause != Cause::kPeerUnreachable && cause != Cause::kVersionMismatch);
+    return std::nullopt;
   }
   const Time now = context_.clock.refresh();
+  if (message.kind == wire::Kind::kRedirect) {
+    follow(message, now);
+    return std::nullopt;
+  }
   if (message.kind == wire::Kind::kChallenge) {
+    detour_.on_challenge();
     is_peer_busy_ |= message.cause != 0;
     if (message.cause != 0) return std::nullopt;
     const auto clock = static_cast<std::uint32_t>(now.time_since_epoch().count());

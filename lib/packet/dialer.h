@@ -14,6 +14,7 @@
 
 #include "lib/packet/agreement.h"
 #include "lib/packet/candidates.h"
+#include "lib/packet/detour.h"
 #include "lib/packet/link_context.h"
 #include "lib/packet/wire.h"
 
@@ -46,7 +47,7 @@ class Dialer : public ListNode<Destination> {
 
   void transmit();
 
-  /// Whether a Challenge, Accept or Refuse answers this handshake.
+  /// Whether a Challenge, Redirect, Accept or Refuse answers this handshake.
   bool is_answered_by(const wire::Handshake& message) const;
 
   /// The handshake's end. The keys are null if the link does not seal.
@@ -79,6 +80,9 @@ class Dialer : public ListNode<Destination> {
   bool is_path_narrow() const;
   void offer_less();
   void start_afresh();
+  void follow(const wire::Handshake& redirect, Time now);
+  void go_back(bool was_reached);
+  void on_moved();
   absl::Status resolve();
   absl::Status give_up() const;
   absl::Status refusal(const wire::Handshake& message) const;
@@ -96,6 +100,7 @@ class Dialer : public ListNode<Destination> {
   /// The largest datagram, which it lowers while only the small messages get through.
   std::uint16_t offered_bytes_;
   Candidates candidates_;
+  Detour detour_;
   /// The best candidate's, and after an answer the winner's.
   std::optional<Route> route_;
   /// Set in the first pass, since the application may not poll for a while after connecting.

@@ -2,10 +2,12 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <random>
 
 #include "lib/base/list.h"
 #include "lib/base/log.h"
+#include "lib/packet/intake.h"
 #include "lib/packet/key_exchange.h"
 #include "lib/packet/link_config.h"
 #include "lib/packet/link_table.h"
@@ -57,6 +59,9 @@ struct LinkContext {
   /// Ticks of 256 ns and 4 µs.
   TimingWheel<Link, PacingTag, 8> pacing;
   TimingWheel<Link, LinkTimerTag, 12> timers;
+
+  /// Shared, since the first endpoint of a group may outlive this one.
+  const std::shared_ptr<Intake> intake = std::make_shared<Intake>();
 };
 
 }  // namespace rpc::detail

@@ -21,6 +21,7 @@ Link::Link(LinkContext& context, LinkOwner& owner, const PreparedAlgorithm& algo
       algorithm_(&algorithm) {}
 
 Link::~Link() {
+  if (!is_initiator_) ++context_.intake->ended;
   leave_peer();
   context_.stalls.end(id_);
   context_.links.by_token.remove(token_, *this);
@@ -39,6 +40,7 @@ void Link::accept(const Agreement& agreement, std::uint64_t cookie) {
   open(agreement);
   state_ = State::kHalfOpen;
   cookie_ = cookie;
+  ++context_.intake->opened;
   context_.links.by_cookie.add(cookie, *this);
   if (context_.config.security.seals()) {
     exchange_ = std::make_unique<KeyExchange>(*this, context_, agreement, "");

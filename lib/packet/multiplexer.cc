@@ -48,7 +48,7 @@ wire::Verdict Multiplexer::dispatch_other(Bytes data, const RxPacket& packet,
                                           const Arrival& arrival) {
   if (data.empty()) return wire::Verdict::kMalformed;
   const auto kind = static_cast<wire::Kind>(data.front());
-  if (kind >= wire::Kind::kHello && kind <= wire::Kind::kRefuse) return on_handshake(packet);
+  if (wire::is_handshake(kind)) return on_handshake(packet);
   if (data.size() < sizeof(wire::PacketHeader)) return wire::Verdict::kMalformed;
   const auto header = load<wire::PacketHeader>(data.data());
   if (kind < wire::Kind::kData || kind > wire::Kind::kPath || header.kind != kind ||

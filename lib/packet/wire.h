@@ -29,7 +29,12 @@ enum class Kind : std::uint8_t {
   kCrypto,
   kPath,
   kPiece,
+  kRedirect,
 };
+
+constexpr bool is_handshake(Kind kind) {
+  return (kind >= Kind::kHello && kind <= Kind::kRefuse) || kind == Kind::kRedirect;
+}
 
 enum class Security : std::uint8_t { kNone, kPsk, kCertificate };
 
@@ -135,7 +140,18 @@ struct Limits {
 /// The settings that the layer above passes to its peer in the handshake.
 using Parameters = std::array<std::byte, 12>;
 
-/// All five handshake messages, so that no reply is larger than its cause.
+/// What a kHello asks of a group of endpoints. An unknown value counts as kStay.
+enum class Routing : std::uint8_t {
+  kAnywhere,
+  /// It follows a kRedirect, and only a member of that group may take it.
+  kRedirected,
+  /// It must not be redirected.
+  kStay,
+  /// The same, because the port in a kRedirect did not lead to the group.
+  kReturned,
+};
+
+/// All six handshake messages, so that no reply is larger than its cause.
 struct Handshake {
   /// The fields before `cookie` are the same in every version.
   static constexpr std::size_t kStableBytes = 16;
@@ -143,19 +159,21 @@ struct Handshake {
   Kind kind = Kind::kHello;
   std::uint8_t version = kVersion;
   /// In a kRefuse, the Cause. A kChallenge with kOverloaded answers an Open that has to wait.
+  /// In a kHello, the Routing.
   std::uint8_t cause = 0;
   /// The sender's. The two sides must have the same.
   Security security = Security::kNone;
   std::uint32_t initiator_link = 0;
   std::uint64_t nonce = 0;
   std::uint64_t cookie = 0;
-  /// The initiator's packets carry this, and the acceptor's carry its complement.
+  /// The initiator's packets carry this, and the acceptor's carry its complement. A kRedirect has
+  /// the group's id here and a port in `acceptor_link`, and each later kHello repeats the two.
   std::uint64_t token = 0;
   std::uint32_t acceptor_link = 0;
   /// A receiver ignores unknown bits of the first, and refuses unknown bits of the second.
   std::uint16_t optional_features = 0;
   std::uint16_t required_features = 0;
-  /// A kHello has the sender's clock, and kChallenge echoes it. A kOpen has the round trip.
+  /// A kHello has the sender's clock, and its answer echoes it. A kOpen has the round trip.
   std::uint32_t time_ns = 0;
   Limits limits = {};
   Parameters parameters = {};
