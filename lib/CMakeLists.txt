@@ -83,6 +83,18 @@ set(session_path
   packet/tx_queue.cc
   time/clock.cc
 )
+set(server
+  service/builtins.cc
+  service/server.cc
+  service/server_core.cc
+  service/server_endpoints.cc
+  service/server_loop.cc
+  service/server_machine.cc
+  service/server_shard.cc
+  service/server_stats.cc
+)
+target_sources(rpc PRIVATE ${server})
+set_source_files_properties(${server} PROPERTIES UNITY_GROUP server)
 set(controllers congestion/algorithms.cc congestion/dcqcn.cc congestion/swift.cc congestion/timely.cc)
 set(security
   security/credential_file.cc

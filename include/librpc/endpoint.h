@@ -163,6 +163,9 @@ class LIBRPC_API Endpoint {
   /// to its clients. It cannot be undone.
   void drain(ClampedDuration notice);
 
+  /// Whether `drain` or `shutdown` has been called.
+  bool is_draining() const;
+
   /// Whether `drain` has come to refusing requests, and no client is owed an answer.
   bool is_drained() const;
 

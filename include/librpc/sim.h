@@ -18,6 +18,7 @@
 #include "librpc/endpoint.h"
 #include "librpc/histogram.h"
 #include "librpc/options.h"
+#include "librpc/server.h"
 #include "librpc/types.h"
 
 namespace rpc::sim {
@@ -113,8 +114,8 @@ struct NetworkStats {
   std::uint64_t rx_ring_drops = 0;
 };
 
-/// A machine with one NIC and one thread. Its network owns it. Do not derive from it: later
-/// releases add methods.
+/// A machine with one NIC, which runs an endpoint or a server. Its network owns it. Do not derive
+/// from it: later releases add methods.
 class LIBRPC_API Host {
  public:
   virtual ~Host() = default;
@@ -129,7 +130,8 @@ class LIBRPC_API Host {
   /// Null unless started.
   virtual Endpoint* endpoint() = 0;
 
-  /// Destroys the endpoint, which tells its peers. Not from one of that endpoint's own callbacks.
+  /// Destroys the endpoint or the server, which tells its peers. Not from one of its own callbacks
+  /// or blocking methods, nor from a worker. Its workers run to their ends, with no time passing.
   virtual void stop() = 0;
 
   /// The same, but nothing more leaves the host, so the peers learn nothing.
@@ -139,8 +141,9 @@ class LIBRPC_API Host {
   /// if the NIC is in use. Destroy the transport before the network.
   virtual absl::StatusOr<std::unique_ptr<Transport>> open_transport() = 0;
 
-  /// Takes the host's thread away: its clock jumps ahead, and it is not polled until the network's
-  /// clock catches up. The NIC carries on. Called in a handler, it is time that the handler spends.
+  /// Takes the host's polling threads away: their clocks jump ahead, and they are not polled until
+  /// the network's clock catches up. The NIC and the workers carry on. Called in one of the host's
+  /// handlers, it is time that only that handler's thread or worker spends.
   virtual void stall(ClampedDuration time) = 0;
 
   /// While set, the transport accepts nothing.
@@ -151,6 +154,13 @@ class LIBRPC_API Host {
 
   /// The switch port that leads to this host.
   virtual PortStats downlink_stats() const = 0;
+
+  /// Creates a server in place of an endpoint, and owns it in the same way. Give it handlers and
+  /// call its `start()`. It listens on `address()` alone, and ignores the options about CPUs.
+  virtual absl::StatusOr<Server*> start_server(const ServerOptions& options = {}) = 0;
+
+  /// Null unless `start_server` made one.
+  virtual Server* server() = 0;
 };
 
 /// A datagram as it leaves its sender's NIC. `data` is valid only while the filter runs.
@@ -158,11 +168,15 @@ struct Datagram {
   Host& from;
   Host& to;
   Bytes data;
+  /// They tell a server's threads apart.
+  std::uint16_t from_port = 0;
+  std::uint16_t to_port = 0;
 };
 
 /// One thread uses a network and all of its endpoints. Time passes only in the `run` methods here,
-/// and in an endpoint's own blocking methods (`run*`, `shutdown`, `call_and_wait`), which run the
-/// rest of the network while they wait. A value out of range throws `UsageError`.
+/// and in the blocking methods of an endpoint or a server (`run*`, `wait`, `shutdown`,
+/// `call_and_wait`), which run the rest of the network while they wait. Workers have threads of
+/// their own, but run only while that one waits. A value out of range throws `UsageError`.
 class LIBRPC_API Network {
  public:
   explicit Network(const NetworkOptions& options = {});

@@ -3,6 +3,7 @@
 // and add virtual methods that have defaults.
 #pragma once
 
+#include <absl/functional/any_invocable.h>
 #include <absl/status/status.h>
 #include <absl/status/statusor.h>
 
@@ -158,6 +159,19 @@ enum class Presence : std::uint8_t {
   kGone,
 };
 
+/// A thread of a simulation, which runs only while all the others wait.
+class LIBRPC_API VirtualThread {
+ public:
+  /// If the thread has started, runs it to its end.
+  virtual ~VirtualThread() = default;
+
+  /// On this thread: lets the others run until `deadline`, or until it is woken. Once it is being
+  /// destroyed, returns false at once.
+  virtual bool sleep_until(Time deadline) = 0;
+  /// Starts it, or ends its sleep, no later than `time`.
+  virtual void wake(Time time) = 0;
+};
+
 /// Simulated time. An endpoint whose transport has one uses it in place of the machine's clock.
 class LIBRPC_API VirtualClock {
  public:
@@ -170,6 +184,15 @@ class LIBRPC_API VirtualClock {
   virtual void request_poll() = 0;
   /// Seeds the endpoint's randomness, so that a run can be replayed.
   virtual std::uint64_t seed() const = 0;
+
+  /// A worker for the endpoint, which runs `body` once it is woken. Null if the simulation has no
+  /// threads, and worker handlers then run inline.
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): an override keeps it.
+  virtual std::unique_ptr<VirtualThread> make_thread(absl::AnyInvocable<void()> /*body*/) {
+    return nullptr;
+  }
+  /// The one of those, of any endpoint, that is calling this. Null on any other thread.
+  virtual VirtualThread* current_thread() { return nullptr; }
 };
 
 /// One endpoint's access to a network. It is used by one thread at a time, which may not be the

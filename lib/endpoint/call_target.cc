@@ -123,7 +123,10 @@ Response wait_on_other_thread(Submission& submission, const std::shared_ptr<Call
   const Duration timeout = options.timeout.value_or(Duration::max());
   // A wait that may end before the loop knows of it cannot lend the loop the caller's memory.
   std::span<std::byte> destination;
-  if (timeout < wire::RequestHeader::kNoTimeout) std::swap(destination, options.response_buffer);
+  if (timeout < wire::RequestHeader::kNoTimeout ||
+      submission.target->shared->clock.simulated() != nullptr) {
+    std::swap(destination, options.response_buffer);
+  }
   const absl::StatusOr<CallId> id = launch(submission, deliver_to(wait), wait);
   if (!id.ok()) return failure(id.status(), Execution::kNotExecuted);
   Response response = sleep_on_call(submission, *wait, timeout);

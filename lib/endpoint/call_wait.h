@@ -8,6 +8,7 @@
 #include <optional>
 #include <utility>
 
+#include "lib/time/arithmetic.h"
 #include "lib/time/clock.h"
 #include "librpc/response.h"
 
@@ -15,7 +16,7 @@ namespace rpc::detail {
 
 class CallWait {
  public:
-  explicit CallWait(const Clock& /*clock*/) {}
+  explicit CallWait(const Clock& clock) : simulated_(clock.simulated()) {}
 
   /// Only the first to ask gets true: the loop to start the call, or the waiter to withdraw it.
   bool claim() { return !is_claimed_.exchange(true); }
@@ -23,6 +24,7 @@ class CallWait {
   void deliver(Response response) {
     std::unique_lock lock(mutex_);
     response_.emplace(std::move(response));
+    if (sleeper_ != nullptr) sleeper_->wake(simulated_->now());
     lock.unlock();
     has_ended_.notify_one();
   }
@@ -30,8 +32,16 @@ class CallWait {
   /// For the endpoint's thread.
   bool has_response() const { return response_.has_value(); }
 
-  /// Nothing if `limit` passes first. `Duration::max()` stands for none.
+  /// Nothing if `limit` passes first. `Duration::max()` stands for none. A simulated worker also
+  /// gets nothing if its host ends.
   std::optional<Response> take(Duration limit) {
+    if (VirtualThread* const worker =
+            simulated_ != nullptr ? simulated_->current_thread() : nullptr) {
+      sleeper_ = worker;
+      if (!has_response()) worker->sleep_until(after(simulated_->now(), limit));
+      sleeper_ = nullptr;
+      return std::move(response_);
+    }
     std::unique_lock lock(mutex_);
     const auto has_ended = [this] { return has_response(); };
     if (limit != Duration::max()) {
@@ -43,6 +53,9 @@ class CallWait {
   }
 
  private:
+  VirtualClock* const simulated_;
+  /// It needs no lock, since only one thread of a simulation runs at a time.
+  VirtualThread* sleeper_ = nullptr;
   std::atomic<bool> is_claimed_ = false;
   std::mutex mutex_;
   std::condition_variable has_ended_;

@@ -85,14 +85,15 @@ void Endpoint::serve(MethodId method, Handler handler, const ServeOptions& optio
 
 void Endpoint::serve_on_workers(MethodId method, Handler handler, const ServeOptions& options) {
   detail::EventLoop& loop = detail::own_thread(loop_);
-  const detail::Clock& clock = loop.handle().clock;
-  // Threads would make a simulation depend on the machine's scheduler.
-  if (!handler || clock.simulated() != nullptr) return serve(method, std::move(handler), options);
+  if (!handler) return serve(method, std::move(handler), options);
   // In the child of a fork, workers that start now must not be taken for the parent's.
   loop.adopt();
-  loop.dispatcher().scheduler().start_workers(loop.setup().workers, clock);
+  if (!loop.dispatcher().scheduler().start_workers(loop.setup().workers, loop.handle().clock)) {
+    return serve(method, std::move(handler), options);
+  }
   loop.dispatcher().serve(method, detail::intercept(loop.setup(), std::move(handler)),
                           /*on_workers=*/true, options);
+  loop.handle().notice_work();
 }
 
 void Endpoint::name_method(MethodId method, std::string_view name) {
@@ -173,6 +174,10 @@ void Endpoint::drain(ClampedDuration notice) {
   detail::EventLoop& loop = detail::own_thread(loop_);
   loop.drain().start(notice);
   loop.handle().notice_work();
+}
+
+bool Endpoint::is_draining() const {
+  return !detail::own_thread(loop_).engine().multiplexer().acceptor().is_accepting();
 }
 
 bool Endpoint::is_drained() const { return detail::own_thread(loop_).drain().is_done(); }

@@ -7,8 +7,9 @@
 
 namespace rpc::detail {
 
-void Scheduler::start_workers(std::size_t count, const Clock& clock) {
-  if (workers_ == nullptr) workers_ = std::make_unique<WorkerPool>(count, clock);
+bool Scheduler::start_workers(std::size_t count, const Clock& clock) {
+  if (workers_ == nullptr) workers_ = WorkerPool::start(count, clock);
+  return workers_ != nullptr;
 }
 
 std::optional<Time> Scheduler::start_by(ServedMethod& method, PeerId peer, Time deadline) {

@@ -20,7 +20,8 @@ class Scheduler {
   Scheduler(MethodTable& methods, CallContext& context, Alarm& alarm)
       : methods_(methods), context_(context), alarm_(alarm) {}
 
-  void start_workers(std::size_t count, const Clock& clock);
+  /// False in a simulation that has no threads.
+  bool start_workers(std::size_t count, const Clock& clock);
   /// Waits for running worker handlers, and drops the requests that have not started.
   void stop_workers() { workers_.reset(); }
   void restart_workers_in_child() {

@@ -1,23 +1,35 @@
 #include "lib/endpoint/worker_pool.h"
 
-#include <absl/cleanup/cleanup.h>
 #include <pthread.h>
 
 #include <utility>
 
 namespace rpc::detail {
+namespace {
 
-WorkerPool::WorkerPool(std::size_t size, const Clock& clock)
-    : size_(size), clock_(clock), queue_(size) {
-  absl::Cleanup on_failure = [this] { stop(); };
-  start();
-  std::move(on_failure).Cancel();
+thread_local bool is_worker_thread = false;
+
+}  // namespace
+
+std::unique_ptr<WorkerPool> WorkerPool::start(std::size_t size, const Clock& clock) {
+  std::unique_ptr<WorkerPool> pool(new WorkerPool(size, clock));
+  return pool->start_threads() ? std::move(pool) : nullptr;
 }
 
-WorkerPool::~WorkerPool() { stop(); }
+bool WorkerPool::is_worker() { return is_worker_thread; }
 
-void WorkerPool::start() {
-  while (threads_.size() < size_) threads_.emplace_back([this] { work(); });
+bool WorkerPool::start_threads() {
+  VirtualClock* const simulated = clock_.simulated();
+  if (simulated == nullptr) {
+    while (threads_.size() < size_) threads_.emplace_back([this] { work(); });
+    return true;
+  }
+  while (simulated_threads_.size() < size_) {
+    std::unique_ptr<VirtualThread> thread = simulated->make_thread([this] { work(); });
+    if (thread == nullptr) return false;
+    asleep_.push_back(simulated_threads_.emplace_back(std::move(thread)).get());
+  }
+  return true;
 }
 
 void WorkerPool::restart_in_child() {
@@ -26,15 +38,16 @@ void WorkerPool::restart_in_child() {
   std::construct_at(&has_news_);
   threads_.clear();
   queue_.finish_all();
-  start();
+  start_threads();
 }
 
-void WorkerPool::stop() {
+WorkerPool::~WorkerPool() {
   std::unique_lock lock(mutex_);
   is_stopping_ = true;
   lock.unlock();
   has_news_.notify_all();
   for (std::thread& thread : threads_) thread.join();
+  simulated_threads_.clear();
 }
 
 std::optional<Time> WorkerPool::start_by(PeerId peer, Duration run_time, Time deadline, Time now) {
@@ -50,16 +63,29 @@ std::vector<std::unique_ptr<QueuedRequest>> WorkerPool::take_abandoned(std::uint
 void WorkerPool::push(std::unique_ptr<QueuedRequest> request, ServiceTime& run_time) {
   std::unique_lock lock(mutex_);
   queue_.push(std::move(request), run_time);
+  if (!asleep_.empty()) {
+    asleep_.back()->wake(clock_.now());
+    asleep_.pop_back();
+  }
   lock.unlock();
   has_news_.notify_one();
 }
 
+void WorkerPool::wait_for_news(std::unique_lock<std::mutex>& lock) {
+  if (clock_.simulated() == nullptr) return has_news_.wait(lock);
+  VirtualThread& self = *asleep_.emplace_back(clock_.simulated()->current_thread());
+  lock.unlock();
+  self.sleep_until(kNever);
+  lock.lock();
+}
+
 void WorkerPool::work() {
   pthread_setname_np(pthread_self(), "rpc-worker");
+  is_worker_thread = true;
   for (bool has_run = false;;) {
     std::unique_lock<std::mutex> lock(mutex_);
     if (has_run) queue_.finish();
-    has_news_.wait(lock, [this] { return is_stopping_ || !queue_.empty(); });
+    while (!is_stopping_ && queue_.empty()) wait_for_news(lock);
     if (is_stopping_) return;
     const Time now = clock_.now();
     const auto [request, refusal] = queue_.pop(now);

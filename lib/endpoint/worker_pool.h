@@ -19,7 +19,12 @@ namespace rpc::detail {
 /// `max_pending_requests` bounds it.
 class WorkerPool {
  public:
-  WorkerPool(std::size_t size, const Clock& clock);
+  /// Null if `clock` is that of a simulation with no threads.
+  static std::unique_ptr<WorkerPool> start(std::size_t size, const Clock& clock);
+
+  /// Whether the calling thread is one of any pool's.
+  static bool is_worker();
+
   WorkerPool(const WorkerPool&) = delete;
   WorkerPool& operator=(const WorkerPool&) = delete;
 
@@ -35,9 +40,12 @@ class WorkerPool {
   void push(std::unique_ptr<QueuedRequest> request, ServiceTime& run_time);
 
  private:
-  void start();
+  WorkerPool(std::size_t size, const Clock& clock) : size_(size), clock_(clock), queue_(size) {}
+
+  /// False if there can be no threads.
+  bool start_threads();
+  void wait_for_news(std::unique_lock<std::mutex>& lock);
   void work();
-  void stop();
 
   const std::size_t size_;
   const Clock clock_;
@@ -46,6 +54,9 @@ class WorkerPool {
   RequestQueue queue_;
   bool is_stopping_ = false;
   std::vector<std::thread> threads_;
+  /// A simulation has these in place of `threads_` and `has_news_`.
+  std::vector<std::unique_ptr<VirtualThread>> simulated_threads_;
+  std::vector<VirtualThread*> asleep_;
 };
 
 }  // namespace rpc::detail

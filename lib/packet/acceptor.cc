@@ -69,9 +69,9 @@ wire::Verdict Acceptor::receive(const wire::Handshake& message, std::size_t size
 
 Cause Acceptor::objection_to(const wire::Handshake& message, const Route& route) {
   if (message.version != wire::kVersion) return Cause::kVersionMismatch;
-  const bool is_for_another_group =
-      message.kind == wire::Kind::kHello &&
-      wire::Routing{message.cause} == wire::Routing::kRedirected && message.token != group_;
+  const bool is_for_another_group = message.kind == wire::Kind::kHello &&
+                                    wire::Routing{message.cause} == wire::Routing::kRedirected &&
+                                    message.token != group_;
   if (!is_listening_ || is_for_another_group) return Cause::kPeerUnreachable;
   const SecurityPolicy& policy = context_.config.security;
   if (message.security != policy.mode ||

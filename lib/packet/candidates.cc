@@ -77,7 +77,8 @@ void Candidates::choose(std::size_t index) {
 
 void Candidates::move_to_port(std::uint16_t port) {
   first_address_ = std::move(candidates_[0].address);
-  candidates_[0] = {.address = concat(first_address_.substr(0, first_address_.rfind(':')), ":", port)};
+  candidates_[0] = {.address =
+                        concat(first_address_.substr(0, first_address_.rfind(':')), ":", port)};
 }
 
 void Candidates::move_back() { candidates_[0] = {.address = first_address_}; }

@@ -109,7 +109,8 @@ void Dialer::start_afresh() {
 
 void Dialer::follow(const wire::Handshake& redirect, Time now) {
   const std::uint32_t port = redirect.acceptor_link;
-  if (!detour_.is_allowed() || port == 0 || port > std::numeric_limits<std::uint16_t>::max()) return;
+  if (!detour_.is_allowed() || port == 0 || port > std::numeric_limits<std::uint16_t>::max())
+    return;
   const auto clock = static_cast<std::uint32_t>(now.time_since_epoch().count());
   detour_.begin(redirect, Duration(clock - redirect.time_ns), context_.config.peer_timeout, now);
   candidates_.move_to_port(static_cast<std::uint16_t>(port));

@@ -8,7 +8,8 @@ namespace rpc::detail {
 
 /// Only its own endpoint writes it, and only when a link comes or goes.
 struct Intake {
-  /// Totals of the links that it accepted.
+  /// Totals of the links that it accepted. Half-open ones are left out, since a late copy of an
+  /// Open makes one that nobody will use.
   std::atomic<std::uint64_t> opened = 0;
   std::atomic<std::uint64_t> ended = 0;
   std::atomic<bool> is_accepting = true;

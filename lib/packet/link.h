@@ -300,6 +300,8 @@ class Link : public ListNode<ReadyTag>,
   std::uint8_t marks_seen_ = 0;
   bool is_initiator_ : 1 = false;
   bool saw_malformed_ : 1 = false;
+  /// Whether it was accepted and has opened, and so counts in the endpoint's `Intake`.
+  bool is_taken_in_ : 1 = false;
   /// What the transport last saw of the peer. It stays `kUnknown` unless it saw it at the opening.
   Presence presence_ : 2 = Presence::kUnknown;
   /// The Close that is being sent.

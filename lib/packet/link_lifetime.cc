@@ -21,7 +21,7 @@ Link::Link(LinkContext& context, LinkOwner& owner, const PreparedAlgorithm& algo
       algorithm_(&algorithm) {}
 
 Link::~Link() {
-  if (!is_initiator_) ++context_.intake->ended;
+  if (is_taken_in_) ++context_.intake->ended;
   leave_peer();
   context_.stalls.end(id_);
   context_.links.by_token.remove(token_, *this);
@@ -40,7 +40,6 @@ void Link::accept(const Agreement& agreement, std::uint64_t cookie) {
   open(agreement);
   state_ = State::kHalfOpen;
   cookie_ = cookie;
-  ++context_.intake->opened;
   context_.links.by_cookie.add(cookie, *this);
   if (context_.config.security.seals()) {
     exchange_ = std::make_unique<KeyExchange>(*this, context_, agreement, "");
@@ -149,6 +148,8 @@ void Link::on_dial_outcome(Dialer::Outcome outcome) {
   context_.links.by_cookie.remove(cookie_, *this);
   exchange_.reset();
   state_ = State::kOpen;
+  is_taken_in_ = true;
+  ++context_.intake->opened;
   wake_by(context_.clock.now() + context_.config.busy_probe_interval);
   owner_.on_open();
   return true;

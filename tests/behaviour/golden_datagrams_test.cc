@@ -166,6 +166,30 @@ TEST_CASE("golden datagrams: an initiator's session, from Hello to Close") {
   talk.expect("b1 01 2000 09000000 d2*8 f0ffffff f0ffffff ffffffff 0000 00 0a");
 }
 
+TEST_CASE("golden datagrams: the first of two threads redirects every other Hello") {
+  Testbed bed;
+  bed.server.host->stop();
+  REQUIRE_OK(
+      must(bed.server.host->start_server({.threads = 2, .endpoint = {.settings = kGoldenLimits}}))
+          ->start());
+  Dialogue talk(bed, bed.server);
+  talk.say("b3020000 07000000 11*8 00*8 00*8 00*4 0000 0000 a1a2a3a4" + kOwnLimits);
+  talk.expect("b4020000 07000000 11*8 $cookie 00*8 00*4 0000 0000 a1a2a3a4" + kTheirLimits);
+  talk.say("b3020000 08000000 22*8 00*8 00*8 00*4 0000 0000 a1a2a3a4" + kOwnLimits);
+  talk.expect("bc020000 08000000 22*8 00*8 $group 48ee0000 0000 0000 a1a2a3a4" + kTheirLimits);
+}
+
+TEST_CASE("golden datagrams: an initiator follows a Redirect, and returns when it is refused") {
+  Testbed bed({.client = kGoldenLimits});
+  Dialogue talk(bed, bed.client);
+  const Session session = bed.client->connect(talk.peer.host().address());
+  talk.expect("b3020000 00000000 $first 00*8 00*8 00*4 0000 0000 ........" + kTheirLimits);
+  talk.say("bc020000 00000000 $first 00*8 e3*8 6a7c0000 0000 0000 00*4" + kOwnLimits);
+  talk.expect("b3020100 00000000 $second 00*8 e3*8 6a7c0000 0000 0000 ........" + kTheirLimits);
+  talk.say("b7020b00 00000000 $second");
+  talk.expect("b3020300 00000000 $third 00*8 e3*8 6a7c0000 0000 0000 ........" + kTheirLimits);
+}
+
 TEST_CASE("golden datagrams: a version 1 initiator is told which version is spoken here") {
   Testbed bed;
   Dialogue talk(bed, bed.server);

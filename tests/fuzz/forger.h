@@ -57,8 +57,15 @@ class Forger {
   }
 
   Buffer any_handshake() {
-    const int kind = static_cast<int>(wire::Kind::kHello) + script_.byte() % 5;
-    Buffer bytes = padded(sound_handshake(static_cast<wire::Kind>(kind)));
+    constexpr int kFirstForRedirect = 240;
+    const int choice = script_.byte();
+    const int kind = static_cast<int>(wire::Kind::kHello) + choice % 5;
+    wire::Handshake message = sound_handshake(static_cast<wire::Kind>(kind));
+    if (choice >= kFirstForRedirect) {
+      message.kind = wire::Kind::kRedirect;
+      message.acceptor_link = choice;
+    }
+    Buffer bytes = padded(message);
     scribble(std::span(bytes).first(sizeof(wire::Handshake)));
     limits_ = decode<wire::Handshake>(bytes).limits;
     parameters_ = decode<wire::Handshake>(bytes).parameters;

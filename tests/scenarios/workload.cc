@@ -13,7 +13,7 @@
 namespace rpc::test::scenarios {
 namespace {
 
-enum Method : MethodId { kInline, kOnWorkers, kUnserved };
+enum Method : MethodId { kCommon, kRare, kUnserved };
 
 constexpr std::size_t kMostCalls = 100;
 constexpr std::size_t kMostSessions = 12;
@@ -56,8 +56,8 @@ void Workload::start(Member& member) {
   member.unfragmented_bytes = size_fact(facts, "unfragmented_up_to_bytes");
   member.fragment_bytes = size_fact(facts, "fragment_bytes");
   const auto handler = [this, &member](Request request) { handle(member, request); };
-  (*started)->serve(kInline, handler);
-  (*started)->serve_on_workers(kOnWorkers, handler);
+  (*started)->serve(kCommon, handler);
+  (*started)->serve(kRare, handler);
   (*started)->on_session_event([this, &member](const SessionEvent& e) { on_event(member, e); });
 }
 
@@ -194,7 +194,7 @@ void Workload::call(Member& member, const Session& session, SessionEnd& end, Cal
               record.response_bytes, ", timeout ", timeout ? timeout->count() : -1);
 
   const MethodId method =
-      record.plan == Plan::kUnknownMethod ? kUnserved : dice.one_of({kInline, kInline, kOnWorkers});
+      record.plan == Plan::kUnknownMethod ? kUnserved : dice.one_of({kCommon, kCommon, kRare});
   const CallOptions options{.timeout = timeout, .response_buffer = record.response_buffer};
   auto shared_then = std::make_shared<absl::AnyInvocable<void()>>(std::move(then));
   Callback on_done = [this, &member, &record, shared_then](const Response& response) {

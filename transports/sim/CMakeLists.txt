@@ -6,7 +6,9 @@ target_sources(rpc PRIVATE
   network.cc
   nic.cc
   processor.cc
+  sim_platform.cc
   sim_transport.cc
   switch.cc
   validation.cc
+  worker.cc
 )

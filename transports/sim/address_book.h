@@ -4,7 +4,6 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <cstddef>
-#include <deque>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -14,27 +13,26 @@
 
 namespace rpc::sim {
 
+inline std::string name_of(Address address) {
+  return detail::concat("host", address.host, ":", address.port);
+}
+
+/// Knows every port that a host has ever opened, so that any other address is taken for a typo.
 class AddressBook {
  public:
-  HostIndex add() {
-    const auto index = static_cast<HostIndex>(addresses_.size());
-    addresses_.push_back(detail::concat("host", index, ":31850"));
-    indexes_.emplace(addresses_.back(), index);
-    return index;
-  }
+  HostIndex add_host() { return host_count_++; }
+  void add(Address address) { addresses_.emplace(name_of(address), address); }
 
-  std::size_t size() const { return addresses_.size(); }
-  const std::string& address_of(HostIndex index) const { return addresses_[index]; }
+  std::size_t host_count() const { return host_count_; }
 
-  std::optional<HostIndex> find(std::string_view address) const {
-    const auto found = indexes_.find(detail::to_absl(address));
-    return found != indexes_.end() ? std::optional(found->second) : std::nullopt;
+  std::optional<Address> find(std::string_view name) const {
+    const auto found = addresses_.find(detail::to_absl(name));
+    return found != addresses_.end() ? std::optional(found->second) : std::nullopt;
   }
 
  private:
-  /// A deque, since hosts hand out references to their addresses.
-  std::deque<std::string> addresses_;
-  absl::flat_hash_map<std::string, HostIndex> indexes_;
+  HostIndex host_count_ = 0;
+  absl::flat_hash_map<std::string, Address> addresses_;
 };
 
 }  // namespace rpc::sim

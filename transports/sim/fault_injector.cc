@@ -4,13 +4,13 @@ namespace rpc::sim {
 
 FaultInjector::FaultInjector(Context& context)
     : context_(context), delayed_(context.events, [this](Packet* packet) {
-        senders_[packet->from].uplink->accept(*packet);
+        senders_[packet->from.host].uplink->accept(*packet);
       }) {}
 
 void FaultInjector::accept(Packet& packet) {
   ++context_.stats.sent_packets;
   if (is_blocked(packet)) return context_.drop(packet, &NetworkStats::blocked_packets);
-  Sender& sender = senders_[packet.from];
+  Sender& sender = senders_[packet.from.host];
   if (is_lost(sender)) return context_.drop(packet, &NetworkStats::lost_packets);
 
   const Faults& faults = context_.options.faults;
@@ -29,7 +29,7 @@ void FaultInjector::accept(Packet& packet) {
 
 bool FaultInjector::is_blocked(const Packet& packet) {
   if (filter_ && !filter_(packet)) return true;
-  return !partitions_.empty() && partitions_.contains({packet.from, packet.to});
+  return !partitions_.empty() && partitions_.contains({packet.from.host, packet.to.host});
 }
 
 bool FaultInjector::is_lost(Sender& sender) {

@@ -1,11 +1,12 @@
 #include "transports/sim/host.h"
 
 #include <algorithm>
-#include <chrono>
 #include <utility>
 
 #include "lib/base/text.h"
+#include "lib/service/server_core.h"
 #include "librpc/status.h"
+#include "transports/sim/sim_platform.h"
 #include "transports/sim/sim_transport.h"
 
 namespace rpc::sim {
@@ -14,20 +15,50 @@ SimHost::SimHost(Context& context, AddressBook& addresses, const HostOptions& op
                  PacketSink& wire)
     : context_(context),
       addresses_(addresses),
-      index_(addresses.add()),
+      index_(addresses.add_host()),
+      address_(name_of({index_})),
       options_(options),
-      processor_(context, [this] { return poll_endpoint(); }),
-      nic_(context, index_, options_, wire, [this] { processor_.request_poll(); }),
-      cable_(context.events, context.options.base_rtt / 2, nic_),
-      downlink_(home.add_port(*options.link_gbps, cable_)) {}
+      uplink_(context, *options.link_gbps, wire),
+      cable_(context.events, context.options.base_rtt / 2, *this),
+      downlink_(home.add_port(*options.link_gbps, cable_)) {
+  core_at(kFirstPort);
+}
+
+Core& SimHost::core_at(std::uint16_t port) {
+  if (port == 0) {
+    constexpr std::uint16_t kFirstFreePort = 32768;
+    port = kFirstFreePort;
+    while (cores_.contains(port) && cores_.at(port).transport != nullptr) ++port;
+  }
+  const Address address{index_, port};
+  const auto [entry, is_new] = cores_.try_emplace(port, context_, address, options_, uplink_);
+  if (is_new) {
+    addresses_.add(address);
+    entry->second.nic.refuse_sends(refuses_sends_);
+  }
+  return entry->second;
+}
+
+absl::Status SimHost::check_vacant() const {
+  context_.check_network_thread();
+  if (!server_ && cores_.at(kFirstPort).transport == nullptr) return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      detail::concat(address(), " is in use: stop its ",
+                     server_ ? "server" : "endpoint, or destroy its transport"));
+}
 
 absl::StatusOr<std::unique_ptr<Transport>> SimHost::open_transport() {
-  if (transport_ != nullptr) {
-    return absl::FailedPreconditionError(
-        detail::concat(address(), " is in use: stop its endpoint, or destroy its transport"));
+  if (absl::Status status = check_vacant(); !status.ok()) return status;
+  uplink_.set_shared(false);
+  return open_transport(core_at(kFirstPort));
+}
+
+absl::StatusOr<std::unique_ptr<Transport>> SimHost::open_transport(Core& core) {
+  if (core.transport != nullptr) {
+    return absl::FailedPreconditionError(detail::concat(name_of(core.address), " is in use"));
   }
-  processor_.reseed();
-  return std::make_unique<SimTransport>(*this);
+  core.processor.reseed();
+  return std::make_unique<SimTransport>(*this, core);
 }
 
 absl::StatusOr<Endpoint*> SimHost::start(const Options& options) {
@@ -36,40 +67,86 @@ absl::StatusOr<Endpoint*> SimHost::start(const Options& options) {
   auto created = Endpoint::create(options, *std::move(transport));
   if (!created.ok()) return created.status();
   endpoint_ = *std::move(created);
-  processor_.request_poll();
+  Core& core = core_at(kFirstPort);
+  core.pass = [this] {
+    endpoint_->poll();
+    return endpoint_->prepare_to_wait();
+  };
+  core.processor.request_poll();
   return endpoint();
 }
 
-void SimHost::stop() {
-  if (processor_.is_running()) {
-    throw UsageError(detail::concat(
-        address(), " cannot stop while its endpoint is in poll() or a blocking method"));
+absl::StatusOr<Server*> SimHost::start_server(const ServerOptions& options) {
+  if (absl::Status status = check_vacant(); !status.ok()) return status;
+  ServerOptions own = options;
+  own.address = address();
+  own.more_addresses.clear();
+  auto created = detail::ServerCore::create(own, std::make_unique<SimPlatform>(*this));
+  if (!created.ok()) return created.status();
+  uplink_.set_shared(options.threads > 1);
+  server_ = *std::move(created);
+  return server();
+}
+
+void SimHost::check_may_stop() const {
+  context_.check_network_thread();
+  const auto is_running = [](const auto& entry) { return entry.second.processor.is_running(); };
+  if (server_waits_ != 0 || std::ranges::any_of(cores_, is_running)) {
+    throw UsageError(detail::concat(address(), " cannot stop while its ",
+                                    server_ ? "server" : "endpoint",
+                                    " is in poll() or a blocking method"));
   }
+}
+
+void SimHost::stop() {
+  check_may_stop();
   end();
 }
 
+void SimHost::end() noexcept {
+  for (auto& [port, core] : cores_) core.pass = nullptr;
+  endpoint_.reset();
+  server_.reset();
+}
+
 void SimHost::crash() {
-  stop();
-  nic_.discard_sends();
-  processor_.end_stall();
+  check_may_stop();
+  // A server polls once more as it ends, and must find no request then.
+  if (server_) {
+    for (auto& [port, core] : cores_) core.nic.bring_down();
+  }
+  end();
+  for (auto& [port, core] : cores_) {
+    core.nic.discard_sends();
+    core.processor.end_stall();
+  }
+  uplink_.discard();
 }
 
 void SimHost::stall(ClampedDuration time) {
-  // The endpoint adds timeouts to the host's clock, which so must stay well short of `kNever`.
-  constexpr Time kLatest(std::chrono::years(200));
-  processor_.spend(std::min<Duration>(time, kLatest - processor_.now()));
+  for (auto& [port, core] : cores_) {
+    if (core.processor.is_executing()) return core.processor.stall(time);
+  }
+  for (auto& [port, core] : cores_) core.processor.stall(time);
+}
+
+void SimHost::refuse_sends(bool refuse) {
+  refuses_sends_ = refuse;
+  for (auto& [port, core] : cores_) core.nic.refuse_sends(refuse);
 }
 
 void SimHost::fail_device(const absl::Status& fault) {
-  if (transport_ == nullptr) return;
-  transport_->fail(fault);
-  processor_.request_poll();
+  for (auto& [port, core] : cores_) {
+    if (core.transport == nullptr) continue;
+    core.transport->fail(fault);
+    core.processor.request_poll();
+  }
 }
 
-Duration SimHost::poll_endpoint() {
-  if (!endpoint_) return Duration::max();
-  endpoint_->poll();
-  return endpoint_->prepare_to_wait();
+void SimHost::accept(Packet& packet) {
+  const auto core = cores_.find(packet.to.port);
+  if (core == cores_.end()) return context_.drop(packet, &NetworkStats::blocked_packets);
+  core->second.nic.accept(packet);
 }
 
 }  // namespace rpc::sim

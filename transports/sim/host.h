@@ -1,6 +1,8 @@
 // A simulated machine.
 #pragma once
 
+#include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -8,56 +10,67 @@
 #include "librpc/sim.h"
 #include "transports/sim/address_book.h"
 #include "transports/sim/context.h"
-#include "transports/sim/nic.h"
-#include "transports/sim/processor.h"
+#include "transports/sim/core.h"
 #include "transports/sim/switch.h"
+#include "transports/sim/uplink.h"
 
 namespace rpc::sim {
 
-class SimTransport;
-
-/// Joins a processor and a NIC to the endpoint that runs on them.
-class SimHost final : public Host {
+/// Joins cores and a link to the endpoint or the server that runs on them.
+class SimHost final : public Host, public PacketSink {
  public:
   /// Every optional field of `options` must be set. The host adds a port to `home`.
   SimHost(Context& context, AddressBook& addresses, const HostOptions& options, Switch& home,
           PacketSink& wire);
 
-  const std::string& address() const override { return addresses_.address_of(index_); }
+  const std::string& address() const override { return address_; }
   absl::StatusOr<Endpoint*> start(const Options& options) override;
   Endpoint* endpoint() override { return endpoint_ ? &*endpoint_ : nullptr; }
   void stop() override;
   void crash() override;
   absl::StatusOr<std::unique_ptr<Transport>> open_transport() override;
   void stall(ClampedDuration time) override;
-  void refuse_sends(bool refuse) override { nic_.refuse_sends(refuse); }
+  void refuse_sends(bool refuse) override;
   void fail_device(const absl::Status& fault) override;
   PortStats downlink_stats() const override { return downlink_.stats(); }
+  absl::StatusOr<Server*> start_server(const ServerOptions& options) override;
+  Server* server() override { return server_ ? &*server_ : nullptr; }
 
-  /// Destroys the endpoint, with no check that it may be.
-  void end() noexcept { endpoint_.reset(); }
+  /// Takes a packet from the wire.
+  void accept(Packet& packet) override;
+
+  /// Destroys the endpoint or the server, with no check that it may be.
+  void end() noexcept;
 
   HostIndex index() const { return index_; }
-  Nic& nic() { return nic_; }
   Port& downlink() { return downlink_; }
 
  private:
   friend class SimTransport;
+  friend class SimPlatform;
 
-  Duration poll_endpoint();
+  /// Port 0 stands for any that is free.
+  Core& core_at(std::uint16_t port);
+  absl::StatusOr<std::unique_ptr<Transport>> open_transport(Core& core);
+  absl::Status check_vacant() const;
+  void check_may_stop() const;
 
   Context& context_;
-  const AddressBook& addresses_;
+  AddressBook& addresses_;
   HostIndex index_;
+  std::string address_;
   HostOptions options_;
-  Processor processor_;
-  Nic nic_;
+  Uplink uplink_;
+  /// By port.
+  std::map<std::uint16_t, Core> cores_;
   /// All of the propagation delay lies here, which gives the same arrival times in fewer events.
   DelayLine cable_;
   Port& downlink_;
-  /// Set by the transport, for as long as it lasts.
-  SimTransport* transport_ = nullptr;
+  bool refuses_sends_ = false;
+  /// How many of the server's blocking methods are on the call stack.
+  int server_waits_ = 0;
   std::optional<Endpoint> endpoint_;
+  std::optional<Server> server_;
 };
 
 }  // namespace rpc::sim

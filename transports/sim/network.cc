@@ -1,5 +1,5 @@
 // Wires the parts together:
-//   NIC -> fault injector -> switch -> [bottleneck -> other switch] -> port -> cable -> NIC
+//   NIC -> uplink -> fault injector -> switch -> [bottleneck -> other switch] -> cable -> NIC
 #include <deque>
 #include <utility>
 
@@ -70,12 +70,14 @@ Host& Network::add_host(const HostOptions& options) {
 Time Network::now() const { return world_->context.events.now(); }
 
 void Network::run_for(ClampedDuration time) {
+  world_->context.check_network_thread();
   const Time end = after(now(), time);
   while (world_->context.events.step(end)) {
   }
 }
 
 bool Network::run_until(absl::FunctionRef<bool()> done, ClampedDuration limit) {
+  world_->context.check_network_thread();
   const Time end = after(now(), limit);
   while (!done()) {
     if (!world_->context.events.step(end)) return done();
@@ -104,7 +106,8 @@ void Network::set_filter(absl::AnyInvocable<bool(const Datagram&)> filter) {
   if (!filter) return world_->fault_injector.set_filter(nullptr);
   world_->fault_injector.set_filter(
       [&hosts = world_->hosts, filter = std::move(filter)](const Packet& packet) mutable {
-        return filter({hosts[packet.from], hosts[packet.to], packet.data()});
+        return filter({hosts[packet.from.host], hosts[packet.to.host], packet.data(),
+                       packet.from.port, packet.to.port});
       });
 }
 
@@ -112,8 +115,8 @@ void Network::inject(const Host& from, Host& to, Bytes data) {
   require(data.size() + kHeaderBytes <= world_->context.options.mtu, "an injected datagram",
           "at most the MTU less 28 bytes");
   SimHost& receiver = world_->own(to);
-  receiver.nic().accept(
-      world_->context.packets.take(world_->own(from).index(), receiver.index(), data));
+  receiver.accept(
+      world_->context.packets.take({world_->own(from).index()}, {receiver.index()}, data));
 }
 
 NetworkStats Network::stats() const { return world_->context.stats; }

@@ -17,10 +17,10 @@ void read_body(Packet& packet) {
 
 }  // namespace
 
-Nic::Nic(Context& context, HostIndex index, const HostOptions& options, PacketSink& wire,
+Nic::Nic(Context& context, Address address, const HostOptions& options, PacketSink& wire,
          absl::AnyInvocable<void()> interrupt)
     : context_(context),
-      index_(index),
+      address_(address),
       options_(options),
       wire_(wire),
       interrupt_(std::move(interrupt)),
@@ -49,8 +49,8 @@ std::size_t Nic::room_for(std::size_t wanted) {
   return room;
 }
 
-void Nic::transmit(HostIndex to, const TxPacket& source, Time ready) {
-  Packet& packet = context_.packets.take(index_, to, source.head);
+void Nic::transmit(Address to, const TxPacket& source, Time ready) {
+  Packet& packet = context_.packets.take(address_, to, source.head);
   packet.size = static_cast<std::uint32_t>(source.size());
   packet.ecn_capable = options_.has_ecn;
   packet.time = ready;

@@ -1,4 +1,4 @@
-// A host's network card.
+// One thread's part of a host's network card.
 #pragma once
 
 #include <absl/functional/any_invocable.h>
@@ -17,7 +17,7 @@ namespace rpc::sim {
 class Nic final : public PacketSink {
  public:
   /// `interrupt` is called when a packet arrives, and when a send that was refused may succeed.
-  Nic(Context& context, HostIndex index, const HostOptions& options, PacketSink& wire,
+  Nic(Context& context, Address address, const HostOptions& options, PacketSink& wire,
       absl::AnyInvocable<void()> interrupt);
 
   /// A card that is down receives nothing, but finishes sending.
@@ -28,7 +28,7 @@ class Nic final : public PacketSink {
   /// How many of `wanted` packets it will take now.
   std::size_t room_for(std::size_t wanted);
   /// Queues a packet, to leave no earlier than `ready`.
-  void transmit(HostIndex to, const TxPacket& source, Time ready);
+  void transmit(Address to, const TxPacket& source, Time ready);
   void refuse_sends(bool refuse);
   /// Reads every body that it still holds, and lets go of them.
   void read_bodies();
@@ -47,7 +47,7 @@ class Nic final : public PacketSink {
   void release(Packet& packet);
 
   Context& context_;
-  HostIndex index_;
+  Address address_;
   const HostOptions& options_;
   PacketSink& wire_;
   absl::AnyInvocable<void()> interrupt_;

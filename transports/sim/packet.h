@@ -16,6 +16,15 @@ namespace rpc::sim {
 /// A host's place in the order of `Network::add_host`.
 using HostIndex = std::uint32_t;
 
+/// That of `Host::address()`.
+inline constexpr std::uint16_t kFirstPort = 31850;
+
+/// One thread of one host.
+struct Address {
+  HostIndex host = 0;
+  std::uint16_t port = kFirstPort;
+};
+
 /// The IPv4 and UDP headers.
 inline constexpr std::uint32_t kHeaderBytes = 28;
 /// With them, Ethernet's header, checksum, preamble and gap.
@@ -28,8 +37,8 @@ struct Packet {
   /// How long it queued for its latest link, and how long that took to send it.
   Duration waiting_time{};
   Duration sending_time{};
-  HostIndex from = 0;
-  HostIndex to = 0;
+  Address from;
+  Address to;
   std::uint32_t size = 0;
   bool ecn_capable = false;
   bool marked = false;
@@ -81,7 +90,7 @@ class PacketPool {
   explicit PacketPool(std::uint32_t max_datagram_bytes) : max_datagram_bytes_(max_datagram_bytes) {}
 
   /// A packet that begins with a copy of `head`, and has no more bytes yet.
-  Packet& take(HostIndex from, HostIndex to, Bytes head) {
+  Packet& take(Address from, Address to, Bytes head) {
     if (free_ == nullptr) {
       free_ = &packets_.emplace_back();
       free_->storage = std::make_unique_for_overwrite<std::byte[]>(max_datagram_bytes_);

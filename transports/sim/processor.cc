@@ -2,9 +2,11 @@
 
 #include <absl/cleanup/cleanup.h>
 
+#include <chrono>
 #include <utility>
 
 #include "librpc/status.h"
+#include "transports/sim/worker.h"
 
 namespace rpc::sim {
 
@@ -16,12 +18,34 @@ void Processor::request_poll() {
   if (!is_running()) timer_.arm_by(now());
 }
 
+std::unique_ptr<VirtualThread> Processor::make_thread(absl::AnyInvocable<void()> body) {
+  return std::make_unique<Worker>(context_, *this, std::move(body));
+}
+
+VirtualThread* Processor::current_thread() { return context_.worker; }
+
+bool Processor::is_executing() const {
+  if (context_.worker != nullptr) return &context_.worker->home() == this;
+  return is_in_pass_ && !is_waiting_;
+}
+
+void Processor::stall(Duration time) {
+  // The endpoint adds timeouts to the thread's clock, which so must stay well short of `kNever`.
+  constexpr Time kLatest(std::chrono::years(200));
+  if (context_.worker != nullptr && is_executing()) {
+    context_.worker->sleep_until(std::min(after(now(), time), kLatest));
+  } else {
+    spend(std::min<Duration>(time, kLatest - own_time()));
+  }
+}
+
 void Processor::note_pass() {
   has_work_ = false;
   if (!is_running()) timer_.arm_by(now());
 }
 
 void Processor::wait_until(Time deadline) {
+  context_.check_network_thread();
   timer_.disarm();
   const absl::Cleanup resume = [this, was_waiting = std::exchange(is_waiting_, true)] {
     is_waiting_ = was_waiting;
@@ -38,6 +62,11 @@ void Processor::wait_until(Time deadline) {
 
 void Processor::run_pass() {
   if (context_.events.now() < busy_until_) return timer_.arm(busy_until_);
+  run([this] { return pass_(); });
+}
+
+void Processor::run(absl::FunctionRef<Duration()> code) {
+  timer_.disarm();
   // If a callback throws, the endpoint is polled again to learn how long it may sleep.
   Duration sleep = Duration::zero();
   is_in_pass_ = true;
@@ -46,7 +75,7 @@ void Processor::run_pass() {
     is_in_pass_ = false;
     timer_.arm(has_work_ ? now() : after(now(), sleep));
   };
-  sleep = pass_();
+  sleep = code();
 }
 
 }  // namespace rpc::sim

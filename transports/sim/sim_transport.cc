@@ -9,40 +9,44 @@
 namespace rpc::sim {
 namespace {
 
-/// One more than the index, so that a route of zeros leads nowhere.
-Route route_to(HostIndex host) { return Route::from(host + 1); }
+/// One more than the host's index, so that a route of zeros leads nowhere, and above it the port
+/// as it differs from the first.
+std::uint64_t encode(Address address) {
+  return (address.host + 1) | static_cast<std::uint64_t>(address.port ^ kFirstPort) << 32;
+}
 
 }  // namespace
 
-SimTransport::SimTransport(SimHost& host)
+SimTransport::SimTransport(SimHost& host, Core& core)
     : host_(host),
+      core_(core),
       info_{.name = "sim",
-            .address = host.address(),
+            .address = name_of(core.address),
             .max_datagram_bytes = *host.options_.mtu - kHeaderBytes,
             .wire_overhead_bytes = kWireOverheadBytes,
             .rx_capacity_packets = host.options_.rx_ring_packets,
             .link_gbps = *host.options_.link_gbps,
             .has_ecn = host.options_.has_ecn,
             .has_rx_timestamps = host.options_.has_rx_timestamps} {
-  host_.transport_ = this;
-  host_.nic_.bring_up();
+  core_.transport = this;
+  core_.nic.bring_up();
 }
 
 SimTransport::~SimTransport() {
   release_burst();
-  host_.nic_.bring_down();
-  host_.transport_ = nullptr;
+  core_.nic.bring_down();
+  core_.transport = nullptr;
 }
 
 std::size_t SimTransport::send(std::span<const TxPacket> packets, Time /*now*/) {
-  const std::size_t taken = host_.nic_.room_for(packets.size());
+  const std::size_t taken = core_.nic.room_for(packets.size());
   for (const TxPacket& packet : packets.first(taken)) {
-    host_.processor_.spend(host_.options_.packet_cost);
-    const std::optional<HostIndex> to = host_of(packet.route);
+    core_.processor.spend(host_.options_.packet_cost);
+    const std::optional<Address> to = address_of(packet.route);
     if (to && packet.size() <= info_.max_datagram_bytes) {
-      host_.nic_.transmit(*to, packet, host_.processor_.now());
+      core_.nic.transmit(*to, packet, core_.processor.now());
     } else {
-      ++host_.nic_.counters().send_drops;
+      ++core_.nic.counters().send_drops;
     }
   }
   return taken;
@@ -50,43 +54,43 @@ std::size_t SimTransport::send(std::span<const TxPacket> packets, Time /*now*/) 
 
 Transport::Burst SimTransport::receive(Time now) {
   release_burst();
-  PacketQueue& ring = host_.nic_.rx_ring();
+  PacketQueue& ring = core_.nic.rx_ring();
   const std::size_t count = std::min(ring.size(), kBurstPackets);
   for (RxPacket& received : std::span(burst_).first(count)) {
     Packet& packet = ring.pop();
     const std::int64_t waited_ns = std::clamp<std::int64_t>(
         (now - packet.time).count(), 0, std::numeric_limits<std::uint32_t>::max());
     received = {.data = packet.data(),
-                .handle = packet.from,
+                .handle = encode(packet.from),
                 .waited_ns = info_.has_rx_timestamps ? static_cast<std::uint32_t>(waited_ns) : 0,
                 .congestion_marked = info_.has_ecn && packet.marked};
     lent_.push(packet);
   }
-  host_.processor_.spend(host_.options_.poll_cost +
-                         host_.options_.packet_cost * static_cast<std::int64_t>(count));
-  host_.processor_.note_pass();
-  if (!ring.empty()) host_.processor_.request_poll();
+  core_.processor.spend(host_.options_.poll_cost +
+                        host_.options_.packet_cost * static_cast<std::int64_t>(count));
+  core_.processor.note_pass();
+  if (!ring.empty()) core_.processor.request_poll();
   return {.packets = std::span(burst_).first(count), .drained = ring.empty()};
 }
 
 Route SimTransport::route_of(const RxPacket& packet) {
-  return route_to(static_cast<HostIndex>(packet.handle));
+  return Route::from(std::uint64_t{packet.handle});
 }
 
 absl::StatusOr<std::optional<Route>> SimTransport::resolve(std::string_view address, Time /*now*/) {
-  if (const std::optional<HostIndex> host = host_.addresses_.find(address)) return route_to(*host);
+  if (const auto found = host_.addresses_.find(address)) return Route::from(encode(*found));
   return absl::NotFoundError(
       detail::concat("no simulated host has the address '", address, "': use Host::address()"));
 }
 
 std::string SimTransport::describe(const Route& route) const {
-  const std::optional<HostIndex> host = host_of(route);
-  return host ? host_.addresses_.address_of(*host) : "no host";
+  const std::optional<Address> address = address_of(route);
+  return address ? name_of(*address) : "no host";
 }
 
 Duration SimTransport::prepare_to_wait(Time /*now*/) {
   release_burst();
-  return host_.nic_.rx_ring().empty() ? Duration::max() : Duration::zero();
+  return core_.nic.rx_ring().empty() ? Duration::max() : Duration::zero();
 }
 
 std::optional<MemoryKey> SimTransport::register_memory(std::span<std::byte> region) {
@@ -110,9 +114,11 @@ std::vector<Fact> SimTransport::facts() const {
   };
 }
 
-std::optional<HostIndex> SimTransport::host_of(const Route& route) const {
-  const HostIndex host = route.as<HostIndex>() - 1;
-  return host < host_.addresses_.size() ? std::optional(host) : std::nullopt;
+std::optional<Address> SimTransport::address_of(const Route& route) const {
+  const auto bits = route.as<std::uint64_t>();
+  const Address address{static_cast<HostIndex>(bits) - 1,
+                        static_cast<std::uint16_t>((bits >> 32) ^ kFirstPort)};
+  return address.host < host_.addresses_.host_count() ? std::optional(address) : std::nullopt;
 }
 
 void SimTransport::release_burst() {

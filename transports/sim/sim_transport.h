@@ -12,7 +12,7 @@ namespace rpc::sim {
 /// Moves packets between an endpoint and its host's NIC, and charges the processor for it.
 class SimTransport final : public Transport {
  public:
-  explicit SimTransport(SimHost& host);
+  SimTransport(SimHost& host, Core& core);
   SimTransport(const SimTransport&) = delete;
   SimTransport& operator=(const SimTransport&) = delete;
   ~SimTransport() override;
@@ -26,20 +26,21 @@ class SimTransport final : public Transport {
   bool is_on_this_host(const Route& /*route*/, Time /*now*/) override { return true; }
   Duration prepare_to_wait(Time now) override;
   std::optional<MemoryKey> register_memory(std::span<std::byte> region) override;
-  void quiesce() override { host_.nic_.read_bodies(); }
+  void quiesce() override { core_.nic.read_bodies(); }
   std::vector<Fact> facts() const override;
-  TransportCounters counters() const override { return host_.nic_.counters(); }
-  VirtualClock* virtual_clock() override { return &host_.processor_; }
+  TransportCounters counters() const override { return core_.nic.counters(); }
+  VirtualClock* virtual_clock() override { return &core_.processor; }
 
   void fail(const absl::Status& fault) { report_fault(fault); }
 
  private:
   static constexpr std::size_t kBurstPackets = 32;
 
-  std::optional<HostIndex> host_of(const Route& route) const;
+  std::optional<Address> address_of(const Route& route) const;
   void release_burst();
 
   SimHost& host_;
+  Core& core_;
   TransportInfo info_;
   std::array<RxPacket, kBurstPackets> burst_;
   /// The packets that `burst_` points into.

@@ -49,7 +49,7 @@ class Switch final : public PacketSink {
   /// Sends packets for the next host, in the order of `HostIndex`, out of `port`.
   void add_route(Port& port) { routes_.push_back(&port); }
 
-  void accept(Packet& packet) override { routes_[packet.to]->accept(packet); }
+  void accept(Packet& packet) override { routes_[packet.to.host]->accept(packet); }
 
   void reset_stats();
 

@@ -226,6 +226,37 @@ TEST_CASE_METHOD(Calls, "a forked child destroys its copies, and the parent carr
   require_echoes();
 }
 
+TEST_CASE_METHOD(Calls, "a server's threads share the sessions to its address", "[call][many]") {
+  constexpr std::size_t kThreads = 3;
+  Server& threaded = fabric().make_server(kThreads);
+  threaded.on_each_thread([](ServerThread& thread) {
+    thread.serve(kEcho, [](Request request) { request.respond(request.payload()); });
+    thread.serve(kHold,
+                 [&thread](Request request) { request.respond(test::pattern(thread.index())); });
+  });
+  REQUIRE_OK(threaded.start());
+  server_address = threaded.address();
+  client = &fabric().start(kClient, {});
+
+  // A thread that a loaded machine is slow to run loses its turn, so it may take more sessions.
+  std::map<std::size_t, Session> by_thread;
+  for (int tries = 0; by_thread.size() < kThreads; ++tries) {
+    REQUIRE(tries < 100);
+    const Session made = connect(*client);
+    const Response& which = await(call(made, kHold, 0));
+    REQUIRE_OK(which.status());
+    by_thread.emplace(which.payload().size(), made);
+  }
+  for (const auto& [thread, made] : by_thread) {
+    const Outcome& echo = call(made, kEcho, 100'000);
+    CHECK(test::same_bytes(await(echo).payload(), echo.request));
+  }
+  fabric().stop(kServer);
+  for (const auto& entry : by_thread) {
+    CHECK(run_until([&] { return entry.second.state() >= SessionState::kClosed; }));
+  }
+}
+
 TEST_CASE_METHOD(Calls, "endpoints that sleep wake each other", "[call]") {
   start({{"wait", GENERATE("epoll", "poll")}, {"spin_us", "0"}});
   std::thread serving;

@@ -70,18 +70,21 @@ class MachineFabric final : public Fabric {
   }
 
   Endpoint& start(Node node, Options options) override {
-    Placement placement = place(node);
-    const auto own = placement.settings.extract("transport");
-    options.transport = own ? own.mapped() : transport_;
-    options.address = placement.address;
-    if (has_key()) options.key_file = detail::concat("/proc/self/fd/", key_file_.get());
-    options.settings.merge(placement.settings);
-    Endpoint& endpoint = endpoints_.at(node).emplace(test::must(Endpoint::create(options)));
+    Endpoint& endpoint =
+        endpoints_.at(node).emplace(test::must(Endpoint::create(placed(node, std::move(options)))));
     if (node == kServer) server_.address = endpoint.address();
     return endpoint;
   }
 
-  void stop(Node node) override { endpoints_.at(node).reset(); }
+  Server& make_server(std::size_t threads) override {
+    return threaded_server_.emplace(
+        test::must(Server::create({.threads = threads, .endpoint = placed(kServer, {})})));
+  }
+
+  void stop(Node node) override {
+    endpoints_.at(node).reset();
+    if (node == kServer) threaded_server_.reset();
+  }
   bool is_simulated() const override { return false; }
   bool has_key() const override { return static_cast<bool>(key_file_); }
 
@@ -110,11 +113,22 @@ class MachineFabric final : public Fabric {
     return placement;
   }
 
+  Options placed(Node node, Options options) const {
+    Placement placement = place(node);
+    const auto own = placement.settings.extract("transport");
+    options.transport = own ? own.mapped() : transport_;
+    options.address = placement.address;
+    if (has_key()) options.key_file = detail::concat("/proc/self/fd/", key_file_.get());
+    options.settings.merge(placement.settings);
+    return options;
+  }
+
   std::string transport_;
   net::FileDescriptor key_file_;
   Placement server_ = read_placement("CONFORMANCE_SERVER");
   Placement client_ = read_placement("CONFORMANCE_CLIENT");
   std::array<std::optional<Endpoint>, kMaxNodes> endpoints_;
+  std::optional<Server> threaded_server_;
 };
 
 class SimulatedFabric final : public Fabric {
@@ -129,6 +143,10 @@ class SimulatedFabric final : public Fabric {
 
   Endpoint& start(Node node, Options options) override {
     return *test::must(hosts_.at(node)->start(options));
+  }
+
+  Server& make_server(std::size_t threads) override {
+    return *test::must(hosts_[kServer]->start_server({.threads = threads}));
   }
 
   void stop(Node node) override { hosts_.at(node)->stop(); }

@@ -18,6 +18,7 @@
 #include <memory>
 
 #include "librpc/endpoint.h"
+#include "librpc/server.h"
 #include "librpc/transport.h"
 #include "tests/support/bare_transport.h"
 
@@ -39,6 +40,8 @@ class Fabric {
 
   /// Creates the node's endpoint, which `run_until` then polls.
   virtual Endpoint& start(Node node, Options options) = 0;
+  /// Creates a server in place of the endpoint of `kServer`. It has yet to be started.
+  virtual Server& make_server(std::size_t threads) = 0;
   virtual void stop(Node node) = 0;
 
   virtual bool is_simulated() const = 0;

@@ -1,0 +1,62 @@
+// The life of a server, which is the same on this machine and in the simulator.
+#pragma once
+
+#include <sys/types.h>
+
+#include <atomic>
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "lib/service/server_platform.h"
+#include "lib/service/server_shard.h"
+#include "librpc/server.h"
+
+namespace rpc::detail {
+
+/// Its methods are those of `Server`.
+class ServerCore {
+ public:
+  using SetUp = absl::AnyInvocable<void(ServerThread&)>;
+
+  static absl::StatusOr<Server> create(const ServerOptions& options,
+                                       std::unique_ptr<ServerPlatform> platform);
+  /// Ends the server, and then resets `core`, which handlers may use until then.
+  static void destroy(std::unique_ptr<ServerCore>& core);
+
+  explicit ServerCore(std::unique_ptr<ServerPlatform> platform) : platform_(std::move(platform)) {}
+
+  void add_set_up(SetUp set_up);
+  absl::Status start();
+  void stop() { platform_->stop(); }
+  void wait();
+  absl::Status shutdown(Duration grace);
+  EndpointStats stats();
+
+  const std::string& address() const { return address_; }
+  const std::vector<std::string>& addresses() const { return addresses_; }
+
+ private:
+  enum class State : std::uint8_t { kCreated, kStarted, kEnding, kEnded };
+
+  absl::Status open(const ServerOptions& options);
+  absl::Status set_up(Shard& shard);
+  /// Returns the first error.
+  absl::Status try_on_each(absl::FunctionRef<absl::Status(Shard&)> step);
+  void drain(Duration notice, Time deadline);
+  absl::Status end(Time deadline);
+
+  const std::unique_ptr<ServerPlatform> platform_;
+  std::deque<Shard> shards_;
+  std::vector<SetUp> set_ups_;
+  std::string address_;
+  std::vector<std::string> addresses_;
+  std::atomic<State> state_ = State::kCreated;
+  /// The one that has the threads, or 0 before there are any.
+  pid_t process_ = 0;
+};
+
+}  // namespace rpc::detail

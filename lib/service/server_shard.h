@@ -1,0 +1,84 @@
+// One thread's part of a server.
+#pragma once
+
+#include <absl/functional/any_invocable.h>
+#include <absl/functional/function_ref.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <mutex>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "lib/base/log.h"
+#include "lib/service/server_platform.h"
+#include "librpc/server.h"
+
+namespace rpc::detail {
+
+/// The message of the exception that is being handled.
+std::string describe_current_exception();
+
+/// Owns the endpoints of one thread. Its methods are for that thread, unless they say otherwise.
+class Shard final : public ServerThread {
+ public:
+  Shard(std::size_t index, ServerPlatform& platform) : index_(index), platform_(platform) {}
+
+  std::size_t index() const override { return index_; }
+  std::span<Endpoint> endpoints() override { return endpoints_; }
+  void serve(const MethodInfo& method, Handler handler, const ServeOptions& options) override;
+  void serve_on_workers(const MethodInfo& method, Handler handler,
+                        const ServeOptions& options) override;
+
+  /// Before the thread starts.
+  void add(Endpoint endpoint) { endpoints_.push_back(std::move(endpoint)); }
+
+  /// Serves the built-in methods until the application takes their ids.
+  void offer_builtins(absl::FunctionRef<Handler(Endpoint&)> metrics_handler);
+
+  void start_serving();
+  bool is_serving() const { return is_serving_; }
+
+  /// Runs `poll`. What it throws comes from a callback or a task, and must not end the thread.
+  void run_guarded(absl::FunctionRef<void()> poll);
+
+  void drain(Duration notice);
+  bool is_drained() const;
+  /// Ends the sessions, and then stops serving.
+  absl::Status shut_down(Time deadline);
+  void close() { endpoints_.clear(); }
+
+  /// Any thread. Drops `task` if the shard is not serving, or has too many tasks waiting. Either
+  /// way, a thread that is serving wakes up.
+  void post(absl::AnyInvocable<void()> task);
+
+  /// Renews `last_stats()`.
+  void report_stats();
+  /// These three are for any thread.
+  EndpointStats last_stats() const;
+  std::uint64_t reports() const;
+  /// Whether it is serving, and `reports()` has not grown beyond `seen`.
+  bool owes_report(std::uint64_t seen) const;
+
+ private:
+  void install(const MethodInfo& method, Handler handler, bool on_workers,
+               const ServeOptions& options);
+  void set_serving(bool is_serving);
+
+  const std::size_t index_;
+  ServerPlatform& platform_;
+  std::vector<Endpoint> endpoints_;
+  /// The built-in methods whose ids the application has left alone.
+  std::vector<MethodInfo> builtins_;
+  LogLimiter exception_log_;
+
+  /// Guards these three, which only the shard's thread changes.
+  mutable std::mutex mutex_;
+  bool is_serving_ = false;
+  EndpointStats last_stats_;
+  std::uint64_t reports_ = 0;
+};
+
+}  // namespace rpc::detail
