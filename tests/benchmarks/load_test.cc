@@ -181,6 +181,7 @@ TEST_CASE("--expect_overload offers its whole rate, and completes only what is i
                                                     {"rate", "100000"},
                                                     {"timeout_ms", "20"},
                                                     {"handler", handler},
+                                                    {"workers", "1"},
                                                     {"handler_us", "100"},
                                                     {"warmup_ms", "30"},
                                                     {"test_ms", "60"}});
