@@ -43,6 +43,7 @@ set(call_path
   endpoint/session.cc
   packet/link.cc
   packet/link_sharing.cc
+  service/channel.cc
 )
 # These share the same heavy headers, which are then parsed once.
 set(session_path
@@ -55,6 +56,7 @@ set(session_path
   endpoint/drain.cc
   endpoint/endpoint.cc
   endpoint/endpoint_group.cc
+  endpoint/event_loop_stats.cc
   endpoint/mailbox.cc
   endpoint/request_queue.cc
   endpoint/response.cc
@@ -83,8 +85,14 @@ set(session_path
   packet/tx_queue.cc
   time/clock.cc
 )
-set(server
+set(service
+  service/backend.cc
+  service/backend_set.cc
+  service/balancer.cc
   service/builtins.cc
+  service/channel_call.cc
+  service/channel_core.cc
+  service/channel_thread.cc
   service/server.cc
   service/server_core.cc
   service/server_endpoints.cc
@@ -92,9 +100,10 @@ set(server
   service/server_machine.cc
   service/server_shard.cc
   service/server_stats.cc
+  service/target_list.cc
 )
-target_sources(rpc PRIVATE ${server})
-set_source_files_properties(${server} PROPERTIES UNITY_GROUP server)
+target_sources(rpc PRIVATE ${service})
+set_source_files_properties(${service} PROPERTIES UNITY_GROUP service)
 set(controllers congestion/algorithms.cc congestion/dcqcn.cc congestion/swift.cc congestion/timely.cc)
 set(security
   security/credential_file.cc

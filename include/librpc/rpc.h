@@ -2,6 +2,7 @@
 #pragma once
 
 #include "librpc/builtins.h"  // IWYU pragma: export
+#include "librpc/channel.h"   // IWYU pragma: export
 #include "librpc/endpoint.h"  // IWYU pragma: export
 #include "librpc/identity.h"  // IWYU pragma: export
 #include "librpc/metadata.h"  // IWYU pragma: export

@@ -80,6 +80,10 @@ struct Counters {
   std::uint64_t requests_queued = 0;
   std::uint64_t requests_shed = 0;
   std::uint64_t calls_shed = 0;
+
+  std::uint64_t calls_retried = 0;
+  std::uint64_t calls_hedged = 0;
+  std::uint64_t retries_denied = 0;
 };
 
 /// Describes one field of `Counters`. The strings are static.

@@ -120,6 +120,13 @@ const absl::Status& detail::shed_by_caller() {
   return status;
 }
 
+absl::Status detail::unreachable(std::string_view name, const absl::Status& reason) {
+  const bool is_typo = absl::IsInvalidArgument(reason);
+  return make_status(Cause::kPeerUnreachable,
+                     is_typo ? reason.code() : code_of(Cause::kPeerUnreachable),
+                     concat("cannot connect to ", name, ": ", reason.message()));
+}
+
 absl::Status detail::identity_refused() {
   return make_status(Cause::kPermissionDenied, "the server does not allow the client's identity");
 }

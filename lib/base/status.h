@@ -43,6 +43,8 @@ absl::Status check_size(std::string_view what, std::size_t payload_bytes,
 const absl::Status& deadline_exceeded();
 const absl::Status& shed_by_callee();
 const absl::Status& shed_by_caller();
+/// For a transport's error in looking up or resolving `name`.
+absl::Status unreachable(std::string_view name, const absl::Status& reason);
 absl::Status identity_refused();
 absl::Status unknown_method(MethodId method);
 absl::Status too_many_calls(std::size_t limit);

@@ -87,6 +87,7 @@ absl::StatusOr<CallId> post_call(const Submission& submission, Callback& on_done
     };
   });
   if (!status.ok()) return status;
+  submission.target->on_posted();
   return alias;
 }
 

@@ -29,13 +29,15 @@ class CallTarget {
   CallTarget& operator=(const CallTarget&) = delete;
   virtual ~CallTarget() = default;
 
-  // These three are for any thread.
+  // These four are for any thread.
 
   /// For messages.
   virtual std::string_view name() const = 0;
   virtual bool is_intercepted() const = 0;
   /// OK unless it refuses every call.
   virtual absl::Status refusal() const = 0;
+  /// A call has just been left in the endpoint's mailbox.
+  virtual void on_posted() const {}
 
   // These two are for the endpoint's thread.
 

@@ -2,7 +2,6 @@
 
 #include <unistd.h>
 
-#include <map>
 #include <utility>
 
 #include "lib/base/status.h"
@@ -193,7 +192,7 @@ absl::Status Endpoint::shutdown(ClampedDuration grace) {
     loop.run(done, detail::until(deadline, loop.context().clock.refresh()),
              detail::EventLoop::Interrupts::kNone);
   };
-  loop.engine().begin_shutdown();
+  loop.begin_shutdown();
   // Until its requests have arrived and been answered, a server may need its own sessions.
   if (loop.engine().close_sessions(/*initiated=*/false)) {
     // A closing session takes no new request, so one that has none need not be looked at again.
@@ -204,7 +203,9 @@ absl::Status Endpoint::shutdown(ClampedDuration grace) {
   run_until([&] { return loop.engine().session_count() == 0 && !context.upcalls.has_deferred(); });
   const std::size_t left = loop.engine().count_unfinished();
   loop.engine().abort_all(Cause::kShuttingDown, "this endpoint shut down");
-  loop.poll();
+  do {
+    loop.poll();
+  } while (context.upcalls.has_deferred());
   context.upcalls.rethrow();
   if (left == 0) return absl::OkStatus();
   return absl::DeadlineExceededError(
@@ -270,43 +271,8 @@ std::vector<Fact> Endpoint::facts() const {
   return facts;
 }
 
-Counters Endpoint::counters() const {
-  detail::EventLoop& loop = detail::own_thread(loop_);
-  detail::CallContext& context = loop.context();
-  Counters counters = context.counters;
-  counters.calls_started = context.calls.started();
-  counters.pending_calls = context.calls.pending();
-  counters.requests_handled = loop.dispatcher().requests_handled();
-  counters.pending_requests = loop.dispatcher().pending_requests();
-  counters.receive_budget_used_bytes = context.budget.used_bytes();
-  const TransportCounters transport = loop.setup().transport->counters();
-  counters.receive_overruns = transport.receive_overruns;
-  counters.receive_errors = transport.receive_errors;
-  counters.send_drops += transport.send_drops;
-  counters.zero_copy_sends = transport.zero_copy_sends;
-  detail::BufferPool& pool = context.pool;
-  pool.collect();
-  counters.buffers_in_use = pool.blocks_in_use();
-  counters.pool_bytes = pool.mapped_bytes();
-  counters.pool_hugepage_bytes = pool.hugepage_bytes();
-  return counters;
-}
+Counters Endpoint::counters() const { return detail::own_thread(loop_).counters(); }
 
-EndpointStats Endpoint::stats() const {
-  EndpointStats stats{counters(), {}, loop_->engine().multiplexer().context().rtt};
-  std::map<MethodId, MethodStats> methods;
-  loop_->context().call_tally.for_each([&](MethodId id, const Outcomes& calls) {
-    methods[id].calls = calls;
-    stats.call_latency.merge(calls.latency);
-  });
-  loop_->dispatcher().for_each_outcome(
-      [&](MethodId id, Outcomes requests) { methods[id].requests = std::move(requests); });
-  for (auto& [id, method] : methods) {
-    method.id = id;
-    method.name = loop_->method_names()[id];
-    stats.methods.push_back(std::move(method));
-  }
-  return stats;
-}
+EndpointStats Endpoint::stats() const { return detail::own_thread(loop_).stats(); }
 
 }  // namespace rpc

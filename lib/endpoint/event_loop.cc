@@ -23,20 +23,15 @@ std::uint32_t messages_worth_sending(const LinkConfig& config, const TransportIn
 
 absl::StatusOr<Connection*> dial(Setup& setup, Engine& engine, std::string_view address,
                                  const SessionOptions& options) {
-  const SplitAddress split(address);
-  const std::string& transport = setup.transport->info().name;
-  if (!split.scheme.empty() && split.scheme != transport) {
-    return make_status(Cause::kSettingsMismatch,
-                       concat("cannot connect to ", address, ": this endpoint's transport is ",
-                              transport, "; create one with .transport = \"", split.scheme, "\""));
-  }
+  const absl::StatusOr<std::string_view> host_port = setup.strip_scheme(address);
+  if (!host_port.ok()) return host_port.status();
   const auto algorithm = setup.check(options);
   if (!algorithm.ok()) {
     return make_status(Cause::kSettingsMismatch, algorithm.status().code(),
                        concat(algorithm.status().message()));
   }
   absl::StatusOr<Connection*> connection =
-      engine.connect(split.rest, options.server_name.value_or(setup.server_name_for(split.rest)));
+      engine.connect(*host_port, options.server_name.value_or(setup.server_name_for(*host_port)));
   if (connection.ok())
     (*connection)->link().set_congestion_control(**algorithm, options.rate_limit_gbps);
   return connection;
@@ -72,6 +67,11 @@ void EventLoop::adopt() {
   pool_->owner().adopt();
 }
 
+void EventLoop::disown() {
+  handle_->owner.disown();
+  pool_->owner().disown();
+}
+
 void EventLoop::take_over_copy() {
   if (!transport_.info().survives_fork) {
     throw UsageError(concat("the transport ", transport_.info().name,
@@ -93,12 +93,23 @@ void EventLoop::destroy(std::unique_ptr<EventLoop>& loop) {
 void EventLoop::abandon_copy() {
   const bool is_whole = handle_->owner.is_current() && !is_polling_;
   handle_->mailbox.close();
-  handle_->owner.disown();
-  pool_->owner().disown();
+  disown();
   // A child that lives on should not keep the parent's port bound.
   if (is_whole && transport_.info().survives_fork) {
     transport_.quiesce();
     setup_.transport.reset();
+  }
+}
+
+void EventLoop::on_shutdown(const std::shared_ptr<Mailbox::Task>& task) {
+  std::erase_if(shutdown_tasks_, [](const auto& kept) { return kept.expired(); });
+  shutdown_tasks_.push_back(task);
+}
+
+void EventLoop::begin_shutdown() {
+  engine_.begin_shutdown();
+  for (const auto& kept : std::exchange(shutdown_tasks_, {})) {
+    if (auto task = kept.lock()) context().upcalls.defer([task = std::move(task)] { (*task)(); });
   }
 }
 
@@ -108,7 +119,7 @@ void EventLoop::close() {
   handle_->awaits_notice = false;
   context().clock.refresh();
   sessions_.set_listener(nullptr);
-  engine_.begin_shutdown();
+  begin_shutdown();
   engine_.abort_all(Cause::kShuttingDown, "this endpoint is being destroyed");
   // One try for each Close: the peers' timeouts cover what the transport does not take.
   while (has_output() && engine_.flush()) {

@@ -53,6 +53,15 @@ class EventLoop final {
   /// As those of Endpoint, with no check of the thread.
   Session connect(std::string_view address, const SessionOptions& options);
   TimerId run_after(Duration delay, absl::AnyInvocable<void()> task);
+  Counters counters();
+  EndpointStats stats();
+
+  /// From now on it makes and accepts no sessions. Those who asked are told, later in the pass.
+  void begin_shutdown();
+  void on_shutdown(const std::shared_ptr<Mailbox::Task>& task);
+
+  /// Leaves the endpoint with no thread, until one adopts it.
+  void disown();
 
   /// Each throws `UsageError`.
   void check_thread() const {
@@ -117,6 +126,7 @@ class EventLoop final {
   Waiter waiter_;
   std::map<MethodId, std::string> method_names_;
   std::vector<Mailbox::Task> posted_tasks_;
+  std::vector<std::weak_ptr<Mailbox::Task>> shutdown_tasks_;
 };
 
 /// Runs `task` in the loop's current or next pass, unless the endpoint has gone. Any thread.

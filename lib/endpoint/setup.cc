@@ -11,6 +11,7 @@
 #include <string>
 #include <utility>
 
+#include "lib/base/status.h"
 #include "lib/base/text.h"
 #include "lib/endpoint/security_setup.h"
 #include "lib/settings/core_settings.h"
@@ -208,6 +209,15 @@ absl::StatusOr<const PreparedAlgorithm*> Setup::check(const SessionOptions& opti
   }
   return options.cc ? algorithms.choose(*options.cc, *settings, transport->info())
                     : engine.default_algorithm;
+}
+
+absl::StatusOr<std::string_view> Setup::strip_scheme(std::string_view address) const {
+  const SplitAddress split(address);
+  const std::string& name = transport->info().name;
+  if (split.scheme.empty() || split.scheme == name) return split.rest;
+  return make_status(Cause::kSettingsMismatch,
+                     concat("cannot connect to ", address, ": this endpoint's transport is ", name,
+                            "; create one with .transport = \"", split.scheme, "\""));
 }
 
 std::string Setup::server_name_for(std::string_view address) const {

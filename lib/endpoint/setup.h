@@ -26,6 +26,9 @@ struct Setup {
   /// Checks a session's options, and returns the controller that they choose.
   absl::StatusOr<const PreparedAlgorithm*> check(const SessionOptions& options);
 
+  /// The `host:port` of a peer's address. Fails if its scheme is not this transport's.
+  absl::StatusOr<std::string_view> strip_scheme(std::string_view address) const;
+
   /// The name that the certificate of the server at `host:port` must have, by default.
   std::string server_name_for(std::string_view address) const;
 

@@ -25,7 +25,12 @@ struct Access {
 
   static Block* block_of(const MsgBuf& buffer) { return buffer.block_; }
 
-  /// Adds a reference.
+  /// Each of these two adds a reference. Endpoint's thread only.
+  static MsgBuf share(const MsgBuf& buffer) {
+    if (buffer.block_ == nullptr) return {};
+    ++buffer.block_->references;
+    return adopt(buffer.block_, buffer.size_);
+  }
   static BodyHold hold(Block* block) {
     BodyHold hold;
     hold.block_ = block;

@@ -9,13 +9,6 @@
 namespace rpc::detail {
 namespace {
 
-absl::Status unreachable(std::string_view name, const absl::Status& reason) {
-  const bool is_typo = absl::IsInvalidArgument(reason);
-  return make_status(Cause::kPeerUnreachable,
-                     is_typo ? reason.code() : code_of(Cause::kPeerUnreachable),
-                     concat("cannot connect to ", name, ": ", reason.message()));
-}
-
 // Asked before each Hello, because on some transports a peer that restarts has a new route.
 absl::Status find_route(LinkContext& context, std::string_view name,
                         Candidates::Candidate& candidate) {

@@ -70,18 +70,29 @@ Session Testbed::open(const Node& from) {
   return session;
 }
 
-Call& Testbed::start(const Session& session, MethodId method, Bytes payload,
-                     const CallOptions& options) {
-  Call& call = calls_.emplace_back();
-  auto on_done = [this, &call, started_at = network.now()](const Response& response) {
+Callback Testbed::record(Call& call) {
+  return [this, &call, started_at = network.now()](const Response& response) {
     ++calls_ended_;
     ++call.completions;
     call.ending = {response.cause(), response.execution()};
     call.status = response.status();
     call.payload.assign(response.payload().begin(), response.payload().end());
     call.took = network.now() - started_at;
+    call.metadata = response.metadata();
   };
-  call.id = must(session.call(method, payload, options, on_done));
+}
+
+Call& Testbed::start(const Session& session, MethodId method, Bytes payload,
+                     const CallOptions& options) {
+  Call& call = calls_.emplace_back();
+  call.id = must(session.call(method, payload, options, record(call)));
+  return call;
+}
+
+Call& Testbed::start(const Channel& channel, const MethodInfo& method, Bytes payload,
+                     const CallOptions& options) {
+  Call& call = calls_.emplace_back();
+  call.id = must(channel.call(method, payload, options, record(call)));
   return call;
 }
 

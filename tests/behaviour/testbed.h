@@ -48,6 +48,7 @@ struct Call {
   Ending ending;
   absl::Status status;
   Buffer payload;
+  Metadata metadata;
   /// From its start to its callback.
   Duration took{};
 };
@@ -91,6 +92,9 @@ class Testbed {
   std::size_t calls_ended_ = 0;
   std::deque<Sent> captured_;
 
+  /// The callback that fills in `call`.
+  Callback record(Call& call);
+
  public:
   explicit Testbed(const Setup& setup = {});
 
@@ -104,11 +108,19 @@ class Testbed {
   Call& start(const Session& session, MethodId method, Bytes payload = {},
               const CallOptions& options = {});
 
+  Call& start(const Channel& channel, const MethodInfo& method, Bytes payload = {},
+              const CallOptions& options = {});
+
   /// Runs until the call has ended, and says how.
   Ending finish(const Call& call);
   Ending call(const Session& session, MethodId method, Bytes payload = {},
               const CallOptions& options = {}) {
     return finish(start(session, method, payload, options));
+  }
+
+  Ending call(const Channel& channel, const MethodInfo& method, Bytes payload = {},
+              const CallOptions& options = {}) {
+    return finish(start(channel, method, payload, options));
   }
 
   /// Runs until every call has ended, and counts those that did not succeed.

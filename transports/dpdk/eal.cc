@@ -17,8 +17,8 @@
 #include <future>
 
 #include "lib/base/log.h"
+#include "lib/base/start_thread.h"
 #include "lib/diagnostics/sysfs.h"
-#include "transports/common/detached_thread.h"
 #include "transports/common/system_error.h"
 
 namespace rpc::dpdk {
@@ -83,7 +83,7 @@ int initialize(const std::vector<std::string>& arguments) {
 
   // The EAL pins its caller and makes it the main lcore, so a thread is spent on that.
   int error = 0;
-  net::start_thread([&] {
+  detail::start_thread([&] {
     if (rte_eal_init(static_cast<int>(argv.size() - 1), argv.data()) < 0) {
       error = rte_errno != 0 ? rte_errno : EINVAL;
     }

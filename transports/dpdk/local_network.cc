@@ -7,7 +7,7 @@
 #include <system_error>
 
 #include "lib/base/log.h"
-#include "transports/common/detached_thread.h"
+#include "lib/base/start_thread.h"
 #include "transports/common/system_error.h"
 #include "transports/dpdk/eal.h"
 
@@ -44,7 +44,7 @@ absl::StatusOr<std::shared_ptr<Network>> LocalNetwork::open(const Config& config
   if (absl::Status status = network->prepare_for_memif(config); !status.ok()) return status;
   network->listeners_epoll_ = net::FileDescriptor(epoll_create1(EPOLL_CLOEXEC));
   if (!network->listeners_epoll_) return net::system_error(errno, "cannot make an epoll instance");
-  network->acceptor_ = net::start_thread([self = network.get()] { self->accept_callers(); });
+  network->acceptor_ = detail::start_thread([self = network.get()] { self->accept_callers(); });
   return network;
 }
 
@@ -129,7 +129,7 @@ void LocalNetwork::start_keeper(net::FileDescriptor socket, std::optional<DialKe
   Keeper& keeper = keepers_.emplace_back();
   try {
     keeper.thread =
-        net::start_thread([this, &keeper, owned = std::move(socket), dialled]() mutable {
+        detail::start_thread([this, &keeper, owned = std::move(socket), dialled]() mutable {
           keep(owned.get(), dialled);
           owned.reset();
           keeper.done = true;

@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "lib/base/start_thread.h"
 #include "lib/base/text.h"
-#include "transports/common/detached_thread.h"
 #include "transports/dpdk/eal.h"
 
 namespace rpc::dpdk {
@@ -45,7 +45,7 @@ absl::Status MemifWire::start(const Config& config) {
     if (!listener.ok()) return listener.status();
     listener_ = *std::move(listener);
   }
-  thread_ = net::start_thread([this] { keep_linked(); });
+  thread_ = detail::start_thread([this] { keep_linked(); });
   return absl::OkStatus();
 }
 

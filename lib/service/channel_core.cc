@@ -1,0 +1,234 @@
+#include "lib/service/channel_core.h"
+
+#include <absl/strings/str_join.h>
+
+#include <algorithm>
+#include <chrono>
+#include <utility>
+
+#include "lib/base/status.h"
+#include "lib/base/text.h"
+#include "lib/memory/access.h"
+#include "lib/service/channel_call.h"
+
+namespace rpc::detail {
+namespace {
+
+absl::Status check_options(const ChannelOptions& options) {
+  constexpr std::size_t kMaxSessionsPerServer = 1024;
+  const RetryBudget& budget = options.retry_budget;
+  const char* problem = nullptr;
+  if (options.sessions_per_server == 0 || options.sessions_per_server > kMaxSessionsPerServer) {
+    problem = "sessions_per_server must be from 1 to 1024";
+  } else if (options.max_attempts == 0) {
+    problem = "max_attempts must be at least 1";
+  } else if (options.hedge_after && *options.hedge_after <= Duration::zero()) {
+    problem = "hedge_after must be more than zero";
+  } else if (options.resolve_interval <= Duration::zero()) {
+    problem = "resolve_interval must be more than zero";
+  } else if (!(budget.tokens_per_call >= 0 && budget.tokens_per_second >= 0 &&
+               budget.max_tokens >= 0)) {
+    problem = "the numbers of retry_budget must be 0 or more";
+  }
+  return problem != nullptr ? absl::InvalidArgumentError(problem) : absl::OkStatus();
+}
+
+// It differs between the channels of different endpoints, and repeats in a simulation.
+Random::result_type seed_for(LoopHandle& loop) {
+  return stable_hash(loop.loop.setup().transport->info().address,
+                     loop.clock.now().time_since_epoch().count());
+}
+
+}  // namespace
+
+ChannelCore::ChannelCore(std::shared_ptr<LoopHandle> loop_handle, const ChannelOptions& options)
+    : CallTarget(std::move(loop_handle)),
+      max_attempts_(options.max_attempts),
+      hedge_after_(options.hedge_after.value_or(Duration::max())),
+      // By then a handshake has given up, and its error says more than a timeout would.
+      retry_timeout_(options.retry_timeout.value_or(loop().setup().engine.link.peer_timeout +
+                                                    std::chrono::seconds(1))),
+      random_(seed_for(*shared)),
+      tokens_(options.retry_budget, shared->clock.now()),
+      backends_(loop(), options, random_, make_hooks()) {}
+
+BackendSet::Hooks ChannelCore::make_hooks() {
+  const auto on_change = [self = self_] {
+    if (const auto core = self->lock()) core->on_change();
+  };
+  const auto on_failure = [self = self_](Backend* backend, FailedCall& failed) {
+    if (const auto core = self->lock()) return core->on_retained_failure(backend, failed);
+    if (failed.on_done) failed.on_done({}, nullptr, &failed.outcome);
+  };
+  return {on_change, on_failure};
+}
+
+absl::StatusOr<std::shared_ptr<ChannelCore>> ChannelCore::create(std::shared_ptr<LoopHandle> loop,
+                                                                 Targets targets,
+                                                                 const ChannelOptions& options) {
+  absl::Status status = check_options(options);
+  status.Update(loop->loop.setup().check(options.session).status());
+  if (!status.ok()) return status;
+  const auto core = std::make_shared<ChannelCore>(loop, options);
+  const std::weak_ptr<ChannelCore> weak = *core->self_ = core;
+  core->name_ = targets.resolver ? "the channel" : absl::StrJoin(targets.addresses, ",");
+  core->targets_ = std::make_shared<TargetList>(std::move(loop), std::move(targets),
+                                                options.resolve_interval, [weak] {
+                                                  if (const auto self = weak.lock()) {
+                                                    self->has_new_targets_ = true;
+                                                    self->maintain_soon();
+                                                  }
+                                                });
+  core->on_shutdown_ = std::make_shared<Mailbox::Task>([weak] {
+    if (const auto self = weak.lock()) self->maintain();
+  });
+  core->loop().on_shutdown(core->on_shutdown_);
+  if (status = core->targets_->start(); !status.ok()) return status;
+  core->maintain();
+  return core;
+}
+
+absl::StatusOr<StartedCall> ChannelCore::start(const NewCall& call, CallId alias) {
+  CallContext& context = loop().context();
+  const std::size_t size = call.payload.size();
+  absl::Status refusal =
+      check_size("request", size, metadata_of(call.options).size(), shared->max_message_bytes);
+  if (context.calls.pending() + waiting_.size() >= context.calls.limit()) {
+    refusal.Update(too_many_calls(context.calls.limit()));
+  }
+  // A callback that calls again whenever its call fails would otherwise keep the endpoint from
+  // ending.
+  if (loop().engine().is_shutting_down() && !backends_.balancer().has_ready())
+    refusal.Update(unavailability());
+  std::optional<MsgBuf> payload;
+  if (refusal.ok()) {
+    payload = hold_payload(call.payload, call.buffer, [&](std::size_t bytes) {
+      return context.pool.allocate(bytes, Purpose::kRequest);
+    });
+    if (!payload) refusal = pool_exhausted(size, context.pool.limit_bytes());
+  }
+  if (!refusal.ok()) {
+    ++context.counters.calls_refused;
+    return refusal;
+  }
+
+  const MethodInfo& method = call.method;
+  if (!method.name.empty()) loop().method_names()[method.id] = method.name;
+  is_plain_method_[method.id] =
+      !is_intercepted() && !(method.is_idempotent && hedge_after_ != Duration::max());
+  const Time now = context.clock.refresh();
+  const std::uint32_t untimed = end_untimed_calls();
+  tokens_.count_calls(untimed + 1);
+  pace_.on_timed_call(now, untimed);
+  if (waiting_.empty() && backends_.balancer().has_ready())
+    untimed_calls_ = untimed_calls_left_ = pace_.gap();
+
+  const CallId id = alias != CallId() ? alias : context.directory.new_alias();
+  const Time deadline = call.options.timeout ? after(now, *call.options.timeout) : kNever;
+  ChannelCall& made = ChannelCall::create(*this, id, method, *std::move(payload), deadline);
+  made.begin(call.options, pace_.take_probe());
+  return StartedCall{&made.on_done, id};
+}
+
+[[gnu::noinline]] bool ChannelCore::choose_again() {
+  Balancer& balancer = backends_.balancer();
+  const std::uint32_t calls =
+      std::min(balancer.calls_per_choice(untimed_calls_), untimed_calls_left_);
+  chosen_ = calls != 0 ? balancer.choose({}, loop().context().clock.now()) : nullptr;
+  if (chosen_ == nullptr) return false;
+  chosen_caller_ = chosen_->session()->caller;
+  calls_for_choice_ = calls;
+  untimed_calls_left_ -= calls;
+  return true;
+}
+
+std::uint32_t ChannelCore::end_untimed_calls() {
+  return std::exchange(untimed_calls_, 0) - std::exchange(untimed_calls_left_, 0) -
+         std::exchange(calls_for_choice_, 0);
+}
+
+void ChannelCore::on_retained_failure(Backend* backend, FailedCall& failed) {
+  ChannelCall& call =
+      ChannelCall::create(*this, failed.id, failed.method,
+                          copy_anywhere(&loop().context().pool, failed.payload), failed.deadline);
+  call.on_done = std::move(failed.on_done);
+  const bool was_cancelled = std::ranges::find(just_cancelled_, failed.id) != just_cancelled_.end();
+  call.resume(backend, std::move(failed.outcome), was_cancelled);
+}
+
+void ChannelCore::cancel(CallId id) {
+  if (const auto found = calls_.find(id.value); found != calls_.end())
+    return found->second->cancel();
+  backends_.for_each_session([id](SessionHandle& session) { session.cancel(id); });
+  // The failure of a call that no session has any more is queued, and so runs before this task.
+  just_cancelled_.push_back(id);
+  loop().context().upcalls.defer(
+      [self = shared_from_this()] { self->just_cancelled_.erase(self->just_cancelled_.begin()); });
+}
+
+// A session is in the middle of a change, so the rest is left for later in the pass.
+void ChannelCore::on_change() {
+  tokens_.count_calls(end_untimed_calls());
+  backends_.balancer().find_ready();
+  maintain_soon();
+}
+
+void ChannelCore::maintain_soon() {
+  if (std::exchange(is_maintenance_due_, true)) return;
+  run_soon(*shared, [weak = weak_from_this()] {
+    if (const auto self = weak.lock()) self->maintain();
+  });
+}
+
+void ChannelCore::maintain() {
+  is_maintenance_due_ = false;
+  if (std::exchange(has_new_targets_, false)) {
+    tokens_.count_calls(end_untimed_calls());
+    backends_.set_addresses(targets_->addresses());
+  }
+  const Time now = loop().context().clock.refresh();
+  const Time next_check =
+      backends_.maintain(now, !waiting_.empty() && !backends_.balancer().has_ready());
+  if (backends_.empty() || backends_.has_server_down()) targets_->refresh_soon();
+  // A call that moves on leaves the map, and runs none of the application's code.
+  for (auto next = waiting_.begin(); next != waiting_.end();) (next++)->second->advance();
+  loop().task_timers().cancel(maintenance_timer_);
+  if (next_check == kNever) return;
+  maintenance_timer_ = loop().run_after(until(next_check, now), [weak = weak_from_this()] {
+    if (const auto self = weak.lock()) self->maintain();
+  });
+}
+
+bool ChannelCore::is_idle() const {
+  bool has_calls = !calls_.empty();
+  backends_.for_each_session(
+      [&](const SessionHandle& session) { has_calls |= pending_calls(session) != 0; });
+  return !has_calls && !loop().context().upcalls.has_deferred();
+}
+
+void ChannelCore::release() {
+  targets_->stop();
+  // Behind the calls that other threads have posted.
+  shared->mailbox.post([self = shared_from_this()] { self->close_when_idle(); });
+}
+
+// The timer is what keeps this object, and so its sessions.
+void ChannelCore::close_when_idle() {
+  if (is_idle()) return backends_.close();
+  loop().run_after(std::chrono::milliseconds(10),
+                   [self = shared_from_this()] { self->close_when_idle(); });
+}
+
+absl::Status ChannelCore::unavailability() const {
+  if (loop().engine().is_shutting_down())
+    return make_status(Cause::kShuttingDown, "this endpoint is shutting down");
+  return backends_.empty() ? targets_->status() : backends_.first_error();
+}
+
+bool ChannelCore::is_hopeless() const {
+  if (loop().engine().is_shutting_down()) return true;
+  return backends_.empty() ? absl::IsInvalidArgument(targets_->status())
+                           : backends_.is_misconfigured();
+}
+
+}  // namespace rpc::detail

@@ -1,0 +1,3 @@
+rpc_add_test(channel_test
+  SOURCES balancing_test.cc cluster.cc lifetime_test.cc retries_test.cc targets_test.cc
+  LIBRARIES rpc_testbed)
