@@ -21,6 +21,9 @@ struct EchoShape {
   /// Calls go to these in turn.
   std::size_t active_sessions = 1;
   std::size_t idle_sessions = 0;
+  /// If not 0, the calls go to a Channel with this many sessions instead.
+  std::size_t channel_sessions = 0;
+  bool has_metadata = false;
 };
 
 class EchoPair {
@@ -34,10 +37,22 @@ class EchoPair {
     while (sessions_.size() < shape.active_sessions + shape.idle_sessions) {
       sessions_.push_back(client_.connect("pipe:1"));
     }
+    if (shape.channel_sessions != 0) {
+      channel_ = Channel::create(client_, "pipe:1", {.sessions_per_server = shape.channel_sessions})
+                     .value();
+    }
     while (server_.counters().sessions_connected < sessions_.size()) step(kHandshakeTime);
     // Lets the new sessions fall idle.
     for (int steps = 0; steps < 3000; ++steps) step(std::chrono::milliseconds(1));
-    for (std::size_t call = 0; call < shape.in_flight; ++call) start_call();
+    for (std::size_t call = 0; call < shape.in_flight; ++call) {
+      if (shape.channel_sessions != 0) {
+        keep_calling(channel_, kOptions);
+      } else if (shape.has_metadata) {
+        keep_calling(sessions_.front(), with_metadata_);
+      } else {
+        start_call();
+      }
+    }
   }
 
   /// Returns how many completed, which may be a few more.
@@ -78,7 +93,20 @@ class EchoPair {
     if (!call.ok()) throw std::runtime_error(call.status().ToString());
   }
 
+  template <typename Target>
+  void keep_calling(const Target& target, const CallOptions& options) {
+    const auto call =
+        target.call(kEcho, payload_, options, [this, &target, &options](Response response) {
+          if (!response.ok()) throw std::runtime_error(response.status().ToString());
+          ++completed_;
+          keep_calling(target, options);
+        });
+    if (!call.ok()) throw std::runtime_error(call.status().ToString());
+  }
+
   EchoShape shape_;
+  Metadata metadata_{{"traceparent", std::string(55, '0')}};
+  CallOptions with_metadata_{.timeout = kOptions.timeout, .metadata = &metadata_};
   std::vector<std::byte> payload_;
   std::uint64_t completed_ = 0;
   std::size_t next_session_ = 0;
@@ -86,6 +114,7 @@ class EchoPair {
   PipeBuffer to_client_;
   PipeBuffer to_server_;
   std::vector<Session> sessions_;
+  Channel channel_;
   Endpoint client_;
   Endpoint server_;
 };

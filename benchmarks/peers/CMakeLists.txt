@@ -32,6 +32,9 @@ target_link_libraries(rpc-peers PRIVATE
 target_compile_options(rpc-peers PRIVATE -O0)
 set_source_files_properties(driver/core_speed.cc driver/distance.cc PROPERTIES COMPILE_OPTIONS -O2)
 
+add_executable(rpc-echo-channel EXCLUDE_FROM_ALL channel_echo.cc)
+target_link_libraries(rpc-echo-channel PRIVATE rpc_peers_echo)
+
 option(RPC_BUILD_PEERS "Build the gRPC echo for rpc-peers, which needs libgrpc++-dev" OFF)
 if(RPC_BUILD_PEERS)
   pkg_check_modules(RPC_GRPC REQUIRED IMPORTED_TARGET grpc++)

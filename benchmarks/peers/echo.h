@@ -27,6 +27,10 @@ struct Job {
   std::size_t bulk_bytes = 8 << 20;
   /// The payload of each frame of a bulk test.
   std::size_t frame_bytes = 1472;
+  /// How the client makes its calls, for a program that has several ways.
+  std::string client;
+  /// For rpc-echo-channel.
+  std::string transport = "udp";
 };
 
 /// Repeats the client's work through the warm-up and the measured time.

@@ -2,6 +2,7 @@
 // bytes in place of Protocol Buffers, and none of the optional filters.
 #include <grpcpp/generic/generic_stub.h>
 #include <grpcpp/grpcpp.h>
+#include <grpcpp/impl/client_unary_call.h>
 #include <grpcpp/impl/service_type.h>
 #include <grpcpp/support/async_unary_call.h>
 
@@ -105,16 +106,32 @@ struct ClientCall {
   std::unique_ptr<grpc::GenericClientAsyncResponseReader> reader;
 };
 
+/// Calls as a blocking stub from protoc does.
+void time_blocking_calls(const std::shared_ptr<grpc::Channel>& channel,
+                         const std::vector<std::uint8_t>& request, Meter& meter) {
+  using grpc::internal::RpcMethod;
+  const RpcMethod method(kMethod, RpcMethod::NORMAL_RPC, channel);
+  meter.time_each([&] {
+    grpc::ClientContext context;
+    grpc::ByteBuffer response;
+    const grpc::Status status = grpc::internal::BlockingUnaryCall(channel.get(), method, &context,
+                                                                  view_of(request), &response);
+    if (!status.ok()) throw std::runtime_error(status.error_message());
+  });
+}
+
 void drive_grpc(const Job& job, const std::string& address, Meter& meter) {
   grpc::ChannelArguments arguments;
   arguments.SetInt(GRPC_ARG_MINIMAL_STACK, 1);
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-  grpc::GenericStub stub(
-      grpc::CreateCustomChannel("ipv4:" + address, grpc::InsecureChannelCredentials(), arguments));
+  const std::shared_ptr<grpc::Channel> channel =
+      grpc::CreateCustomChannel("ipv4:" + address, grpc::InsecureChannelCredentials(), arguments);
+  grpc::GenericStub stub(channel);
   grpc::CompletionQueue queue;
   const std::vector<std::uint8_t> request(
       job.test == Test::kBulk ? job.bulk_bytes : job.message_bytes, 1);
+  if (job.client == "blocking") return time_blocking_calls(channel, request, meter);
 
   using Slot = std::optional<ClientCall>;
   const auto start_call = [&](Slot& slot) {

@@ -91,6 +91,14 @@ class Roster {
     add("sealed_bulk", absl::StrCat(bulk, kBulkBytes));
     // The warm-up must outlast the first touch of each side's buffers.
     add("huge", absl::StrCat(bulk, kHugeBytes, " --max_message_bytes ", kHugeBytes), 10);
+
+    const auto add_client = [&](const std::string& test, const char* flags) {
+      add_program(absl::StrCat("librpc ", transport, " ", test), "rpc-echo-channel",
+                  absl::StrCat(flags, " --transport ", transport));
+    };
+    add_client("channel_rate", "rate --client channel");
+    add_client("session_rate", "rate --client session");
+    add_client("blocking_latency", "latency --client blocking");
   }
 
   /// `who` is "bare udp", for example.
@@ -107,9 +115,6 @@ class Roster {
     contenders[name] = {[test, conditions = conditions_] { return run_ucx(test, conditions); }};
   }
 
-  Contenders contenders;
-
- private:
   void add_program(const std::string& name, const char* program, const std::string& flags,
                    int stretch = 1) {
     const std::filesystem::path path = conditions_.programs / program;
@@ -119,6 +124,9 @@ class Roster {
     contenders[name] = reporting_command(std::move(command), conditions_, stretch);
   }
 
+  Contenders contenders;
+
+ private:
   Conditions conditions_;
 };
 
@@ -137,6 +145,7 @@ Contenders standard_contenders(const Conditions& conditions) {
   roster.add_echo("bare shm", "rpc-floor-shm", 16384);
   roster.add_echo("bare dpdk", "rpc-floor-dpdk", 1472);
   roster.add_echo("gRPC tcp", "rpc-echo-grpc", 1472);
+  roster.add_program("gRPC tcp blocking", "rpc-echo-grpc", "latency --client blocking");
   roster.add_ucx("UCX shm latency", {"sm", "tag_lat", kMessageBytes, 2000});
   roster.add_ucx("UCX shm rate", {"sm", "tag_bw", kMessageBytes, 8000});
   roster.add_ucx("UCX shm bulk", {"sm", "tag_bw", kBulkBytes, 1});

@@ -25,6 +25,8 @@ void add_self_comparisons(std::list<Row>& rows, const std::string& transport) {
   rows.push_back(compare(transport, "spread", "own_unpacked", self + " unpacked", 0.5));
   rows.push_back(compare(transport, "huge", "own_bulk", self + " bulk", 0.8));
   rows.back().allowance = {{"memcpy huge", Metric::kGbps}, Figure{"memcpy bulk", Metric::kGbps}};
+  rows.push_back(compare(transport, "channel_rate", "own_session", self + " session_rate", 0.9));
+  rows.push_back(compare(transport, "blocking_latency", "grpc", "gRPC tcp blocking", 0.25));
   rows.push_back(compare(transport, "sealed_latency", "own_latency", self + " latency"));
   rows.push_back(compare(transport, "sealed_rate", "own_rate", self + " rate"));
   if (transport != "shm") rows.back().target = 0.8;
