@@ -40,8 +40,8 @@ void count_all() {
   count("unpacked_256", {.packing = false, .payload_bytes = 256});
   count("one_at_a_time_256", {.in_flight = 1, .payload_bytes = 256});
   count("many_sessions", {.active_sessions = kManySessions}, 2 * kManySessions);
-  count("channel", {.channel_sessions = 1});
-  count("channel_of_three", {.channel_sessions = 3});
+  count("channel", {.active_sessions = 0, .channel_sessions = 1});
+  count("channel_of_three", {.active_sessions = 0, .channel_sessions = 3});
   count("metadata", {.has_metadata = true});
 }
 

@@ -41,7 +41,8 @@ class EchoPair {
       channel_ = Channel::create(client_, "pipe:1", {.sessions_per_server = shape.channel_sessions})
                      .value();
     }
-    while (server_.counters().sessions_connected < sessions_.size()) step(kHandshakeTime);
+    while (server_.counters().sessions_connected < sessions_.size() + shape.channel_sessions)
+      step(kHandshakeTime);
     // Lets the new sessions fall idle.
     for (int steps = 0; steps < 3000; ++steps) step(std::chrono::milliseconds(1));
     for (std::size_t call = 0; call < shape.in_flight; ++call) {

@@ -10,12 +10,18 @@
 
 namespace rpc::detail {
 
-/// Encodes a frame straight into the link's next packet. Its body is `headers`, and then `rest`.
-/// Returns its position, for `Link::has_sent`.
+struct FrameSpace {
+  std::byte* rest;
+  /// For `Link::has_sent`.
+  std::uint64_t position;
+};
+
+/// Encodes a frame straight into the link's next packet. Its body is `headers`, and then
+/// `rest_bytes` that the caller must fill in at once.
 template <typename... Headers>
-std::uint64_t write_frame(Link& link, wire::FrameType type, wire::CallKey key, Bytes rest = {},
-                          const Headers&... headers) {
-  const std::size_t body_bytes = (rest.size() + ... + sizeof(Headers));
+FrameSpace reserve_frame(Link& link, wire::FrameType type, wire::CallKey key,
+                         std::size_t rest_bytes, const Headers&... headers) {
+  const std::size_t body_bytes = (rest_bytes + ... + sizeof(Headers));
   std::byte* next = link.write(sizeof(wire::FrameHeader) + body_bytes);
   const std::uint64_t position = link.write_position();
   // Two words, where a FrameHeader would be stored field by field.
@@ -24,8 +30,16 @@ std::uint64_t write_frame(Link& link, wire::FrameType type, wire::CallKey key, B
       store(next, static_cast<std::uint32_t>(body_bytes << 16 | static_cast<std::uint8_t>(type)));
   next = store(next, key);
   ((next = store(next, headers)), ...);
-  copy_short(rest, next);
-  return position;
+  return {next, position};
+}
+
+/// The same with the rest at hand. Returns the frame's position.
+template <typename... Headers>
+std::uint64_t write_frame(Link& link, wire::FrameType type, wire::CallKey key, Bytes rest = {},
+                          const Headers&... headers) {
+  const FrameSpace space = reserve_frame(link, type, key, rest.size(), headers...);
+  copy_short(rest, space.rest);
+  return space.position;
 }
 
 }  // namespace rpc::detail

@@ -4,7 +4,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
-#include <string>
 
 #include "lib/call/frame_writer.h"
 #include "librpc/metadata.h"
@@ -33,9 +32,11 @@ struct MetadataFrame {
   template <typename... Headers>
   std::uint64_t write(Link& link, wire::FrameType type, wire::CallKey key,
                       const Headers&... headers) const {
-    const std::string both = std::string(as_text(payload)).append(as_text(metadata));
-    return write_frame(link, type, key, as_bytes(both), headers...,
-                       wire::MetadataHeader{static_cast<std::uint32_t>(metadata.size())});
+    const wire::MetadataHeader header{static_cast<std::uint32_t>(metadata.size())};
+    const FrameSpace space =
+        reserve_frame(link, type, key, payload.size() + metadata.size(), headers..., header);
+    copy_bytes(metadata, copy_bytes(payload, space.rest));
+    return space.position;
   }
 
   Bytes payload;

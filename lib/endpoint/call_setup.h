@@ -18,7 +18,10 @@ namespace rpc::detail {
 class CallSetup {
  public:
   static bool is_needed(const CallTarget& target, const CallOptions& options) {
-    return !needs_no_setup(options) || !options.key.empty() || target.is_intercepted();
+    if (options.parent != nullptr || target.is_intercepted()) return true;
+    // A call that is posted outlives what its options refer to.
+    return (options.metadata != nullptr || !options.key.empty()) &&
+           !target.shared->owner.is_current();
   }
 
   /// Runs the interceptors, and returns the error of one that refuses. Afterwards the call's
