@@ -221,7 +221,7 @@ Dialer::Outcome Dialer::receive(const wire::Handshake& message) {
   if (message.kind == wire::Kind::kRefuse || message.version != wire::kVersion ||
       message.security != context_.config.security.mode || message.required_features != 0 ||
       !message.limits.is_usable()) {
-    const absl::Status status = refusal(message);
+    absl::Status status = refusal(message);
     const Cause cause = cause_of(status);
     // A verdict on this endpoint's identity would be the same at the first address.
     if (!detour_.is_under_way() || cause == Cause::kPermissionDenied) return status;
