@@ -22,8 +22,13 @@ absl::Status CallSetup::apply(const CallTarget& target, NewCall& call) {
     }
   }
   if (target.is_intercepted()) {
-    for (const ClientInterceptor& interceptor : target.shared->interceptors) {
-      if (absl::Status status = interceptor(outgoing_); !status.ok()) return status;
+    try {
+      for (const ClientInterceptor& interceptor : target.shared->interceptors) {
+        if (absl::Status status = interceptor(outgoing_); !status.ok()) return status;
+      }
+    } catch (...) {
+      report(failure(absl::UnknownError("an interceptor threw"), Execution::kNotExecuted));
+      throw;
     }
   }
   key_ = options.key;
@@ -35,8 +40,15 @@ absl::Status CallSetup::apply(const CallTarget& target, NewCall& call) {
 
 void CallSetup::report(const Response& response) {
   parent_watch_.reset();
-  auto& observers = outgoing_.on_end;
-  std::for_each(observers.rbegin(), observers.rend(), [&](auto& observer) { observer(response); });
+  std::exception_ptr first;
+  for (auto observer = outgoing_.on_end.rbegin(); observer != outgoing_.on_end.rend(); ++observer) {
+    try {
+      (*observer)(response);
+    } catch (...) {
+      if (first == nullptr) first = std::current_exception();
+    }
+  }
+  if (first != nullptr) std::rethrow_exception(first);
 }
 
 Callback CallSetup::wrap(std::shared_ptr<CallSetup> setup, Callback on_done) {
@@ -54,6 +66,8 @@ Callback CallSetup::wrap(std::shared_ptr<CallSetup> setup, Callback on_done) {
 }
 
 void CallSetup::cancel_with_parent(const std::shared_ptr<CallTarget>& target, CallId id) {
+  // Through the mailbox, the cancel of another thread's call would come after its request had left.
+  if (parent_.stop_requested()) return target->cancel(id);
   if (parent_.stop_possible())
     parent_watch_.emplace(parent_, [target, id] { cancel_call(target, id); });
 }

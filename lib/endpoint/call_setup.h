@@ -28,11 +28,12 @@ class CallSetup {
   /// options have no parent, and what they point to is kept here.
   absl::Status apply(const CallTarget& target, NewCall& call);
 
-  /// Tells the interceptors that asked to see the end.
+  /// Tells the interceptors that asked to see the end: all of them, even if one throws.
   void report(const Response& response);
 
   /// For a call that has started. Returns the callback to use in place of `on_done`.
   static Callback wrap(std::shared_ptr<CallSetup> setup, Callback on_done);
+  /// Endpoint's thread only.
   void cancel_with_parent(const std::shared_ptr<CallTarget>& target, CallId id);
 
  private:

@@ -71,7 +71,7 @@ void Dispatcher::on_request(Connection& connection, const WholeRequest& request)
   // A request that waits will soon be answered, so its response counts against its peer's share
   // from now. A handler may take the payload before it defers, and is then still likely to hold it.
   running_.held_bytes = payload.size() + (must_wait ? method.response_bytes : 0);
-  was_answered_inline_ = was_answered_short_ = true;
+  was_answered_short_ = true;
   Ticket* ticket = &running_;
   if (metadata != nullptr && !metadata->empty()) {
     running_.held_bytes += metadata->bytes().size();
@@ -89,7 +89,8 @@ void Dispatcher::on_request(Connection& connection, const WholeRequest& request)
   if (was_answered_short_) method.count_response(0);
   running_.held_bytes = 0;
   scheduler_.count_run(method, now);
-  if (was_answered_inline_) method.tally.time_inline_answers(context_.clock.now() - now);
+  // Also if this one was deferred, or the runs of the shortcut before it might never be timed.
+  method.tally.time_inline_answers(context_.clock.now() - now);
   // One run in so many is timed, in case the handler has become slow.
   constexpr std::uint32_t kUntimedRuns = 127;
   if (method.is_quick() && method.response_bytes == 0) methods_.set_shortcut(id, kUntimedRuns);
@@ -128,7 +129,7 @@ Ticket* Dispatcher::defer(std::size_t payload_bytes) {
   if (spare_tickets_.empty()) spare_tickets_.push_back(std::make_unique<Ticket>());
   Ticket* ticket = spare_tickets_.back().release();
   spare_tickets_.pop_back();
-  was_answered_inline_ = was_answered_short_ = false;
+  was_answered_short_ = false;
   methods_.at(running_.method).tally.expect_inline_answers(-1);
   ticket->deferred_at = context_.clock.now();
   ticket->is_abandoned.store(false, std::memory_order_relaxed);

@@ -83,7 +83,8 @@ class Dispatcher final : public RequestSink {
   void dispatch(Bytes payload, MsgBuf* buffer, Metadata* metadata);
   void run(Handler& handler, Ticket& ticket, Bytes payload, MsgBuf* buffer);
 
-  Metadata take_extras(Ticket& ticket, const absl::Status& status);
+  void tell_observers(const Ticket& ticket, RequestExtras& extras, absl::Status outcome,
+                      std::size_t payload_bytes);
   /// Takes back a deferred ticket, and returns the callee that waits for its answer, if any does.
   /// The ticket stays readable until the next `defer`.
   Callee* redeem(Ticket& ticket);
@@ -100,8 +101,7 @@ class Dispatcher final : public RequestSink {
   /// Whether any request may have to be refused, so that none may take a shortcut.
   bool is_pressed_ = false;
   bool refuses_clients_ = false;
-  /// Cleared if the running handler defers its request, and the second also by a long response.
-  bool was_answered_inline_ = false;
+  /// Cleared if the running handler defers its request, or gives a long response.
   bool was_answered_short_ = false;
   FairQuota deferred_;
   std::uint64_t requests_handled_ = 0;

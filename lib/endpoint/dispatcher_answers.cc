@@ -82,7 +82,11 @@ void Dispatcher::answer_deferred(Ticket& ticket, const absl::Status& status, Exe
   const Time now = context_.clock.refresh();
   if (execution == Execution::kNotExecuted && cause_of(status) != Cause::kRejected)
     count_refusal(status);
-  const Metadata metadata = ticket.extras != nullptr ? take_extras(ticket, status) : Metadata();
+  // They are kept to the end, since the payload may be a view of their metadata.
+  const std::unique_ptr<RequestExtras> extras = std::move(ticket.extras);
+  if (extras != nullptr) tell_observers(ticket, *extras, status, payload.size());
+  const Metadata none;
+  const Metadata& metadata = extras != nullptr ? extras->response_metadata : none;
   Callee* const callee = redeem(ticket);
   absl::StatusCode code = status.code();
   if (callee == nullptr) {
@@ -97,18 +101,19 @@ void Dispatcher::answer_deferred(Ticket& ticket, const absl::Status& status, Exe
   methods_.at(ticket.method).tally.count(code, now - ticket.deferred_at);
 }
 
-// Tells the request's observers, and returns the metadata to send.
-[[gnu::noinline]] Metadata Dispatcher::take_extras(Ticket& ticket, const absl::Status& status) {
-  const std::unique_ptr<RequestExtras> extras = std::move(ticket.extras);
-  const absl::Status outcome = ticket.is_abandoned
-                                   ? make_status(abandonment_cause(ticket, context_.clock.now()),
-                                                 "the caller stopped waiting")
-                                   : status;
-  for (auto observer = extras->on_answer.rbegin(); observer != extras->on_answer.rend();
-       ++observer) {
-    context_.upcalls.run([&] { (*observer)(outcome, extras->response_metadata); });
+[[gnu::noinline]] void Dispatcher::tell_observers(const Ticket& ticket, RequestExtras& extras,
+                                                  absl::Status outcome, std::size_t payload_bytes) {
+  if (extras.on_answer.empty()) return;
+  if (ticket.is_abandoned) {
+    outcome =
+        make_status(abandonment_cause(ticket, context_.clock.now()), "the caller stopped waiting");
+  } else if (outcome.ok()) {
+    outcome = check_size("response", payload_bytes, extras.response_metadata.bytes().size(),
+                         ticket.connection->max_message_bytes());
   }
-  return std::move(extras->response_metadata);
+  for (auto observer = extras.on_answer.rbegin(); observer != extras.on_answer.rend(); ++observer) {
+    context_.upcalls.run([&] { (*observer)(outcome, extras.response_metadata); });
+  }
 }
 
 absl::StatusCode Dispatcher::send_response(Callee& callee, const Ticket& ticket, Bytes payload,

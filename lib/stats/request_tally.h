@@ -25,6 +25,7 @@ class RequestTally {
 
   /// `time` stands for all the inline answers since the last. None may be counted in advance.
   void time_inline_answers(Duration time) {
+    if (inline_answers_ == timed_answers_) return;
     outcomes().latency.record(time, inline_answers_ - timed_answers_);
     timed_answers_ = inline_answers_;
   }

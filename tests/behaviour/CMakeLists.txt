@@ -3,16 +3,21 @@ target_link_libraries(rpc_testbed PUBLIC rpc_test_support rpc_test_datagrams)
 
 rpc_add_test(behaviour_test
   SOURCES
+    abandonment_test.cc
     bad_datagrams_test.cc
     bounds_test.cc
     calls_test.cc
     closing_test.cc
     deadlines_test.cc
+    drain_test.cc
     errors_test.cc
     golden_datagrams_test.cc
     host_hints_test.cc
+    interceptors_test.cc
     liveness_test.cc
     memory_test.cc
+    metadata_test.cc
+    method_stats_test.cc
     path_test.cc
     receive_budget_test.cc
     recovery_test.cc

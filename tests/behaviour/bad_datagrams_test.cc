@@ -241,6 +241,7 @@ TEST_CASE("a connected peer's impossible frames are counted, and reach no handle
     return frame;
   };
   const std::size_t full = wire::fragment_bytes(wire::max_payload_bytes(RawPeer::kDatagramBytes));
+  constexpr std::uint32_t kTooMuchMetadata = Metadata::kMaxBytes + 1;
   const auto frame_of = [](Type type, Buffer body = {}) {
     return Frame{{.type = type, .key = kFirstKey}, std::move(body)};
   };
@@ -266,6 +267,20 @@ TEST_CASE("a connected peer's impossible frames are counted, and reach no handle
       {"announcement of nothing", frame_of(Type::kAnnounce, encode(wire::Announcement{}))},
       {"announcement over the limit",
        frame_of(Type::kAnnounce, encode(wire::Announcement{.message_bytes = 0xffffffff}))},
+      {"request that lacks its metadata header", frame_of(Type::kRequestWithMetadata, pattern(11))},
+      {"request whose metadata is cut short",
+       frame_of(Type::kRequestWithMetadata,
+                joined(encode(wire::RequestHeader()), encode(wire::MetadataHeader{1})))},
+      {"response that lacks its metadata header", frame_of(Type::kResponseWithMetadata)},
+      {"response whose metadata is cut short",
+       frame_of(Type::kResponseWithMetadata, encode(wire::MetadataHeader{1}))},
+      {"announcement of too much metadata",
+       frame_of(Type::kAnnounce, encode(wire::Announcement{.metadata_bytes = kTooMuchMetadata}))},
+      {"fragment of too much metadata",
+       frame_of(Type::kRequestFragment,
+                joined(encode(wire::FragmentHeader{.metadata_bytes = kTooMuchMetadata}),
+                       pattern(full)))},
+      {"type after the last", frame_of(Type{static_cast<int>(Type::kGoAway) + 1})},
       {"drain without a cause", frame_of(Type::kDrain)},
   };
   for (const auto& [name, frame] : cases) {

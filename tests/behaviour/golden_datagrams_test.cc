@@ -290,5 +290,41 @@ TEST_CASE("golden datagrams: the frames that a caller takes and sends") {
   CHECK(talk.secret("$fourth") == first + 1);
 }
 
+TEST_CASE("golden datagrams: metadata, a rejection and GoAway") {
+  Testbed bed({.server = kGoldenLimits});
+  bed.server->serve(kSpare, [](Request request) {
+    request.response_metadata() = request.metadata();
+    request.payload().empty() ? request.reject(absl::AbortedError("no"))
+                              : request.respond(request.payload());
+  });
+  Dialogue talk(bed, bed.server);
+  talk.peer.connect();
+  const Session session = bed.server.events.at(0).session;
+
+  // The size of the metadata precedes the payload. An entry has two sizes, a key and a value.
+  const std::string entry = " 01000000 02000000 6b 7676";
+  talk.say_frames("10 00 1900 0100 010000000000 0500 ff*6 0b000000 6869" + entry);
+  talk.expect_frames("11 00 1100 0100 010000000000 0b000000 6869" + entry);
+  // In an error it is the payload "librpc/metadata".
+  talk.say_frames("10 00 1700 0100 020000000000 0500 ff*6 0b000000" + entry);
+  talk.expect_frames(
+      "03 00 2500 0100 020000000000 0a 15 00 1e00 0f00 0b00 6c69627270632f6d65746164617461" +
+      entry + " 6e6f");
+
+  // In a long message it has fragments of its own, after the payload's.
+  const Metadata metadata{{"k", "vv"}};
+  const Call& call =
+      bed.start(session, kEcho, Buffer(1408, std::byte{0xee}), {.metadata = &metadata});
+  talk.expect_frames("04 00 9405 $key 80050000 00000000 0100 ff*6 0b000000 ee*1408");
+  talk.expect_frames("04 00 1f00 $key 80050000 01000000 0100 ff*6 0b000000" + entry);
+  talk.say_frames("11 00 0f00 $key 0b000000" + entry);
+  CHECK((call.metadata == metadata));
+
+  bed.server->drain(1s);
+  talk.expect_frames("12 00 0000 00*8");
+  talk.say_frames("12 00 0000 00*8");
+  CHECK(session.is_peer_draining());
+}
+
 }  // namespace
 }  // namespace rpc::test::behaviour

@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 #include <stdexcept>
+#include <string>
 #include <tuple>
 #include <utility>
 #include <vector>
@@ -104,7 +105,10 @@ class Run {
   }
 
   void serve() {
-    endpoint_->serve(kEcho, [](Request request) { request.respond(request.payload()); });
+    endpoint_->serve(kEcho, [](Request request) {
+      if (!request.metadata().empty()) request.response_metadata() = request.metadata();
+      request.respond(request.payload());
+    });
     endpoint_->serve(kHold, [this](Request request) { held_.push_back(std::move(request)); });
     endpoint_->serve(kAnswerLarge, [](Request request) { request.respond(Buffer(3000)); });
     endpoint_->serve(kDrop, [](const Request&) {});
@@ -211,6 +215,8 @@ class Run {
       case 5:
         if (!kept_.empty()) deliver(kept_[script_.byte() % kept_.size()], sender);
         return;
+      case 15:
+        return endpoint_->drain(script_.byte() * 50us);
       default:
         if (plan_.seals()) sealed_step(choice, sender);
     }
@@ -292,6 +298,9 @@ class Run {
     call.response_buffer.resize(script_.byte() * 10);
     CallOptions options{.response_buffer = call.response_buffer};
     if (const std::uint8_t timeout = script_.byte(); timeout != 0) options.timeout = timeout * 50us;
+    // Half of the calls have metadata, which may be longer than a packet.
+    const Metadata metadata{{"k", std::string(call.response_buffer.size(), 'v')}};
+    if (call.response_buffer.size() % 20 != 0) options.metadata = &metadata;
     const auto id = session_.call(kEcho, payload, options, [&call](const Response& response) {
       ++call.completions;
       // Copying lets a sanitizer check the payload, and freeing catches later writes.

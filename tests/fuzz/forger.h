@@ -204,7 +204,7 @@ class Forger {
 
   Frame any_frame() {
     using Type = wire::FrameType;
-    const auto type = static_cast<Type>(script_.byte() % (static_cast<int>(Type::kPong) + 2));
+    const auto type = static_cast<Type>(script_.byte() % (static_cast<int>(Type::kGoAway) + 2));
     const auto slot = script_.mostly_below<std::uint16_t>(4);
     const auto generation = script_.mostly_below<std::uint64_t>(8);
     return {{.type = type, .key = wire::make_key(slot, generation)}, any_body(type)};
@@ -214,15 +214,19 @@ class Forger {
     using Type = wire::FrameType;
     switch (type) {
       case Type::kAnnounce:
-        return encode(
-            wire::Announcement{any_request_header(), script_.mostly_below<std::uint32_t>(255)});
+        return encode(wire::Announcement{
+            any_request_header(), script_.mostly_below<std::uint32_t>(255), any_metadata_size()});
+      case Type::kRequestWithMetadata:
+        return followed_by_any_metadata(encode(any_request_header()));
+      case Type::kResponseWithMetadata:
+        return followed_by_any_metadata({});
       case Type::kRequest:
       case Type::kReturn:
         return followed_by_any_bytes(encode(any_request_header()));
       case Type::kError:
         return followed_by_any_bytes(encode(wire::ErrorHeader{
             .code = script_.mostly_below<std::uint8_t>(17),
-            .cause = static_cast<Cause>(script_.mostly_below<std::uint8_t>(20)),
+            .cause = static_cast<Cause>(script_.mostly_below<std::uint8_t>(23)),
             .execution = static_cast<Execution>(script_.mostly_below<std::uint8_t>(3))}));
       case Type::kRequestFragment:
       case Type::kResponseFragment:
@@ -242,6 +246,18 @@ class Forger {
     return joined(std::move(start), script_.bytes(script_.byte() % 16));
   }
 
+  /// A header, a payload and one entry, whose sizes mostly agree.
+  Buffer followed_by_any_metadata(Buffer start) {
+    const Buffer key = script_.bytes(script_.byte() % 4);
+    Buffer entry = joined({}, Metadata{{as_text(key), "value"}}.bytes());
+    scribble(entry);
+    const wire::MetadataHeader header{static_cast<std::uint32_t>(entry.size()) +
+                                      script_.mostly_below<std::uint32_t>(2)};
+    return joined(followed_by_any_bytes(joined(std::move(start), encode(header))), entry);
+  }
+
+  std::uint32_t any_metadata_size() { return script_.mostly_below<std::uint32_t>(4) * 211; }
+
   wire::RequestHeader any_request_header() {
     const auto method = script_.mostly_below<MethodId>(6);
     const auto timeout = script_.mostly_below<std::uint64_t>(4);
@@ -250,12 +266,12 @@ class Forger {
   }
 
   Buffer any_fragment() {
-    const std::uint32_t full = wire::fragment_bytes(wire::max_payload_bytes(plaintext_bytes()));
     const wire::FragmentHeader header{.message_bytes = script_.mostly_below<std::uint32_t>(64) * 97,
                                       .index = script_.mostly_below<std::uint32_t>(32),
-                                      .request = any_request_header()};
-    return joined(encode(header),
-                  Buffer(std::min(full, header.message_bytes - header.index * full)));
+                                      .request = any_request_header(),
+                                      .metadata_bytes = any_metadata_size()};
+    const std::uint32_t room = wire::max_payload_bytes(plaintext_bytes());
+    return joined(encode(header), Buffer(wire::place_of(header.index, header.size(), room).size));
   }
 
   void scribble(std::span<std::byte> bytes) {
