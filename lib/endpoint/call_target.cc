@@ -41,11 +41,15 @@ struct Submission {
   }
 
   Callback with_setup(Callback& on_done) const {
-    return setup != nullptr ? CallSetup::wrap(setup, std::move(on_done)) : std::move(on_done);
+    Callback all =
+        setup != nullptr ? CallSetup::wrap(setup, std::move(on_done)) : std::move(on_done);
+    return lender != nullptr ? lender->on_own_thread(std::move(all)) : std::move(all);
   }
 
   SharedTarget target;
   NewCall call;
+  /// Unless it is null, the call must not end on a thread that has borrowed the endpoint.
+  Lender* lender = nullptr;
   std::shared_ptr<CallSetup> setup = nullptr;
 };
 
@@ -162,22 +166,29 @@ Response failure(absl::Status status, Execution execution) {
   return Response(parts);
 }
 
-absl::StatusOr<CallId> submit_call(const SharedTarget& target, NewCall call, Callback&& on_done) {
-  Submission submission{target, call};
+absl::StatusOr<CallId> submit_call(const SharedTarget& target, NewCall call, Callback&& on_done,
+                                   Lender* lender) {
+  Submission submission{target, call, lender};
   if (absl::Status status = submission.set_up(); !status.ok()) return status;
   return launch(submission, std::move(on_done));
 }
 
-Response wait_for_call(const SharedTarget& target, NewCall call) {
+Response wait_for_call(const SharedTarget& target, NewCall call, Lender* lender) {
   LoopHandle& shared = *target->shared;
-  OwnerThread::Hold hold(shared.owner);
-  if (hold) shared.loop.check_may_poll();
+  std::optional<OwnerThread::Hold> hold(shared.owner);
+  if (*hold) shared.loop.check_may_poll();
   Submission submission{target, call};
   if (absl::Status status = submission.set_up(); !status.ok()) {
     return failure(std::move(status), Execution::kNotExecuted);
   }
+  // Only after the interceptors, which may wait for the calls of other threads.
+  if (!*hold && lender != nullptr) {
+    lender->try_to_lend();
+    // A server may have left since anybody last looked.
+    if (hold.emplace(shared.owner)) shared.loop.poll();
+  }
   const auto wait = std::make_shared<CallWait>(shared.clock);
-  if (!hold) return wait_on_other_thread(submission, wait);
+  if (!*hold) return wait_on_other_thread(submission, wait);
 
   const CallOptions& options = submission.call.options;
   const Time deadline = options.timeout ? after(shared.clock.now(), *options.timeout) : kNever;
@@ -190,7 +201,7 @@ Response wait_for_call(const SharedTarget& target, NewCall call) {
   wait->claim();
   const Duration time_left =
       options.response_buffer.empty() ? until(deadline, shared.clock.now()) : Duration::max();
-  hold.release();
+  hold.reset();
   return sleep_on_call(submission, *wait, time_left);
 }
 

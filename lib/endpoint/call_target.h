@@ -54,10 +54,22 @@ inline bool needs_no_setup(const CallOptions& options) {
   return usually(options.metadata == nullptr) && usually(options.parent == nullptr);
 }
 
+/// For an endpoint whose thread lends it to those who make blocking calls.
+class Lender {
+ public:
+  virtual ~Lender() = default;
+
+  /// Makes the calling thread the endpoint's owner, if it can.
+  virtual void try_to_lend() = 0;
+  /// Returns a callback that has the endpoint's usual thread run `on_done`.
+  virtual Callback on_own_thread(Callback on_done) = 0;
+};
+
 /// As `Session::call`, `call_and_wait` and `cancel`.
 absl::StatusOr<CallId> submit_call(const std::shared_ptr<CallTarget>& target, NewCall call,
-                                   Callback&& on_done);
-Response wait_for_call(const std::shared_ptr<CallTarget>& target, NewCall call);
+                                   Callback&& on_done, Lender* lender = nullptr);
+Response wait_for_call(const std::shared_ptr<CallTarget>& target, NewCall call,
+                       Lender* lender = nullptr);
 void cancel_call(const std::shared_ptr<CallTarget>& target, CallId id);
 
 Response failure(absl::Status status, Execution execution);

@@ -50,32 +50,30 @@ void ChannelThread::check_process() const {
 
 absl::StatusOr<CallId> ChannelThread::submit(const NewCall& call, Callback&& on_done) {
   check_process();
-  if (std::this_thread::get_id() == thread_id_) return submit_call(core_, call, std::move(on_done));
-  const auto kept = std::make_shared<Callback>(std::move(on_done));
-  absl::StatusOr<CallId> id =
-      submit_call(core_, call, [this, kept](Response response) { deliver(kept, response); });
-  if (!id.ok()) on_done = std::move(*kept);
-  return id;
+  const bool is_own_thread = std::this_thread::get_id() == thread_id_;
+  return submit_call(core_, call, std::move(on_done), is_own_thread ? nullptr : this);
+}
+
+Callback ChannelThread::on_own_thread(Callback on_done) {
+  return [this, on_done = std::move(on_done)](Response response) mutable {
+    deliver(on_done, response);
+  };
 }
 
 // A caller that has borrowed the endpoint may hold locks that the callback needs. So the callback
 // is put off until the thread, which the call has woken, has the endpoint back.
-void ChannelThread::deliver(std::shared_ptr<Callback> on_done, Response& response) {
-  if (std::this_thread::get_id() == thread_id_) return Access::forward(response, *on_done);
+void ChannelThread::deliver(Callback& on_done, Response& response) {
+  if (std::this_thread::get_id() == thread_id_) return Access::forward(response, on_done);
   run_soon(*loop_, [this, on_done = std::move(on_done), kept = std::move(response)]() mutable {
-    deliver(std::move(on_done), kept);
+    deliver(on_done, kept);
   });
 }
 
 Response ChannelThread::call_and_wait(const NewCall& call) {
   check_process();
-  if (!borrow()) return wait_for_call(core_, call);
+  if (loop_->owner.is_current()) return wait_for_call(core_, call);
   const absl::Cleanup end_loan = [this] { give_back(); };
-  if (const OwnerThread::Hold hold(loop_->owner); hold) {
-    // A server may have left since anybody last looked.
-    loop_->loop.poll();
-  }
-  return wait_for_call(core_, call);
+  return wait_for_call(core_, call, this);
 }
 
 void ChannelThread::visit(absl::FunctionRef<void()> task) {
@@ -94,24 +92,23 @@ void ChannelThread::wake() {
   if (driver_ != Driver::kThread) is_needed_.notify_one();
 }
 
-bool ChannelThread::borrow() {
-  if (loop_->owner.is_current()) return false;
+void ChannelThread::try_to_lend() {
   is_loan_wanted_.store(true, std::memory_order_relaxed);
   const std::lock_guard lock(mutex_);
-  if (driver_ != Driver::kNobody || has_work_) return false;
+  if (driver_ != Driver::kNobody || has_work_) return;
   driver_ = Driver::kCaller;
   was_borrowed_ = true;
   loop_->loop.adopt();
-  return true;
 }
 
 void ChannelThread::give_back() {
+  const OwnerThread::Hold hold(loop_->owner);
+  // It was never lent, or the thread has taken it back already.
+  if (!hold) return;
   const std::lock_guard lock(mutex_);
-  // The thread may have taken it back already.
-  if (!loop_->owner.is_current()) return;
   has_work_ |= !core_->is_idle();
   loop_->loop.disown();
-  driver_ = Driver::kNobody;
+  if (driver_ == Driver::kCaller) driver_ = Driver::kNobody;
   if (has_work_) is_needed_.notify_one();
 }
 
@@ -123,10 +120,12 @@ void ChannelThread::run() {
     constexpr Duration kPause = std::chrono::milliseconds(10);
     if (std::exchange(driver_, Driver::kThread) == Driver::kCaller)
       no_loan_until_ = loop_->clock.now() + kPause;
-    endpoint_->adopt();
-    if (is_stopping_) break;
     has_work_ = false;
+    const bool is_last = is_stopping_;
     lock.unlock();
+    // It waits for a caller that has the endpoint, who may be running an observer or the resolver.
+    endpoint_->adopt();
+    if (is_last) break;
     try {
       endpoint_->run_until([this] { return may_lend(); });
     } catch (const std::exception& error) {
@@ -138,7 +137,6 @@ void ChannelThread::run() {
     lock.lock();
     if (!has_work_ && !is_stopping_ && may_lend()) stand_by(lock);
   }
-  lock.unlock();
   endpoint_.reset();
 }
 

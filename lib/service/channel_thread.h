@@ -20,7 +20,7 @@ namespace rpc::detail {
 /// Handing a call to another thread and back takes longer than its round trip. So while the channel
 /// has nothing else to do, its thread lends the endpoint to whoever makes a blocking call, who then
 /// polls it. The thread takes it back as soon as there is other work, or no such caller.
-class ChannelThread : public std::enable_shared_from_this<ChannelThread> {
+class ChannelThread final : public Lender, public std::enable_shared_from_this<ChannelThread> {
  public:
   ChannelThread(Endpoint endpoint, std::shared_ptr<ChannelCore> core)
       : loop_(core->shared), endpoint_(std::move(endpoint)), core_(std::move(core)) {}
@@ -42,9 +42,10 @@ class ChannelThread : public std::enable_shared_from_this<ChannelThread> {
 
   void check_process() const;
   void wake();
-  bool borrow();
+  void try_to_lend() override;
   void give_back();
-  void deliver(std::shared_ptr<Callback> on_done, Response& response);
+  Callback on_own_thread(Callback on_done) override;
+  void deliver(Callback& on_done, Response& response);
 
   void run();
   bool may_lend() const;
@@ -59,7 +60,7 @@ class ChannelThread : public std::enable_shared_from_this<ChannelThread> {
   /// For the thread.
   Time no_loan_until_;
 
-  /// It guards the rest, and each change of the endpoint's owner.
+  /// It guards the rest. Nobody waits for the application's code while holding it.
   std::mutex mutex_;
   std::condition_variable is_needed_;
   Driver driver_ = Driver::kNobody;

@@ -38,8 +38,9 @@ inline std::string outcome_of(const Response& response) {
   return std::string(response.ok() ? as_text(response.payload()) : to_string(response.cause()));
 }
 
-inline std::string ask(const Session& session, MethodId method, std::string_view text = {}) {
-  return outcome_of(session.call_and_wait(method, as_bytes(text), kPatient));
+template <typename Target>
+std::string ask(const Target& target, MethodId method, std::string_view text = {}) {
+  return outcome_of(target.call_and_wait(method, as_bytes(text), kPatient));
 }
 
 /// A latch that a failing test cannot hang on.
@@ -112,15 +113,15 @@ struct Pair {
 };
 
 /// Starts a call that must be accepted.
-inline std::future<Response> start(const Session& session, MethodId method,
-                                   std::string_view text = {},
-                                   const CallOptions& options = kPatient, CallId* id = nullptr) {
+template <typename Target>
+std::future<Response> start(const Target& target, MethodId method, std::string_view text = {},
+                            const CallOptions& options = kPatient, CallId* id = nullptr) {
   std::promise<Response> promise;
   std::future<Response> future = promise.get_future();
-  const CallId call = must(session.call(method, as_bytes(text), options,
-                                        [promise = std::move(promise)](Response response) mutable {
-                                          promise.set_value(std::move(response));
-                                        }));
+  const CallId call = must(target.call(method, as_bytes(text), options,
+                                       [promise = std::move(promise)](Response response) mutable {
+                                         promise.set_value(std::move(response));
+                                       }));
   if (id != nullptr) *id = call;
   return future;
 }
