@@ -85,6 +85,26 @@ TEST_CASE("a child that destroys its copy lets go of the port") {
   close(result[0]);
 }
 
+TEST_CASE("a child cannot use a channel's thread, but can drop the channel and make its own") {
+  Endpoint server = make_endpoint();
+  const std::string address = server.address();
+  const LoopThread loop(server);
+  Channel channel = must(Channel::create(address));
+  // The first fork finds the channel's thread polling, and the others find it standing by.
+  for (int round = 0; round < 3; ++round) {
+    CHECK(status_of_child([&] {
+            try {
+              ask(channel, kEcho);
+              return false;
+            } catch (const UsageError&) {
+              channel = {};
+              return ask(Channel::create(address).value(), kEcho, "child") == "child";
+            }
+          }) == 0);
+    CHECK(ask(channel, kEcho, "parent") == "parent");
+  }
+}
+
 TEST_CASE("a daemon takes over its parent's sessions, gets workers, and says farewell") {
   const std::string transport = GENERATE("udp", "shm");
   const bool adopts = GENERATE(true, false);

@@ -29,16 +29,20 @@ Process::Process(const std::function<void()>& body) : pid_(fork()) {
 }
 
 Process::~Process() {
-  kill(pid_, SIGKILL);
+  kill();
   waitpid(pid_, nullptr, 0);
 }
 
 void Process::pause() const {
-  kill(pid_, SIGSTOP);
+  ::kill(pid_, SIGSTOP);
   waitpid(pid_, nullptr, WUNTRACED);
 }
 
-void Process::resume() const { kill(pid_, SIGCONT); }
+void Process::resume() const { ::kill(pid_, SIGCONT); }
+
+void Process::terminate() const { ::kill(pid_, SIGTERM); }
+
+void Process::kill() const { ::kill(pid_, SIGKILL); }
 
 void run_server(const Options& options, Ledger& ledger) {
   Endpoint server = Endpoint::create(options).value();

@@ -40,6 +40,9 @@ class Process {
   /// Returns once the process has stopped.
   void pause() const;
   void resume() const;
+  /// These two only send the signal.
+  void terminate() const;
+  void kill() const;
 
  private:
   pid_t pid_;
