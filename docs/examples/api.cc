@@ -36,7 +36,7 @@ void add_handlers(rpc::Endpoint& endpoint) {
 
   endpoint.serve_on_workers(kSlow, [](rpc::Request request) {
     const rpc::Response answer =
-        request.session().call_and_wait(kEcho, request.payload(), {.timeout = request.time_left()});
+        request.session().call_and_wait(kEcho, request.payload(), {.parent = &request});
     answer.ok() ? request.respond(answer.payload()) : request.fail(answer.status());
   });
 }
@@ -72,7 +72,7 @@ void run_own_loop(rpc::Endpoint& endpoint, const bool& is_running) {
 
 void add_proxy(rpc::Endpoint& endpoint, const rpc::Session& backend) {
   endpoint.serve(kProxy, [backend](rpc::Request request) -> rpc::Task<> {
-    const rpc::CallOptions options{.timeout = request.time_left()};
+    const rpc::CallOptions options{.parent = &request};
     rpc::Response answer = co_await rpc::async_call(backend, kEcho, request.payload(), options);
     answer.ok() ? request.respond(answer.take_payload()) : request.fail(answer.status());
   });
