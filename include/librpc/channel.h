@@ -129,7 +129,7 @@ class LIBRPC_API Channel {
     requires Callback::kHoldsInPlace<Function>
   absl::StatusOr<CallId> call(const MethodInfo& method, Bytes payload, const CallOptions& options,
                               Function on_done) const {
-    const detail::StartedCall started = start(method, payload, options);
+    const detail::StartedCall started = start(method.id, method.is_idempotent, payload, options);
     if (started.on_done == nullptr) [[unlikely]] {
       return submit(method, payload, nullptr, options, std::move(on_done));
     }
@@ -154,7 +154,7 @@ class LIBRPC_API Channel {
 
  private:
   /// Starts only a short call that the endpoint's thread can send at once.
-  detail::StartedCall start(const MethodInfo& method, Bytes payload,
+  detail::StartedCall start(MethodId method, bool is_idempotent, Bytes payload,
                             const CallOptions& options) const;
   absl::StatusOr<CallId> submit(const MethodInfo& method, Bytes payload, MsgBuf* buffer,
                                 const CallOptions& options, Callback&& on_done) const;

@@ -3,7 +3,6 @@
 
 #include <absl/container/flat_hash_map.h>
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -31,7 +30,7 @@ struct WaitingTag;
 struct CallStage {
   enum class State : std::uint8_t {
     kAwaited = 0,
-    /// It also has a timer, or uses a member after `next_free`, which its end must clear.
+    /// It also has a timer, or uses a member after `retained`, which its end must clear.
     kAwaitedWithExtras,
     /// The application has been told of its end. It holds its slot until the callee answers.
     kAbandoned,
@@ -50,7 +49,8 @@ struct CallStage {
   bool was_delayed = false;
   Retention retention = Retention::kNone;
   /// A request's header is made from the method as a whole word, so that is the store's size.
-  std::array<std::byte, 3> unused{};
+  std::byte unused{};
+  std::uint16_t retained_bytes = 0;
 };
 static_assert(sizeof(CallStage) == sizeof(std::uint64_t) && offsetof(CallStage, method) == 0);
 
@@ -69,8 +69,8 @@ struct Call : Timer<DeadlineTag>, ListNode<WaitingTag>, CallStage {
   /// Where its request was written to the link, if that fitted a packet. For a long one, the
   /// bytes that the link had sent before it.
   std::uint64_t position = 0;
-  std::unique_ptr<RetainedRequest> retained;
   Call* next_free = nullptr;
+  RetainedRequest retained;
 
   /// Holds a request until it can be written.
   MsgBuf request;

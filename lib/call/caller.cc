@@ -21,9 +21,8 @@ CallId key_id(const Call& call) { return {static_cast<std::uint64_t>(call.key)};
 
 [[gnu::noinline]] void make_room_to_retain(Call& call, std::size_t size,
                                            const std::shared_ptr<FailureHandler>& on_failure) {
-  const std::size_t capacity = std::bit_ceil(size);
-  call.retained = std::make_unique<RetainedRequest>(RetainedRequest{
-      on_failure, {}, std::make_unique_for_overwrite<std::byte[]>(capacity), capacity});
+  const std::size_t capacity = std::bit_ceil(size) + 1;
+  call.retained = {std::make_unique_for_overwrite<std::byte[]>(capacity), capacity, on_failure};
 }
 
 }  // namespace
@@ -66,25 +65,22 @@ StartedCall Caller::start(MethodId method, Bytes payload, MsgBuf* buffer,
   return {&call.on_done, key_id(call)};
 }
 
-StartedCall Caller::start_retained(const MethodInfo& method, Bytes payload,
+StartedCall Caller::start_retained(MethodId method, bool is_idempotent, Bytes payload,
                                    const CallOptions& options,
                                    const std::shared_ptr<FailureHandler>& on_failure) {
   if (!is_plain(payload, options)) return {};
+  // Such a call takes the first free slot.
   Call& call = *free_;
-  if (rarely(call.retained == nullptr) || rarely(call.retained->capacity < payload.size())) {
+  if (rarely(call.retained.capacity <= payload.size()))
     make_room_to_retain(call, payload.size(), on_failure);
-  }
+  copy_short(payload, call.retained.bytes.get());
   if (usually(!context_.calls.is_check_due())) {
-    start_short(method.id, payload, options);
-  } else if (start_with_checks(method.id, payload, nullptr, options).on_done == nullptr) {
+    start_short(method, payload, options);
+  } else if (start_with_checks(method, payload, nullptr, options).on_done == nullptr) {
     return {};
   }
-  RetainedRequest& retained = *call.retained;
-  call.retention =
-      method.is_idempotent ? Call::Retention::kIdempotent : Call::Retention::kNotIdempotent;
-  retained.id = key_id(call);
-  retained.size = payload.size();
-  copy_short(payload, retained.bytes.get());
+  call.retention = is_idempotent ? Call::Retention::kIdempotent : Call::Retention::kNotIdempotent;
+  call.retained_bytes = static_cast<std::uint16_t>(payload.size());
   return {&call.on_done, key_id(call)};
 }
 
@@ -355,6 +351,8 @@ void Caller::report_failure(Call& call, absl::Status status, bool none_ran) {
 // Leaves the call abandoned, and returns the task that tells the application.
 [[gnu::noinline]] absl::AnyInvocable<void()> Caller::take_failure(Call& call,
                                                                   ResponseParts outcome) {
+  // A call that the callee has returned keeps its first key as its alias.
+  const CallId id = call.alias != CallId() ? call.alias : key_id(call);
   call.state = Call::State::kAbandoned;
   clear_extras(call, false);
   count_failure(call.method, outcome.status);
@@ -363,11 +361,11 @@ void Caller::report_failure(Call& call, absl::Status status, bool none_ran) {
       if (on_done) on_done({}, nullptr, &outcome);
     };
   }
-  const RetainedRequest& retained = *call.retained;
+  const RetainedRequest& retained = call.retained;
   FailedCall failed{.method = {call.method, {}, call.retention == Call::Retention::kIdempotent},
-                    .payload = {retained.bytes.get(), retained.bytes.get() + retained.size},
+                    .payload = {retained.bytes.get(), retained.bytes.get() + call.retained_bytes},
                     .deadline = call.deadline,
-                    .id = retained.id,
+                    .id = id,
                     .on_done = std::move(call.on_done),
                     .outcome = std::move(outcome)};
   return

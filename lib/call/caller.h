@@ -53,7 +53,8 @@ class Caller : public Timer<CallerTimerTag> {
 
   /// The same, and if the call fails, `on_failure` gets it in place of its callback. That must be
   /// the same handler each time. It takes only a call that can be written to a packet at once.
-  StartedCall start_retained(const MethodInfo& method, Bytes payload, const CallOptions& options,
+  StartedCall start_retained(MethodId method, bool is_idempotent, Bytes payload,
+                             const CallOptions& options,
                              const std::shared_ptr<FailureHandler>& on_failure);
 
   /// Lets a call be cancelled by the id that another thread was given for it.

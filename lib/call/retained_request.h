@@ -28,13 +28,9 @@ using FailureHandler = absl::AnyInvocable<void(FailedCall&)>;
 
 /// It stays with its slot and serves one call after another, so that a copy is all that it costs.
 struct RetainedRequest {
-  std::shared_ptr<FailureHandler> on_failure;
-  /// The id that the call began with. Its key changes if the callee returns it.
-  CallId id;
-  /// The first `size` of the `capacity` bytes are the payload.
   std::unique_ptr<std::byte[]> bytes;
   std::size_t capacity = 0;
-  std::size_t size = 0;
+  std::shared_ptr<FailureHandler> on_failure;
 };
 
 }  // namespace rpc::detail

@@ -82,10 +82,11 @@ absl::StatusOr<Channel> Channel::create(Endpoint& endpoint, Targets targets,
   return channel;
 }
 
-[[gnu::flatten]] detail::StartedCall Channel::start(const MethodInfo& method, Bytes payload,
+[[gnu::flatten]] detail::StartedCall Channel::start(MethodId method, bool is_idempotent,
+                                                    Bytes payload,
                                                     const CallOptions& options) const {
   if (detail::rarely(handle_ == nullptr)) return {};
-  return handle_->core->start_retained(method, payload, options);
+  return handle_->core->start_retained(method, is_idempotent, payload, options);
 }
 
 absl::StatusOr<CallId> Channel::submit(const MethodInfo& method, Bytes payload, MsgBuf* buffer,
@@ -98,7 +99,7 @@ absl::StatusOr<CallId> Channel::submit(const MethodInfo& method, Bytes payload, 
 
 absl::StatusOr<CallId> Channel::call(const MethodInfo& method, Bytes payload,
                                      const CallOptions& options, Callback&& on_done) const {
-  const detail::StartedCall started = start(method, payload, options);
+  const detail::StartedCall started = start(method.id, method.is_idempotent, payload, options);
   if (started.on_done == nullptr)
     return submit(method, payload, nullptr, options, std::move(on_done));
   std::construct_at(started.on_done, std::move(on_done));

@@ -134,9 +134,10 @@ absl::StatusOr<StartedCall> ChannelCore::start(const NewCall& call, CallId alias
   Balancer& balancer = backends_.balancer();
   const std::uint32_t calls =
       std::min(balancer.calls_per_choice(untimed_calls_), untimed_calls_left_);
-  chosen_ = calls != 0 ? balancer.choose({}, loop().context().clock.now()) : nullptr;
-  if (chosen_ == nullptr) return false;
-  chosen_caller_ = chosen_->session()->caller;
+  Backend* const chosen = calls != 0 ? balancer.choose({}, loop().context().clock.now()) : nullptr;
+  if (chosen == nullptr) return false;
+  chosen_caller_ = chosen->session()->caller;
+  chosen_on_failure_ = chosen->on_failure;
   calls_for_choice_ = calls;
   untimed_calls_left_ -= calls;
   return true;

@@ -34,14 +34,16 @@ class ChannelCore final : public CallTarget, public std::enable_shared_from_this
   ChannelCore(std::shared_ptr<LoopHandle> loop, const ChannelOptions& options);
 
   /// Starts a call in the first form, if it can have that. Any thread.
-  StartedCall start_retained(const MethodInfo& method, Bytes payload, const CallOptions& options) {
-    if (rarely(!shared->owner.is_current()) || rarely(!is_plain_method_[method.id]) ||
+  StartedCall start_retained(MethodId method, bool is_idempotent, Bytes payload,
+                             const CallOptions& options) {
+    if (rarely(!shared->owner.is_current()) || rarely(!is_plain_method_[method]) ||
         !needs_no_setup(options) || (rarely(calls_for_choice_ == 0) && !choose_again())) {
       return {};
     }
     --calls_for_choice_;
     shared->notice_work();
-    return chosen_caller_->start_retained(method, payload, options, chosen_->on_failure);
+    return chosen_caller_->start_retained(method, is_idempotent, payload, options,
+                                          chosen_on_failure_);
   }
 
   std::string_view name() const override { return name_; }
@@ -86,7 +88,7 @@ class ChannelCore final : public CallTarget, public std::enable_shared_from_this
   // What each call in the first form touches comes first.
   std::uint32_t calls_for_choice_ = 0;
   Caller* chosen_caller_ = nullptr;
-  Backend* chosen_ = nullptr;
+  std::shared_ptr<FailureHandler> chosen_on_failure_;
   /// The methods that have been named, and are not hedged.
   std::bitset<std::numeric_limits<MethodId>::max() + 1> is_plain_method_;
   /// How many calls were last allowed to go untimed, and how many of those have no choice yet.
