@@ -114,7 +114,7 @@ Backend* Balancer::by_key(const Wish& wish, Time now) const {
 
 std::uint32_t Balancer::calls_per_choice(std::uint32_t calls) const {
   if (policy_ == Balancing::kByKey) return 0;
-  if (ready_.size() == 1) return calls;
+  if (ready_.size() == 1 || policy_ == Balancing::kFirstAvailable) return calls;
   // At millions of calls a second, a few in a row fill a packet and unbalance nothing.
   return policy_ == Balancing::kRoundRobin ? 1 : std::max(calls / 64, 1U);
 }
@@ -130,8 +130,8 @@ void Balancer::on_refusal(Backend& backend) const {
                       0);
 }
 
-void Balancer::on_success(const Backend& backend, std::span<const std::uint64_t> tried) {
-  if (contains(tried, current_)) current_ = backend.hash();
+bool Balancer::on_success(const Backend& backend, std::span<const std::uint64_t> tried) {
+  return contains(tried, current_) && std::exchange(current_, backend.hash()) != backend.hash();
 }
 
 }  // namespace rpc::detail

@@ -44,8 +44,9 @@ class Balancer {
   void on_answer(Backend& backend, Duration latency, std::uint32_t calls_ahead);
   /// A refusal is quick and leaves no call outstanding, and so would otherwise attract more.
   void on_refusal(Backend& backend) const;
-  /// For a call that has succeeded at `backend` after it was sent to those servers.
-  void on_success(const Backend& backend, std::span<const std::uint64_t> tried);
+  /// For a call that has succeeded at `backend` after it was sent to those servers. Returns whether
+  /// that changes the choice for the next call.
+  bool on_success(const Backend& backend, std::span<const std::uint64_t> tried);
 
  private:
   Backend* least_outstanding(std::span<Backend* const> choices, bool is_probe);

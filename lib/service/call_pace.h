@@ -38,9 +38,9 @@ class CallPace {
     return true;
   }
 
+ private:
   static constexpr std::uint32_t kMaxGap = 1024;
 
- private:
   Time measured_at_;
   std::int64_t calls_ = 0;
   std::uint32_t gap_ = 0;

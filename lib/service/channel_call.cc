@@ -196,7 +196,8 @@ bool ChannelCall::retry(Retry kind, Time now) {
 }
 
 void ChannelCall::succeed(const Backend& backend, Response& response) {
-  balancer().on_success(backend, tried_);
+  // The calls that go straight to a session must follow the balancer to its new server.
+  if (balancer().on_success(backend, tried_)) channel_->on_change();
   // This also stops a slower attempt from writing to the application's memory.
   end();
   const Bytes payload = response.payload();

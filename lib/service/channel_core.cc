@@ -114,14 +114,16 @@ absl::StatusOr<StartedCall> ChannelCore::start(const NewCall& call, CallId alias
 
   const MethodInfo& method = call.method;
   if (!method.name.empty()) loop().method_names()[method.id] = method.name;
-  is_plain_method_[method.id] =
-      !is_intercepted() && !(method.is_idempotent && hedge_after_ != Duration::max());
+  plain_methods_.set(
+      method.id, !is_intercepted() && !(method.is_idempotent && hedge_after_ != Duration::max()));
   const Time now = context.clock.refresh();
   const std::uint32_t untimed = end_untimed_calls();
   tokens_.count_calls(untimed + 1);
   pace_.on_timed_call(now, untimed);
-  if (waiting_.empty() && backends_.balancer().has_ready())
-    untimed_calls_ = untimed_calls_left_ = pace_.gap();
+  if (const Balancer& balancer = backends_.balancer(); waiting_.empty() && balancer.has_ready()) {
+    constexpr std::uint32_t kAnyNumber = 1 << 20;
+    untimed_calls_ = untimed_calls_left_ = balancer.weighs_latency() ? pace_.gap() : kAnyNumber;
+  }
 
   const CallId id = alias != CallId() ? alias : context.directory.new_alias();
   const Time deadline = call.options.timeout ? after(now, *call.options.timeout) : kNever;
@@ -149,6 +151,8 @@ std::uint32_t ChannelCore::end_untimed_calls() {
 }
 
 void ChannelCore::on_retained_failure(Backend* backend, FailedCall& failed) {
+  // A retry may need the tokens that those calls have earned.
+  tokens_.count_calls(end_untimed_calls());
   ChannelCall& call =
       ChannelCall::create(*this, failed.id, failed.method,
                           copy_anywhere(&loop().context().pool, failed.payload), failed.deadline);

@@ -4,10 +4,8 @@
 #include <absl/container/flat_hash_map.h>
 #include <absl/status/statusor.h>
 
-#include <bitset>
 #include <cstdint>
 #include <functional>
-#include <limits>
 #include <map>
 #include <memory>
 #include <string>
@@ -16,6 +14,7 @@
 #include "lib/endpoint/call_target.h"
 #include "lib/service/backend_set.h"
 #include "lib/service/call_pace.h"
+#include "lib/service/method_set.h"
 #include "lib/service/retry_policy.h"
 #include "lib/service/target_list.h"
 
@@ -36,7 +35,7 @@ class ChannelCore final : public CallTarget, public std::enable_shared_from_this
   /// Starts a call in the first form, if it can have that. Any thread.
   StartedCall start_retained(MethodId method, bool is_idempotent, Bytes payload,
                              const CallOptions& options) {
-    if (rarely(!shared->owner.is_current()) || rarely(!is_plain_method_[method]) ||
+    if (rarely(!shared->owner.is_current()) || rarely(!plain_methods_.contains(method)) ||
         !needs_no_setup(options) || (rarely(calls_for_choice_ == 0) && !choose_again())) {
       return {};
     }
@@ -90,7 +89,7 @@ class ChannelCore final : public CallTarget, public std::enable_shared_from_this
   Caller* chosen_caller_ = nullptr;
   std::shared_ptr<FailureHandler> chosen_on_failure_;
   /// The methods that have been named, and are not hedged.
-  std::bitset<std::numeric_limits<MethodId>::max() + 1> is_plain_method_;
+  MethodSet plain_methods_;
   /// How many calls were last allowed to go untimed, and how many of those have no choice yet.
   std::uint32_t untimed_calls_ = 0;
   std::uint32_t untimed_calls_left_ = 0;
