@@ -92,6 +92,8 @@ inline int run_command(CLI::App& app, int argc, char** argv) {
   constexpr int kUsageError = 2;
   rpc::bench::reserve_standard_descriptors();
   app.require_subcommand(1);
+  // Otherwise the commands that were not chosen read the environment too, and overwrite a flag.
+  for (CLI::App* command : app.get_subcommands({})) command->parse_complete_callback([] {});
   app.set_version_flag("--version", std::string(rpc::version()));
   try {
     app.parse(argc, argv);
