@@ -44,7 +44,7 @@ std::string make_value(std::uint64_t key_number, std::uint64_t version, std::siz
 Measurement::Measurement(std::string workload, rpc::Endpoint& endpoint, const RunOptions& options)
     : endpoint_(endpoint),
       options_(options),
-      signals_(endpoint),
+      signals_([&endpoint] { endpoint.stop(); }),
       record_{.workload = std::move(workload), .config = options.config} {
   if (options.json.empty() || options.json == "-") return;
   report_file_.open(options.json);

@@ -9,10 +9,11 @@
 namespace apps {
 namespace {
 
-std::atomic<rpc::Endpoint*> endpoint_to_stop = nullptr;
+std::function<void()> stop_function;
+std::atomic<bool> is_armed = false;
 
-void stop_endpoint(int /*signal*/) {
-  if (rpc::Endpoint* endpoint = endpoint_to_stop.exchange(nullptr)) endpoint->stop();
+void run_stop(int /*signal*/) {
+  if (is_armed.exchange(false)) stop_function();
 }
 
 void handle_signals(void (*handler)(int)) {
@@ -28,22 +29,23 @@ void check(const absl::Status& status) {
   if (!status.ok()) throw std::runtime_error(std::string(status.message()));
 }
 
-StopOnSignal::StopOnSignal(rpc::Endpoint& endpoint) {
-  endpoint_to_stop = &endpoint;
-  handle_signals(stop_endpoint);
+StopOnSignal::StopOnSignal(std::function<void()> stop) {
+  stop_function = std::move(stop);
+  is_armed = true;
+  handle_signals(run_stop);
 }
 
 StopOnSignal::~StopOnSignal() {
   handle_signals(SIG_DFL);
-  endpoint_to_stop = nullptr;
+  is_armed = false;
 }
 
-bool StopOnSignal::was_signalled() const { return endpoint_to_stop == nullptr; }
+bool StopOnSignal::was_signalled() const { return !is_armed; }
 
-void serve_until_stopped(rpc::Endpoint& endpoint) {
-  const StopOnSignal signals(endpoint);
-  std::cout << "Listening on " << endpoint.address() << '\n' << std::flush;
-  endpoint.run();
+void wait_until_stopped(rpc::Server& server) {
+  const StopOnSignal signals([&server] { server.stop(); });
+  std::cout << "Listening on " << server.address() << '\n' << std::flush;
+  server.wait();
 }
 
 }  // namespace apps

@@ -1,10 +1,11 @@
-// What a program does around its endpoint: errors and signals.
+// What a program does around its server or its endpoint: errors and signals.
 #pragma once
 
 #include <absl/status/status.h>
 #include <absl/status/statusor.h>
-#include <librpc/endpoint.h>
+#include <librpc/server.h>
 
+#include <functional>
 #include <utility>
 
 namespace apps {
@@ -18,11 +19,11 @@ T value_or_throw(absl::StatusOr<T> result) {
   return *std::move(result);
 }
 
-/// While this lasts, SIGINT or SIGTERM stops the endpoint's `run` method. The same signal again
+/// While this lasts, SIGINT or SIGTERM runs `stop` in the signal handler. The same signal again
 /// ends the process. There may be one at a time.
 class StopOnSignal {
  public:
-  explicit StopOnSignal(rpc::Endpoint& endpoint);
+  explicit StopOnSignal(std::function<void()> stop);
   StopOnSignal(const StopOnSignal&) = delete;
   StopOnSignal& operator=(const StopOnSignal&) = delete;
   ~StopOnSignal();
@@ -30,7 +31,7 @@ class StopOnSignal {
   bool was_signalled() const;
 };
 
-/// Prints the address, and runs until a signal or `stop()`.
-void serve_until_stopped(rpc::Endpoint& endpoint);
+/// Prints the address of a server that has started, and waits for a signal or `stop()`.
+void wait_until_stopped(rpc::Server& server);
 
 }  // namespace apps

@@ -20,7 +20,7 @@ constexpr rpc::Duration kPhase = std::chrono::milliseconds(50);
 
 class Bench {
  public:
-  Bench(rpc::Endpoint& endpoint, const rpc::Session& server, const BenchOptions& options)
+  Bench(rpc::Endpoint& endpoint, const rpc::Channel& server, const BenchOptions& options)
       : endpoint_(endpoint),
         server_(server),
         options_(options),
@@ -123,7 +123,7 @@ class Bench {
   }
 
   rpc::Endpoint& endpoint_;
-  const rpc::Session& server_;
+  const rpc::Channel& server_;
   const BenchOptions& options_;
   const std::uint64_t key_count_;
   Measurement measurement_;
@@ -140,7 +140,7 @@ class Bench {
 
 }  // namespace
 
-void run_bench(rpc::Endpoint& endpoint, const rpc::Session& server, const BenchOptions& options) {
+void run_bench(rpc::Endpoint& endpoint, const rpc::Channel& server, const BenchOptions& options) {
   Bench(endpoint, server, options).run();
 }
 

@@ -1,7 +1,7 @@
 // Measures what range scans do to the latency of gets.
 #pragma once
 
-#include <librpc/endpoint.h>
+#include <librpc/channel.h>
 
 #include <cstdint>
 #include <string>
@@ -20,6 +20,6 @@ struct BenchOptions {
 /// Fills the server, and then keeps one get under way beside a stream of puts. Short phases with
 /// one scan always under way alternate with phases that have none. Throws if a call fails or a
 /// reply is wrong.
-void run_bench(rpc::Endpoint& endpoint, const rpc::Session& server, const BenchOptions& options);
+void run_bench(rpc::Endpoint& endpoint, const rpc::Channel& server, const BenchOptions& options);
 
 }  // namespace apps::kv

@@ -1,4 +1,6 @@
 // rpc-kv: an ordered key-value server, its client and its benchmark.
+#include <librpc/rpc.h>
+
 #include <iostream>
 #include <optional>
 #include <stdexcept>
@@ -16,7 +18,8 @@ namespace apps::kv {
 namespace {
 
 struct Arguments {
-  rpc::Options options;
+  /// Servers share no data, so a client stays with one. `serve` takes its settings from here too.
+  rpc::ChannelOptions channel = {.balancing = rpc::Balancing::kFirstAvailable};
   std::vector<int> cpus;
   std::vector<int> worker_cpus;
   std::string server;
@@ -28,41 +31,31 @@ struct Arguments {
 };
 
 void serve(const Arguments& arguments) {
-  const std::vector<int> all_cpus = rpc::bench::allowed_cpus();
-  rpc::Endpoint endpoint = value_or_throw(rpc::Endpoint::create(arguments.options));
-  // The workers inherit the CPUs of the thread that starts them.
-  rpc::bench::pin_this_thread(arguments.worker_cpus);
-  serve_store(endpoint);
-  const bool must_undo = arguments.cpus.empty() && !arguments.worker_cpus.empty();
-  rpc::bench::pin_this_thread(must_undo ? all_cpus : arguments.cpus);
-  serve_until_stopped(endpoint);
+  rpc::Server server = value_or_throw(rpc::Server::create(
+      {.worker_cpus = arguments.worker_cpus, .endpoint = arguments.channel.endpoint}));
+  serve_store(server);
+  // `ServerOptions::cpus` would give the thread only the first of them.
+  server.on_each_thread([&](rpc::ServerThread&) { rpc::bench::pin_this_thread(arguments.cpus); });
+  check(server.start());
+  wait_until_stopped(server);
   // Longer than the default peer timeout, which ends the calls of a client that vanished.
-  check(endpoint.shutdown(std::chrono::seconds(10)));
+  check(server.shutdown(std::chrono::seconds(10)));
 }
 
-struct Client {
-  explicit Client(const Arguments& arguments)
-      : endpoint(value_or_throw(rpc::Endpoint::create(arguments.options))),
-        server(endpoint.connect(arguments.server)) {}
-
-  template <typename Method>
-  typename Method::Output call(Method method, const typename Method::Input& input) {
-    return value_or_throw(rpc::call_and_wait(server, method, input));
-  }
-
-  rpc::Endpoint endpoint;
-  rpc::Session server;
-};
+rpc::Channel connect(const Arguments& arguments) {
+  return value_or_throw(rpc::Channel::create(arguments.server, arguments.channel));
+}
 
 std::runtime_error missing(const std::string& key) {
   return std::runtime_error("there is no key '" + key + "'");
 }
 
 void print_range(const Arguments& arguments) {
-  Client client(arguments);
+  const rpc::Channel server = connect(arguments);
   std::uint32_t left = arguments.limit;
   for (std::optional<std::string> from = arguments.key; from && left > 0;) {
-    const ScanResult result = client.call(kScan, {*from, arguments.to, arguments.value, left});
+    const ScanResult result = value_or_throw(
+        rpc::call_and_wait(server, kScan, {*from, arguments.to, arguments.value, left}));
     for (const Entry& entry : result.entries) std::cout << entry.key << '\t' << entry.value << '\n';
     left -= result.entries.size();
     from = result.next;
@@ -72,10 +65,10 @@ void print_range(const Arguments& arguments) {
 int run(int argc, char** argv) {
   CLI::App app("An in-memory ordered key-value store.", "rpc-kv");
   Arguments args;
-  add_setting_flags(app, args.options);
+  add_setting_flags(app, args.channel.endpoint);
   const auto add_client_command = [&](const char* name, const char* help) {
     CLI::App* command = app.add_subcommand(name, help);
-    command->add_option("--server", args.server, "The server's host:port")
+    command->add_option("--server", args.server, "The server's host:port, or a list with commas")
         ->envname("RPC_KV_SERVER")
         ->required();
     return command;
@@ -89,7 +82,7 @@ int run(int argc, char** argv) {
   CLI::App* get = add_client_command("get", "Print a key's value");
   get->add_option("key", args.key)->required();
   get->callback([&] {
-    const std::optional<std::string> value = Client(args).call(kGet, args.key);
+    const auto value = value_or_throw(rpc::call_and_wait(connect(args), kGet, args.key));
     if (!value) throw missing(args.key);
     std::cout << *value << '\n';
   });
@@ -97,12 +90,14 @@ int run(int argc, char** argv) {
   CLI::App* put = add_client_command("put", "Set a key's value");
   put->add_option("key", args.key)->required();
   put->add_option("value", args.value)->required();
-  put->callback([&] { Client(args).call(kPut, {args.key, args.value}); });
+  put->callback(
+      [&] { check(rpc::call_and_wait(connect(args), kPut, {args.key, args.value}).status()); });
 
   CLI::App* erase = add_client_command("erase", "Remove a key");
   erase->add_option("key", args.key)->required();
   erase->callback([&] {
-    if (!Client(args).call(kErase, args.key)) throw missing(args.key);
+    if (!value_or_throw(rpc::call_and_wait(connect(args), kErase, args.key)))
+      throw missing(args.key);
   });
 
   CLI::App* scan = add_client_command("scan", "Print the keys in a range, with their values");
@@ -113,7 +108,9 @@ int run(int argc, char** argv) {
   scan->callback([&] { print_range(args); });
 
   add_client_command("metrics", "Print the server's metrics for Prometheus")->callback([&] {
-    std::cout << Client(args).call(kMetrics, {});
+    const rpc::Response text = connect(args).call_and_wait(rpc::kMetricsMethod, rpc::Bytes());
+    check(text.status());
+    std::cout << rpc::as_text(text.payload());
   });
 
   CLI::App* bench = add_client_command("bench", "Fill the server, and time gets beside scans");
@@ -124,9 +121,10 @@ int run(int argc, char** argv) {
   flags.add("put_interval_us", args.bench.put_interval_us, "The pause between puts")
       ->check(CLI::Range(0, 1'000'000));
   bench->callback([&] {
-    flags.record(args.options);
-    Client client(args);
-    run_bench(client.endpoint, client.server, args.bench);
+    flags.record(args.channel.endpoint);
+    rpc::Endpoint endpoint = value_or_throw(rpc::Endpoint::create(args.channel.endpoint));
+    run_bench(endpoint, value_or_throw(rpc::Channel::create(endpoint, args.server, args.channel)),
+              args.bench);
   });
 
   return run_command(app, argc, argv);

@@ -49,12 +49,12 @@ struct ScanResult {
   static auto fields(auto& self) { return std::tie(self.entries, self.next); }
 };
 
-inline constexpr rpc::Method<std::string_view, std::optional<std::string>, FieldCodec> kGet{1};
-inline constexpr rpc::Method<Put, rpc::Empty, FieldCodec> kPut{2};
+inline constexpr rpc::Method<std::string_view, std::optional<std::string>, FieldCodec> kGet{
+    1, "kv.Get", rpc::kIdempotent};
+/// It is not idempotent, since a repeat could undo another client's later put.
+inline constexpr rpc::Method<Put, rpc::Empty, FieldCodec> kPut{2, "kv.Put"};
 /// Tells whether the key was there.
-inline constexpr rpc::Method<std::string_view, bool, FieldCodec> kErase{3};
-inline constexpr rpc::Method<Scan, ScanResult, FieldCodec> kScan{4};
-/// The server's counters and histograms, in Prometheus's text format.
-inline constexpr rpc::Method<rpc::Empty, std::string, FieldCodec> kMetrics{5};
+inline constexpr rpc::Method<std::string_view, bool, FieldCodec> kErase{3, "kv.Erase"};
+inline constexpr rpc::Method<Scan, ScanResult, FieldCodec> kScan{4, "kv.Scan", rpc::kIdempotent};
 
 }  // namespace apps::kv

@@ -1,7 +1,5 @@
 #include "kv/server.h"
 
-#include <librpc/prometheus.h>
-
 #include <memory>
 
 #include "common/sizes.h"
@@ -34,23 +32,21 @@ ScanResult run_scan(const Store& store, const Scan& scan, const rpc::Request& re
 
 }  // namespace
 
-void serve_store(rpc::Endpoint& endpoint) {
+void serve_store(rpc::Server& server) {
   const auto store = std::make_shared<Store>();
-  rpc::serve(endpoint, kGet, [store](std::string_view key) {
+  rpc::serve(server, kGet, [store](std::string_view key) {
     const std::string* value = store->find(key);
     return value != nullptr ? std::optional(*value) : std::nullopt;
   });
-  rpc::serve(endpoint, kPut, [store](const Put& put) -> absl::StatusOr<rpc::Empty> {
+  rpc::serve(server, kPut, [store](const Put& put) -> absl::StatusOr<rpc::Empty> {
     if (absl::Status status = check_sizes(put.key, put.value); !status.ok()) return status;
     store->put(put.key, put.value);
     return rpc::Empty();
   });
-  rpc::serve(endpoint, kErase, [store](std::string_view key) { return store->erase(key); });
-  rpc::serve_on_workers(endpoint, kScan, [store](const Scan& scan, const rpc::Request& request) {
+  rpc::serve(server, kErase, [store](std::string_view key) { return store->erase(key); });
+  rpc::serve_on_workers(server, kScan, [store](const Scan& scan, const rpc::Request& request) {
     return run_scan(*store, scan, request);
   });
-  rpc::serve(endpoint, kMetrics,
-             [&endpoint](rpc::Empty) { return rpc::to_prometheus(endpoint.stats()); });
 }
 
 }  // namespace apps::kv

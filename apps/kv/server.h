@@ -1,11 +1,11 @@
 // The key-value server.
 #pragma once
 
-#include <librpc/endpoint.h>
+#include <librpc/server.h>
 
 namespace apps::kv {
 
-/// Serves an empty store on `endpoint`, which must stay where it is. It starts the workers.
-void serve_store(rpc::Endpoint& endpoint);
+/// Serves an empty store. The server must have one thread, since the store allows one writer.
+void serve_store(rpc::Server& server);
 
 }  // namespace apps::kv

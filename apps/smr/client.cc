@@ -2,16 +2,24 @@
 
 #include <absl/strings/str_cat.h>
 
-#include <algorithm>
-#include <set>
+#include <cmath>
 #include <utility>
 
-#include "smr/security_failure.h"
+#include "common/process.h"
 
 namespace apps::smr {
 
 Client::Client(rpc::Endpoint& endpoint, ClientOptions options)
-    : endpoint_(endpoint), options_(std::move(options)), random_(options_.seed) {}
+    : endpoint_(endpoint), options_(std::move(options)), random_(options_.seed) {
+  // Followers reject commands, so the channel moves on until it finds the leader, and stays there.
+  // An election takes any number of attempts, so only the timeout limits them.
+  replicas_ = value_or_throw(rpc::Channel::create(
+      endpoint, [this](const rpc::TargetUpdate& update) { find_replicas(update); },
+      {.balancing = rpc::Balancing::kFirstAvailable,
+       .max_attempts = UINT32_MAX,
+       .hedge_after = options_.attempt_timeout,
+       .retry_budget = {.max_tokens = INFINITY}}));
+}
 
 rpc::Task<absl::Status> Client::put(std::string key, std::string value) {
   if (idle_writers_.empty()) idle_writers_.push_back({.id = random_()});
@@ -23,62 +31,34 @@ rpc::Task<absl::Status> Client::put(std::string key, std::string value) {
   co_return outcome.status();
 }
 
-rpc::Task<absl::StatusOr<std::optional<std::string>>> Client::get(std::string key) {
+rpc::Task<absl::StatusOr<Outcome>> Client::get(std::string key) {
   const Command command{std::nullopt, key};
-  absl::StatusOr<Outcome> outcome = co_await execute(command);
-  if (!outcome.ok()) co_return outcome.status();
-  co_return std::move(outcome->value);
+  co_return co_await execute(command);
 }
 
 rpc::Task<absl::StatusOr<Outcome>> Client::execute(Command command) {
-  constexpr rpc::Duration kPause = std::chrono::milliseconds(10);
   const rpc::Time deadline = endpoint_.now() + options_.timeout;
-  const rpc::CallOptions call_options{.timeout =
-                                          std::min(options_.attempt_timeout, options_.timeout)};
-  std::set<std::size_t> refusers;
-  bool may_have_run = false;
-  for (bool is_first = true;; is_first = false) {
-    const std::size_t replica = presumed_leader_;
-    rpc::Reply<Outcome> reply =
-        co_await rpc::async_call(session_with(replica), kExecute, command, call_options);
-    // No other replica would take what this one turned down.
-    if (reply.ok() ? reply->is_committed : reply.cause() == rpc::Cause::kApplication) {
-      co_return std::move(reply);
-    }
-    if (is_security_failure(reply.status())) {
-      refusers.insert(replica);
-    } else {
-      may_have_run = true;
-    }
-    if (!may_have_run && refusers.size() == options_.cluster.size()) co_return reply.status();
-    if (endpoint_.now() >= deadline) {
-      co_return absl::UnavailableError(
-          absl::StrCat("no leader answered within ", options_.timeout.count(),
-                       " ms, so the outcome is unknown; ", options_.cluster[replica], ": ",
-                       reply.ok() ? "not the leader" : reply.status().message()));
-    }
-    turn_from(replica, reply.ok() ? reply->leader : std::nullopt);
-    if (!is_first) co_await rpc::sleep_for(endpoint_, kPause);
-  }
+  absl::StatusOr<Outcome> outcome;
+  // A channel never repeats a call that its handler failed, as a deposed leader's does.
+  do {
+    const rpc::CallOptions call_options{.timeout = deadline - endpoint_.now()};
+    outcome = co_await rpc::async_call(replicas_, kExecute, command, call_options);
+  } while (absl::IsAborted(outcome.status()));
+  const absl::Status& status = outcome.status();
+  if (!absl::IsUnavailable(status) && !absl::IsDeadlineExceeded(status)) co_return outcome;
+  co_return absl::UnavailableError(
+      absl::StrCat("no leader answered within ", options_.timeout.count(),
+                   " ms, so the outcome is unknown; ", status.message()));
 }
 
-const rpc::Session& Client::session_with(std::size_t replica) {
-  sessions_.resize(options_.cluster.size());
-  rpc::Session& session = sessions_[replica];
-  if (!session.status().ok()) session = endpoint_.connect(options_.cluster[replica]);
-  return session;
-}
-
-void Client::turn_from(std::size_t replica, const std::optional<std::string>& leader) {
-  // Another operation has already moved on.
-  if (replica != presumed_leader_) return;
-  std::vector<std::string>& cluster = options_.cluster;
-  if (!leader) {
-    presumed_leader_ = (replica + 1) % cluster.size();
-    return;
-  }
-  presumed_leader_ = std::ranges::find(cluster, *leader) - cluster.begin();
-  if (presumed_leader_ == cluster.size()) cluster.push_back(*leader);
+// The leader may not be among the replicas that the client was given.
+void Client::find_replicas(const rpc::TargetUpdate& update) {
+  if (replicas_.servers().empty()) update(options_.cluster);
+  rpc::call(replicas_, kMembers, {}, {}, [update, all = options_.cluster](auto members) mutable {
+    if (!members.ok()) return;
+    all.insert(all.end(), members->begin(), members->end());
+    update(all);
+  }).IgnoreError();
 }
 
 }  // namespace apps::smr

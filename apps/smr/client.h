@@ -3,11 +3,11 @@
 
 #include <absl/status/status.h>
 #include <absl/status/statusor.h>
+#include <librpc/channel.h>
 #include <librpc/coroutine.h>
 
 #include <chrono>
 #include <cstdint>
-#include <optional>
 #include <random>
 #include <string>
 #include <vector>
@@ -19,7 +19,7 @@ namespace apps::smr {
 struct ClientOptions {
   /// At least one replica's address.
   std::vector<std::string> cluster;
-  /// How long to wait for one replica before asking the next.
+  /// How long to wait for one replica before also asking the next.
   std::chrono::milliseconds attempt_timeout{250};
   /// How long to keep trying. A put that fails after this may still take effect.
   std::chrono::milliseconds timeout{10'000};
@@ -31,11 +31,13 @@ struct ClientOptions {
 class Client {
  public:
   Client(rpc::Endpoint& endpoint, ClientOptions options);
+  Client(const Client&) = delete;
+  Client& operator=(const Client&) = delete;
 
   /// Takes effect once, however often it has to be sent.
   rpc::Task<absl::Status> put(std::string key, std::string value);
 
-  rpc::Task<absl::StatusOr<std::optional<std::string>>> get(std::string key);
+  rpc::Task<absl::StatusOr<Outcome>> get(std::string key);
 
  private:
   /// Has one put under way at a time.
@@ -45,14 +47,11 @@ class Client {
   };
 
   rpc::Task<absl::StatusOr<Outcome>> execute(Command command);
-  const rpc::Session& session_with(std::size_t replica);
-  void turn_from(std::size_t replica, const std::optional<std::string>& leader);
+  void find_replicas(const rpc::TargetUpdate& update);
 
   rpc::Endpoint& endpoint_;
-  /// Its cluster grows by the leaders that replicas name.
-  ClientOptions options_;
-  std::vector<rpc::Session> sessions_;
-  std::size_t presumed_leader_ = 0;
+  const ClientOptions options_;
+  rpc::Channel replicas_;
   std::mt19937_64 random_;
   std::vector<Writer> idle_writers_;
 };

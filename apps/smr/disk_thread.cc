@@ -1,14 +1,16 @@
 #include "smr/disk_thread.h"
 
 #include <exception>
+#include <functional>
 #include <utility>
 
 #include "common/process.h"
 
 namespace apps::smr {
 
-DiskThread::DiskThread(rpc::Endpoint& endpoint, Database database)
+DiskThread::DiskThread(rpc::Endpoint& endpoint, Database database, const ReplicaOptions& options)
     : endpoint_(endpoint),
+      options_(options),
       database_(std::move(database)),
       mailbox_(std::make_shared<Mailbox>(database_.load())),
       thread_([this](const std::stop_token& stop) { run(stop); }) {}
@@ -17,10 +19,10 @@ void DiskThread::run(const std::stop_token& stop) {
   while (std::optional<Write> write = mailbox_->take(stop)) {
     try {
       database_.write(write->update);
-    } catch (const std::exception&) {
-      write->on_synced = [error = std::current_exception()] { std::rethrow_exception(error); };
+    } catch (const std::exception& error) {
+      write->on_synced = std::bind_front(options_.on_failure, absl::DataLossError(error.what()));
     }
-    // There is one write at a time, and nothing else posts, so the queue has room.
+    // There is one write at a time, and little else posts, so the queue has room.
     check(endpoint_.post(std::move(write->on_synced)));
   }
 }

@@ -15,11 +15,11 @@
 
 namespace apps::smr {
 
-/// Destroy it before the endpoint. If a write fails, the endpoint's `poll()` throws the error:
+/// Destroy it before the endpoint. If a write fails, the endpoint's `poll()` runs `on_failure`:
 /// after a failed sync nothing is known of the disk, so the replica cannot go on.
 class DiskThread {
  public:
-  DiskThread(rpc::Endpoint& endpoint, Database database);
+  DiskThread(rpc::Endpoint& endpoint, Database database, const ReplicaOptions& options);
 
   /// It may outlive this thread. A write then never finishes.
   std::shared_ptr<Disk> disk() const { return mailbox_; }
@@ -50,6 +50,7 @@ class DiskThread {
   void run(const std::stop_token& stop);
 
   rpc::Endpoint& endpoint_;
+  const ReplicaOptions& options_;
   Database database_;
   const std::shared_ptr<Mailbox> mailbox_;
   std::jthread thread_;

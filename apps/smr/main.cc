@@ -53,17 +53,23 @@ void serve(Arguments& arguments) {
     database.emplace(arguments.data_directory, options);
   }
   absl::Status failure;
-  rpc::Endpoint endpoint = value_or_throw(rpc::Endpoint::create(arguments.options));
+  rpc::Server server = value_or_throw(rpc::Server::create({.endpoint = arguments.options}));
   std::optional<DiskThread> writer;
-  if (database) writer.emplace(endpoint, *std::move(database));
   options.on_notice = [](const std::string& text) { std::cerr << "rpc-smr: " + text + '\n'; };
   options.on_failure = [&](const absl::Status& reason) {
-    failure = reason;
-    endpoint.stop();
+    failure.Update(reason);
+    server.stop();
   };
-  check(start_replica(endpoint, options, writer ? writer->disk() : nullptr));
+  server.on_each_thread([&](rpc::ServerThread& thread) {
+    if (database) writer.emplace(thread.endpoint(), *std::move(database), options);
+    check(start_replica(thread.endpoint(), options, writer ? writer->disk() : nullptr));
+  });
+  check(server.start());
   if (writer) std::cout << "Keeping data in " << arguments.data_directory << '\n';
-  serve_until_stopped(endpoint);
+  wait_until_stopped(server);
+  writer.reset();
+  // Clients repeat their commands elsewhere, so none needs any grace.
+  server.shutdown({}).IgnoreError();
   check(failure);
 }
 

@@ -8,6 +8,7 @@
 #include <string>
 #include <string_view>
 #include <tuple>
+#include <vector>
 
 #include "common/field_codec.h"
 
@@ -28,16 +29,8 @@ struct Command {
   }
 };
 
-struct Outcome {
-  /// If not, this replica is not the leader, or stopped being it before it knew.
-  bool is_committed = false;
-  /// The key's value, for a get that found one.
-  std::optional<std::string> value = {};
-  /// Whom to ask instead, if this replica knows.
-  std::optional<std::string> leader = {};
-
-  static auto fields(auto& self) { return std::tie(self.is_committed, self.value, self.leader); }
-};
+/// The key's value, for a get that found one.
+using Outcome = std::optional<std::string>;
 
 struct ReplicaStatus {
   /// "leader", "follower", "candidate", "joining" or "stopped".
@@ -48,7 +41,13 @@ struct ReplicaStatus {
   static auto fields(auto& self) { return std::tie(self.role, self.term, self.last_applied); }
 };
 
-inline constexpr rpc::Method<Command, Outcome, FieldCodec> kExecute{11};
-inline constexpr rpc::Method<rpc::Empty, ReplicaStatus, FieldCodec> kStatus{12};
+/// Only the leader takes it. ABORTED means that it was deposed before it knew the outcome.
+inline constexpr rpc::Method<Command, Outcome, FieldCodec> kExecute{15, "smr.Execute",
+                                                                    rpc::kIdempotent};
+inline constexpr rpc::Method<rpc::Empty, ReplicaStatus, FieldCodec> kStatus{12, "smr.Status",
+                                                                            rpc::kIdempotent};
+/// Every replica's address.
+inline constexpr rpc::Method<rpc::Empty, std::vector<std::string>, FieldCodec> kMembers{
+    16, "smr.Members", rpc::kIdempotent};
 
 }  // namespace apps::smr

@@ -54,9 +54,11 @@ struct JoinAnswer {
   static auto fields(auto& self) { return std::tie(self.state, self.last_term, self.last_index); }
 };
 
-/// Raft's messages are one-way: its answers are calls in the other direction.
-inline constexpr rpc::Method<Envelope, rpc::Empty, FieldCodec> kDeliver{13};
-inline constexpr rpc::Method<JoinRequest, JoinAnswer, FieldCodec> kJoin{14};
+/// Raft's messages are one-way: its answers are calls in the other direction. Raft itself repeats
+/// those that matter, so the channel should not.
+inline constexpr rpc::Method<Envelope, rpc::Empty, FieldCodec> kDeliver{13, "smr.Deliver"};
+inline constexpr rpc::Method<JoinRequest, JoinAnswer, FieldCodec> kJoin{14, "smr.Join",
+                                                                        rpc::kIdempotent};
 
 /// How many election timeouts a snapshot may take to arrive.
 inline constexpr int kSnapshotTimeouts = 10;

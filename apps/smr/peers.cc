@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "smr/security_failure.h"
+#include "common/process.h"
 
 namespace apps::smr {
 
@@ -15,7 +15,12 @@ Peers::Peers(rpc::Endpoint& endpoint, const ReplicaOptions& options, const Metad
       options_(options),
       metadata_(metadata),
       addresses_hash_(raft_digest(absl::StrJoin(options.cluster, ",").c_str(), 0)),
-      peers_(options.cluster.size()) {}
+      peers_(options.cluster.size()) {
+  for (std::size_t index = 0; index < peers_.size(); ++index) {
+    if (index + 1 == options.id) continue;
+    peers_[index].channel = value_or_throw(rpc::Channel::create(endpoint, options.cluster[index]));
+  }
+}
 
 void Peers::send(std::uint64_t id, WireMessage message) {
   // Raft repeats what matters, so an old message need not wait for a peer that may be dead.
@@ -24,7 +29,7 @@ void Peers::send(std::uint64_t id, WireMessage message) {
   const Envelope envelope{identify(metadata_.cluster_id), metadata_.members.at(id - 1).incarnation,
                           std::move(message)};
   const auto call =
-      rpc::call(session_with(id), kDeliver, envelope, {.timeout = timeout},
+      rpc::call(peers_.at(id - 1).channel, kDeliver, envelope, {.timeout = timeout},
                 [this, id](const rpc::Reply<rpc::Empty>& reply) { on_reply(id, reply.status()); });
   if (!call.ok()) peers_[id - 1].is_reachable = false;
 }
@@ -34,8 +39,8 @@ void Peers::ask(std::uint64_t id, JoinStep step, std::uint64_t cluster_id,
   const rpc::Duration timeout =
       options_.election_timeout * (step == JoinStep::kCopy ? kSnapshotTimeouts : 1);
   const auto call =
-      rpc::call(session_with(id), kJoin, {identify(cluster_id), step}, {.timeout = timeout},
-                [this, id, on_answer](rpc::Reply<JoinAnswer> reply) {
+      rpc::call(peers_.at(id - 1).channel, kJoin, {identify(cluster_id), step},
+                {.timeout = timeout}, [this, id, on_answer](rpc::Reply<JoinAnswer> reply) {
                   on_reply(id, reply.status());
                   on_answer(std::move(reply));
                 });
@@ -80,12 +85,6 @@ absl::Status Peers::admit(const Envelope& envelope) {
   return absl::OkStatus();
 }
 
-const rpc::Session& Peers::session_with(std::uint64_t id) {
-  rpc::Session& session = peers_.at(id - 1).session;
-  if (!session.status().ok()) session = endpoint_.connect(options_.cluster[id - 1]);
-  return session;
-}
-
 Sender Peers::identify(std::uint64_t cluster_id) const {
   return {addresses_hash_, cluster_id, options_.id, metadata_.incarnation};
 }
@@ -94,9 +93,11 @@ void Peers::on_reply(std::uint64_t id, const absl::Status& status) {
   Peer& peer = peers_[id - 1];
   peer.is_reachable = status.ok();
   if (status.ok()) peer.security_notice.clear();
-  if (is_security_failure(status)) report_security_failure(id, status);
-  const bool refuses_us =
-      rpc::cause_of(status) == rpc::Cause::kApplication && absl::IsFailedPrecondition(status);
+  const rpc::Cause cause = rpc::cause_of(status);
+  if (cause == rpc::Cause::kSecurityMismatch || cause == rpc::Cause::kUnauthenticated) {
+    report_security_failure(id, status);
+  }
+  const bool refuses_us = cause == rpc::Cause::kApplication && absl::IsFailedPrecondition(status);
   if (std::exchange(peer.refuses_us, refuses_us) || !refuses_us) return;
   // One wrongly started replica also refuses the others, and that must not end them.
   const std::size_t refusals = std::ranges::count(peers_, true, &Peer::refuses_us);

@@ -1,8 +1,9 @@
-// A replica's sessions with the others, and its checks of who they are.
+// A replica's channels to the others, and its checks of who they are.
 #pragma once
 
 #include <absl/status/status.h>
 #include <absl/status/statusor.h>
+#include <librpc/channel.h>
 
 #include <cstdint>
 #include <functional>
@@ -18,7 +19,7 @@ namespace apps::smr {
 /// Calls `on_failure` if so many of the others refuse this replica that it can have no majority.
 class Peers {
  public:
-  /// `metadata` is this replica's own, and is read as it changes.
+  /// `metadata` is this replica's own, and is read as it changes. Throws on a malformed address.
   Peers(rpc::Endpoint& endpoint, const ReplicaOptions& options, const Metadata& metadata);
 
   void send(std::uint64_t id, WireMessage message);
@@ -38,14 +39,13 @@ class Peers {
 
  private:
   struct Peer {
-    rpc::Session session;
+    rpc::Channel channel;
     bool is_reachable = true;
     bool refuses_us = false;
     /// The failure of security that was last reported, until the peer answers again.
     std::string security_notice;
   };
 
-  const rpc::Session& session_with(std::uint64_t id);
   Sender identify(std::uint64_t cluster_id) const;
   void on_reply(std::uint64_t id, const absl::Status& status);
   void report_security_failure(std::uint64_t id, const absl::Status& status);

@@ -120,7 +120,9 @@ void RaftNode::advance() {
     io_.finish_operations();
   } while (propose());
   journal_.flush();
-  if (raft_state(&raft_) != RAFT_LEADER) redirect(waiting_);
+  for (; !waiting_.empty() && raft_state(&raft_) != RAFT_LEADER; waiting_.pop_front()) {
+    waiting_.front().reject(absl::UnavailableError("not the leader"));
+  }
   if (raft_state(&raft_) == RAFT_UNAVAILABLE) {
     options_.on_failure(absl::DataLossError(
         "Raft has stopped: this replica's data is damaged, or conflicts with the leader's"));
@@ -146,10 +148,13 @@ void RaftNode::propose_batch() {
     bytes += entries.back().len;
     proposed_.push_back(std::move(waiting_.front()));
   }
-  // A batch commits as a whole, so an error means that none of it has been applied here.
+  // A batch commits as a whole, so an error means that none of it has been applied here. The next
+  // leader may still commit it, so its requests cannot be rejected as having had no effect.
   const auto on_decided = [](struct raft_apply* batch, int error, void*) {
     RaftNode& self = *static_cast<RaftNode*>(batch->data);
-    if (error != 0) self.redirect(self.proposed_);
+    if (error == 0) return;
+    for (rpc::Request& request : self.proposed_) request.fail(absl::AbortedError("deposed"));
+    self.proposed_.clear();
   };
   batch_.data = this;
   // On the leader, it fails only for want of memory.
@@ -161,25 +166,13 @@ void RaftNode::propose_batch() {
 void RaftNode::apply(const Command& command) {
   const std::string* found = state_.apply(command);
   if (proposed_.empty()) return;
-  Outcome outcome{.is_committed = true};
-  if (found != nullptr) outcome.value = *found;
+  Outcome outcome = found != nullptr ? Outcome(*found) : std::nullopt;
   // The majority that Raft counted includes this replica, whose write may not have finished.
   journal_.after_sync(
       [request = std::move(proposed_.front()), outcome = std::move(outcome)]() mutable {
         rpc::respond(request, kExecute, outcome);
       });
   proposed_.pop_front();
-}
-
-void RaftNode::redirect(std::deque<rpc::Request>& requests) {
-  if (requests.empty()) return;
-  raft_id leader = 0;
-  const char* address = nullptr;
-  raft_leader(&raft_, &leader, &address);
-  Outcome outcome;
-  if (address != nullptr && leader != options_.id) outcome.leader = address;
-  for (rpc::Request& request : requests) rpc::respond(request, kExecute, outcome);
-  requests.clear();
 }
 
 }  // namespace apps::smr

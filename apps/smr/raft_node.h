@@ -50,7 +50,6 @@ class RaftNode {
   bool propose();
   void propose_batch();
   void apply(const Command& command);
-  void redirect(std::deque<rpc::Request>& requests);
 
   rpc::Endpoint& endpoint_;
   const ReplicaOptions& options_;

@@ -33,6 +33,7 @@ class Replica {
 
   absl::Status receive(Envelope envelope) {
     if (absl::Status status = peers_.admit(envelope); !status.ok()) return status;
+    if (!node_) return absl::UnavailableError("its Raft could not start");
     if (journal_.backlog() >= kMaxBacklog) return absl::UnavailableError("its disk has stalled");
     return node_->receive(envelope.sender.id, std::move(envelope.message));
   }
@@ -55,14 +56,19 @@ class Replica {
   void execute(const Command& command, rpc::Request& request) {
     const absl::Status sizes = check_sizes(command.key, command.value.value_or(""));
     if (!sizes.ok()) return request.fail(sizes);
-    if (!node_) return rpc::respond(request, kExecute, Outcome{});
+    if (!node_) return request.reject(absl::UnavailableError("this replica has not joined yet"));
     node_->execute(std::move(request));
   }
 
   ReplicaStatus status() { return node_ ? node_->status() : ReplicaStatus{"joining"}; }
 
  private:
-  void start_raft() { node_.emplace(endpoint_, options_, journal_, peers_); }
+  // A server only logs what its callbacks throw.
+  void start_raft() try {
+    node_.emplace(endpoint_, options_, journal_, peers_);
+  } catch (const std::exception& error) {
+    options_.on_failure(absl::DataLossError(error.what()));
+  }
 
   rpc::Endpoint& endpoint_;
   const ReplicaOptions options_;
@@ -95,6 +101,7 @@ absl::Status start_replica(rpc::Endpoint& endpoint, const ReplicaOptions& option
     replica->execute(command, request);
   });
   rpc::serve(endpoint, kStatus, [replica](rpc::Empty) { return replica->status(); });
+  rpc::serve(endpoint, kMembers, [cluster = options.cluster](rpc::Empty) { return cluster; });
   rpc::serve(endpoint, kDeliver, [replica](Envelope envelope, rpc::Request& request) {
     const absl::Status status = replica->receive(std::move(envelope));
     status.ok() ? request.respond() : request.fail(status);

@@ -44,6 +44,16 @@ if [[ $2 == udp ]]; then
   expect 1 "there is no key 'pear'" "$kv" erase pear
   expect 1 "a key may have 1024 bytes" "$kv" put "$(printf '%01025d' 0)" value
   expect 0 "librpc_requests_handled_total " "$kv" metrics
+  expect 0 '"kv.Erase"' "$kv" metrics
+  # The flag wins over RPC_KV_SERVER, and its list moves on from a server that has gone.
+  "$kv" serve --address 127.0.0.1:0 > spare.log &
+  await grep -q Listening spare.log
+  list=$(awk '{ print $NF }' spare.log),$RPC_KV_SERVER
+  "$kv" put apple spare --server "$list"
+  prints spare get apple --server "$list"
+  kill $!
+  wait $!
+  prints 'red, "ripe" é' get apple --server "$list"
   expect 2 "wait" "$kv" get apple --wait sometimes
   expect 2 "--keys" "$kv" bench --keys 0
   expect 1 "cannot write missing/report.json" "$kv" bench --json missing/report.json

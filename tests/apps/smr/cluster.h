@@ -60,7 +60,9 @@ class Cluster {
         .on_failure = [this, index](const absl::Status& why) { failures[index] = why.ToString(); }};
   }
 
-  bool is_running(std::size_t index) { return hosts[index]->endpoint() != nullptr; }
+  bool is_running(std::size_t index) {
+    return hosts[index]->server() != nullptr || hosts[index]->endpoint() != nullptr;
+  }
 
   void kill(std::size_t index) {
     if (is_running(index)) hosts[index]->crash();
@@ -69,16 +71,20 @@ class Cluster {
   /// Kills the replica, and returns a new endpoint at its address.
   rpc::Endpoint& take_over(std::size_t index) {
     kill(index);
-    return start_host(*hosts[index]);
+    return *must(hosts[index]->start(endpoint_options()));
   }
 
   void restart(std::size_t index) { restart(options_of(index)); }
 
   void restart(const ReplicaOptions& options) {
     const std::size_t index = options.id - 1;
-    rpc::Endpoint& replica = take_over(index);
-    if (disks[index]) disks[index]->attach(replica);
-    REQUIRE_OK(start_replica(replica, options, disks[index]));
+    kill(index);
+    rpc::Server& server = *must(hosts[index]->start_server({.endpoint = endpoint_options()}));
+    server.on_each_thread([&](rpc::ServerThread& thread) {
+      if (disks[index]) disks[index]->attach(thread.endpoint());
+      REQUIRE_OK(start_replica(thread.endpoint(), options, disks[index]));
+    });
+    REQUIRE_OK(server.start());
   }
 
   /// Kills the replica, and gives it an empty disk. Returns the old one.
@@ -147,12 +153,12 @@ class Cluster {
   rpc::sim::Network network;
   std::vector<rpc::sim::Host*> hosts;
   std::vector<std::string> addresses;
-  rpc::Endpoint& endpoint = start_host(network.add_host());
+  rpc::Endpoint& endpoint = *must(network.add_host().start(endpoint_options()));
 
  private:
-  static rpc::Endpoint& start_host(rpc::sim::Host& host) {
-    return *must(host.start({.settings = {{"hugepages", "off"}, {"max_message_bytes", "2000000"}},
-                             .read_environment = false}));
+  static rpc::Options endpoint_options() {
+    return {.settings = {{"hugepages", "off"}, {"max_message_bytes", "2000000"}},
+            .read_environment = false};
   }
 };
 

@@ -61,6 +61,30 @@ TEST_CASE("A client that knows one follower finds the leader") {
       rpc::run_task(cluster.endpoint, client.put("key", std::string(20'000, 'v')))));
 }
 
+TEST_CASE("A follower rejects a command, but a deposed leader does not say that it had no effect") {
+  Cluster cluster;
+  REQUIRE_OK(cluster.put("key", "old"));
+  const std::size_t leader = cluster.leader();
+  const auto put_at = [&](std::size_t index) {
+    return rpc::call_and_wait(cluster.endpoint.connect(cluster.addresses[index]), kExecute,
+                              {"new", "key", 1, 1});
+  };
+  CHECK(put_at((leader + 1) % 3).execution() == rpc::Execution::kNotExecuted);
+  cluster.cut_off(leader);
+  const rpc::Reply<Outcome> reply = put_at(leader);
+  CHECK(absl::IsAborted(reply.status()));
+  CHECK(reply.execution() != rpc::Execution::kNotExecuted);
+}
+
+TEST_CASE("A client does not wait for a silent leader to be given up") {
+  Cluster cluster;
+  Client client = cluster.make_client(500ms);
+  cluster.leader();
+  REQUIRE_OK(rpc::run_task(cluster.endpoint, client.put("key", "old")));
+  cluster.kill(cluster.leader());
+  REQUIRE_OK(rpc::run_task(cluster.endpoint, client.put("key", "new")));
+}
+
 TEST_CASE("Every replica can be killed at once, and restart from its snapshot and log") {
   Cluster cluster({.size = GENERATE(1U, 3U)});
   for (int key = 0; key < 50; ++key) REQUIRE_OK(cluster.put(std::to_string(key), "kept"));

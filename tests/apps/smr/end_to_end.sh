@@ -72,6 +72,8 @@ check report.json ".results.completed <= $keys_read"
 # The rest does not depend on the transport.
 if [[ $2 == udp ]]; then
   expect 1 "there is no key 'shape'" "$smr" get shape
+  for id in 0 1 2; do expect 0 blue "$smr" get colour --cluster "127.0.0.1:$((port + id))"; done
+  expect 2 "from 1 to 1" "$smr" serve --id 4 --cluster "127.0.0.1:$port"
   expect 2 "from 1 to 3" "$smr" serve --id 4
   expect 2 "excludes" "$smr" serve --id 1 --memory_only --data_dir data
   expect 1 "another process is using it" "$smr" serve --id 1
