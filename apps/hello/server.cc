@@ -4,9 +4,9 @@
 #include <string>
 
 int main(int argc, char** argv) {
-  rpc::Options options;
+  rpc::ServerOptions options;
   if (argc > 1) options.address = argv[1];
-  auto server = rpc::Endpoint::create(options);
+  auto server = rpc::Server::create(options);
   if (!server.ok()) {
     std::cerr << server.status() << '\n';
     return 1;
@@ -14,6 +14,10 @@ int main(int argc, char** argv) {
   server->serve(1, [](rpc::Request request) {
     request.respond(rpc::as_bytes("Hello, " + std::string(rpc::as_text(request.payload()))));
   });
+  if (const absl::Status status = server->start(); !status.ok()) {
+    std::cerr << status << '\n';
+    return 1;
+  }
   std::cout << "Listening on " << server->address() << '\n' << std::flush;
-  server->run();
+  server->wait();
 }

@@ -37,7 +37,7 @@ check() {
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 # Both lines are in the code, but not in this order.
-printf '%s\n' '```cpp' '  server->run();' '#include <iostream>' '```' > "$scratch/wrong.md"
+printf '%s\n' '```cpp' '  server->wait();' '#include <iostream>' '```' > "$scratch/wrong.md"
 [[ $(check "$scratch/wrong.md") == "$scratch/wrong.md:1"$'\n'1 ]] || fail "a wrong block passed"
 
 mapfile -t pages < <(find ./*.md docs -name '*.md' 2> /dev/null)

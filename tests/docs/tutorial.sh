@@ -9,5 +9,7 @@ exec {server_output}< <(LIBRPC_ADDRESS=127.0.0.1:0 exec "$1/primes-server")
 server=$!
 trap 'kill "$server"' EXIT
 read -r -t 60 -u "$server_output" line || fail "the server did not start"
-output=$("$1/primes-client" "${line##* }")
-[[ $(< "$page") == *$'```text\n'"$output"$'\n```'* ]] || fail "the tutorial does not show: $output"
+for program in client parallel; do
+  output=$("$1/primes-$program" "${line##* }")
+  [[ $(< "$page") == *$'```text\n'"$output"$'\n```'* ]] || fail "the tutorial does not show: $output"
+done

@@ -14,13 +14,10 @@ shift
 trap stop_hello_server EXIT
 
 for transport; do
-  server=() client=()
-  case $transport in
-  dpdk) client=(LIBRPC_ADDRESS=127.0.0.2:0) ;; # Two loopback addresses get a memif link.
-  infiniband) server=("LD_PRELOAD=$directory/lid_shim.so") client=("${server[@]}") ;;
-  esac
-  start_hello_server "$directory/$transport" "${server[@]}"
-  call_hello_server "$directory/$transport" "${client[@]}"
+  settings=()
+  if [ "$transport" = infiniband ]; then settings=("LD_PRELOAD=$directory/lid_shim.so"); fi
+  start_hello_server "$directory/$transport" "${settings[@]}"
+  call_hello_server "$directory/$transport" "${settings[@]}"
   # Had RPC_TRANSPORT been ignored, the call would have gone over udp.
   if [ "$transport" != udp ] &&
     call_hello_server "$directory/udp" LIBRPC_PEER_TIMEOUT_MS=300 2>/dev/null; then

@@ -9,5 +9,5 @@ struct Range {
   std::uint32_t to = 0;
 };
 
-inline constexpr rpc::Method<std::uint32_t, bool> kIsPrime{1};
-inline constexpr rpc::Method<Range, std::uint32_t> kCountPrimes{2};
+inline constexpr rpc::Method<std::uint32_t, bool> kIsPrime{1, "IsPrime", rpc::kIdempotent};
+inline constexpr rpc::Method<Range, std::uint32_t> kCountPrimes{2, "CountPrimes", rpc::kIdempotent};

@@ -1,3 +1,5 @@
+#include <librpc/server.h>
+
 #include <cstdint>
 #include <iostream>
 
@@ -20,14 +22,17 @@ absl::StatusOr<std::uint32_t> count_primes(Range range, const rpc::Request& requ
   return count;
 }
 
+int fail(const absl::Status& status) {
+  std::cerr << status.message() << '\n';
+  return 1;
+}
+
 int main() {
-  auto server = rpc::Endpoint::create();
-  if (!server.ok()) {
-    std::cerr << server.status().message() << '\n';
-    return 1;
-  }
+  auto server = rpc::Server::create({.threads = 2});
+  if (!server.ok()) return fail(server.status());
   rpc::serve(*server, kIsPrime, is_prime);
   rpc::serve_on_workers(*server, kCountPrimes, count_primes);
+  if (const absl::Status status = server->start(); !status.ok()) return fail(status);
   std::cout << "Listening on " << server->address() << '\n' << std::flush;
-  server->run();
+  server->wait();
 }
