@@ -10,6 +10,7 @@ function(rpc_add_app_test app)
   endforeach()
 endfunction()
 
+add_subdirectory(call)
 add_subdirectory(info)
 add_subdirectory(kv)
 add_subdirectory(smr)

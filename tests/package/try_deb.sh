@@ -24,5 +24,6 @@ dpkg --install "$deb"
 dpkg-query -Wf 'Depends: ${Depends}\n' librpc
 ldd /usr/bin/rpc-bench | grep 'librpc.* => \(/usr\)\?/\(bin/../\)\?lib/'
 /usr/bin/rpc-info >/dev/null
+/usr/bin/rpc-call --version
 /usr/bin/rpc-bench small_rpc_tput --test_ms 200 --verify on
 dpkg --remove librpc
