@@ -6,6 +6,8 @@ target_link_libraries(rpc_doc_examples PRIVATE librpc::rpc)
 set_target_properties(rpc_doc_examples PROPERTIES UNITY_BUILD OFF)
 target_compile_options(rpc_doc_examples PRIVATE -O0)
 
+rpc_add_test(docs-tracing LABELS plain SOURCES tracing_test.cc LIBRARIES absl::str_format)
+
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 add_subdirectory(${examples}/tutorial tutorial)
 rpc_add_test_command(docs-tutorial LABELS process
