@@ -147,7 +147,10 @@ std::vector<ServerAddress> TargetList::addresses() const {
 absl::Status TargetList::status() const {
   if (!resolver_error_.ok()) return resolver_error_;
   if (names_.empty()) return make_status(Cause::kPeerUnreachable, "the resolver gave no server");
-  const Name& name = names_.front();
+  // A channel gives up at once on a malformed target, which is right only if they all are.
+  const auto sound = std::ranges::find_if_not(
+      names_, [](const Name& name) { return absl::IsInvalidArgument(name.error); });
+  const Name& name = sound != names_.end() ? *sound : names_.front();
   if (!name.error.ok()) return name.error;
   return make_status(Cause::kPeerUnreachable, concat("DNS has not resolved ", name.target, " yet"));
 }

@@ -85,6 +85,18 @@ TEST_CASE(
   CHECK(shares() == Shares{3, 3, 0});
 }
 
+TEST_CASE("a resolver's bad target fails no call while another is still being looked up") {
+  Cluster cluster;
+  auto transport = std::make_unique<WithNames>(must(cluster.network.add_host().open_transport()));
+  WithNames& dns = *transport;
+  Endpoint endpoint = must(Endpoint::create(cluster.client.options, std::move(transport)));
+  const Channel channel = must(Channel::create(endpoint, [](const TargetUpdate& update) {
+    update(std::vector<std::string>{"shm://store:1", "store:1"});
+  }));
+  endpoint.run_after(5ms, [&] { dns.answer = cluster.addresses(); });
+  CHECK(channel.call_and_wait(kEcho, Bytes()).status() == absl::OkStatus());
+}
+
 TEST_CASE("a resolver can change the servers at any time, and a removed one finishes its calls") {
   Cluster cluster;
   const std::vector<std::string> all = cluster.addresses();
