@@ -37,6 +37,8 @@ class Balancer {
 
   /// Null if none is ready, or the call should wait for one that is still connecting.
   Backend* choose(const Wish& wish, Time now);
+  /// For a choice that was not used, so that round-robin skips no server.
+  void take_back_turn() { --turn_; }
 
   /// How many of the next `calls`, which come in quick succession, may follow one choice.
   std::uint32_t calls_per_choice(std::uint32_t calls) const;

@@ -145,6 +145,11 @@ absl::StatusOr<StartedCall> ChannelCore::start(const NewCall& call, CallId alias
   return true;
 }
 
+[[gnu::noinline]] void ChannelCore::take_back_choice() {
+  ++calls_for_choice_;
+  backends_.balancer().take_back_turn();
+}
+
 std::uint32_t ChannelCore::end_untimed_calls() {
   return std::exchange(untimed_calls_, 0) - std::exchange(untimed_calls_left_, 0) -
          std::exchange(calls_for_choice_, 0);

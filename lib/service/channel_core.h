@@ -41,8 +41,10 @@ class ChannelCore final : public CallTarget, public std::enable_shared_from_this
     }
     --calls_for_choice_;
     shared->notice_work();
-    return chosen_caller_->start_retained(method, is_idempotent, payload, options,
-                                          chosen_on_failure_);
+    const StartedCall started =
+        chosen_caller_->start_retained(method, is_idempotent, payload, options, chosen_on_failure_);
+    if (rarely(started.on_done == nullptr)) take_back_choice();
+    return started;
   }
 
   std::string_view name() const override { return name_; }
@@ -70,6 +72,8 @@ class ChannelCore final : public CallTarget, public std::enable_shared_from_this
   BackendSet::Hooks make_hooks();
 
   bool choose_again();
+  /// For a call that needs the second form after all, and must not be counted twice.
+  void take_back_choice();
   /// Takes back the calls that were allowed to go untimed, and returns how many did.
   std::uint32_t end_untimed_calls();
   void on_retained_failure(Backend* backend, FailedCall& failed);

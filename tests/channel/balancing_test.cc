@@ -100,7 +100,9 @@ TEST_CASE("round-robin takes the servers in turn") {
   Cluster cluster;
   const Channel channel = cluster.open_channel({.balancing = Balancing::kRoundRobin});
   for (int round = 0; round < 50; ++round) {
-    for (int call = 0; call < 3; ++call) cluster.call(channel, kEcho);
+    // A long call cannot go straight to the session that was chosen for it.
+    for (int call = 0; call < 3; ++call)
+      cluster.call(channel, kEcho, pattern(call == round % 4 ? 5000 : 0));
     REQUIRE(cluster.take_handled() == std::array<std::size_t, 3>{1, 1, 1});
   }
 }
