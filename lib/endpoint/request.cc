@@ -49,17 +49,22 @@ void own_payload(RequestParts& parts) {
   parts.payload = parts.buffer.bytes();
 }
 
-/// The payload stays where it is.
-Ticket& deferred_ticket(RequestParts& parts) {
-  if (!open_ticket(parts).is_deferred()) {
+/// It must not have been answered. The payload stays where it is.
+Ticket& defer(RequestParts& parts) {
+  if (!parts.ticket->is_deferred()) {
     parts.ticket = parts.ticket->dispatcher->defer(parts.payload.size());
   }
   return *parts.ticket;
 }
 
+Ticket& deferred_ticket(RequestParts& parts) {
+  if (parts.ticket == nullptr) throw_answered();
+  return defer(parts);
+}
+
 RequestParts take_over(RequestParts& parts) {
   own_payload(parts);
-  if (parts.ticket != nullptr) deferred_ticket(parts).return_to = nullptr;
+  if (parts.ticket != nullptr) defer(parts).return_to = nullptr;
   return std::exchange(parts, {});
 }
 

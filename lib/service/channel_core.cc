@@ -69,7 +69,7 @@ absl::StatusOr<std::shared_ptr<ChannelCore>> ChannelCore::create(std::shared_ptr
   absl::Status status = check_options(options);
   status.Update(loop->loop.setup().check(options.session).status());
   if (!status.ok()) return status;
-  const auto core = std::make_shared<ChannelCore>(loop, options);
+  auto core = std::make_shared<ChannelCore>(loop, options);
   const std::weak_ptr<ChannelCore> weak = *core->self_ = core;
   core->name_ = targets.resolver ? "the channel" : absl::StrJoin(targets.addresses, ",");
   core->targets_ = std::make_shared<TargetList>(std::move(loop), std::move(targets),
