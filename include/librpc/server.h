@@ -63,6 +63,10 @@ class LIBRPC_API ServerThread {
                      const ServeOptions& options = {}) = 0;
   virtual void serve_on_workers(const MethodInfo& method, Handler handler,
                                 const ServeOptions& options = {}) = 0;
+
+  /// As `endpoint().post`, but safe during and after a shutdown: the task runs, or this fails with
+  /// `Cause::kShuttingDown`. Any thread.
+  virtual absl::Status post(absl::AnyInvocable<void()> task) = 0;
 };
 
 /// Each session is served by one thread, and the sessions are spread evenly. One thread at a time

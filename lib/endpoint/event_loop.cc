@@ -84,7 +84,9 @@ void EventLoop::take_over_copy() {
 void EventLoop::destroy(std::unique_ptr<EventLoop>& loop) {
   if (loop == nullptr) return;
   if (loop->is_copy()) return loop.release()->abandon_copy();
-  loop->close();
+  loop->cut_off();
+  loop->dispatcher_.scheduler().stop_workers();
+  loop->transport_.quiesce();
   loop.reset();
 }
 
@@ -113,7 +115,8 @@ void EventLoop::begin_shutdown() {
   }
 }
 
-void EventLoop::close() {
+void EventLoop::cut_off() {
+  if (is_copy() || std::exchange(is_cut_off_, true)) return;
   adopt();
   is_polling_ = true;
   handle_->awaits_notice = false;
@@ -129,8 +132,6 @@ void EventLoop::close() {
   while (engine_.finish_pass()) {
   }
   handle_->owner.disown();
-  dispatcher_.scheduler().stop_workers();
-  transport_.quiesce();
 }
 
 Session EventLoop::connect(std::string_view address, const SessionOptions& options) {

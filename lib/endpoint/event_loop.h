@@ -60,6 +60,10 @@ class EventLoop final {
   void begin_shutdown();
   void on_shutdown(const std::shared_ptr<Mailbox::Task>& task);
 
+  /// The first half of `destroy`: ends every call, and takes no more tasks. The loop then has no
+  /// thread, and must not be polled again. Its workers may still be running.
+  void cut_off();
+
   /// Leaves the endpoint with no thread, until one adopts it.
   void disown();
 
@@ -85,7 +89,6 @@ class EventLoop final {
   bool is_copy() const { return !is_simulated_ && process_ != getpid(); }
   void take_over_copy();
   void abandon_copy();
-  void close();
 
   bool has_output() { return engine_.multiplexer().has_output(); }
   [[noreturn]] void throw_misuse() const;
@@ -108,6 +111,7 @@ class EventLoop final {
 
   pid_t process_ = getpid();
   bool is_polling_ = false;
+  bool is_cut_off_ = false;
   bool is_armed_for_sleep_ = false;
   /// Passes that have put off the timeouts, because they left packets in the transport.
   std::uint32_t backlogged_passes_ = 0;

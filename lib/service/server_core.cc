@@ -142,6 +142,8 @@ absl::Status ServerCore::end(Time deadline) {
   // The last callbacks run while every thread's endpoints are still there to be used.
   const absl::Status status =
       try_on_each([deadline](Shard& shard) { return shard.shut_down(deadline); });
+  // So do the workers, which may outlast their calls.
+  platform_->run_on_each([](Shard& shard) { shard.stop_workers(); });
   platform_->run_on_each([](Shard& shard) { shard.close(); });
   // These never had a thread.
   for (Shard& shard : shards_) shard.close();

@@ -83,7 +83,7 @@ class MachinePlatform final : public ServerPlatform {
     for (Thread& thread : threads_) thread.has_step = true;
     lock.unlock();
     changed_.notify_all();
-    for (Thread& thread : threads_) thread.shard.post([] {});
+    for (Thread& thread : threads_) thread.shard.post_if_serving([] {});
     lock.lock();
     changed_.wait(lock, [this] { return unfinished_ == 0; });
   }

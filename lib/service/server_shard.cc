@@ -7,6 +7,8 @@
 #include <utility>
 
 #include "lib/base/text.h"
+#include "lib/endpoint/event_loop.h"
+#include "lib/memory/access.h"
 #include "lib/service/builtin_handlers.h"
 #include "lib/time/arithmetic.h"
 #include "librpc/builtins.h"
@@ -23,6 +25,11 @@ std::string describe_current_exception() {
   }
 }
 
+void Shard::add(Endpoint endpoint) {
+  if (endpoints_.empty()) first_loop_ = Access::loop(endpoint)->shared_handle();
+  endpoints_.push_back(std::move(endpoint));
+}
+
 void Shard::serve(const MethodInfo& method, Handler handler, const ServeOptions& options) {
   install(method, std::move(handler), /*on_workers=*/false, options);
 }
@@ -35,7 +42,7 @@ void Shard::serve_on_workers(const MethodInfo& method, Handler handler,
 void Shard::install(const MethodInfo& method, Handler handler, bool on_workers,
                     const ServeOptions& options) {
   if (!platform_.owns(*this)) {
-    throw UsageError("a ServerThread can serve only on its own thread: use endpoint().post()");
+    throw UsageError("a ServerThread can serve only on its own thread: use post()");
   }
   const bool was_builtin =
       std::erase_if(builtins_, [&](const MethodInfo& own) { return own.id == method.id; }) != 0;
@@ -105,9 +112,20 @@ absl::Status Shard::shut_down(Time deadline) {
   return status;
 }
 
-void Shard::post(absl::AnyInvocable<void()> task) {
+void Shard::stop_workers() {
+  // All of them first, since a worker of one may be waiting for a call on another.
+  for (Endpoint& endpoint : endpoints_) Access::loop(endpoint)->cut_off();
+  for (Endpoint& endpoint : endpoints_)
+    Access::loop(endpoint)->dispatcher().scheduler().stop_workers();
+}
+
+absl::Status Shard::post(absl::AnyInvocable<void()> task) {
+  return first_loop_->mailbox.offer([&] { return std::move(task); });
+}
+
+void Shard::post_if_serving(absl::AnyInvocable<void()> task) {
   const std::lock_guard lock(mutex_);
-  if (is_serving_) endpoint().post(std::move(task)).IgnoreError();
+  if (is_serving_) post(std::move(task)).IgnoreError();
 }
 
 void Shard::report_stats() {

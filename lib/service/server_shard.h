@@ -6,10 +6,10 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <mutex>
 #include <span>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "lib/base/log.h"
@@ -17,6 +17,8 @@
 #include "librpc/server.h"
 
 namespace rpc::detail {
+
+struct LoopHandle;
 
 /// The message of the exception that is being handled.
 std::string describe_current_exception();
@@ -31,9 +33,10 @@ class Shard final : public ServerThread {
   void serve(const MethodInfo& method, Handler handler, const ServeOptions& options) override;
   void serve_on_workers(const MethodInfo& method, Handler handler,
                         const ServeOptions& options) override;
+  absl::Status post(absl::AnyInvocable<void()> task) override;
 
   /// Before the thread starts.
-  void add(Endpoint endpoint) { endpoints_.push_back(std::move(endpoint)); }
+  void add(Endpoint endpoint);
 
   /// Serves the built-in methods until the application takes their ids.
   void offer_builtins(absl::FunctionRef<Handler(Endpoint&)> metrics_handler);
@@ -48,11 +51,13 @@ class Shard final : public ServerThread {
   bool is_drained() const;
   /// Ends the sessions, and then stops serving.
   absl::Status shut_down(Time deadline);
+  /// Waits for the running workers. The endpoints then take no work, but can still be asked to.
+  void stop_workers();
   void close() { endpoints_.clear(); }
 
   /// Any thread. Drops `task` if the shard is not serving, or has too many tasks waiting. Either
   /// way, a thread that is serving wakes up.
-  void post(absl::AnyInvocable<void()> task);
+  void post_if_serving(absl::AnyInvocable<void()> task);
 
   /// Renews `last_stats()`.
   void report_stats();
@@ -70,6 +75,8 @@ class Shard final : public ServerThread {
   const std::size_t index_;
   ServerPlatform& platform_;
   std::vector<Endpoint> endpoints_;
+  /// That of the first endpoint, which it outlasts.
+  std::shared_ptr<LoopHandle> first_loop_;
   /// The built-in methods whose ids the application has left alone.
   std::vector<MethodInfo> builtins_;
   LogLimiter exception_log_;

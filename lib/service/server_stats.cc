@@ -22,7 +22,7 @@ EndpointStats sum_of_reports(const std::deque<Shard>& shards) {
 
 /// The task that asks a shard for its report holds `ticket` until it has run or been dropped.
 void ask_for_report(Shard& shard, std::shared_ptr<void> ticket) {
-  shard.post([&shard, ticket = std::move(ticket)] {
+  shard.post_if_serving([&shard, ticket = std::move(ticket)] {
     if (shard.is_serving()) shard.report_stats();
   });
 }

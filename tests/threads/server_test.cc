@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "librpc/builtins.h"
+#include "librpc/channel.h"
 #include "tests/threads/fixture.h"
 
 namespace rpc::test::threads {
@@ -229,6 +230,35 @@ TEST_CASE("destroying a server ends its calls, and frees a worker that waits for
   server.reset();
   CHECK(nested == "shutting_down");
   CHECK(answer.get() == "shutting_down");
+}
+
+TEST_CASE("a worker that outlasts its call can use every endpoint of a server that is ending") {
+  Latch is_working;
+  std::array<ServerThread*, 2> threads{};
+  std::vector<Cause> causes;
+  Server server = make_server({.threads = 2, .more_addresses = {"shm://127.0.0.1:0"}});
+  server.on_each_thread([&](ServerThread& thread) {
+    threads.at(thread.index()) = &thread;
+    const Channel nested = Channel::create(thread.endpoints()[1], server.addresses()[1]).value();
+    thread.serve_on_workers(kWork, [&, nested](const Request&) {
+      is_working.count_down();
+      for (ServerThread* other : threads) eventually([&] { return !other->post([] {}).ok(); });
+      causes.push_back(nested.call_and_wait(kOther, Bytes(), kPatient).cause());
+      for (ServerThread* other : threads) {
+        for (Endpoint& endpoint : other->endpoints()) {
+          eventually([&] { return !endpoint.post([] {}).ok(); });
+          causes.push_back(cause_of(endpoint.post([] {})));
+        }
+      }
+    });
+  });
+  REQUIRE_OK(server.start());
+  const Channel client = must(Channel::create(server.addresses()[0]));
+  const std::future<Response> answer = start(client, kWork);
+  REQUIRE(is_working.wait());
+  CHECK_FALSE(server.shutdown(0s).ok());
+  CHECK(causes == std::vector(5, Cause::kShuttingDown));
+  CHECK(cause_of(threads[1]->post([] {})) == Cause::kShuttingDown);
 }
 
 }  // namespace
