@@ -13,6 +13,7 @@ namespace rpc::detail {
 
 wire::Verdict Acceptor::receive(const wire::Handshake& message, std::size_t size,
                                 const Route& route) {
+  if (is_paused_) return wire::Verdict::kAccepted;
   const std::uint64_t cookie = secrets_.cookie(message.nonce, route);
   const bool is_open = message.kind == wire::Kind::kOpen;
   if (is_open && message.cookie != cookie) return wire::Verdict::kStray;

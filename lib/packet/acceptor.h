@@ -37,6 +37,9 @@ class Acceptor {
   /// Until this is called, the endpoint is only a client. Any thread.
   void listen() { is_listening_ = true; }
 
+  /// While it is paused it answers no handshake, so its peers wait as for one that is not polled.
+  void set_paused(bool is_paused) { is_paused_ = is_paused; }
+
   /// Makes this the endpoint whose address stands for a group, and returns the group's id. It is
   /// the first of `members`, each of which must then `join`.
   std::uint64_t lead(const std::vector<Spreader::Member>& members);
@@ -80,6 +83,7 @@ class Acceptor {
   NewLink new_link_;
   std::shared_ptr<Authorizer> authorizer_;
   std::atomic<bool> is_listening_ = false;
+  bool is_paused_ = false;
   std::optional<std::uint64_t> group_;
   /// Null unless this is the first of a group.
   std::unique_ptr<Spreader> spreader_;

@@ -14,6 +14,13 @@
 #include "librpc/builtins.h"
 
 namespace rpc::detail {
+namespace {
+
+Acceptor& acceptor_of(Endpoint& endpoint) {
+  return Access::loop(endpoint)->engine().multiplexer().acceptor();
+}
+
+}  // namespace
 
 std::string describe_current_exception() {
   try {
@@ -27,6 +34,8 @@ std::string describe_current_exception() {
 
 void Shard::add(Endpoint endpoint) {
   if (endpoints_.empty()) first_loop_ = Access::loop(endpoint)->shared_handle();
+  // A set-up function that waits for a call polls the endpoint.
+  acceptor_of(endpoint).set_paused(true);
   endpoints_.push_back(std::move(endpoint));
 }
 
@@ -74,6 +83,7 @@ void Shard::start_serving() {
   // Not before, since a name would outlast its handler.
   for (Endpoint& endpoint : endpoints_) {
     for (const MethodInfo& builtin : builtins_) endpoint.name_method(builtin.id, builtin.name);
+    acceptor_of(endpoint).set_paused(false);
   }
   set_serving(true);
 }

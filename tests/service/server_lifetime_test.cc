@@ -41,6 +41,26 @@ TEST_CASE("a server answers nothing before it starts, and a set-up that throws e
   CHECK(ask(session, kWhich) == "peer_unreachable");
 }
 
+TEST_CASE("a server takes no session while its set-up waits for a call") {
+  std::string outcome;
+  Bed bed;
+  Endpoint& backend = bed.add_client();
+  backend.serve_on_workers(kOne, [&host = *bed.last_client](Request request) {
+    host.stall(50ms);
+    request.respond(as_bytes("snapshot"));
+  });
+  Server& server = bed.make_server({.threads = 2});
+  server.on_each_thread([&](ServerThread& thread) {
+    const std::string state = ask(thread.endpoint().connect(backend.address()), kOne);
+    thread.serve(kOne, [state](Request request) { request.respond(as_bytes(state)); });
+  });
+  const Session session = bed.add_client().connect(server.address());
+  start_call(session, kOne, outcome);
+  REQUIRE_OK(server.start());
+  REQUIRE(bed.network.run_until([&] { return !outcome.empty(); }, 5s));
+  CHECK(outcome == "snapshot");
+}
+
 TEST_CASE("misusing a server throws, and does it no harm") {
   const CapturedLog log;
   Bed bed;
