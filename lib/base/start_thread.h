@@ -9,13 +9,17 @@
 
 namespace rpc::detail {
 
-/// Starts a thread that takes none of the application's signals. Throws as `std::thread` does.
+/// Starts a thread that takes none of the application's signals. Faults stay unblocked, so that a
+/// crash handler still runs, and so does a profiler's timer. Throws as `std::thread` does.
 template <typename Work>
 std::thread start_thread(Work work) {
-  sigset_t all{};
+  sigset_t blocked{};
+  sigfillset(&blocked);
+  for (const int own : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS, SIGABRT, SIGPROF}) {
+    sigdelset(&blocked, own);
+  }
   sigset_t previous{};
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &previous);
+  pthread_sigmask(SIG_BLOCK, &blocked, &previous);
   const absl::Cleanup restore = [&] { pthread_sigmask(SIG_SETMASK, &previous, nullptr); };
   return std::thread(std::move(work));
 }

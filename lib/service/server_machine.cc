@@ -9,13 +9,13 @@
 #include <cerrno>
 #include <chrono>
 #include <condition_variable>
-#include <csignal>
 #include <mutex>
 #include <optional>
 #include <system_error>
 #include <thread>
 #include <vector>
 
+#include "lib/base/start_thread.h"
 #include "lib/base/text.h"
 #include "lib/service/server_loop.h"
 #include "lib/service/server_platform.h"
@@ -42,16 +42,6 @@ absl::Status try_cpus(std::string_view option, std::span<const int> cpus) {
   if (cpus.empty() || move_to(to_cpu_set(cpus))) return absl::OkStatus();
   return absl::InvalidArgumentError(
       concat(option, " has ", absl::StrJoin(cpus, ", "), ", where this process may not run"));
-}
-
-/// Faults stay unblocked, so that a crash handler still runs, and so does a profiler's timer.
-sigset_t asynchronous_signals() {
-  sigset_t signals{};
-  sigfillset(&signals);
-  for (const int own : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS, SIGABRT, SIGPROF}) {
-    sigdelset(&signals, own);
-  }
-  return signals;
 }
 
 class MachinePlatform final : public ServerPlatform {
@@ -140,14 +130,10 @@ class MachinePlatform final : public ServerPlatform {
   };
 
   absl::Status spawn(std::deque<Shard>& shards) {
-    const sigset_t blocked = asynchronous_signals();
-    sigset_t previous{};
-    pthread_sigmask(SIG_BLOCK, &blocked, &previous);
-    const absl::Cleanup restore = [&] { pthread_sigmask(SIG_SETMASK, &previous, nullptr); };
     for (Shard& shard : shards) {
       Thread& thread = threads_.emplace_back(*this, shard);
       try {
-        thread.handle = std::thread([this, &thread] { run(thread); });
+        thread.handle = start_thread([this, &thread] { run(thread); });
       } catch (const std::system_error& error) {
         threads_.pop_back();
         return absl::ResourceExhaustedError(
