@@ -158,7 +158,7 @@ class LIBRPC_API Session {
   SessionStats stats() const;
 
   /// Handles to the same session are equal and hash alike.
-  bool operator==(const Session&) const = default;
+  bool operator==(const Session& other) const { return handle_ == other.handle_; }
   template <typename Hash>
   friend Hash AbslHashValue(Hash hash, const Session& session) {
     return Hash::combine(std::move(hash), session.handle_.get());
@@ -175,6 +175,8 @@ class LIBRPC_API Session {
                                 const CallOptions& options, Callback&& on_done) const;
 
   std::shared_ptr<detail::SessionHandle> handle_;
+  /// On an endpoint with many sessions, what a call should start to fetch. It is never read.
+  const void* cold_state_ = nullptr;
 };
 
 /// Reported for sessions of both kinds: those this endpoint made and those it accepted.

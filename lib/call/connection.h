@@ -99,9 +99,8 @@ class Connection final : public LinkOwner {
   template <std::derived_from<RequestSink> Sink>
   bool receive(Bytes frames, const Arrival& arrival, Sink& sink);
 
-  /// Starts to fetch what a call will touch, so that the cache misses overlap.
+  /// Starts to fetch what a call will touch beside this object, so that the cache misses overlap.
   void prefetch_for_send() const {
-    prefetch_object(*this);
     if (!caller_.is_idle()) return;
     caller_.prefetch_slot();
     link_.prefetch_buffers();

@@ -44,8 +44,6 @@ struct LoopHandle {
   EventLoop& loop;
   /// Whether the loop is simulated and is between passes. Only for the owner.
   bool awaits_notice;
-  /// The id of a session that is sure to be in the cache. Only for the owner.
-  std::uint32_t last_called = 0;
   const Clock clock;
   const std::size_t max_message_bytes;
   const std::shared_ptr<MemoryAccount> memory;

@@ -21,15 +21,20 @@ bool is_local(const SharedHandle& handle) {
   return usually(handle != nullptr) && usually(handle->shared->owner.is_current());
 }
 
+/// The session that this thread last called, which is sure to be in its cache.
+thread_local const void* last_called = nullptr;
+
 /// `buffer` holds `payload` and may be taken over, unless it is null.
-StartedCall start_call(const SharedHandle& handle, MethodId method, Bytes payload, MsgBuf* buffer,
-                       const CallOptions& options) {
+StartedCall start_call(const SharedHandle& handle, const void* cold_state, MethodId method,
+                       Bytes payload, MsgBuf* buffer, const CallOptions& options) {
+  if (rarely(cold_state != nullptr) && std::exchange(last_called, cold_state) != cold_state) {
+    // Both are asked for before either is read, so that their cache misses overlap.
+    prefetch(handle.get());
+    prefetch(cold_state, sizeof(Connection));
+    if (is_local(handle) && handle->caller != nullptr) handle->connection->prefetch_for_send();
+  }
   if (!is_local(handle) || rarely(handle->caller == nullptr) || !needs_no_setup(options)) return {};
   handle->shared->notice_work();
-  if (rarely(handle->id >= Engine::kCachedSessions) &&
-      std::exchange(handle->shared->last_called, handle->id) != handle->id) {
-    handle->connection->prefetch_for_send();
-  }
   return handle->caller->start(method, payload, buffer, options);
 }
 
@@ -43,7 +48,7 @@ Response wait_on_session(const SharedHandle& handle, const NewCall& call) {
 
 [[gnu::flatten]] detail::StartedCall Session::start(MethodId method, Bytes payload,
                                                     const CallOptions& options) const {
-  return detail::start_call(handle_, method, payload, nullptr, options);
+  return detail::start_call(handle_, cold_state_, method, payload, nullptr, options);
 }
 
 absl::StatusOr<CallId> Session::submit(MethodId method, Bytes payload, MsgBuf* buffer,
@@ -64,7 +69,7 @@ absl::StatusOr<CallId> Session::call(MethodId method, Bytes payload, const CallO
 absl::StatusOr<CallId> Session::call(MethodId method, MsgBuf&& payload, const CallOptions& options,
                                      Callback&& on_done) const {
   const detail::StartedCall started =
-      detail::start_call(handle_, method, payload.bytes(), &payload, options);
+      detail::start_call(handle_, cold_state_, method, payload.bytes(), &payload, options);
   if (started.on_done == nullptr)
     return submit(method, payload.bytes(), &payload, options, std::move(on_done));
   *started.on_done = std::move(on_done);

@@ -112,6 +112,9 @@ void SessionHandle::follow(const Connection& followed) {
 
 Session to_session(std::shared_ptr<SessionHandle> handle) {
   Session session;
+  if (handle->id >= Engine::kCachedSessions && handle->shared->owner.is_current()) {
+    Access::cold_state(session) = handle->connection;
+  }
   Access::handle(session) = std::move(handle);
   return session;
 }

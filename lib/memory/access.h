@@ -44,6 +44,11 @@ struct Access {
   }
 
   template <typename PublicType>
+  static auto& cold_state(PublicType& object) {
+    return object.cold_state_;
+  }
+
+  template <typename PublicType>
   static auto& loop(PublicType& object) {
     return object.loop_;
   }
