@@ -215,7 +215,7 @@ void Caller::add_slot() {
 }
 
 Call& Caller::acquire_slot() {
-  Call& call = *std::exchange(free_, free_->next_free);
+  Call& call = take_free();
   call.key = wire::next_key(call.key);
   return call;
 }

@@ -72,7 +72,7 @@ void Caller::hold_back(Call& call) {
   parked_->park(slot, now, retry_round_trip());
   parked_->returns_tiny_calls |= call.request.size() <= MemoryShares::kTinyBytes;
   wake_by(parked_->retry_at());
-  if (free_ != nullptr) pass_slot_on(*std::exchange(free_, free_->next_free));
+  if (free_ != nullptr) pass_slot_on(take_free());
 }
 
 bool Caller::may_pass_returned(std::size_t size) const {
@@ -106,7 +106,7 @@ void Caller::open_slot() {
        left != 0 && !waiting_.empty(); --left) {
     open_slot();
     if (free_ == nullptr) break;
-    pass_slot_on(*std::exchange(free_, free_->next_free));
+    pass_slot_on(take_free());
   }
   const bool uses_every_slot = parked_->empty() && slots_.size() == max_slots_;
   if (was_backing_off || (!waiting_.empty() && !uses_every_slot)) return;

@@ -81,9 +81,18 @@ void Connection::on_peer_silent() {
 }
 
 void Connection::on_peer_gone() {
-  if (!status_.ok() && caller_.is_idle()) return end(status_, Link::CloseMode::kSilent);
-  end(make_status(Cause::kPeerSilent,
-                  concat(peer_name(), " has gone: its process ended, or closed its endpoint")),
+  on_peer_lost(Cause::kPeerSilent, " has gone: its process ended, or closed its endpoint");
+}
+
+void Connection::on_peer_reset() {
+  on_peer_lost(Cause::kPeerRestarted,
+               " no longer knows the session: it restarted, or gave up on it");
+}
+
+void Connection::on_peer_lost(Cause cause, std::string_view how) {
+  // After a Drain, this only means that every Close was lost.
+  const bool was_closing = !status_.ok() && caller_.is_idle();
+  end(was_closing ? status_ : make_status(cause, concat(peer_name(), how)),
       Link::CloseMode::kSilent);
 }
 
@@ -140,15 +149,6 @@ void Connection::on_peer_closed(Cause cause, bool is_clean, Reach reach) {
   if (is_clean || caller_.is_idle()) return end(status_, Link::CloseMode::kSilent, Reach{0, 0});
   end(make_status(Cause::kShuttingDown, concat(peer_name(), " shut down")),
       Link::CloseMode::kSilent, reach);
-}
-
-void Connection::on_peer_reset() {
-  // After a Drain, this only means that every Close was lost.
-  if (!status_.ok() && caller_.is_idle()) return end(status_, Link::CloseMode::kSilent);
-  end(make_status(
-          Cause::kPeerRestarted,
-          concat(peer_name(), " no longer knows the session: it restarted, or gave up on it")),
-      Link::CloseMode::kSilent);
 }
 
 void Connection::on_flooded() {

@@ -142,6 +142,7 @@ class Connection final : public LinkOwner {
                      std::optional<wire::RequestHeader> request = {}, Bytes payload = {});
   bool revise_frame(wire::FrameType type, wire::CallKey key, std::byte* body);
 
+  void on_peer_lost(Cause cause, std::string_view how);
   void on_drain(Cause cause);
   void end_if_drained();
   void end(const absl::Status& status, Link::CloseMode mode, Reach reach = {});

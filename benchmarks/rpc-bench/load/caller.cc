@@ -184,11 +184,10 @@ void Caller::send_due_calls() {
     const Time due = origin_ + Duration(static_cast<std::int64_t>(std::min(next_due_ns_, 1e18)));
     if (due > now) {
       if (std::exchange(timer_is_set_, true)) return;
-      endpoint_.run_after(due - now, [this] {
+      return endpoint_.run_after(due - now, [this] {
         timer_is_set_ = false;
         send_due_calls();
       });
-      return;
     }
     Call& call = *idle_calls_.back();
     idle_calls_.pop_back();
