@@ -134,8 +134,9 @@ class LIBRPC_API Endpoint {
   /// `Cause::kOverloaded` when `max_posted_tasks` are waiting.
   absl::Status post(absl::AnyInvocable<void()> task);
 
-  /// Runs `task` in the first `poll()` after `delay`, unless the endpoint is destroyed first.
-  TimerId run_after(ClampedDuration delay, absl::AnyInvocable<void()> task);
+  /// Runs `task` in the first `poll()` after `delay`, unless the endpoint is destroyed first. `id`,
+  /// if given, receives what `cancel_timer` needs.
+  void run_after(ClampedDuration delay, absl::AnyInvocable<void()> task, TimerId* id = nullptr);
 
   /// Destroys such a task without running it. Returns false if it has started or was cancelled.
   bool cancel_timer(TimerId timer);

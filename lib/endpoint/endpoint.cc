@@ -140,8 +140,9 @@ absl::Status Endpoint::post(absl::AnyInvocable<void()> task) {
   return detail::any_thread(loop_).shared_handle()->mailbox.offer([&] { return std::move(task); });
 }
 
-TimerId Endpoint::run_after(ClampedDuration delay, absl::AnyInvocable<void()> task) {
-  return detail::own_thread(loop_).run_after(delay, std::move(task));
+void Endpoint::run_after(ClampedDuration delay, absl::AnyInvocable<void()> task, TimerId* id) {
+  const TimerId timer = detail::own_thread(loop_).run_after(delay, std::move(task));
+  if (id != nullptr) *id = timer;
 }
 
 bool Endpoint::cancel_timer(TimerId timer) {

@@ -126,16 +126,18 @@ TEST_CASE("a handler is told once that its caller has gone, unless it has answer
 TEST_CASE("a timer that is cancelled is destroyed, and does not run") {
   Testbed bed;
   const auto runs = std::make_shared<int>();
-  const TimerId far = bed.server->run_after(1h, [runs] { ++*runs; });
+  TimerId far;
+  bed.server->run_after(1h, [runs] { ++*runs; }, &far);
   CHECK((bed.server->cancel_timer(far) && runs.use_count() == 1));
   // These are due at the same time, and the first to run cancels both.
   std::array<TimerId, 2> timers;
   int cancelled = 0;
   for (TimerId& timer : timers) {
-    timer = bed.server->run_after(1ms, [&] {
+    const auto cancel_all = [&] {
       ++*runs;
       for (const TimerId each : timers) cancelled += bed.server->cancel_timer(each) ? 1 : 0;
-    });
+    };
+    bed.server->run_after(1ms, cancel_all, &timer);
   }
   CHECK(!(bed.server->cancel_timer(far) || bed.server->cancel_timer({})));
   bed.network.run_for(2h);
