@@ -100,7 +100,7 @@ StartedCall Caller::start_retained(MethodId method, bool is_idempotent, Bytes pa
   }
   if (free_ == nullptr && (parked_ == nullptr || may_pass_returned(payload.size()))) open_slot();
   Call* const call =
-      free_ != nullptr && payload.size() <= short_message_bytes_ && metadata_bytes == 0
+      has_free_slot() && payload.size() <= short_message_bytes_ && metadata_bytes == 0
           ? &start_short(method, payload, options)
           : start_held(method, payload, buffer, options);
   if (call == nullptr) return {};
@@ -127,7 +127,7 @@ Call* Caller::start_held(MethodId method, Bytes payload, MsgBuf* buffer,
   if (!request) return nullptr;
   // A record that waits is given its timer at once, and may be freed at any moment.
   context_.deadline_clock.stop_sharing();
-  const bool waits = free_ == nullptr;
+  const bool waits = !has_free_slot();
   if (waits && spare_ == nullptr) spare_ = std::make_unique<Call>(*this);
   Call& call = waits ? *spare_.release() : acquire_slot();
   fill_record(call, method, options);
@@ -142,7 +142,7 @@ Call* Caller::start_held(MethodId method, Bytes payload, MsgBuf* buffer,
   waiting_.push_back(call);
   context_.directory.set_alias(call, context_.directory.new_alias());
   context_.deadlines.schedule(call, call.deadline);
-  if (max_slots_ != 0) ++context_.counters.slot_waits;
+  if (max_slots_ != 0 && !is_checking_callee_) ++context_.counters.slot_waits;
   return &call;
 }
 

@@ -57,6 +57,10 @@ class Caller : public Timer<CallerTimerTag> {
                              const CallOptions& options,
                              const std::shared_ptr<FailureHandler>& on_failure);
 
+  /// If the callee has not been heard from for a while, new calls wait for it to answer a Ping.
+  /// Should it have gone meanwhile, they are then known not to have run.
+  void check_callee_if_quiet();
+
   /// Lets a call be cancelled by the id that another thread was given for it.
   void rename(CallId id, CallId alias);
 
@@ -119,6 +123,8 @@ class Caller : public Timer<CallerTimerTag> {
   bool may_pass_returned(std::size_t size) const;
   Call& unpark();
   void open_slot();
+  bool has_free_slot() const { return free_ != nullptr && !is_checking_callee_; }
+  void end_callee_check();
   void retry_held_back();
   Duration retry_round_trip() const;
 
@@ -155,6 +161,7 @@ class Caller : public Timer<CallerTimerTag> {
   std::uint16_t short_message_bytes_ = 0;
   /// A request of this size or more takes the path with all the checks.
   std::uint16_t checked_from_bytes_ = 0;
+  bool is_checking_callee_ = false;
   std::uint32_t max_message_bytes_;
   std::uint32_t calls_ = 0;
   /// It owns them.

@@ -38,7 +38,7 @@ std::string Caller::peer_name() const { return Connection::of(link_).peer_name()
 
 void Caller::end_throttle() {
   throttle_.reset();
-  checked_from_bytes_ = short_message_bytes_ + 1;
+  checked_from_bytes_ = is_checking_callee_ ? 0 : short_message_bytes_ + 1;
 }
 
 // For a new call.
@@ -57,6 +57,7 @@ bool Caller::refuses(std::optional<Duration> timeout) {
 }
 
 void Caller::on_pong(wire::CallKey key) {
+  if (is_checking_callee_) end_callee_check();
   if (throttle_ == nullptr) return;
   throttle_->on_pong(static_cast<std::uint64_t>(key), calls_, link_.min_rtt(),
                      context_.clock.now());

@@ -1,9 +1,12 @@
-// The calls of a Caller that wait for a slot, because it has none free or the callee returned them.
+// The calls of a Caller that wait for a slot, because it has none free, the callee returned them,
+// or the callee may have gone.
 #include <algorithm>
+#include <chrono>
 #include <utility>
 
 #include "lib/base/status.h"
 #include "lib/call/caller.h"
+#include "lib/call/frame_writer.h"
 #include "lib/memory/access.h"
 
 namespace rpc::detail {
@@ -117,6 +120,26 @@ void Caller::open_slot() {
   for (; !parked_->empty(); end = &(*end)->next_free) *end = &unpark();
   *end = nullptr;
   parked_.reset();
+}
+
+void Caller::check_callee_if_quiet() {
+  if (!is_idle() || is_checking_callee_) return;
+  // The check takes a round trip, which is little beside a pause this long.
+  const Duration quiet = std::max<Duration>(32 * link_.min_rtt(), std::chrono::milliseconds(10));
+  if (context_.clock.now() - link_.heard_at() < quiet) return;
+  is_checking_callee_ = true;
+  checked_from_bytes_ = 0;
+  write_frame(link_, wire::FrameType::kPing, {});
+}
+
+void Caller::end_callee_check() {
+  is_checking_callee_ = false;
+  if (throttle_ == nullptr) end_throttle();
+  while (!waiting_.empty()) {
+    if (free_ == nullptr) open_slot();
+    if (free_ == nullptr) return;
+    pass_slot_on(take_free());
+  }
 }
 
 Duration Caller::retry_round_trip() const {

@@ -14,11 +14,13 @@ namespace rpc::detail {
 /// has each one timed, and a fast one about one in every 50 µs.
 class CallPace {
  public:
-  /// For a call that will be timed, after `untimed` that were not.
-  void on_timed_call(Time now, std::uint32_t untimed) {
+  void count_calls(std::uint32_t calls) {
+    calls_since_probe_ += calls;
+    calls_ += calls;
+  }
+
+  void measure(Time now) {
     constexpr Duration kInterval = std::chrono::microseconds(50);
-    calls_since_probe_ += untimed + 1;
-    calls_ += untimed + 1;
     // A shorter time could hold only the calls of one burst.
     const Duration elapsed = now - measured_at_;
     if (elapsed < kInterval) return;

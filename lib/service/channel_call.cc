@@ -105,6 +105,8 @@ void ChannelCall::start_attempt(Backend& backend, Time now) {
   Callback on_end = [self = shared_from_this(), number = attempt.number](Response response) {
     self->on_attempt_end(number, response);
   };
+  // This call could not be repeated if it were sent to a server that has died unnoticed.
+  if (!is_idempotent_) attempt.session->caller->check_callee_if_quiet();
   MsgBuf payload = Access::share(payload_);
   const auto started =
       attempt.session->start({method_, payload.bytes(), &payload, options}, CallId());
@@ -126,7 +128,10 @@ void ChannelCall::hedge() {
       attempts_.size() + possible_runs_ >= channel_->max_attempts_)
     return;
   Backend* const backend = choose(now);
-  if (backend != nullptr && take_token(now)) return start_attempt(*backend, now);
+  if (backend != nullptr) {
+    if (take_token(now)) start_attempt(*backend, now);
+    return;
+  }
   // Those that turned it away may take it next time.
   tried_.clear();
   for (const Attempt& attempt : attempts_) tried_.push_back(attempt.backend->hash());

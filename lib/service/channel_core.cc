@@ -117,13 +117,11 @@ absl::StatusOr<StartedCall> ChannelCore::start(const NewCall& call, CallId alias
   plain_methods_.set(
       method.id, !is_intercepted() && !(method.is_idempotent && hedge_after_ != Duration::max()));
   const Time now = context.clock.refresh();
-  const std::uint32_t untimed = end_untimed_calls();
-  tokens_.count_calls(untimed + 1);
-  pace_.on_timed_call(now, untimed);
-  if (const Balancer& balancer = backends_.balancer(); waiting_.empty() && balancer.has_ready()) {
-    constexpr std::uint32_t kAnyNumber = 1 << 20;
-    untimed_calls_ = untimed_calls_left_ = balancer.weighs_latency() ? pace_.gap() : kAnyNumber;
-  }
+  end_untimed_calls();
+  count_calls(1);
+  pace_.measure(now);
+  if (pace_.gap() != 0 && waiting_.empty() && backends_.balancer().has_ready())
+    allow_untimed_calls();
 
   const CallId id = alias != CallId() ? alias : context.directory.new_alias();
   const Time deadline = call.options.timeout ? after(now, *call.options.timeout) : kNever;
@@ -150,14 +148,33 @@ absl::StatusOr<StartedCall> ChannelCore::start(const NewCall& call, CallId alias
   backends_.balancer().take_back_turn();
 }
 
-std::uint32_t ChannelCore::end_untimed_calls() {
-  return std::exchange(untimed_calls_, 0) - std::exchange(untimed_calls_left_, 0) -
-         std::exchange(calls_for_choice_, 0);
+void ChannelCore::allow_untimed_calls() {
+  constexpr std::uint32_t kAnyNumber = 1 << 20;
+  untimed_calls_ = untimed_calls_left_ =
+      backends_.balancer().weighs_latency() ? pace_.gap() : kAnyNumber;
+  if (std::exchange(has_pace_timer_, true)) return;
+  // Otherwise the first calls after a pause would go by unseen.
+  loop().run_after(std::chrono::milliseconds(1), [weak = weak_from_this()] {
+    if (const auto self = weak.lock()) {
+      self->has_pace_timer_ = false;
+      self->end_untimed_calls();
+    }
+  });
+}
+
+void ChannelCore::end_untimed_calls() {
+  count_calls(std::exchange(untimed_calls_, 0) - std::exchange(untimed_calls_left_, 0) -
+              std::exchange(calls_for_choice_, 0));
+}
+
+void ChannelCore::count_calls(std::uint32_t calls) {
+  tokens_.count_calls(calls);
+  pace_.count_calls(calls);
 }
 
 void ChannelCore::on_retained_failure(Backend* backend, FailedCall& failed) {
   // A retry may need the tokens that those calls have earned.
-  tokens_.count_calls(end_untimed_calls());
+  end_untimed_calls();
   ChannelCall& call =
       ChannelCall::create(*this, failed.id, failed.method,
                           copy_anywhere(&loop().context().pool, failed.payload), failed.deadline);
@@ -173,12 +190,12 @@ void ChannelCore::cancel(CallId id) {
   // The failure of a call that no session has any more is queued, and so runs before this task.
   just_cancelled_.push_back(id);
   loop().context().upcalls.defer(
-      [self = shared_from_this()] { self->just_cancelled_.erase(self->just_cancelled_.begin()); });
+      [self = shared_from_this()] { self->just_cancelled_.pop_front(); });
 }
 
 // A session is in the middle of a change, so the rest is left for later in the pass.
 void ChannelCore::on_change() {
-  tokens_.count_calls(end_untimed_calls());
+  end_untimed_calls();
   backends_.balancer().find_ready();
   maintain_soon();
 }
@@ -193,7 +210,7 @@ void ChannelCore::maintain_soon() {
 void ChannelCore::maintain() {
   is_maintenance_due_ = false;
   if (std::exchange(has_new_targets_, false)) {
-    tokens_.count_calls(end_untimed_calls());
+    end_untimed_calls();
     backends_.set_addresses(targets_->addresses());
   }
   const Time now = loop().context().clock.refresh();

@@ -5,6 +5,7 @@
 #include <absl/status/statusor.h>
 
 #include <cstdint>
+#include <deque>
 #include <functional>
 #include <map>
 #include <memory>
@@ -24,7 +25,7 @@ class ChannelCall;
 
 /// A call has one of two forms. A short one goes straight to a session, which retains its request,
 /// and the channel hears of it only if it fails. That one then becomes a ChannelCall, as does from
-/// the start any call that is long, has to wait, may be hedged, or is timed for the balancer.
+/// the start any call that is long, has to wait, may be hedged, or is timed: see CallPace.
 class ChannelCore final : public CallTarget, public std::enable_shared_from_this<ChannelCore> {
  public:
   static absl::StatusOr<std::shared_ptr<ChannelCore>> create(std::shared_ptr<LoopHandle> loop,
@@ -74,8 +75,11 @@ class ChannelCore final : public CallTarget, public std::enable_shared_from_this
   bool choose_again();
   /// For a call that needs the second form after all, and must not be counted twice.
   void take_back_choice();
-  /// Takes back the calls that were allowed to go untimed, and returns how many did.
-  std::uint32_t end_untimed_calls();
+  /// Lets the next calls have the first form.
+  void allow_untimed_calls();
+  /// Takes that back, and counts those that did.
+  void end_untimed_calls();
+  void count_calls(std::uint32_t calls);
   void on_retained_failure(Backend* backend, FailedCall& failed);
 
   void on_change();
@@ -97,6 +101,7 @@ class ChannelCore final : public CallTarget, public std::enable_shared_from_this
   /// How many calls were last allowed to go untimed, and how many of those have no choice yet.
   std::uint32_t untimed_calls_ = 0;
   std::uint32_t untimed_calls_left_ = 0;
+  bool has_pace_timer_ = false;
 
   std::string name_;
   const std::uint32_t max_attempts_;
@@ -117,7 +122,7 @@ class ChannelCore final : public CallTarget, public std::enable_shared_from_this
   std::map<std::uint64_t, ChannelCall*> waiting_;
   std::uint64_t last_serial_ = 0;
   /// Cancelled in this pass, and perhaps about to be handed over as failed.
-  std::vector<CallId> just_cancelled_;
+  std::deque<CallId> just_cancelled_;
 
   bool is_maintenance_due_ = false;
   TimerId maintenance_timer_;

@@ -71,6 +71,41 @@ TEST_CASE("when a server crashes, its calls are repeated only if they are idempo
   }
 }
 
+TEST_CASE("a server that crashed while the channel was idle fails no call") {
+  const bool restarts = GENERATE(true, false);
+  const Duration pause = GENERATE(20ms, 3000ms);
+  Cluster cluster;
+  const Channel channel = cluster.open_channel({.balancing = Balancing::kFirstAvailable});
+  Traffic before(cluster, channel, kCount, 8);
+  cluster.network.run_for(1ms);
+  before.finish();
+  cluster.server.host->crash();
+  if (restarts) cluster.server.start();
+  cluster.network.run_for(pause);
+  for (const std::size_t size : {0, 100, 100'000}) cluster.start(channel, kEcho, pattern(size));
+  CHECK(cluster.finish_all() == 0);
+  cluster.check_nothing_left();
+}
+
+TEST_CASE("the calls that follow a pause all wait for one Ping, and can be cancelled meanwhile") {
+  Cluster cluster({.client = {{"slots", "4"}}});
+  const Channel channel = cluster.open_channel({.balancing = Balancing::kFirstAvailable});
+  cluster.network.run_for(100ms);
+  const std::deque<Sent>& sent = cluster.capture();
+  const Call& cancelled = cluster.start(channel, kEcho);
+  channel.cancel(cancelled.id);
+  for (int call = 0; call < 10; ++call) cluster.start(channel, kEcho);
+  CHECK(cluster.finish_all() == 1);
+  CHECK(cancelled.ending == not_run(Cause::kCancelled));
+  CHECK(cluster.call(channel, kEcho) == kSuccess);
+  cluster.network.run_for(100ms);
+  CHECK(cluster.call(channel, {kEcho, {}, kIdempotent}) == kSuccess);
+  const auto is_ping = [](const Sent& each) {
+    return has_frame(each.data, wire::FrameType::kPing);
+  };
+  CHECK(std::ranges::count_if(sent, is_ping) == 1);
+}
+
 TEST_CASE("a call that kills each server that runs it stops at max_attempts") {
   Cluster cluster;
   const Call& call = cluster.start(cluster.open_channel({.max_attempts = 2}), kIdempotentHold);

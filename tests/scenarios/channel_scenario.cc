@@ -98,7 +98,8 @@ class ChannelScenario {
     const auto kept = std::make_shared<Request>(std::move(request));
     const auto answer = [kept, &call] { kept->respond(call.response()); };
     if (roll < 75) return make_call(own, kept.get(), answer);
-    const TimerId timer = own.endpoint->run_after(dice_.any_scale(200 * round_trip()), answer);
+    TimerId timer;
+    own.endpoint->run_after(dice_.any_scale(200 * round_trip()), answer, &timer);
     kept->on_abandoned([this, endpoint = own.endpoint, timer] {
       if (endpoint->cancel_timer(timer)) stage_.count("abandoned");
     });
