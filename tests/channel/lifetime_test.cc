@@ -46,7 +46,8 @@ TEST_CASE("calls that wait for a server are bounded, and a refusal leaves the bu
   CHECK(channel.call_and_wait(kEcho, pattern(5001)).cause() == Cause::kMessageTooLarge);
   for (int call = 0; call < 3; ++call) cluster.start(channel, kEcho);
   MsgBuf buffer = must(cluster.client->allocate(100));
-  CHECK(channel.call_and_wait(kEcho, std::move(buffer)).cause() == Cause::kOverloaded);
+  const Response refused = channel.call_and_wait(kEcho, std::move(buffer));
+  CHECK(refused.cause() == Cause::kOverloaded);
   CHECK(buffer.size() == 100);  // NOLINT(bugprone-use-after-move): it was refused.
   CHECK(Channel().call_and_wait(kEcho, Bytes()).cause() == Cause::kSessionClosed);
 }

@@ -254,9 +254,10 @@ TEST_CASE("a worker that outlasts its call can use every endpoint of a server th
   });
   REQUIRE_OK(server.start());
   const Channel client = must(Channel::create(server.addresses()[0]));
-  const std::future<Response> answer = start(client, kWork);
+  std::future<Response> answer = start(client, kWork);
   REQUIRE(is_working.wait());
   CHECK_FALSE(server.shutdown(0s).ok());
+  CHECK_FALSE(answer.get().ok());
   CHECK(causes == std::vector(5, Cause::kShuttingDown));
   CHECK(cause_of(threads[1]->post([] {})) == Cause::kShuttingDown);
 }
