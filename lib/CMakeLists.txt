@@ -10,7 +10,9 @@ add_library(rpc
   diagnostics/host_checks.cc
   diagnostics/sysfs.cc
   memory/buffer_pool.cc
+  memory/memory_registry.cc
   memory/msgbuf.cc
+  memory/piece_list.cc
   memory/region.cc
   settings/quantity.cc
   settings/settings.cc
@@ -24,12 +26,14 @@ add_library(rpc
 
 # A call passes through all of these, so they are compiled as one unit and inline into each other.
 set(call_path
+  call/call.cc
   call/call_context.cc
   call/callee.cc
   call/caller.cc
   call/caller_shedding.cc
   call/caller_waiting.cc
   call/connection_frames.cc
+  call/connection_transfers.cc
   call/contention.cc
   call/engine.cc
   call/inbound_message.cc
@@ -48,9 +52,11 @@ set(call_path
 # These share the same heavy headers, which are then parsed once.
 set(session_path
   call/connection.cc
+  call/direct_transfer.cc
   call/error_body.cc
   call/receive_budget.cc
   call/shares.cc
+  call/stream_flow.cc
   endpoint/call_setup.cc
   endpoint/call_target.cc
   endpoint/drain.cc
@@ -58,12 +64,15 @@ set(session_path
   endpoint/endpoint_group.cc
   endpoint/event_loop_stats.cc
   endpoint/mailbox.cc
+  endpoint/registered_memory.cc
   endpoint/request_queue.cc
   endpoint/response.cc
   endpoint/scheduler.cc
   endpoint/security_setup.cc
   endpoint/session_registry.cc
   endpoint/setup.cc
+  endpoint/stream.cc
+  endpoint/stream_state.cc
   endpoint/waiter.cc
   endpoint/worker_pool.cc
   packet/acceptor.cc

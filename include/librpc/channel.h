@@ -145,10 +145,15 @@ class LIBRPC_API Channel {
   Response call_and_wait(const MethodInfo& method, MsgBuf&& payload,
                          const CallOptions& options = {}) const;
 
+  /// A stream moves to another server only until a message has been sent or received.
+  absl::StatusOr<ClientStream> open_stream(const MethodInfo& method, Bytes payload = {},
+                                           const CallOptions& options = {}) const;
+
   void cancel(CallId call) const;
 
-  /// On the application's endpoint, these two are for that endpoint's thread only. The statistics
-  /// are the endpoint's, in which each attempt counts as a call.
+  /// On the application's endpoint, these three are for that endpoint's thread only. The memory and
+  /// the statistics are the endpoint's, in which each attempt counts as a call.
+  absl::StatusOr<RegisteredMemory> register_memory(Bytes memory) const;
   std::vector<ServerStatus> servers() const;
   EndpointStats stats() const;
 

@@ -88,6 +88,70 @@ struct SleepAwaiter : std::suspend_always {
   bool is_due = false;
 };
 
+/// Finishes with the next message. Unlike a Task, it allocates nothing.
+struct ReadAwaiter {
+  bool await_ready() {
+    message = stream.try_read();
+    return message || stream.is_at_end();
+  }
+
+  bool await_suspend(std::coroutine_handle<> waiter) {
+    do {
+      absl::AnyInvocable<void()> look_again = [this, waiter] {
+        if (await_ready() || !await_suspend(waiter)) waiter.resume();
+      };
+      if (wait_for_readable(stream, look_again)) return true;
+    } while (!await_ready());
+    return false;
+  }
+
+  std::optional<Bytes> await_resume() const { return message; }
+
+  const Stream& stream;
+  std::optional<Bytes> message = {};
+};
+
+/// Finishes when `message` has been queued, or never can be.
+class WriteAwaiter {
+ public:
+  WriteAwaiter(const Stream& stream, Bytes message) : stream_(stream), message_(message) {}
+
+  bool await_ready() {
+    status_ = stream_.write(message_);
+    return status_.ok() || status_ != stream_full();
+  }
+
+  bool await_suspend(std::coroutine_handle<> waiter) {
+    do {
+      absl::AnyInvocable<void()> try_again = [this, waiter] {
+        if (await_ready() || !await_suspend(waiter)) waiter.resume();
+      };
+      if (wait_for_writable(stream_, try_again)) return true;
+    } while (!await_ready());
+    return false;
+  }
+
+  absl::Status await_resume() { return std::move(status_); }
+
+ private:
+  const Stream& stream_;
+  Bytes message_;
+  absl::Status status_;
+};
+
+struct FinishAwaiter : std::suspend_always {
+  void await_suspend(std::coroutine_handle<> waiter) {
+    // The coroutine may go on, and destroy its handle, before `finish` returns.
+    ClientStream(stream).finish([this, waiter](Response outcome) {
+      response.emplace(std::move(outcome));
+      waiter.resume();
+    });
+  }
+
+  const ClientStream& stream;
+  std::optional<Response>& response;
+};
+
 }  // namespace detail
 
 /// Starts a call at once, like `Session::call`, so no argument need outlive this function. A
@@ -103,6 +167,20 @@ template <Callable Target>
 Task<Response> async_call(const Target& target, MethodInfo method, MsgBuf&& payload,
                           const CallOptions& options = {}, CallId* id = nullptr) {
   return detail::await_call(target, method, payload, options, id);
+}
+
+/// As `read_and_wait` and `write_and_wait`. Each must be awaited at once, and its arguments must
+/// last until it finishes.
+[[nodiscard]] inline detail::ReadAwaiter async_read(const Stream& stream) { return {stream}; }
+[[nodiscard]] inline detail::WriteAwaiter async_write(const Stream& stream, Bytes message) {
+  return {stream, message};
+}
+
+inline Task<Response> async_finish(ClientStream stream) {
+  std::optional<Response> response;
+  detail::FinishAwaiter finish{{}, stream, response};
+  co_await finish;
+  co_return *std::move(response);
 }
 
 /// Finishes after `delay` on the endpoint's clock, or throws `EndpointDestroyed`. Endpoint's thread

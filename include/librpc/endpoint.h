@@ -8,6 +8,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -15,6 +16,7 @@
 #include <utility>
 #include <vector>
 
+#include "librpc/body.h"
 #include "librpc/msgbuf.h"
 #include "librpc/options.h"
 #include "librpc/request.h"
@@ -31,11 +33,30 @@ namespace detail {
 class EventLoop;
 }
 
+/// A request whose body has yet to arrive. It is valid only while `place_body` runs. Later releases
+/// append fields.
+struct IncomingBody {
+  MethodId method = 0;
+  /// The request's payload.
+  Bytes header;
+  std::size_t size = 0;
+  const Metadata& metadata;
+  Session session;
+};
+
+/// Says where a body lands, or with an empty destination leaves that to the library. An error
+/// refuses the request, as `Request::reject` would.
+using BodyPlacer = std::function<absl::StatusOr<Destination>(const IncomingBody&)>;
+
 /// Later releases append fields.
 struct ServeOptions {
   /// How many of the method's requests may have started and not yet been answered, or 0 for no
   /// limit. More wait their turn, and take no worker meanwhile.
   std::size_t max_concurrency = 0;
+  /// Runs in `poll()` for each request with a body, before the interceptors and the handler. It
+  /// must not block. If the handler never runs, the destination is released, perhaps partly filled.
+  /// A request that then starts again is placed again.
+  BodyPlacer place_body = {};
 };
 
 /// Names a task for `Endpoint::cancel_timer`. It is safe to keep after the task has run. The
@@ -129,6 +150,11 @@ class LIBRPC_API Endpoint {
   /// pooled memory that a device can send from. Fails with `Cause::kMessageTooLarge` beyond
   /// `max_message_bytes`, and with `Cause::kOverloaded` when the pool is at its limit.
   absl::StatusOr<MsgBuf> allocate(std::size_t size);
+
+  /// Lets the transport reach `memory` in place, which must stay mapped until the result and all
+  /// that was lent from the memory have been released. It may be read-only, if it is only sent
+  /// from. Fails if it is empty, or overlaps other registered memory.
+  absl::StatusOr<RegisteredMemory> register_memory(Bytes memory);
 
   /// Runs `task` in a later `poll()`, in the order of posting. Any thread. Fails with
   /// `Cause::kOverloaded` when `max_posted_tasks` are waiting.

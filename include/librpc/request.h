@@ -9,10 +9,12 @@
 #include <stop_token>
 #include <utility>
 
+#include "librpc/body.h"
 #include "librpc/detail/receiver.h"
 #include "librpc/metadata.h"
 #include "librpc/msgbuf.h"
 #include "librpc/session.h"
+#include "librpc/stream.h"
 #include "librpc/types.h"
 
 namespace rpc {
@@ -84,6 +86,17 @@ class LIBRPC_API Request {
   /// What to send with the answer. With an error, it is sent only if all of that fits one packet.
   Metadata& response_metadata();
 
+  /// What the caller sent in `CallOptions::body`. It lies where `ServeOptions::place_body` said, if
+  /// that was given. Answering releases it, so copy it to keep it.
+  const Body& body() const;
+
+  /// What to send after the response's payload, which then has at most `kMaxHeaderBytes`. It is not
+  /// sent with an error.
+  Body& response_body();
+
+  /// The stream, if the caller used `open_stream`.
+  std::optional<Stream> stream() const;
+
   /// Has the endpoint's thread run `observer` when the request is answered or dropped, with the
   /// status and the response's metadata, which it may still change. The last one added runs first.
   void on_answer(absl::AnyInvocable<void(const absl::Status&, Metadata&)> observer);
@@ -121,5 +134,10 @@ class LIBRPC_API Request {
 /// call it.
 using Handler =
     detail::Receiver<detail::Uses::kMany, Request, detail::Ticket&, MethodId, Bytes, MsgBuf*>;
+
+namespace detail {
+/// Hands a request on with no move, which would defer it and copy its payload.
+LIBRPC_API void forward(Request& request, Handler& to);
+}  // namespace detail
 
 }  // namespace rpc

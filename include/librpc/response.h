@@ -6,6 +6,7 @@
 #include <optional>
 #include <utility>
 
+#include "librpc/body.h"
 #include "librpc/detail/receiver.h"
 #include "librpc/metadata.h"
 #include "librpc/msgbuf.h"
@@ -24,6 +25,7 @@ struct ResponseParts {
   absl::Status status = {};
   Execution execution = Execution::kExecuted;
   Metadata metadata = {};
+  Body body = {};
 };
 }  // namespace detail
 
@@ -54,8 +56,8 @@ class LIBRPC_API Response {
   /// Whether the handler ran, which decides whether a retry is safe. The status does not.
   Execution execution() const { return parts_ ? parts_->execution : Execution::kExecuted; }
 
-  /// Empty unless `ok()`. Valid until this response is moved or destroyed, or the payload is taken.
-  /// It is not aligned.
+  /// Empty unless `ok()`, or the response was only too large for the caller's own memory. Valid
+  /// until this response is moved or destroyed, or the payload is taken. It is not aligned.
   Bytes payload() const { return payload_; }
 
   /// Takes the payload, and leaves `payload()` empty. A large one is not copied, unless it lies in
@@ -64,6 +66,10 @@ class LIBRPC_API Response {
 
   /// What the handler put in `Request::response_metadata()`. An error may have some too.
   const Metadata& metadata() const;
+
+  /// What the handler put in `Request::response_body()`, on the terms of `payload()`. It lies in
+  /// `CallOptions::response_body` if that was given. Copy it to keep it.
+  const Body& body() const;
 
  private:
   friend struct detail::Access;

@@ -1,6 +1,7 @@
 // Everything that most programs need.
 #pragma once
 
+#include "librpc/body.h"      // IWYU pragma: export
 #include "librpc/builtins.h"  // IWYU pragma: export
 #include "librpc/channel.h"   // IWYU pragma: export
 #include "librpc/endpoint.h"  // IWYU pragma: export
@@ -13,5 +14,6 @@
 #include "librpc/server.h"    // IWYU pragma: export
 #include "librpc/session.h"   // IWYU pragma: export
 #include "librpc/status.h"    // IWYU pragma: export
+#include "librpc/stream.h"    // IWYU pragma: export
 #include "librpc/types.h"     // IWYU pragma: export
 #include "librpc/version.h"   // IWYU pragma: export

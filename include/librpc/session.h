@@ -13,11 +13,13 @@
 #include <string_view>
 #include <utility>
 
+#include "librpc/body.h"
 #include "librpc/identity.h"
 #include "librpc/metadata.h"
 #include "librpc/msgbuf.h"
 #include "librpc/response.h"
 #include "librpc/stats.h"
+#include "librpc/stream.h"
 #include "librpc/types.h"
 
 namespace rpc {
@@ -34,9 +36,9 @@ struct CallOptions {
   /// A response that is waiting when `poll()` finds the time up is delivered. An error that arrived
   /// too late is replaced by `Cause::kDeadlineExceeded`.
   OptionalDuration timeout = {};
-  /// The application's own memory for the response, which then is its `payload()`. It must stay
-  /// valid until the callback runs, and is not touched afterwards. A response that does not fit
-  /// goes to a pooled buffer.
+  /// The application's own memory for the response's `payload()`. It must stay valid until the
+  /// callback runs, and is not touched afterwards. A payload that does not fit goes to a pooled
+  /// buffer, and the call then fails with `Cause::kMessageTooLarge`.
   std::span<std::byte> response_buffer = {};
 
   // What the rest refer to is needed only until the call has been accepted.
@@ -48,6 +50,10 @@ struct CallOptions {
   const Request* parent = nullptr;
   /// For a `Channel` that balances by key.
   std::string_view key = {};
+  /// Sent after the payload, which then is its header and has at most `kMaxHeaderBytes`.
+  const Body* body = nullptr;
+  /// Where the response's body lands. One that does not fit is treated as for `response_buffer`.
+  const Destination* response_body = nullptr;
 };
 
 /// Names a call for `Session::cancel`. It is safe to keep after the call has ended. The default
@@ -127,6 +133,16 @@ class LIBRPC_API Session {
   /// `Endpoint::stop` does not end the wait.
   Response call_and_wait(MethodId method, Bytes payload, const CallOptions& options = {}) const;
   Response call_and_wait(MethodId method, MsgBuf&& payload, const CallOptions& options = {}) const;
+
+  /// Starts a call that carries a stream beside its request and response. The timeout is for all of
+  /// it. It is refused as `call` is. `options.response_buffer` must be empty.
+  absl::StatusOr<ClientStream> open_stream(MethodId method, Bytes payload = {},
+                                           const CallOptions& options = {}) const;
+
+  /// Zeroed, registered memory from which a body reaches this session's peer with no copy at all on
+  /// `shm`. That peer may then see all of it. The memory lasts as long as a handle to it does.
+  /// Endpoint's thread only.
+  absl::StatusOr<RegisteredMemory> allocate_shared(std::size_t size) const;
 
   /// Ends a call of this session with `Cause::kCancelled`, in the next `poll()`, without waiting
   /// for the peer. It does nothing to a call that has ended.

@@ -84,6 +84,12 @@ struct Counters {
   std::uint64_t calls_retried = 0;
   std::uint64_t calls_hedged = 0;
   std::uint64_t retries_denied = 0;
+
+  std::uint64_t direct_transfers = 0;
+  std::uint64_t direct_bytes = 0;
+  std::uint64_t direct_fallbacks = 0;
+  std::uint64_t bodies_borrowed = 0;
+  std::uint64_t stream_credit_waits = 0;
 };
 
 /// Describes one field of `Counters`. The strings are static.

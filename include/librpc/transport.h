@@ -62,9 +62,11 @@ class LIBRPC_API BodyHold {
  public:
   BodyHold() = default;
   BodyHold(const BodyHold& other);
-  BodyHold(BodyHold&& other) noexcept : block_(std::exchange(other.block_, nullptr)) {}
+  BodyHold(BodyHold&& other) noexcept
+      : block_(std::exchange(other.block_, nullptr)), key_(other.key_) {}
   BodyHold& operator=(BodyHold other) noexcept {
     std::swap(block_, other.block_);
+    key_ = other.key_;
     return *this;
   }
   ~BodyHold() {
@@ -75,12 +77,13 @@ class LIBRPC_API BodyHold {
 
   /// The key of the region that holds the body, if `register_memory` gave one. Without a key the
   /// memory is still held, but the device cannot reach it.
-  std::optional<MemoryKey> key() const;
+  std::optional<MemoryKey> key() const { return block_ != nullptr ? key_ : std::nullopt; }
 
  private:
   friend struct detail::Access;
 
   detail::Block* block_ = nullptr;
+  std::optional<MemoryKey> key_;
 };
 
 /// One datagram to send: `head`, then `body`. Both are valid during `send` only, unless the
@@ -195,6 +198,8 @@ class LIBRPC_API VirtualClock {
   virtual VirtualThread* current_thread() { return nullptr; }
 };
 
+class DirectTransfers;
+
 /// One endpoint's access to a network. It is used by one thread at a time, which may not be the
 /// one that opened it. No method blocks or throws. `now` is the endpoint's clock.
 class LIBRPC_API Transport {
@@ -254,8 +259,9 @@ class LIBRPC_API Transport {
   /// waiting, `Duration::max()` for no limit. The next `receive` disarms it.
   virtual Duration prepare_to_wait(Time /*now*/) { return Duration::zero(); }
 
-  /// Called for each page-aligned region of the msgbuf pool. With no key, sends from the region
-  /// are copied. A region is unregistered once nothing holds it, or just after `quiesce`.
+  /// Called for each page-aligned region of the msgbuf pool, and for the memory that is given to
+  /// `Endpoint::register_memory`, which may be unaligned or read-only. With no key, sends from the
+  /// region are copied. A region is unregistered once nothing holds it, or just after `quiesce`.
   virtual std::optional<MemoryKey> register_memory(std::span<std::byte> /*region*/) {
     return std::nullopt;
   }
@@ -273,9 +279,14 @@ class LIBRPC_API Transport {
   /// Null except in a simulation. It must last as long as the transport.
   virtual VirtualClock* virtual_clock() { return nullptr; }
 
-  /// For the endpoint, which looks on every pass: whether a fault or a departure was reported.
+  /// Null unless it can move messages as direct_transfer.h describes. It is asked once, and must
+  /// last as long as the transport.
+  virtual DirectTransfers* direct_transfers() { return nullptr; }
+
+  /// For the endpoint, which looks on every pass: whether anything was reported.
   bool has_news() const { return has_news_; }
   bool take_news() { return std::exchange(has_news_, false); }
+  bool take_departure() { return std::exchange(has_departure_, false); }
   bool has_fault() const { return !fault_.ok(); }
   absl::Status take_fault() { return std::exchange(fault_, absl::OkStatus()); }
 
@@ -288,10 +299,14 @@ class LIBRPC_API Transport {
   }
 
   /// Reports that some peer has gone. The endpoint finds out which with `presence_of`.
-  void report_departure() { has_news_ = true; }
+  void report_departure() { has_news_ = has_departure_ = true; }
+
+  /// Has the endpoint call `advance` on each direct transfer that is pending, before it sleeps.
+  void report_progress() { has_news_ = true; }
 
  private:
   bool has_news_ = false;
+  bool has_departure_ = false;
   absl::Status fault_;
 };
 

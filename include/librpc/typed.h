@@ -72,18 +72,21 @@ concept TypedMethod = requires { typename M::InputCodec; };
 template <typename T>
 class Reply : public absl::StatusOr<T> {
  public:
-  Reply(absl::StatusOr<T> result, Execution execution, Metadata metadata = {})
+  Reply(absl::StatusOr<T> result, Execution execution, Metadata metadata = {}, Body body = {})
       : absl::StatusOr<T>(std::move(result)),
         execution_(execution),
-        metadata_(std::move(metadata)) {}
+        metadata_(std::move(metadata)),
+        body_(std::move(body)) {}
 
   Cause cause() const { return cause_of(this->status()); }
   Execution execution() const { return execution_; }
   const Metadata& metadata() const { return metadata_; }
+  const Body& body() const { return body_; }
 
  private:
   Execution execution_;
   Metadata metadata_;
+  Body body_;
 };
 
 namespace detail {
@@ -115,7 +118,7 @@ Reply<typename M::Output> to_reply(const Response& response) {
   if (!response.ok()) return {response.status(), response.execution(), response.metadata()};
   typename M::Output output{};
   if (M::OutputCodec::decode(response.payload(), output)) {
-    return {std::move(output), Execution::kExecuted, response.metadata()};
+    return {std::move(output), Execution::kExecuted, response.metadata(), response.body()};
   }
   return {absl::DataLossError(mismatch("response", response.payload())), Execution::kExecuted,
           response.metadata()};
@@ -192,6 +195,9 @@ template <typename M, typename Result>
 void answer(Request& request, M method, const Result& result) {
   if constexpr (std::derived_from<Result, absl::StatusOr<typename M::Output>>) {
     result.ok() ? respond(request, method, *result) : request.fail(result.status());
+  } else if constexpr (std::same_as<Result, absl::Status> &&
+                       std::same_as<typename M::Output, Empty>) {
+    result.ok() ? request.respond() : request.fail(result);
   } else {
     respond(request, method, result);
   }
@@ -241,9 +247,9 @@ template <typename T>
 concept Serving = requires(T& target) { target.serve(MethodInfo(0), Handler()); };
 
 /// `handler` takes an `In`, and then a `Request&` if it wants one. It returns the answer as an
-/// `Out` or an `absl::StatusOr<Out>`, or is a coroutine that returns a `Task` of either. One that
-/// returns nothing answers the request itself, with `respond` or `reject`, and may move it to do so
-/// later.
+/// `Out` or an `absl::StatusOr<Out>`, or is a coroutine that returns a `Task` of either. If `Out`
+/// is `Empty`, an `absl::Status` will do. One that returns nothing answers the request itself, with
+/// `respond` or `reject`, and may move it to do so later.
 template <Serving Target, TypedMethod M, typename Function>
 void serve(Target& target, M method, Function handler, const ServeOptions& options = {}) {
   target.serve(method.info(), detail::to_handler(method, std::move(handler)), options);

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <cstring>
 #include <type_traits>
 
@@ -28,6 +29,12 @@ inline void copy_short(Bytes from, std::byte* to) {
   if (from.size() - 32 <= 32) return copy_both_ends(32);
   if (from.size() - 64 <= 64) return copy_both_ends(64);
   copy_bytes(from, to);
+}
+
+inline bool lies_within(Bytes part, Bytes whole) {
+  const auto address = [](Bytes bytes) { return reinterpret_cast<std::uintptr_t>(bytes.data()); };
+  const std::size_t offset = address(part) - address(whole);
+  return offset <= whole.size() && part.size() <= whole.size() - offset;
 }
 
 /// Copies, because the bytes may be unaligned, or in memory that a peer can still write.

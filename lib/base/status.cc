@@ -77,6 +77,16 @@ absl::Status detail::make_status(Cause cause, absl::StatusCode code, std::string
   return status;
 }
 
+absl::Status detail::with_cause(Cause cause, const absl::Status& status) {
+  const absl::StatusCode code = status.ok() ? absl::StatusCode::kUnknown : status.code();
+  const std::string_view message(status.message().data(), status.message().size());
+  absl::Status error = make_status(cause, code, message);
+  status.ForEachPayload([&error](absl::string_view url, const absl::Cord& value) {
+    if (url != kCausePayload) error.SetPayload(url, value);
+  });
+  return error;
+}
+
 std::string detail::call_message(std::string_view peer, MethodId method, std::string_view reason) {
   return concat(peer, ", method ", method, ": ", reason);
 }
@@ -92,14 +102,21 @@ absl::Status detail::too_large(std::string_view what, std::size_t size, std::siz
       concat("the ", what, " has ", size, " bytes, but max_message_bytes allows ", limit));
 }
 
-absl::Status detail::check_size(std::string_view what, std::size_t payload_bytes,
-                                std::size_t metadata_bytes, std::size_t max_message_bytes) {
-  if (payload_bytes > max_message_bytes) return too_large(what, payload_bytes, max_message_bytes);
-  const std::size_t limit = max_metadata_bytes(max_message_bytes);
-  if (metadata_bytes <= limit) return absl::OkStatus();
-  return make_status(Cause::kMessageTooLarge,
-                     concat("the ", what, " has ", metadata_bytes,
-                            " bytes of metadata, but the limit is ", limit));
+absl::Status detail::check_size(std::string_view what, MessageSizes sizes,
+                                std::size_t max_message_bytes) {
+  if (sizes.fit(max_message_bytes)) return absl::OkStatus();
+  if (sizes.payload > max_message_bytes) return too_large(what, sizes.payload, max_message_bytes);
+  if (sizes.body > max_message_bytes) {
+    return too_large(concat(what, "'s body"), sizes.body, max_message_bytes);
+  }
+  const auto over = [what](std::size_t size, std::string_view part, std::size_t limit) {
+    return make_status(Cause::kMessageTooLarge, concat("the ", what, " has ", size, " bytes of ",
+                                                       part, ", but the limit is ", limit));
+  };
+  const std::size_t metadata_limit = max_metadata_bytes(max_message_bytes);
+  return sizes.metadata > metadata_limit
+             ? over(sizes.metadata, "metadata", metadata_limit)
+             : over(sizes.payload, "payload before a body", max_header_bytes(max_message_bytes));
 }
 
 const absl::Status& detail::deadline_exceeded() {

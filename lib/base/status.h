@@ -8,6 +8,7 @@
 #include <string>
 #include <string_view>
 
+#include "librpc/body.h"
 #include "librpc/metadata.h"
 #include "librpc/status.h"
 
@@ -24,6 +25,9 @@ inline absl::Status make_status(Cause cause, std::string_view message) {
   return make_status(cause, code_of(cause), message);
 }
 
+/// The application's own status as a failure, with its code and payloads, and another cause.
+absl::Status with_cause(Cause cause, const absl::Status& status);
+
 /// The message of an error that ends one call.
 std::string call_message(std::string_view peer, MethodId method, std::string_view reason);
 /// `status` with such a message.
@@ -35,9 +39,23 @@ absl::Status too_large(std::string_view what, std::size_t size, std::size_t limi
 constexpr std::size_t max_metadata_bytes(std::size_t max_message_bytes) {
   return std::min(Metadata::kMaxBytes, max_message_bytes);
 }
-/// OK unless either part of a message is too large.
-absl::Status check_size(std::string_view what, std::size_t payload_bytes,
-                        std::size_t metadata_bytes, std::size_t max_message_bytes);
+constexpr std::size_t max_header_bytes(std::size_t max_message_bytes) {
+  return std::min(kMaxHeaderBytes, max_message_bytes);
+}
+
+struct MessageSizes {
+  constexpr bool fit(std::size_t max_message_bytes) const {
+    return payload <= (body != 0 ? max_header_bytes(max_message_bytes) : max_message_bytes) &&
+           metadata <= max_metadata_bytes(max_message_bytes) && body <= max_message_bytes;
+  }
+
+  std::size_t payload = 0;
+  std::size_t metadata = 0;
+  std::size_t body = 0;
+};
+
+/// OK unless a part of a message is too large.
+absl::Status check_size(std::string_view what, MessageSizes sizes, std::size_t max_message_bytes);
 
 /// Overload makes these three common, so they are made once. A caller adds the peer and the method.
 const absl::Status& deadline_exceeded();

@@ -22,6 +22,7 @@ namespace rpc::detail {
 class Caller;
 class InboundMessage;
 class OutboundMessage;
+class StreamFlow;
 struct DeadlineTag;
 struct CallerTimerTag;
 struct WaitingTag;
@@ -54,6 +55,16 @@ struct CallStage {
 };
 static_assert(sizeof(CallStage) == sizeof(std::uint64_t) && offsetof(CallStage, method) == 0);
 
+/// What few calls have. It is kept to the end, since a callee that returns a call leaves it out.
+struct CallAttachments {
+  static CallAttachments of(const CallOptions& options, std::shared_ptr<StreamFlow> stream);
+
+  Metadata metadata;
+  Body body;
+  Destination response_body;
+  std::shared_ptr<StreamFlow> stream;
+};
+
 /// The record of a slot serves one call after another. A call that has to wait has a record of its
 /// own, which later takes over a slot.
 struct Call : Timer<DeadlineTag>, ListNode<WaitingTag>, CallStage {
@@ -61,7 +72,9 @@ struct Call : Timer<DeadlineTag>, ListNode<WaitingTag>, CallStage {
   ~Call();
 
   bool is_waiting() const { return ListNode<WaitingTag>::is_linked(); }
-  Bytes metadata_bytes() const { return metadata != nullptr ? metadata->bytes() : Bytes(); }
+  StreamFlow* stream() const {
+    return attachments != nullptr ? attachments->stream.get() : nullptr;
+  }
 
   Callback on_done;
   wire::CallKey key = {};
@@ -72,10 +85,10 @@ struct Call : Timer<DeadlineTag>, ListNode<WaitingTag>, CallStage {
   Call* next_free = nullptr;
   RetainedRequest retained;
 
-  /// Holds a request until it can be written.
+  /// Holds a short request until it can be written, and a long one until it is answered.
   MsgBuf request;
-  /// Null if it has none. It is kept to the end, since a callee that returns a call leaves it out.
-  std::unique_ptr<Metadata> metadata;
+  /// Null if it has none.
+  std::unique_ptr<CallAttachments> attachments;
   /// Zero if the call was started with no checks.
   Duration timeout{};
   std::unique_ptr<OutboundMessage> long_request;
@@ -87,9 +100,14 @@ struct Call : Timer<DeadlineTag>, ListNode<WaitingTag>, CallStage {
   Caller& caller;
 };
 
-inline Bytes metadata_of(const CallOptions& options) {
-  return options.metadata != nullptr ? options.metadata->bytes() : Bytes();
+inline MessageSizes request_sizes(Bytes payload, const CallOptions& options) {
+  return {payload.size(), options.metadata != nullptr ? options.metadata->bytes().size() : 0,
+          options.body != nullptr ? options.body->size() : 0};
 }
+
+/// Moves a response's payload into `buffer`, unless that is empty. If the payload does not fit, or
+/// the body is too large for `body_room` and that is not 0, it makes the response a failure.
+void fit_response(ResponseParts& response, std::span<std::byte> buffer, std::size_t body_room = 0);
 
 /// Completes a call that has no record.
 inline void fail_callback(Callback& on_done, absl::Status status, Execution execution) {

@@ -8,12 +8,14 @@
 #include "lib/call/call.h"
 #include "lib/call/call_counter.h"
 #include "lib/call/deadline_clock.h"
+#include "lib/call/direct_transfer.h"
 #include "lib/call/frames.h"
 #include "lib/call/peer_transfers.h"
 #include "lib/call/receive_budget.h"
 #include "lib/call/shares.h"
 #include "lib/call/upcalls.h"
 #include "lib/memory/buffer_pool.h"
+#include "lib/memory/piece_list.h"
 #include "lib/stats/method_tally.h"
 #include "lib/time/loop_clock.h"
 #include "lib/time/timing_wheel.h"
@@ -33,12 +35,16 @@ struct CallConfig {
   std::size_t max_pending_calls = 0;
   std::size_t max_pending_requests = 0;
   std::size_t max_inbound_slots = 0;
+  std::uint32_t stream_window_bytes = 0;
 };
 
 struct CallContext {
   CallContext(const CallConfig& call_config, const Clock& endpoint_clock, Alarm& alarm,
-              BufferPool& buffer_pool, SessionObserver& session_observer);
+              BufferPool& buffer_pool, SessionObserver& session_observer, Transport& transport,
+              bool allows_direct);
   ~CallContext();
+
+  KeySources key_sources(Link& link) const;
 
   LoopClock clock;
   CallCounter calls;
@@ -61,6 +67,12 @@ struct CallContext {
   Contention inbound_requests;
   Contention outbound_responses;
   ReceiveBudget budget;
+  MemoryRegistry registry;
+  /// Null if the endpoint makes no direct transfers.
+  DirectTransfers* const direct;
+  /// Those that wait for the transport.
+  List<DirectTransfer, DirectTransfer> direct_transfers;
+  std::uint32_t sessions_made = 0;
   /// How many deferred requests have lost their callers.
   std::uint64_t abandoned_requests = 0;
   CallDirectory directory;

@@ -57,9 +57,9 @@ void Callee::on_floor(std::uint64_t generation) {
   shrink(size);
 }
 
-void Callee::clear() {
+void Callee::clear(const absl::Status& reason) {
+  for (Slot& slot : slots_.all()) finish(slot, &reason);
   shrink(1);
-  finish(slots_[0]);
 }
 
 Unfinished* Callee::unfinished_in(std::uint32_t slot) const {
@@ -76,6 +76,11 @@ OutboundMessage* Callee::long_response_in(std::uint32_t slot) const {
   return call != nullptr ? call->response.get() : nullptr;
 }
 
+StreamFlow* Callee::stream_in(std::uint32_t slot) const {
+  const Unfinished* const call = unfinished_in(slot);
+  return call != nullptr && call->deferral != nullptr ? call->deferral->stream : nullptr;
+}
+
 Unfinished& Callee::keep_open(wire::CallKey key) {
   Slot& slot = slots_[wire::slot_of(key)];
   RPC_ASSERT(slot.key == key && slot.unfinished == nullptr);
@@ -85,7 +90,7 @@ Unfinished& Callee::keep_open(wire::CallKey key) {
   return *slot.unfinished;
 }
 
-[[gnu::noinline]] void Callee::finish(Slot& slot) {
+[[gnu::noinline]] void Callee::finish(Slot& slot, const absl::Status* reason) {
   if (slot.unfinished == nullptr) return;
   --unfinished_;
   std::unique_ptr<Unfinished> call = std::move(slot.unfinished);
@@ -93,6 +98,11 @@ Unfinished& Callee::keep_open(wire::CallKey key) {
   if (call->deferral != nullptr) {
     call->deferral->is_abandoned = true;
     ++context_.abandoned_requests;
+    if (StreamFlow* const stream = call->deferral->stream) {
+      stream->detach();
+      stream->owner().on_abandoned(
+          reason != nullptr ? *reason : make_status(Cause::kCancelled, "the caller cancelled"));
+    }
     if (call->deferral->is_watched) {
       context_.upcalls.defer([stop = call->deferral->stop]() mutable { stop.request_stop(); });
     }
@@ -107,28 +117,31 @@ Unfinished& Callee::keep_open(wire::CallKey key) {
   context_.spare_unfinished = std::move(call);
 }
 
-InboundMessage& Callee::expect_fragments(wire::CallKey key, wire::MessageSize size, Time deadline) {
-  Unfinished& call = keep_open(key);
-  call.request =
-      std::make_unique<InboundMessage>(transfers_.inbound(link_, context_), key, false, size);
-  call.deadline = deadline;
+InboundMessage& Callee::expect_fragments(const WholeRequest& request, wire::MessageShape shape,
+                                         bool awaits_place) {
+  Unfinished& call = keep_open(request.key);
+  call.request = std::make_unique<InboundMessage>(
+      transfers_.inbound(link_, context_), request.key, false, shape,
+      InboundMessage::Landing{.awaits_place = awaits_place}, max_message_bytes_);
+  call.deadline = request.deadline;
+  call.method = request.method;
   call.transfer =
-      context_.inbound_requests.start(link_.peer(), size.payload_bytes, context_.clock.now());
+      context_.inbound_requests.start(link_.peer(), shape.bulk_bytes, context_.clock.now());
   return *call.request;
 }
 
-bool Callee::on_fragment(wire::CallKey key, const Fragment& fragment,
-                         std::optional<Assembled>& whole) {
-  InboundMessage* const request = is_current(key) ? long_request_in(wire::slot_of(key)) : nullptr;
-  if (request == nullptr) return true;
-  if (request->size() != fragment.header.size()) return false;
-  if (!request->add(fragment)) return true;
+WholeRequest Callee::announced(wire::CallKey key) const {
+  const Unfinished& call = *unfinished_in(wire::slot_of(key));
+  return {key, call.deadline, call.method, {}};
+}
+
+AssembledMessage Callee::take_assembled(wire::CallKey key) {
   Slot& slot = slots_[wire::slot_of(key)];
-  whole = {request->take_buffer(), request->metadata(), slot.unfinished->deadline};
+  AssembledMessage request = slot.unfinished->request->take();
   context_.inbound_requests.on_complete(slot.unfinished->transfer, peer().inbound,
                                         context_.clock.now());
   finish(slot);
-  return true;
+  return request;
 }
 
 void Callee::on_cancel(wire::CallKey key, Admission admission, bool is_late) {
@@ -144,7 +157,7 @@ void Callee::on_cancel(wire::CallKey key, Admission admission, bool is_late) {
       context_.outbound_responses.on_missed_deadline(call->transfer, peer().outbound, now);
     }
   }
-  finish(slot);
+  finish(slot, is_late ? &deadline_exceeded() : nullptr);
   fail(key, make_status(Cause::kCancelled, ""), Execution::kUnknown);
 }
 
@@ -161,7 +174,8 @@ void Callee::defer(wire::CallKey key, Deferral& deferral) { keep_open(key).defer
 void Callee::resume(wire::CallKey key) {
   RPC_ASSERT(is_current(key));
   Slot& slot = slots_[wire::slot_of(key)];
-  slot.unfinished->deferral = nullptr;
+  const Deferral& deferral = *std::exchange(slot.unfinished->deferral, nullptr);
+  if (deferral.stream != nullptr) deferral.stream->detach();
   finish(slot);
 }
 
@@ -173,37 +187,38 @@ bool Callee::respond_short(wire::CallKey key, Bytes payload) {
 }
 
 [[gnu::noinline]] absl::StatusCode Callee::respond(wire::CallKey key, Bytes payload, MsgBuf* buffer,
-                                                   Bytes metadata) {
+                                                   const OutboundParts& parts) {
   const auto fail_with = [&](const absl::Status& error) {
     fail(key, error, Execution::kExecuted);
     return error.code();
   };
-  if (absl::Status error =
-          check_size("response", payload.size(), metadata.size(), max_message_bytes_);
-      !error.ok()) {
-    return fail_with(error);
+  const MessageSizes sizes{payload.size(), parts.metadata.size(),
+                           parts.body != nullptr ? parts.body->size() : 0};
+  if (!sizes.fit(max_message_bytes_)) {
+    return fail_with(check_size("response", sizes, max_message_bytes_));
   }
-  if (const MetadataFrame frame{payload, metadata}; frame.fits(link_)) {
+  if (const MetadataFrame frame{payload, parts.metadata}; sizes.body == 0 && frame.fits(link_)) {
     frame.write(link_, wire::FrameType::kResponseWithMetadata, key);
     return absl::StatusCode::kOk;
   }
   BufferPool& pool = context_.pool;
   std::optional<MsgBuf> response =
       hold_payload(payload, buffer, [&](std::size_t size) { return pool.allocate(size); });
-  const bool is_unpooled =
-      response && !response->empty() && Access::block_of(*response)->pool != &pool;
+  const bool is_unpooled = sizes.body != 0 || (response && !response->empty() &&
+                                               Access::block_of(*response)->pool != &pool);
   const PeerId peer = link_.peer();
-  if (!response || (is_unpooled && !context_.unpooled_bytes.has_room(peer, payload.size()))) {
-    return fail_with(pool_exhausted(payload.size(), pool.limit_bytes()));
+  const std::size_t size = sizes.payload + sizes.body;
+  if (!response || (is_unpooled && !context_.unpooled_bytes.has_room(peer, size))) {
+    return fail_with(pool_exhausted(size, pool.limit_bytes()));
   }
-  if (is_unpooled) context_.unpooled_bytes.acquire(peer, payload.size());
-  context_.memory.acquire(peer, payload.size());
+  if (is_unpooled) context_.unpooled_bytes.acquire(peer, size);
+  context_.memory.acquire(peer, size);
   Unfinished& call = keep_open(key);
-  call.transfer = context_.outbound_responses.start(peer, payload.size(), context_.clock.now());
+  call.transfer = context_.outbound_responses.start(peer, size, context_.clock.now());
   call.is_unpooled = is_unpooled;
   call.response = std::make_unique<OutboundMessage>(transfers_.outbound(link_, context_),
                                                     wire::FrameType::kResponseFragment, key,
-                                                    *std::move(response), metadata);
+                                                    *std::move(response), parts);
   return absl::StatusCode::kOk;
 }
 

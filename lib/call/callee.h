@@ -17,6 +17,16 @@
 
 namespace rpc::detail {
 
+/// What few requests have.
+struct RequestAttachments {
+  bool empty() const { return metadata.empty() && body.empty() && !opens_stream; }
+
+  Metadata metadata;
+  Body body = {};
+  bool is_body_pooled = false;
+  bool opens_stream = false;
+};
+
 /// A request that is ready to run.
 struct WholeRequest {
   wire::CallKey key = {};
@@ -25,8 +35,8 @@ struct WholeRequest {
   Bytes payload;
   /// Null for a short request, whose `payload` lies in a receive buffer.
   MsgBuf* buffer = nullptr;
-  /// It may be taken over, unless it is null.
-  Metadata* metadata = nullptr;
+  /// They may be taken over, unless it is null.
+  RequestAttachments* attachments = nullptr;
 };
 
 /// Held by a request that will be answered later, and told when nobody waits any more. From then
@@ -37,6 +47,8 @@ struct Deferral {
   /// set, when it is safe to run the application's code.
   std::atomic<bool> is_watched = false;
   std::stop_source stop{std::nostopstate};
+  /// Null unless the request opened one. It is for the endpoint's thread.
+  StreamFlow* stream = nullptr;
 };
 
 /// What a call has beside its key if it outlasts the packet that brought it.
@@ -44,6 +56,7 @@ struct Unfinished {
   Deferral* deferral = nullptr;
   std::unique_ptr<InboundMessage> request = {};
   Time deadline = kNever;
+  MethodId method = 0;
   std::unique_ptr<OutboundMessage> response = {};
   /// Of whichever of those two it has.
   Contention::Transfer transfer;
@@ -56,13 +69,6 @@ class Callee {
  public:
   /// A call that is `kUnrecorded` has not run and never will under its key. It must be returned.
   enum class Admission : std::uint8_t { kNew, kRepeat, kNoSuchSlot, kUnrecorded };
-
-  /// A request whose fragments have all arrived.
-  struct Assembled {
-    MsgBuf buffer;
-    Metadata metadata;
-    Time deadline;
-  };
 
   Callee(Link& link, CallContext& context, Transfers& transfers);
 
@@ -91,30 +97,37 @@ class Callee {
     return wire::slot_of(key) < slots_.size() && slots_[wire::slot_of(key)].key == key;
   }
 
-  InboundMessage& expect_fragments(wire::CallKey key, wire::MessageSize size, Time deadline);
+  InboundMessage& expect_fragments(const WholeRequest& request, wire::MessageShape shape,
+                                   bool awaits_place);
 
-  /// Returns false for a fragment that does not belong, and fills in `whole` with the last one.
-  bool on_fragment(wire::CallKey key, const Fragment& fragment, std::optional<Assembled>& whole);
+  /// These three are for the long request that has this key. The first gives it with no payload.
+  WholeRequest announced(wire::CallKey key) const;
+  AssembledMessage take_assembled(wire::CallKey key);
+  /// The call must then be answered.
+  void drop_unassembled(wire::CallKey key) { finish(slots_[wire::slot_of(key)]); }
 
   /// For a Cancel that `admit` has seen.
   void on_cancel(wire::CallKey key, Admission admission, bool is_late);
   void on_release(wire::CallKey key);
   void on_floor(std::uint64_t generation);
 
-  /// Each is null unless the slot's call has such a message.
+  /// Each is null unless the slot's call has such a thing.
   InboundMessage* long_request_in(std::uint32_t slot) const;
   OutboundMessage* long_response_in(std::uint32_t slot) const;
+  StreamFlow* stream_in(std::uint32_t slot) const;
 
   /// A deferred call must be resumed just before it is answered.
   void defer(wire::CallKey key, Deferral& deferral);
   void resume(wire::CallKey key);
 
   bool is_short(Bytes response) const { return response.size() <= short_message_bytes_; }
-  /// For a response with no metadata. Returns false, having done nothing, if it is not short.
+  /// For a response with no metadata or body. Returns false, having done nothing, if it is not
+  /// short.
   bool respond_short(wire::CallKey key, Bytes payload);
   /// For any other. `buffer` holds `payload` and may be taken over, unless it is null. Returns the
   /// code that the caller gets.
-  absl::StatusCode respond(wire::CallKey key, Bytes payload, MsgBuf* buffer, Bytes metadata);
+  absl::StatusCode respond(wire::CallKey key, Bytes payload, MsgBuf* buffer,
+                           const OutboundParts& parts);
   void fail(wire::CallKey key, const absl::Status& status, Execution execution,
             const Metadata& metadata = {});
 
@@ -128,7 +141,7 @@ class Callee {
   bool sheds_response(std::size_t size, Duration timeout);
 
   /// Abandons every call, and frees the slots.
-  void clear();
+  void clear(const absl::Status& reason);
 
  private:
   struct Slot {
@@ -148,7 +161,8 @@ class Callee {
   PeerTransfers& peer() { return transfers_.outbound(link_, context_).peer(); }
   Unfinished* unfinished_in(std::uint32_t slot) const;
   Unfinished& keep_open(wire::CallKey key);
-  void finish(Slot& slot);
+  /// `reason` is what a stream is told, if its caller did not simply cancel.
+  void finish(Slot& slot, const absl::Status* reason = nullptr);
 
   Link& link_;
   CallContext& context_;

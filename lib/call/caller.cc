@@ -25,10 +25,24 @@ CallId key_id(const Call& call) { return {static_cast<std::uint64_t>(call.key)};
   call.retained = {std::make_unique_for_overwrite<std::byte[]>(capacity), capacity, on_failure};
 }
 
-}  // namespace
+std::unique_ptr<CallAttachments> attachments_of(const CallOptions& options,
+                                                const std::shared_ptr<StreamFlow>& stream) {
+  const auto has = [](const auto* part) { return part != nullptr && !part->empty(); };
+  if (!has(options.metadata) && !has(options.body) && !has(options.response_body) &&
+      stream == nullptr) {
+    return nullptr;
+  }
+  return std::make_unique<CallAttachments>(CallAttachments::of(options, stream));
+}
 
-Call::Call(Caller& owner) : caller(owner) {}
-Call::~Call() = default;
+OutboundParts parts_of(const Call& call) {
+  if (call.attachments == nullptr) return {};
+  const CallAttachments& attachments = *call.attachments;
+  return {attachments.metadata.bytes(), attachments.body.empty() ? nullptr : &attachments.body,
+          attachments.stream != nullptr};
+}
+
+}  // namespace
 
 void Caller::open(const wire::CallLimits& limits) {
   max_slots_ = limits.slots();
@@ -40,7 +54,10 @@ void Caller::open(const wire::CallLimits& limits) {
   // and leaves three quarters of the generations.
   floor_ = link_.token() >> (wire::kSlotBits + 2);
   waiting_.for_each([&](Call& call) {
-    absl::Status error = check_size("request", call.request.size(), call.metadata_bytes().size(),
+    const OutboundParts parts = parts_of(call);
+    absl::Status error = check_size("request",
+                                    {call.request.size(), parts.metadata.size(),
+                                     parts.body != nullptr ? parts.body->size() : 0},
                                     max_message_bytes_);
     if (!error.ok()) abandon(call, std::move(error));
   });
@@ -85,13 +102,10 @@ StartedCall Caller::start_retained(MethodId method, bool is_idempotent, Bytes pa
 }
 
 [[gnu::noinline]] StartedCall Caller::start_with_checks(MethodId method, Bytes payload,
-                                                        MsgBuf* buffer,
-                                                        const CallOptions& options) {
-  const std::size_t metadata_bytes = metadata_of(options).size();
-  if (context_.calls.is_full() || payload.size() > max_message_bytes_ ||
-      metadata_bytes > max_metadata_bytes(max_message_bytes_)) {
+                                                        MsgBuf* buffer, const CallOptions& options,
+                                                        const std::shared_ptr<StreamFlow>& stream) {
+  if (context_.calls.is_full() || !request_sizes(payload, options).fit(max_message_bytes_))
     return {};
-  }
   const bool is_sampled = context_.calls.check();
   if (is_expired(options)) return start_failed(method, deadline_exceeded());
   if (refuses(options.timeout)) {
@@ -99,10 +113,11 @@ StartedCall Caller::start_retained(MethodId method, bool is_idempotent, Bytes pa
     return start_failed(method, shed_by_caller());
   }
   if (free_ == nullptr && (parked_ == nullptr || may_pass_returned(payload.size()))) open_slot();
+  std::unique_ptr<CallAttachments> attachments = attachments_of(options, stream);
   Call* const call =
-      has_free_slot() && payload.size() <= short_message_bytes_ && metadata_bytes == 0
+      has_free_slot() && payload.size() <= short_message_bytes_ && attachments == nullptr
           ? &start_short(method, payload, options)
-          : start_held(method, payload, buffer, options);
+          : start_held(method, payload, buffer, options, std::move(attachments));
   if (call == nullptr) return {};
   if (is_sampled) call->started_at = context_.clock.refresh();
   call->timeout = options.timeout.value_or(Duration::zero());
@@ -118,9 +133,9 @@ Call& Caller::start_short(MethodId method, Bytes payload, const CallOptions& opt
   return call;
 }
 
-// For a request that cannot be written now, since it is long, has metadata or has no slot.
-Call* Caller::start_held(MethodId method, Bytes payload, MsgBuf* buffer,
-                         const CallOptions& options) {
+// For a request that cannot be written now, since it is long, has attachments or has no slot.
+Call* Caller::start_held(MethodId method, Bytes payload, MsgBuf* buffer, const CallOptions& options,
+                         std::unique_ptr<CallAttachments> attachments) {
   std::optional<MsgBuf> request = hold_payload(payload, buffer, [&](std::size_t size) {
     return context_.pool.allocate(size, Purpose::kRequest);
   });
@@ -132,9 +147,7 @@ Call* Caller::start_held(MethodId method, Bytes payload, MsgBuf* buffer,
   Call& call = waits ? *spare_.release() : acquire_slot();
   fill_record(call, method, options);
   call.request = *std::move(request);
-  if (!metadata_of(options).empty()) {
-    call.metadata = std::make_unique<Metadata>(*options.metadata);
-  }
+  call.attachments = std::move(attachments);
   if (!waits) {
     send_held(call);
     return &call;
@@ -188,21 +201,26 @@ void Caller::write_request(Call& call, wire::RequestHeader header, Bytes payload
 }
 
 [[gnu::noinline]] void Caller::send_held(Call& call) {
-  MsgBuf request = std::move(call.request);
   const auto header =
       wire::RequestHeader::with_deadline(call.method, call.deadline, context_.clock.now());
-  if (call.metadata == nullptr && request.size() <= short_message_bytes_) {
-    return write_request(call, header, request.bytes());
-  }
-  const MetadataFrame frame{request.bytes(), call.metadata_bytes()};
-  if (frame.fits(link_)) {
-    call.position = frame.write(link_, wire::FrameType::kRequestWithMetadata, call.key, header);
+  const OutboundParts parts = parts_of(call);
+  if (parts.opens_stream) call.stream()->attach(link_, call.key);
+  const MetadataFrame frame{call.request.bytes(), parts.metadata, parts.opens_stream};
+  const bool is_bare = parts.metadata.empty() && !parts.opens_stream;
+  if (parts.body != nullptr ||
+      (is_bare ? frame.payload.size() > short_message_bytes_ : !frame.fits(link_))) {
+    call.position = link_.bytes_sent();
+    call.long_request = std::make_unique<OutboundMessage>(
+        transfers_.outbound(link_, context_), wire::FrameType::kRequestFragment, call.key,
+        Access::share(call.request), parts, call.method, call.deadline);
     return;
   }
-  call.position = link_.bytes_sent();
-  call.long_request = std::make_unique<OutboundMessage>(
-      transfers_.outbound(link_, context_), wire::FrameType::kRequestFragment, call.key,
-      std::move(request), frame.metadata, call.method, call.deadline);
+  if (is_bare) {
+    write_request(call, header, frame.payload);
+  } else {
+    call.position = frame.write(link_, wire::FrameType::kRequestWithMetadata, call.key, header);
+  }
+  call.request = {};
 }
 
 void Caller::add_slot() {
@@ -248,14 +266,28 @@ void Caller::on_response(wire::CallKey key, Bytes payload) {
 }
 
 [[gnu::noinline]] void Caller::complete_with_copy(Call& call, Bytes payload, Metadata metadata) {
-  ResponseParts parts{.payload = {}, .metadata = std::move(metadata)};
-  if (const std::span<std::byte> own = call.response_buffer; own.size() >= payload.size()) {
-    parts.payload = {own.data(), copy_bytes(payload, own.data())};
-  } else {
+  ResponseParts parts{.payload = payload, .metadata = std::move(metadata)};
+  if (payload.size() > call.response_buffer.size()) {
     parts.buffer = copy_anywhere(&context_.pool, payload);
     parts.payload = parts.buffer.bytes();
   }
-  complete(call, {}, &parts);
+  complete_with_parts(call, std::move(parts));
+}
+
+void Caller::complete_with_parts(Call& call, ResponseParts parts) {
+  fit_response(parts, call.response_buffer,
+               call.attachments != nullptr ? call.attachments->response_body.size() : 0);
+  if (parts.status.ok()) return complete(call, {}, &parts);
+  parts.status = name_call(parts.status, peer_name(), call.method);
+  complete_with_failure(call, std::move(parts));
+}
+
+// For a call that the callee has answered.
+void Caller::complete_with_failure(Call& call, ResponseParts outcome) {
+  absl::AnyInvocable<void()> tell =
+      call.is_awaited() ? take_failure(call, std::move(outcome)) : nullptr;
+  release_slot(call);
+  if (tell) context_.upcalls.run(tell);
 }
 
 bool Caller::on_error(wire::CallKey key, Bytes body, Time arrived_at) {
@@ -275,32 +307,51 @@ bool Caller::on_error(wire::CallKey key, Bytes body, Time arrived_at) {
   } else {
     parts.status = error->to_status(call_message(peer_name(), call->method, error->message));
   }
-  absl::AnyInvocable<void()> tell =
-      call->is_awaited() ? take_failure(*call, std::move(parts)) : nullptr;
-  release_slot(*call);
-  if (tell) context_.upcalls.run(tell);
+  complete_with_failure(*call, std::move(parts));
   return true;
 }
 
 bool Caller::on_fragment(wire::CallKey key, const Fragment& fragment) {
   Call* const call = find(key);
   if (call == nullptr || !call->is_awaited()) return true;
-  const wire::MessageSize size = fragment.header.size();
-  if (call->long_response == nullptr) {
-    // The callee has the whole request, and its memory may be what the response needs.
-    call->long_request.reset();
-    call->state = Call::State::kAwaitedWithExtras;
-    call->long_response = std::make_unique<InboundMessage>(transfers_.inbound(link_, context_), key,
-                                                           true, size, call->response_buffer);
+  const wire::MessageShape shape = fragment.header.shape;
+  if (rarely(call->long_response == nullptr)) expect_fragments(*call, shape);
+  if (call->long_response->shape() != shape) return false;
+  const InboundMessage::Progress progress = call->long_response->add(fragment);
+  return usually(progress == InboundMessage::Progress::kIncomplete) || on_progress(key, progress);
+}
+
+[[gnu::noinline]] void Caller::expect_fragments(Call& call, wire::MessageShape shape) {
+  // The callee has the whole request, and its memory may be what the response needs.
+  call.long_request.reset();
+  call.request = {};
+  call.state = Call::State::kAwaitedWithExtras;
+  InboundMessage::Landing landing;
+  if (call.attachments != nullptr) call.attachments->body = {};
+  if (!shape.has(wire::kHasBody)) {
+    landing.destination = Destination(call.response_buffer);
+  } else if (call.attachments != nullptr) {
+    landing.destination = call.attachments->response_body;
   }
-  InboundMessage& response = *call->long_response;
-  if (response.size() != size) return false;
-  if (!response.add(fragment)) return true;
-  ResponseParts parts{.payload = response.bytes(),
-                      .buffer = response.take_buffer(),
-                      .metadata = response.metadata()};
+  call.long_response =
+      std::make_unique<InboundMessage>(transfers_.inbound(link_, context_), call.key, true, shape,
+                                       std::move(landing), max_message_bytes_);
+}
+
+[[gnu::noinline]] bool Caller::on_progress(wire::CallKey key, InboundMessage::Progress progress) {
+  if (progress == InboundMessage::Progress::kIncomplete) return true;
+  Call& call = *find(key);
+  if (progress == InboundMessage::Progress::kMalformed) {
+    abandon(call, make_status(Cause::kOther, absl::StatusCode::kDataLoss,
+                              call_message(peer_name(), call.method, "its response is malformed")));
+    return false;
+  }
+  AssembledMessage response = call.long_response->take();
   write_frame(link_, wire::FrameType::kRelease, key);
-  complete(*call, {}, &parts);
+  complete_with_parts(call, {.payload = response.payload,
+                             .buffer = std::move(response.buffer),
+                             .metadata = std::move(response.metadata),
+                             .body = std::move(response.body)});
   return true;
 }
 
@@ -320,7 +371,8 @@ void Caller::complete(Call& call, Bytes payload, ResponseParts* parts) {
 [[gnu::noinline]] void Caller::clear_extras(Call& call, bool has_succeeded) {
   call.Timer<DeadlineTag>::cancel();
   call.request = {};
-  call.metadata.reset();
+  if (StreamFlow* const stream = call.stream()) stream->detach();
+  call.attachments.reset();
   call.timeout = {};
   call.was_delayed = false;
   call.long_request.reset();

@@ -46,9 +46,10 @@ class Caller : public Timer<CallerTimerTag> {
   /// request is too large, the endpoint has its most calls, or the pool has no buffer for one that
   /// needs it.
   StartedCall start_with_checks(MethodId method, Bytes payload, MsgBuf* buffer,
-                                const CallOptions& options);
+                                const CallOptions& options,
+                                const std::shared_ptr<StreamFlow>& stream = nullptr);
 
-  /// The same, and quicker, for a call with no metadata.
+  /// The same, and quicker, for a call with no attachments.
   StartedCall start(MethodId method, Bytes payload, MsgBuf* buffer, const CallOptions& options);
 
   /// The same, and if the call fails, `on_failure` gets it in place of its callback. That must be
@@ -79,6 +80,8 @@ class Caller : public Timer<CallerTimerTag> {
   bool on_response_with_metadata(wire::CallKey key, Bytes body);
   bool on_error(wire::CallKey key, Bytes body, Time arrived_at);
   bool on_fragment(wire::CallKey key, const Fragment& fragment);
+  /// For the long response of the call that has this key.
+  bool on_progress(wire::CallKey key, InboundMessage::Progress progress);
   bool on_return(wire::CallKey key, Bytes body);
   void on_pong(wire::CallKey key);
 
@@ -138,14 +141,18 @@ class Caller : public Timer<CallerTimerTag> {
   Call* find(CallId id) const;
   bool is_plain(Bytes payload, const CallOptions& options) const;
   Call& start_short(MethodId method, Bytes payload, const CallOptions& options);
-  Call* start_held(MethodId method, Bytes payload, MsgBuf* buffer, const CallOptions& options);
+  Call* start_held(MethodId method, Bytes payload, MsgBuf* buffer, const CallOptions& options,
+                   std::unique_ptr<CallAttachments> attachments);
   StartedCall start_failed(MethodId method, const absl::Status& reason);
   Duration fill_record(Call& call, MethodId method, const CallOptions& options);
   void write_request(Call& call, wire::RequestHeader header, Bytes payload);
   void send_held(Call& call);
 
+  void expect_fragments(Call& call, wire::MessageShape shape);
   void complete(Call& call, Bytes payload, ResponseParts* parts);
   void complete_with_copy(Call& call, Bytes payload, Metadata metadata);
+  void complete_with_parts(Call& call, ResponseParts parts);
+  void complete_with_failure(Call& call, ResponseParts outcome);
   absl::AnyInvocable<void()> take_failure(Call& call, ResponseParts outcome);
   void report_failure(Call& call, absl::Status status, bool none_ran);
   void count_failure(MethodId method, const absl::Status& status);

@@ -9,7 +9,8 @@
 namespace rpc::detail {
 
 void Caller::on_deadline(Call& call) {
-  if (max_slots_ != 0) {
+  // Many streams are meant to last until their deadlines, which then say nothing of load.
+  if (max_slots_ != 0 && call.stream() == nullptr) {
     if (throttle_ == nullptr) throttle_ = std::make_unique<Throttle>();
     checked_from_bytes_ = 0;
     const Time now = context_.clock.now();

@@ -43,14 +43,16 @@ void Caller::remove_waiting(Call& call) {
     release_slot(*call);
     return true;
   }
-  if (call->long_response != nullptr) return false;
+  StreamFlow* const stream = call->stream();
+  if (call->long_response != nullptr || (stream != nullptr && stream->has_moved())) return false;
   if (call->long_request != nullptr) {
-    call->request = std::exchange(call->long_request, nullptr)->take_payload();
+    call->long_request.reset();
   } else {
     // A body that is too short for its header wraps round, and so is too long.
     if (body.size() - sizeof(wire::RequestHeader) > short_message_bytes_) return false;
     call->request = copy_anywhere(&context_.pool, body.subspan(sizeof(wire::RequestHeader)));
   }
+  if (stream != nullptr) stream->detach();
   hold_back(*call);
   return true;
 }

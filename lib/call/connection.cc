@@ -50,7 +50,7 @@ void Connection::on_open() {
   // For each slot, in each direction, a peer that follows the protocol can have a message queued
   // here, and a Cancel, Release or grant. A whole window may also be queued again after a loss.
   constexpr std::uint32_t kPacketsPerSlot = 4;
-  constexpr std::uint32_t kOtherPackets = 64;
+  constexpr std::uint32_t kOtherPackets = 64 + StreamQueue::kMaxPacketsAtOnce;
   link_.set_queue_limit(kPacketsPerSlot * limits.slots() + link_.window_packets() + kOtherPackets);
   callee_.open(limits);
   caller_.open(limits);
@@ -112,6 +112,7 @@ void Connection::send_go_away() {
 void Connection::close(Cause cause) {
   if (has_ended() || closing_ != Cause::kNone) return;
   closing_ = cause;
+  has_chores_ = true;
   if (status_.ok()) {
     status_ = make_status(cause, cause == Cause::kShuttingDown
                                      ? "this endpoint is shutting down"
@@ -132,7 +133,24 @@ void Connection::on_drain(Cause cause) {
   context_.observer.on_state_change(*this);
 }
 
-[[gnu::noinline]] void Connection::end_if_drained() {
+void Connection::queue(StreamFlow& stream) {
+  transfers_.streams(link_, context_).add(stream);
+  has_chores_ = true;
+  link_.make_ready();
+}
+
+void Connection::transmit_with_chores() {
+  StreamQueue* const streams = transfers_.ready_streams();
+  if (streams != nullptr && streams->may_fill(link_)) streams->fill(link_);
+  link_.transmit();
+  // A link that could not send them all will be made ready by whatever it waits for.
+  const bool has_more = streams != nullptr && !streams->empty();
+  if (has_more && streams->may_fill(link_)) link_.make_ready();
+  has_chores_ = has_more || closing_ != Cause::kNone;
+  if (closing_ != Cause::kNone) end_if_drained();
+}
+
+void Connection::end_if_drained() {
   if (!is_live() || has_calls()) return;
   if (!link_.is_settled()) return link_.hasten_acks();
   end(status_, Link::CloseMode::kClean);
@@ -165,7 +183,7 @@ void Connection::end(const absl::Status& status, Link::CloseMode mode, Reach rea
   status_ = status;
   link_.close(cause_of(status_), mode);
   caller_.fail_all(status_, reach);
-  callee_.clear();
+  callee_.clear(status_);
   if (!was_live) return;
   Counters& counters = context_.counters;
   --counters.open_sessions;

@@ -24,10 +24,19 @@ class RequestSink {
  public:
   virtual ~RequestSink() = default;
 
-  /// For a long request that has just begun to arrive, and has no payload yet. Returns false if it
-  /// has refused or returned the call.
-  virtual bool on_announcement(Connection& connection, const WholeRequest& request,
-                               std::size_t size) = 0;
+  /// With `kAnswered`, the call has been refused or returned.
+  enum class Welcome : std::uint8_t { kAnswered, kIntoPool, kToBePlaced };
+
+  /// For a long request that has just begun to arrive, and has no payload yet.
+  virtual Welcome on_announcement(Connection& connection, const WholeRequest& request,
+                                  wire::MessageShape shape) = 0;
+
+  /// For one that is to be placed, once its payload and metadata have arrived. The result is empty,
+  /// or holds `size` bytes. An error must be passed on to `refuse_body`.
+  virtual absl::StatusOr<Destination> place_body(Connection& connection,
+                                                 const WholeRequest& request, std::size_t size) = 0;
+  virtual void refuse_body(Connection& connection, const WholeRequest& request,
+                           const absl::Status& status) = 0;
 
   /// Must answer, return or defer the call, through its Callee.
   virtual void on_request(Connection& connection, const WholeRequest& request) = 0;
@@ -56,6 +65,7 @@ class Connection final : public LinkOwner {
   Connection(LinkContext& links, CallContext& context, const PreparedAlgorithm& algorithm)
       : link_(links, *this, algorithm),
         context_(context),
+        serial_(++context.sessions_made),
         caller_(link_, context, transfers_),
         callee_(link_, context, transfers_) {}
 
@@ -66,6 +76,9 @@ class Connection final : public LinkOwner {
   Caller& caller() { return caller_; }
   Callee& callee() { return callee_; }
   CallContext& context() const { return context_; }
+
+  /// Unlike its link's id, it is not given to a later session.
+  std::uint64_t serial() const { return std::uint64_t{serial_} << 32 | link_.id(); }
 
   SessionState state() const;
   /// OK while it takes calls.
@@ -106,9 +119,15 @@ class Connection final : public LinkOwner {
     link_.prefetch_buffers();
   }
 
+  /// For one of its transfers, whose transport has reported progress.
+  void advance(DirectTransfer& transfer, RequestSink& sink);
+
+  /// For one of its streams that has something to send.
+  void queue(StreamFlow& stream);
+
   void transmit() {
+    if (rarely(has_chores_)) return transmit_with_chores();
     link_.transmit();
-    if (rarely(closing_ != Cause::kNone)) end_if_drained();
   }
 
  private:
@@ -138,10 +157,21 @@ class Connection final : public LinkOwner {
                            RequestSink& sink);
   bool on_announcement(wire::CallKey key, wire::Announcement announcement, Time arrived_at,
                        RequestSink& sink, bool awaits_grant);
+  bool on_request_progress(wire::CallKey key, InboundMessage::Progress progress, RequestSink& sink);
+  void place_request(wire::CallKey key, InboundMessage& message, RequestSink& sink);
+  bool on_direct_frame(wire::FrameType type, wire::CallKey key, Bytes body, RequestSink& sink);
+  bool on_progress(wire::CallKey key, bool is_response, InboundMessage::Progress progress,
+                   RequestSink& sink);
   bool on_unadmitted(Callee::Admission admission, wire::CallKey key,
                      std::optional<wire::RequestHeader> request = {}, Bytes payload = {});
   bool revise_frame(wire::FrameType type, wire::CallKey key, std::byte* body);
 
+  /// Each is null unless the call with this key has such a thing.
+  OutboundMessage* find_outbound(wire::CallKey key, bool is_response) const;
+  InboundMessage* find_inbound(wire::CallKey key, bool is_response) const;
+  StreamFlow* find_stream(wire::CallKey key, bool is_caller) const;
+
+  void transmit_with_chores();
   void on_peer_lost(Cause cause, std::string_view how);
   void on_drain(Cause cause);
   void end_if_drained();
@@ -151,6 +181,9 @@ class Connection final : public LinkOwner {
   CallContext& context_;
   absl::Status status_;
   Cause closing_ = Cause::kNone;
+  /// Whether it is closing, or may have streams with something to send.
+  bool has_chores_ = false;
+  std::uint32_t serial_;
   Transfers transfers_;
   Caller caller_;
   Callee callee_;

@@ -41,21 +41,30 @@ using wire::FrameType;
     case FrameType::kRequestGrant:
     case FrameType::kResponseGrant: {
       if (body.size() != sizeof(wire::Grant)) return false;
-      const bool is_request = type == FrameType::kRequestGrant;
-      if (is_request ? caller_.find(key) == nullptr : !callee_.is_current(key)) return true;
-      OutboundMessage* const message = is_request ? caller_.long_request_in(wire::slot_of(key))
-                                                  : callee_.long_response_in(wire::slot_of(key));
+      OutboundMessage* const message = find_outbound(key, type == FrameType::kResponseGrant);
       if (message != nullptr) message->on_grant(load<wire::Grant>(body.data()));
       return true;
     }
     case FrameType::kAnnounce: {
       if (body.size() != sizeof(wire::Announcement)) return false;
       const auto announcement = load<wire::Announcement>(body.data());
-      const wire::MessageSize size = announcement.size();
-      if (size == wire::MessageSize() || !wire::is_within(size, max_message_bytes())) {
-        return false;
-      }
-      return on_announcement(key, announcement, arrived_at, sink, true);
+      return wire::is_valid(announcement.shape, max_message_bytes()) &&
+             on_announcement(key, announcement, arrived_at, sink, true);
+    }
+    case FrameType::kRequestPull:
+    case FrameType::kResponsePull:
+    case FrameType::kRequestOffer:
+    case FrameType::kResponseOffer:
+      return on_direct_frame(type, key, body, sink);
+    case FrameType::kCallerData:
+    case FrameType::kCalleeData: {
+      StreamFlow* const stream = find_stream(key, type == FrameType::kCalleeData);
+      return stream == nullptr || stream->on_data(body);
+    }
+    case FrameType::kCallerCredit:
+    case FrameType::kCalleeCredit: {
+      StreamFlow* const stream = find_stream(key, type == FrameType::kCalleeCredit);
+      return stream == nullptr || stream->on_credit(body);
     }
     case FrameType::kRequestWithMetadata:
       return on_request_with_metadata(key, body, arrived_at, sink);
@@ -106,45 +115,33 @@ using wire::FrameType;
   const Callee::Admission admission = callee_.admit(key);
   if (admission != Callee::Admission::kNew)
     return on_unadmitted(admission, key, request, frame->payload);
-  Metadata metadata = Metadata::from_bytes(frame->metadata);
+  RequestAttachments attachments{.metadata = Metadata::from_bytes(frame->metadata),
+                                 .opens_stream = frame->opens_stream};
   sink.on_request(*this, {key, request.deadline(arrived_at), request.method(), frame->payload,
-                          nullptr, &metadata});
+                          nullptr, &attachments});
   return true;
 }
 
-// For a kAnnounce, and for each fragment of a request, since any may be the first to come.
-bool Connection::on_announcement(wire::CallKey key, wire::Announcement announcement,
-                                 Time arrived_at, RequestSink& sink, bool awaits_grant) {
-  const Callee::Admission admission = callee_.admit(key);
-  if (admission == Callee::Admission::kRepeat) return true;
-  if (admission != Callee::Admission::kNew) return on_unadmitted(admission, key);
-  const wire::RequestHeader request = announcement.request;
-  // Refusing now saves receiving the rest.
-  const Time deadline = request.deadline(arrived_at);
-  if (!sink.on_announcement(*this, {key, deadline, request.method(), {}},
-                            announcement.message_bytes))
-    return true;
-  InboundMessage& message = callee_.expect_fragments(key, announcement.size(), deadline);
-  if (awaits_grant) message.on_announced();
-  return true;
+OutboundMessage* Connection::find_outbound(wire::CallKey key, bool is_response) const {
+  if (is_response) {
+    return callee_.is_current(key) ? callee_.long_response_in(wire::slot_of(key)) : nullptr;
+  }
+  const Call* const call = caller_.find(key);
+  return call != nullptr ? call->long_request.get() : nullptr;
 }
 
-bool Connection::on_request_fragment(wire::CallKey key, const Fragment& fragment, Time arrived_at,
-                                     RequestSink& sink) {
-  const wire::RequestHeader request = fragment.header.request;
-  if (rarely(!callee_.is_current(key)) &&
-      !on_announcement(key,
-                       {request, fragment.header.message_bytes, fragment.header.metadata_bytes},
-                       arrived_at, sink, false)) {
-    return false;
+InboundMessage* Connection::find_inbound(wire::CallKey key, bool is_response) const {
+  if (!is_response) {
+    return callee_.is_current(key) ? callee_.long_request_in(wire::slot_of(key)) : nullptr;
   }
-  std::optional<Callee::Assembled> whole;
-  if (!callee_.on_fragment(key, fragment, whole)) return false;
-  if (whole) {
-    sink.on_request(*this, {key, whole->deadline, request.method(), whole->buffer.bytes(),
-                            &whole->buffer, &whole->metadata});
-  }
-  return true;
+  const Call* const call = caller_.find(key);
+  return call != nullptr ? call->long_response.get() : nullptr;
+}
+
+StreamFlow* Connection::find_stream(wire::CallKey key, bool is_caller) const {
+  if (!is_caller) return callee_.is_current(key) ? callee_.stream_in(wire::slot_of(key)) : nullptr;
+  const Call* const call = caller_.find(key);
+  return call != nullptr ? call->stream() : nullptr;
 }
 
 // Every frame is safe to receive twice, so the lost ones are simply queued again. Those that have
@@ -182,9 +179,6 @@ void Connection::on_chunk_lost(std::uint64_t tag) {
 
 // Returns whether the frame is still worth sending.
 bool Connection::revise_frame(FrameType type, wire::CallKey key, std::byte* body) {
-  const auto is_latest_grant = [body](const InboundMessage* message) {
-    return message != nullptr && message->is_latest(load<wire::Grant>(body));
-  };
   switch (type) {
     case FrameType::kRequest:
     case FrameType::kRequestWithMetadata:
@@ -198,12 +192,16 @@ bool Connection::revise_frame(FrameType type, wire::CallKey key, std::byte* body
     case FrameType::kError:
       return callee_.is_current(key);
     case FrameType::kRequestGrant:
-      return callee_.is_current(key) &&
-             is_latest_grant(callee_.long_request_in(wire::slot_of(key)));
     case FrameType::kResponseGrant: {
-      const Call* const call = caller_.find(key);
-      return call != nullptr && is_latest_grant(call->long_response.get());
+      const InboundMessage* const message = find_inbound(key, type == FrameType::kResponseGrant);
+      return message != nullptr && message->is_latest(load<wire::Grant>(body));
     }
+    case FrameType::kRequestOffer:
+    case FrameType::kResponseOffer:
+      return find_outbound(key, type == FrameType::kResponseOffer) != nullptr;
+    case FrameType::kCallerData:
+    case FrameType::kCalleeData:
+      return find_stream(key, type == FrameType::kCallerData) != nullptr;
     default:
       return true;
   }

@@ -8,10 +8,19 @@
 #include "lib/base/text.h"
 
 namespace rpc::detail {
+namespace {
+
+// A direct transfer is neither encrypted nor subject to injected loss.
+bool allows_direct_transfers(const LinkConfig& config) {
+  return !config.security.seals() && config.drop_probability == 0;
+}
+
+}  // namespace
 
 Engine::Engine(const Config& config, Transport& transport, const Clock& clock, Alarm& alarm,
                BufferPool& pool, SessionObserver& observer)
-    : context_(config.call, clock, alarm, pool, observer),
+    : context_(config.call, clock, alarm, pool, observer, transport,
+               allows_direct_transfers(config.link)),
       multiplexer_(config.link, transport, context_.clock, alarm, context_.counters, config.key,
                    [this]() -> Link& { return add_connection().link(); }),
       default_algorithm_(*config.default_algorithm) {}
@@ -64,6 +73,21 @@ void Engine::run_deadlines() {
   const Time now = context_.clock.now();
   context_.callers.expire(now, [](Caller& caller) { caller.on_timer(); });
   context_.deadlines.expire(now, [](Call& call) { call.caller.on_deadline(call); });
+}
+
+bool Engine::advance_direct_transfers(RequestSink& sink) {
+  if (context_.direct_transfers.empty()) return false;
+  // One that completes runs the application's code, which may end any other.
+  List<DirectTransfer, DirectTransfer> due;
+  due.splice_back(context_.direct_transfers);
+  // A transport may do only so much in a pass, so they take turns to be first.
+  due.push_back(due.pop_front());
+  while (!due.empty()) {
+    DirectTransfer& transfer = due.pop_front();
+    context_.direct_transfers.push_back(transfer);
+    Connection::of(transfer.link).advance(transfer, sink);
+  }
+  return true;
 }
 
 void Engine::run_timers(Time received_at) {

@@ -67,6 +67,9 @@ class Engine {
   /// Ends the calls whose time is up.
   void run_deadlines();
 
+  /// For when the transport has reported progress. Returns whether any was waiting.
+  bool advance_direct_transfers(RequestSink& sink);
+
   /// Runs timeouts, so what has arrived should be received first.
   void run_timers(Time received_at);
 

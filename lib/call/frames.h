@@ -52,6 +52,14 @@ enum class FrameType : std::uint8_t {
   kRequestWithMetadata,
   kResponseWithMetadata,
   kGoAway,
+  kRequestPull,
+  kResponsePull,
+  kRequestOffer,
+  kResponseOffer,
+  kCallerData,
+  kCalleeData,
+  kCallerCredit,
+  kCalleeCredit,
 };
 
 struct [[gnu::packed]] FrameHeader {
@@ -94,10 +102,20 @@ class [[gnu::packed]] RequestHeader {
   std::uint64_t word_;
 };
 
+/// What a message has beside its payload and metadata.
+enum MessageFlag : std::uint16_t {
+  kOpensStream = 1,
+  /// These two are for long messages only.
+  kHasBody = 2,
+  /// Its sender waits to be asked for a direct transfer, or else for a grant.
+  kOffersDirect = 4,
+};
+
 /// Follows the RequestHeader of a kRequestWithMetadata, and starts the body of a
 /// kResponseWithMetadata. The payload comes next, and the metadata last.
 struct MetadataHeader {
-  std::uint32_t metadata_bytes = 0;
+  std::uint16_t metadata_bytes = 0;
+  std::uint16_t flags = 0;
 };
 
 /// Starts the body of a kError. The payloads of its status follow, and the rest is its message.
@@ -114,32 +132,61 @@ struct PayloadHeader {
   std::uint16_t value_bytes = 0;
 };
 
-/// The two parts of a message. Those of a long one have separate fragments, the payload's first.
-struct MessageSize {
-  bool operator==(const MessageSize&) const = default;
+/// A long message has two parts, each with its own fragments. The *bulk* is its body, or with none,
+/// its payload. The *head* goes first, and is empty unless there are flags or metadata. It holds
+/// the size of the payload that precedes a body, that payload, and the metadata.
+struct [[gnu::packed]] MessageShape {
+  using HeaderSize = std::uint16_t;
 
-  std::uint32_t payload_bytes = 0;
-  std::uint32_t metadata_bytes = 0;
+  bool operator==(const MessageShape&) const = default;
+  bool has(MessageFlag flag) const { return (flags & flag) != 0; }
+
+  std::uint32_t bulk_bytes = 0;
+  std::uint16_t head_bytes = 0;
+  std::uint16_t flags = 0;
 };
+static_assert(sizeof(MessageShape::HeaderSize) + kMaxHeaderBytes + Metadata::kMaxBytes <= 0xffff);
 
 /// Starts the body of a fragment. Every fragment but the last of each part fills a datagram.
 struct [[gnu::packed]] FragmentHeader {
-  MessageSize size() const { return {message_bytes, metadata_bytes}; }
-
-  std::uint32_t message_bytes = 0;
+  MessageShape shape;
   std::uint32_t index = 0;
   RequestHeader request{};
-  std::uint32_t metadata_bytes = 0;
 };
 
 /// The body of a kAnnounce, which stands in for the first fragments of a long request.
 struct [[gnu::packed]] Announcement {
-  MessageSize size() const { return {message_bytes, metadata_bytes}; }
-
   RequestHeader request{};
-  std::uint32_t message_bytes = 0;
-  std::uint32_t metadata_bytes = 0;
+  MessageShape shape;
 };
+
+/// Starts the body of a pull or an offer, whose rest is the transport's. A pull asks for the bulk
+/// from `offset` on, and says that all before it has been read. An offer of no bytes declines.
+struct DirectHeader {
+  std::uint32_t offset = 0;
+  std::uint32_t bytes = 0;
+};
+
+/// Starts the body of a stream's data, where it is the offset of the bytes that follow. It is all
+/// of a credit, where it is the offset up to which data may be sent.
+class StreamOffset {
+ public:
+  /// What a caller can take before it has given any credit. A callee starts with none.
+  static constexpr std::uint32_t kInitialWindow = 16 << 10;
+
+  constexpr explicit StreamOffset(std::uint64_t offset = 0, bool is_final = false)
+      : word_(offset << 1 | (is_final ? 1 : 0)) {}
+
+  constexpr std::uint64_t offset() const { return word_ >> 1; }
+  /// In data: no more will follow. In a credit: all of it, with that end, has arrived.
+  constexpr bool is_final() const { return (word_ & 1) != 0; }
+
+ private:
+  std::uint64_t word_;
+};
+
+/// Precedes each message in the bytes of a stream.
+using StreamMessageSize = std::uint32_t;
 
 struct Grant {
   bool operator==(const Grant&) const = default;
@@ -180,39 +227,54 @@ constexpr std::uint32_t fragment_count(std::uint32_t message_bytes, std::uint32_
   return (message_bytes + fragment_bytes(payload_bytes) - 1) / fragment_bytes(payload_bytes);
 }
 
-constexpr std::uint32_t fragment_count(MessageSize size, std::uint32_t payload_bytes) {
-  return fragment_count(size.payload_bytes, payload_bytes) +
-         fragment_count(size.metadata_bytes, payload_bytes);
+constexpr std::uint32_t fragment_count(MessageShape shape, std::uint32_t payload_bytes) {
+  return fragment_count(shape.head_bytes, payload_bytes) +
+         fragment_count(shape.bulk_bytes, payload_bytes);
 }
 
 /// Where the bytes of one fragment belong.
 struct FragmentPlace {
-  bool is_metadata = false;
+  bool is_head = false;
   std::size_t offset = 0;
   /// 0 if the message has no such fragment.
   std::size_t size = 0;
 };
 
-constexpr FragmentPlace place_of(std::uint32_t index, MessageSize message,
+constexpr FragmentPlace place_of(std::uint32_t index, MessageShape shape,
                                  std::uint32_t payload_bytes) {
   const std::size_t full_size = fragment_bytes(payload_bytes);
   std::size_t offset = index * full_size;
-  if (usually(offset < message.payload_bytes)) {
-    return {false, offset, std::min(full_size, message.payload_bytes - offset)};
+  if (rarely(shape.head_bytes != 0)) {
+    if (offset < shape.head_bytes) {
+      return {true, offset, std::min<std::size_t>(full_size, shape.head_bytes - offset)};
+    }
+    offset -= fragment_count(shape.head_bytes, payload_bytes) * full_size;
   }
-  offset -= fragment_count(message.payload_bytes, payload_bytes) * full_size;
-  if (offset >= message.metadata_bytes) return {};
-  return {true, offset, std::min(full_size, message.metadata_bytes - offset)};
+  if (rarely(offset >= shape.bulk_bytes)) return {};
+  return {false, offset, std::min<std::size_t>(full_size, shape.bulk_bytes - offset)};
 }
 
-constexpr bool is_within(MessageSize size, std::size_t max_message_bytes) {
-  return size.payload_bytes <= max_message_bytes &&
-         size.metadata_bytes <= max_metadata_bytes(max_message_bytes);
+/// The sizes within its head are checked when that has arrived.
+constexpr bool is_valid(MessageShape shape, std::size_t max_message_bytes) {
+  if (shape.bulk_bytes > max_message_bytes) return false;
+  if (usually(shape.head_bytes == 0)) return shape.flags == 0 && shape.bulk_bytes != 0;
+  const bool needs_bulk = (shape.flags & (kHasBody | kOffersDirect)) != 0;
+  return shape.head_bytes <= sizeof(MessageShape::HeaderSize) +
+                                 max_header_bytes(max_message_bytes) +
+                                 max_metadata_bytes(max_message_bytes) &&
+         (shape.bulk_bytes != 0 || !needs_bulk);
 }
 
 /// At least one, which announces the message.
 constexpr std::uint32_t unscheduled_fragments(std::uint32_t bytes, std::uint32_t payload_bytes) {
   return std::max(bytes / fragment_bytes(payload_bytes), 1U);
+}
+
+/// How many fragments a sender may send before any grant, if it could send `unscheduled`.
+constexpr std::uint32_t first_grant(MessageShape shape, std::uint32_t unscheduled,
+                                    std::uint32_t payload_bytes) {
+  if ((shape.flags & kOffersDirect) == 0) return unscheduled;
+  return std::min(unscheduled, fragment_count(shape.head_bytes, payload_bytes));
 }
 
 /// Calls `visit(FrameType, CallKey, Bytes body)` for each frame, for as long as it returns true.

@@ -9,8 +9,12 @@
 namespace rpc::detail {
 namespace {
 
-bool fits(wire::MessageSize size, std::span<std::byte> destination) {
-  return !destination.empty() && destination.size() >= size.payload_bytes;
+// It claims only the larger of its two parts, since the budget may be no more than one message.
+std::size_t cost_of(wire::MessageShape shape, const Destination& destination,
+                    std::size_t max_message_bytes) {
+  if (!destination.empty() && destination.size() >= shape.bulk_bytes) return 0;
+  return std::max<std::size_t>(shape.bulk_bytes,
+                               std::min<std::size_t>(shape.head_bytes, max_message_bytes));
 }
 
 }  // namespace
@@ -19,28 +23,35 @@ std::optional<Fragment> Fragment::parse(Bytes body, std::uint32_t payload_bytes,
                                         std::uint32_t max_message_bytes) {
   if (body.size() <= sizeof(wire::FragmentHeader)) return std::nullopt;
   const auto header = load<wire::FragmentHeader>(body.data());
-  const Fragment fragment{header, wire::place_of(header.index, header.size(), payload_bytes),
+  const Fragment fragment{header, wire::place_of(header.index, header.shape, payload_bytes),
                           body.subspan(sizeof(header))};
-  if (!wire::is_within(header.size(), max_message_bytes) ||
+  if (!wire::is_valid(header.shape, max_message_bytes) ||
       fragment.bytes.size() != fragment.place.size) {
     return std::nullopt;
   }
   return fragment;
 }
 
-// It claims only the larger of its two parts, since the budget may be no more than one message.
 InboundMessage::InboundMessage(InboundQueue& queue, wire::CallKey key, bool is_response,
-                               wire::MessageSize size, std::span<std::byte> destination)
-    : Claim(queue.link_.peer(),
-            fits(size, destination) ? 0 : std::max(size.payload_bytes, size.metadata_bytes),
+                               wire::MessageShape shape, Landing landing,
+                               std::size_t max_message_bytes)
+    : Claim(queue.link_.peer(), cost_of(shape, landing.destination, max_message_bytes),
             is_response),
       queue_(queue),
       key_(key),
-      size_(size),
-      count_(wire::fragment_count(size, queue.link_.max_payload_bytes())),
-      grant_{.fragments = wire::unscheduled_fragments(
-                 queue.context_.config.limits.unscheduled_bytes, queue.link_.max_payload_bytes())},
-      data_(fits(size, destination) ? destination.data() : nullptr) {}
+      shape_(shape),
+      max_message_bytes_(static_cast<std::uint32_t>(max_message_bytes)),
+      count_(wire::fragment_count(shape, queue.link_.max_payload_bytes())),
+      is_placed_by_application_(landing.awaits_place),
+      awaits_place_(landing.awaits_place),
+      wants_direct_(shape.has(wire::kOffersDirect)) {
+  const std::uint32_t payload_bytes = queue.link_.max_payload_bytes();
+  grant_.fragments = wire::first_grant(
+      shape,
+      wire::unscheduled_fragments(queue.context_.config.limits.unscheduled_bytes, payload_bytes),
+      payload_bytes);
+  if (landing.destination.size() >= shape.bulk_bytes) destination_ = std::move(landing.destination);
+}
 
 InboundMessage::~InboundMessage() {
   if (is_admitted()) queue_.remove(*this);
@@ -52,26 +63,129 @@ void InboundMessage::on_announced() {
   queue_.context_.budget.enter(*this);
 }
 
-bool InboundMessage::add(const Fragment& fragment) {
+InboundMessage::Progress InboundMessage::add(const Fragment& fragment) {
   queue_.awaits_first_fragment_ = false;
   if (rarely(!is_admitted())) {
     if (!is_queued()) queue_.context_.budget.enter(*this);
     has_discarded_ = !is_admitted();
-    if (has_discarded_) return false;
+    if (has_discarded_) return Progress::kIncomplete;
     // The admission is already answered, by this fragment.
     queue_.awaits_first_fragment_ = false;
+  }
+  if (rarely(!takes_bulk()) && !fragment.place.is_head) {
+    has_discarded_ = true;
+    return Progress::kIncomplete;
   }
   const std::uint32_t index = fragment.header.index;
   std::uint64_t& word = arrived_[index / 64];
   const std::uint64_t bit = std::uint64_t{1} << (index % 64);
-  if ((word & bit) != 0) return false;
+  if ((word & bit) != 0) return Progress::kIncomplete;
   word |= bit;
-  std::byte* const part = rarely(fragment.place.is_metadata) ? metadata_.data() : data_;
-  std::memcpy(part + fragment.place.offset, fragment.bytes.data(), fragment.bytes.size());
   ++received_;
   if (!is_response()) queue_.context_.inbound_requests.on_moved(fragment.bytes.size());
+  if (rarely(fragment.place.is_head)) return on_head_fragment(fragment);
+  const std::byte* next = fragment.bytes.data();
+  target_.for_each_part(
+      fragment.place.offset, fragment.place.size, [&next](const MemoryPiece& part) {
+        std::memcpy(part.bytes.data(), std::exchange(next, next + part.bytes.size()),
+                    part.bytes.size());
+      });
   queue_.on_stored(fragment.bytes.size());
-  return received_ == count_;
+  return received_ == count_ ? Progress::kComplete : Progress::kIncomplete;
+}
+
+[[gnu::noinline]] InboundMessage::Progress InboundMessage::on_head_fragment(
+    const Fragment& fragment) {
+  copy_bytes(fragment.bytes, &head_bytes_[fragment.place.offset]);
+  --head_left_;
+  queue_.on_stored(fragment.bytes.size());
+  if (head_left_ != 0) {
+    if (!takes_bulk()) queue_.grant_more();
+    return Progress::kIncomplete;
+  }
+  const auto head = MessageHead::parse(head_bytes_, shape_, max_message_bytes_);
+  if (!head) return Progress::kMalformed;
+  head_ = *head;
+  if (awaits_place_) return Progress::kNeedsPlace;
+  if (wants_direct_) start_bulk();
+  return received_ == count_ ? Progress::kComplete : Progress::kIncomplete;
+}
+
+bool InboundMessage::place(Destination destination) {
+  destination_ = std::move(destination);
+  if (!choose_memory()) return false;
+  awaits_place_ = false;
+  start_bulk();
+  return true;
+}
+
+void InboundMessage::start_bulk() {
+  if (wants_direct_) {
+    const bool may_borrow = shape_.has(wire::kHasBody) && destination_.empty();
+    direct_ = DirectReceiver::start(queue_.link_, queue_.context_, key_, is_response(), target_,
+                                    may_borrow);
+    if (direct_ != nullptr) return;
+    give_up_direct();
+  }
+  start_new_round();
+  queue_.grant_more();
+}
+
+InboundMessage::Progress InboundMessage::on_offer(wire::DirectHeader header, Bytes offer) {
+  if (direct_ == nullptr) return Progress::kIncomplete;
+  return on_direct_state(direct_->on_offer(header, offer));
+}
+
+InboundMessage::Progress InboundMessage::on_direct_state(DirectState state) {
+  if (state == DirectState::kDone) return Progress::kComplete;
+  if (state == DirectState::kFailed) {
+    give_up_direct();
+    start_bulk();
+  }
+  if (direct_ == nullptr || direct_->bytes_read() >= InboundQueue::kProgressBytes) {
+    queue_.progress_at_ = queue_.context_.clock.now();
+  }
+  return Progress::kIncomplete;
+}
+
+void InboundMessage::give_up_direct() {
+  direct_.reset();
+  if (std::exchange(wants_direct_, false)) ++queue_.context_.counters.direct_fallbacks;
+}
+
+AssembledMessage InboundMessage::take() {
+  std::optional<Body> borrowed;
+  if (direct_ != nullptr) {
+    Counters& counters = queue_.context_.counters;
+    ++counters.direct_transfers;
+    counters.direct_bytes += shape_.bulk_bytes;
+    borrowed = direct_->take_borrowed();
+    if (borrowed) ++counters.bodies_borrowed;
+    direct_.reset();
+  }
+  // The buffer may go to another thread, so it must have no other reference.
+  target_.clear();
+  AssembledMessage message{.payload = buffer_.bytes(),
+                           .buffer = {},
+                           .metadata = Metadata::from_bytes(head_.metadata),
+                           .body = {}};
+  if (!shape_.has(wire::kHasBody)) {
+    if (!destination_.empty()) message.payload = destination_.pieces()[0].first(shape_.bulk_bytes);
+    message.buffer = std::move(buffer_);
+    return message;
+  }
+  message.buffer = copy_anywhere(&queue_.context_.pool, head_.header);
+  message.payload = message.buffer.bytes();
+  message.is_body_pooled = !borrowed && destination_.empty();
+  message.body = borrowed               ? *std::move(borrowed)
+                 : destination_.empty() ? Body(std::move(buffer_))
+                                        : destination_.slice(0, shape_.bulk_bytes);
+  return message;
+}
+
+// A sender starts again from its first fragment when it sees a new round.
+void InboundMessage::start_new_round() {
+  if (std::exchange(has_discarded_, false)) grant_ = {.fragments = 0, .round = grant_.round + 1};
 }
 
 void InboundMessage::grant(std::uint32_t fragments) {
@@ -94,41 +208,56 @@ bool InboundMessage::is_within_memory_share() {
 }
 
 bool InboundMessage::take_memory() {
-  if (data_ != nullptr || size_.payload_bytes == 0) return true;
-  BufferPool& pool = queue_.context_.pool;
-  Block* block =
-      pool.allocate(size_.payload_bytes, is_response() ? Purpose::kResponse : Purpose::kRequest);
-  if (block == nullptr) {
-    note_held_back();
-    return false;
+  if (awaits_place_ || choose_memory()) return true;
+  note_held_back();
+  return false;
+}
+
+bool InboundMessage::choose_memory() {
+  if (shape_.bulk_bytes == 0) return true;
+  CallContext& context = queue_.context_;
+  const KeySources keys = context.key_sources(queue_.link_);
+  if (!destination_.empty()) {
+    target_.assign(destination_.slice(0, shape_.bulk_bytes), keys);
+    return true;
   }
-  buffer_ = Access::adopt(block, size_.payload_bytes);
-  data_ = block->data;
+  Block* const block = context.pool.allocate(
+      shape_.bulk_bytes, is_response() ? Purpose::kResponse : Purpose::kRequest);
+  if (block == nullptr) return false;
+  buffer_ = Access::adopt(block, shape_.bulk_bytes);
+  target_.assign(Access::share(buffer_), keys);
   return true;
 }
 
 void InboundMessage::on_admitted() {
-  metadata_.resize(size_.metadata_bytes);
+  head_bytes_.resize(shape_.head_bytes);
+  head_left_ = wire::fragment_count(shape_.head_bytes, queue_.link_.max_payload_bytes());
   arrived_.assign((count_ + 63) / 64, 0);
-  if (std::exchange(has_discarded_, false)) grant_ = {.fragments = 0, .round = grant_.round + 1};
+  start_new_round();
   queue_.add(*this);
 }
 
 void InboundMessage::on_evicted() {
+  give_up_direct();
   // Only a fragment brings it back, and the sender may have sent all that it was allowed.
   grant(std::min(grant_.fragments + 1, count_));
   queue_.remove(*this);
+  target_.clear();
   buffer_ = {};
-  data_ = nullptr;
-  std::exchange(metadata_, {});
+  destination_ = {};
+  awaits_place_ = is_placed_by_application_;
+  std::exchange(head_bytes_, {});
   arrived_.clear();
   received_ = 0;
   has_discarded_ = true;
   evictions_ = std::min<std::uint8_t>(evictions_ + 1, kMaxPatienceDoublings);
 }
 
+// A read that is under way needs nothing of the sender, and the transport limits its time.
 Time InboundMessage::stalls_at() const {
-  return queue_.progress_at_ + queue_.context_.config.stall_eviction * (1 << evictions_);
+  const bool is_reading = direct_ != nullptr && direct_->is_reading();
+  return (is_reading ? queue_.context_.clock.now() : queue_.progress_at_) +
+         queue_.context_.config.stall_eviction * (1 << evictions_);
 }
 
 void InboundQueue::add(InboundMessage& message) {
@@ -171,8 +300,8 @@ void InboundQueue::on_stored(std::size_t bytes) {
       link_.peer(), wire::fragment_bytes(link_.max_payload_bytes()));
   fragments_until_grant_ = (window + 3) / 4;
   const auto grant_up_to = [&window](InboundMessage& message, std::uint32_t most) {
-    const std::uint32_t more = std::min(most, message.fragments_left());
-    message.grant(message.received_ + more);
+    const std::uint32_t more = std::min(most, message.fragments_to_grant());
+    if (more != 0) message.grant(message.received_ + more);
     window -= more;
     return window != 0;
   };

@@ -5,14 +5,18 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <vector>
 
 #include "lib/base/list.h"
 #include "lib/call/call_context.h"
+#include "lib/call/direct_transfer.h"
 #include "lib/call/frames.h"
+#include "lib/call/message_head.h"
 #include "lib/call/receive_budget.h"
+#include "lib/memory/piece_list.h"
 #include "lib/packet/link.h"
 
 namespace rpc::detail {
@@ -31,28 +35,61 @@ struct Fragment {
   Bytes bytes;
 };
 
-/// Collects fragments in any order, once the receive budget has admitted it.
+/// A long message that has arrived.
+struct AssembledMessage {
+  /// It lies in `buffer`, or if that is empty, in the destination that was given.
+  Bytes payload;
+  MsgBuf buffer;
+  Metadata metadata;
+  Body body;
+  /// Whether the body takes any of this endpoint's pool.
+  bool is_body_pooled = false;
+};
+
+/// Collects fragments in any order, once the receive budget has admitted it. It may read its bulk
+/// by a direct transfer instead.
 class InboundMessage final : public ReceiveBudget::Claim,
                              public ListNode<ByAgeTag>,
                              public ListNode<ByLengthTag> {
  public:
-  /// The message goes into `destination` if it fits, and then needs no budget.
-  InboundMessage(InboundQueue& queue, wire::CallKey key, bool is_response, wire::MessageSize size,
-                 std::span<std::byte> destination = {});
+  enum class Progress : std::uint8_t {
+    kIncomplete,
+    /// Its head has arrived. It must be given to `place`, or be destroyed.
+    kNeedsPlace,
+    kComplete,
+    kMalformed,
+  };
+
+  /// Where its bulk goes. The default is the pool.
+  struct Landing {
+    /// It is used if the bulk fits, and the message then needs no budget.
+    Destination destination = {};
+    /// Whether the application will choose, once it has seen the head.
+    bool awaits_place = false;
+  };
+
+  InboundMessage(InboundQueue& queue, wire::CallKey key, bool is_response, wire::MessageShape shape,
+                 Landing landing, std::size_t max_message_bytes);
   ~InboundMessage() override;
 
-  wire::MessageSize size() const { return size_; }
+  wire::MessageShape shape() const { return shape_; }
 
   /// For a new message whose sender waits for a grant before it sends any fragment.
   void on_announced();
 
-  /// The fragment must be of a message of this size. Returns whether it completed the message.
-  bool add(const Fragment& fragment);
+  /// The fragment must be of a message of this shape.
+  Progress add(const Fragment& fragment);
+  Progress on_offer(wire::DirectHeader header, Bytes offer);
+  Progress advance_direct() { return on_direct_state(direct_->advance()); }
 
-  /// Of a complete message. The buffer is empty if it went into the given destination.
-  Bytes bytes() const { return {data_, size_.payload_bytes}; }
-  Metadata metadata() const { return Metadata::from_bytes(metadata_); }
-  MsgBuf take_buffer() { return std::move(buffer_); }
+  /// Valid once the head has arrived.
+  const MessageHead& head() const { return head_; }
+  /// The bulk must fit `destination`, unless that is empty and so stands for the pool. False if the
+  /// pool has no room.
+  bool place(Destination destination);
+
+  /// For a complete message, which must then be destroyed.
+  AssembledMessage take();
 
   /// An earlier grant that was lost need not be sent again.
   bool is_latest(const wire::Grant& grant) const { return grant == grant_; }
@@ -71,23 +108,42 @@ class InboundMessage final : public ReceiveBudget::Claim,
   /// What it adds to the memory that its peer holds. A response is this side's own doing.
   std::size_t held_bytes() const { return is_response() ? 0 : cost(); }
   std::uint32_t fragments_left() const { return count_ - received_; }
+  /// Its bulk is not granted until it has somewhere to land, nor while it may be read directly.
+  bool takes_bulk() const { return !awaits_place_ && !wants_direct_; }
+  std::uint32_t fragments_to_grant() const { return takes_bulk() ? fragments_left() : head_left_; }
   void note_held_back();
+
+  bool choose_memory();
+  Progress on_head_fragment(const Fragment& fragment);
+  void start_bulk();
+  Progress on_direct_state(DirectState state);
+  void give_up_direct();
 
   /// Lets the sender go on up to this many fragments.
   void grant(std::uint32_t fragments);
+  void start_new_round();
 
   InboundQueue& queue_;
   wire::CallKey key_;
-  wire::MessageSize size_;
+  wire::MessageShape shape_;
+  std::uint32_t max_message_bytes_;
   std::uint32_t count_;
   std::uint32_t received_ = 0;
+  std::uint32_t head_left_ = 0;
   wire::Grant grant_;
+  const bool is_placed_by_application_;
+  bool awaits_place_;
+  bool wants_direct_;
   bool has_discarded_ = false;
   bool was_held_back_ = false;
   std::uint8_t evictions_ = 0;
-  std::byte* data_;
+  /// The bulk lands in one of these two, which `target_` views.
+  Destination destination_;
   MsgBuf buffer_;
-  std::vector<std::byte> metadata_;
+  PieceList target_;
+  std::unique_ptr<DirectReceiver> direct_;
+  std::vector<std::byte> head_bytes_;
+  MessageHead head_;
   absl::InlinedVector<std::uint64_t, 2> arrived_;
 };
 

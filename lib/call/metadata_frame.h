@@ -15,12 +15,13 @@ struct MetadataFrame {
   /// `body` starts with the header. Nothing if it is malformed.
   static std::optional<MetadataFrame> parse(Bytes body, std::size_t max_message_bytes) {
     if (body.size() < sizeof(wire::MetadataHeader)) return std::nullopt;
-    const std::uint32_t metadata_bytes = load<wire::MetadataHeader>(body.data()).metadata_bytes;
-    body = body.subspan(sizeof(wire::MetadataHeader));
-    if (metadata_bytes > body.size()) return std::nullopt;
-    const auto payload_bytes = static_cast<std::uint32_t>(body.size() - metadata_bytes);
-    if (!wire::is_within({payload_bytes, metadata_bytes}, max_message_bytes)) return std::nullopt;
-    return MetadataFrame{body.first(payload_bytes), body.last(metadata_bytes)};
+    const auto header = load<wire::MetadataHeader>(body.data());
+    body = body.subspan(sizeof(header));
+    if (header.metadata_bytes > body.size()) return std::nullopt;
+    const MessageSizes sizes{body.size() - header.metadata_bytes, header.metadata_bytes};
+    if (!sizes.fit(max_message_bytes)) return std::nullopt;
+    return MetadataFrame{body.first(sizes.payload), body.last(sizes.metadata),
+                         (header.flags & wire::kOpensStream) != 0};
   }
 
   bool fits(const Link& link) const {
@@ -32,7 +33,8 @@ struct MetadataFrame {
   template <typename... Headers>
   std::uint64_t write(Link& link, wire::FrameType type, wire::CallKey key,
                       const Headers&... headers) const {
-    const wire::MetadataHeader header{static_cast<std::uint32_t>(metadata.size())};
+    const wire::MetadataHeader header{static_cast<std::uint16_t>(metadata.size()),
+                                      opens_stream ? wire::kOpensStream : wire::MessageFlag()};
     const FrameSpace space =
         reserve_frame(link, type, key, payload.size() + metadata.size(), headers..., header);
     copy_bytes(metadata, copy_bytes(payload, space.rest));
@@ -41,6 +43,7 @@ struct MetadataFrame {
 
   Bytes payload;
   Bytes metadata;
+  bool opens_stream = false;
 };
 
 }  // namespace rpc::detail

@@ -5,30 +5,57 @@
 #include <utility>
 
 #include "lib/call/frame_writer.h"
-#include "lib/memory/access.h"
+#include "lib/call/message_head.h"
 
 namespace rpc::detail {
 
 OutboundMessage::OutboundMessage(OutboundQueue& queue, wire::FrameType type, wire::CallKey key,
-                                 MsgBuf payload, Bytes metadata, MethodId method, Time deadline)
-    : queue_(queue),
-      payload_(std::move(payload)),
-      metadata_(copy_anywhere(&queue.context_.pool, metadata)),
-      key_(key),
-      deadline_(deadline),
-      method_(method),
-      type_(type),
-      count_(wire::fragment_count(size(), queue.link_.max_payload_bytes())),
-      grant_{.fragments = queue.unscheduled_fragments_} {
+                                 MsgBuf payload, const OutboundParts& parts, MethodId method,
+                                 Time deadline)
+    : queue_(queue), key_(key), deadline_(deadline), method_(method), type_(type) {
+  const KeySources keys = queue_.context_.key_sources(queue_.link_);
+  MessageHead head{.header = {}, .metadata = parts.metadata};
+  if (parts.body != nullptr && !parts.body->empty()) {
+    shape_.flags = wire::kHasBody;
+    head.header = payload.bytes();
+    bulk_.assign(*parts.body, keys);
+  } else {
+    bulk_.assign(std::move(payload), keys);
+  }
+  if (parts.opens_stream) shape_.flags |= wire::kOpensStream;
+  if (queue_.context_.direct != nullptr) offer_direct();
+  if (shape_.flags != 0 || !head.metadata.empty()) {
+    head_.resize(head.size());
+    head.write(head_.data());
+  }
+  shape_.bulk_bytes = static_cast<std::uint32_t>(bulk_.size());
+  shape_.head_bytes = static_cast<std::uint16_t>(head_.size());
+  const std::uint32_t payload_bytes = queue_.link_.max_payload_bytes();
+  count_ = wire::fragment_count(shape_, payload_bytes);
+  grant_.fragments = wire::first_grant(shape_, queue_.unscheduled_fragments_, payload_bytes);
+
   const Time now = queue_.context_.clock.now();
   // Fragments that are sent unasked, and then refused, would fill an overloaded link.
   if (deadline != kNever && queue_.peer_.own_requests.is_overloaded(deadline - now, now)) {
     grant_.fragments = 0;
-    write_frame(queue_.link_, wire::FrameType::kAnnounce, key, {},
-                wire::Announcement{wire::RequestHeader::with_deadline(method, deadline, now),
-                                   size().payload_bytes, size().metadata_bytes});
+    write_frame(
+        queue_.link_, wire::FrameType::kAnnounce, key, {},
+        wire::Announcement{wire::RequestHeader::with_deadline(method, deadline, now), shape_});
   }
   queue_.place(*this);
+}
+
+// A direct transfer is not paced, so it would escape a session's rate limit.
+void OutboundMessage::offer_direct() {
+  Link& link = queue_.link_;
+  if (bulk_.size() == 0 || link.has_rate_limit() ||
+      !queue_.context_.direct->suits(link.route(), bulk_.pieces(), bulk_.size(),
+                                     shape_.has(wire::kHasBody))) {
+    return;
+  }
+  shape_.flags |= wire::kOffersDirect;
+  direct_ = std::make_unique<DirectSender>(link, queue_.context_, key_,
+                                           type_ == wire::FrameType::kResponseFragment, bulk_);
 }
 
 OutboundMessage::~OutboundMessage() { queue_.move(*this, nullptr); }
@@ -41,6 +68,12 @@ void OutboundMessage::on_grant(const wire::Grant& grant) {
     lost_.clear();
   }
   grant_.fragments = std::max({grant_.fragments, grant.fragments, 1U});
+  // A receiver that grants any of the bulk has given up on reading it.
+  if (rarely(direct_ != nullptr) &&
+      grant_.fragments >
+          wire::fragment_count(shape_.head_bytes, queue_.link_.max_payload_bytes())) {
+    direct_.reset();
+  }
   queue_.place(*this);
 }
 
@@ -57,34 +90,37 @@ Chunk OutboundMessage::next_chunk(std::byte* head) {
   if (is_resend) lost_.pop_back();
   RPC_ASSERT(index < count_ && index < grant_.fragments);
 
-  const wire::FragmentPlace place = wire::place_of(index, size(), queue_.link_.max_payload_bytes());
-  const MsgBuf& part = rarely(place.is_metadata) ? metadata_ : payload_;
-  const Bytes body = part.bytes().subspan(place.offset, place.size);
+  const wire::FragmentPlace place = wire::place_of(index, shape_, queue_.link_.max_payload_bytes());
   if (index == first_unsent_) {
     ++first_unsent_;
     if (type_ == wire::FrameType::kResponseFragment) {
-      queue_.context_.outbound_responses.on_moved(body.size());
+      queue_.context_.outbound_responses.on_moved(place.size);
     }
   }
-  const wire::FragmentHeader fragment{.message_bytes = size().payload_bytes,
+  const wire::FragmentHeader fragment{.shape = shape_,
                                       .index = index,
                                       .request = wire::RequestHeader::with_deadline(
-                                          method_, deadline_, queue_.context_.clock.now()),
-                                      .metadata_bytes = size().metadata_bytes};
+                                          method_, deadline_, queue_.context_.clock.now())};
   const wire::FrameHeader frame{.type = type_,
-                                .size = static_cast<std::uint16_t>(sizeof(fragment) + body.size()),
+                                .size = static_cast<std::uint16_t>(sizeof(fragment) + place.size),
                                 .key = key_};
-  store(store(head, frame), fragment);
+  std::byte* end = store(store(head, frame), fragment);
 
-  // The key of another endpoint's buffer belongs to another device.
-  Block* const block = Access::block_of(part);
-  const bool is_own = block->pool == nullptr || block->pool == &queue_.context_.pool;
   const Tag tag{index, wire::slot_of(key_), static_cast<std::uint16_t>(type_)};
-  return {.head_bytes = sizeof(frame) + sizeof(fragment),
-          .body = body,
-          .hold = Access::hold(block),
-          .zero_copy = is_own && !is_resend,
-          .tag = std::bit_cast<std::uint64_t>(tag)};
+  Chunk chunk{.body = {}, .hold = {}, .tag = std::bit_cast<std::uint64_t>(tag)};
+  if (rarely(place.is_head)) {
+    end = copy_bytes(Bytes(head_).subspan(place.offset, place.size), end);
+  } else {
+    // A packet can lend only one piece, so of a fragment that spans several, the rest are copied.
+    bulk_.for_each_part(place.offset, place.size, [&](const MemoryPiece& part) {
+      if (rarely(!chunk.body.empty())) end = copy_bytes(chunk.body, end);
+      chunk.body = part.bytes;
+      chunk.hold = bulk_.hold(part);
+    });
+    chunk.zero_copy = !is_resend;
+  }
+  chunk.head_bytes = end - head;
+  return chunk;
 }
 
 OutboundQueue::OutboundQueue(Link& link, CallContext& context)

@@ -3,11 +3,14 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 #include "lib/base/list.h"
 #include "lib/call/call_context.h"
+#include "lib/call/direct_transfer.h"
 #include "lib/call/frames.h"
+#include "lib/memory/piece_list.h"
 #include "lib/packet/link.h"
 #include "librpc/msgbuf.h"
 
@@ -15,7 +18,16 @@ namespace rpc::detail {
 
 class OutboundQueue;
 
-/// Lends its fragments to the link as chunks, as far as its receiver has granted them.
+/// What a long message has beside its payload. It is needed only until the message has been made.
+struct OutboundParts {
+  Bytes metadata;
+  /// Null or empty if there is none.
+  const Body* body = nullptr;
+  bool opens_stream = false;
+};
+
+/// Lends its fragments to the link as chunks, as far as its receiver has granted them. Its bulk may
+/// go by a direct transfer instead.
 class OutboundMessage : public ListNode<OutboundQueue> {
  public:
   /// What a lost chunk's tag says. The slot may have passed to another call since, which at worst
@@ -29,37 +41,38 @@ class OutboundMessage : public ListNode<OutboundQueue> {
 
   /// `type` is the kind of fragment. A response has no `method` or `deadline`.
   OutboundMessage(OutboundQueue& queue, wire::FrameType type, wire::CallKey key, MsgBuf payload,
-                  Bytes metadata, MethodId method = 0, Time deadline = kNever);
+                  const OutboundParts& parts, MethodId method = 0, Time deadline = kNever);
   ~OutboundMessage();
 
-  /// Whether every fragment has left at some time, so that the peer may have the whole message.
-  bool was_all_sent() const { return first_unsent_ == count_; }
+  /// Whether all of it has left at some time, so that the peer may have the whole message.
+  bool was_all_sent() const {
+    return first_unsent_ == count_ || (direct_ != nullptr && direct_->has_offered_all());
+  }
 
   void on_grant(const wire::Grant& grant);
   void on_lost(std::uint32_t index);
 
-  /// The message must then be destroyed.
-  MsgBuf take_payload() { return std::move(payload_); }
+  /// Null unless it has offered a direct transfer, and the receiver has not asked for fragments.
+  DirectSender* direct() const { return direct_.get(); }
 
  private:
   friend class OutboundQueue;
 
-  wire::MessageSize size() const {
-    return {static_cast<std::uint32_t>(payload_.size()),
-            static_cast<std::uint32_t>(metadata_.size())};
-  }
+  void offer_direct();
   Chunk next_chunk(std::byte* head);
 
   OutboundQueue& queue_;
   /// The list of the queue that it is in, or null.
   List<OutboundMessage, OutboundQueue>* list_ = nullptr;
-  MsgBuf payload_;
-  MsgBuf metadata_;
+  PieceList bulk_;
+  std::vector<std::byte> head_;
+  wire::MessageShape shape_;
+  std::unique_ptr<DirectSender> direct_;
   wire::CallKey key_;
   Time deadline_;
   MethodId method_;
   wire::FrameType type_;
-  std::uint32_t count_;
+  std::uint32_t count_ = 0;
   /// The first fragment that has never been sent.
   std::uint32_t first_unsent_ = 0;
   std::uint32_t next_ = 0;

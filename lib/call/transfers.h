@@ -1,22 +1,28 @@
-// The long messages of one session.
+// The long messages and the streams of one session.
 #pragma once
 
 #include <memory>
 
 #include "lib/call/inbound_message.h"
 #include "lib/call/outbound_message.h"
+#include "lib/call/stream_flow.h"
 
 namespace rpc::detail {
 
-/// Makes the two queues on first use, since many sessions never need them.
+/// Makes the queues on first use, since many sessions never need them.
 class Transfers {
  public:
   OutboundQueue& outbound(Link& link, CallContext& context) {
     return queues(link, context).outbound;
   }
   InboundQueue& inbound(Link& link, CallContext& context) { return queues(link, context).inbound; }
+  StreamQueue& streams(Link& link, CallContext& context) { return queues(link, context).streams; }
+  /// Null if no stream has anything to send.
+  StreamQueue* ready_streams() const {
+    return queues_ != nullptr && !queues_->streams.empty() ? &queues_->streams : nullptr;
+  }
 
-  /// There must be no message.
+  /// There must be no message or stream.
   void trim() { queues_.reset(); }
 
  private:
@@ -25,6 +31,7 @@ class Transfers {
 
     OutboundQueue outbound;
     InboundQueue inbound;
+    StreamQueue streams;
   };
 
   Queues& queues(Link& link, CallContext& context) {

@@ -21,6 +21,7 @@ class SendControl {
  public:
   void start(std::unique_ptr<CongestionController> controller, const PathInfo& path);
   void set_rate_limit(double gbps);
+  bool has_rate_limit() const { return limit_ns_per_byte_ != 0; }
 
   std::uint32_t window_bytes() const { return window_bytes_; }
   std::uint32_t max_window_bytes() const { return max_window_bytes_; }

@@ -34,6 +34,10 @@ absl::Status CallSetup::apply(const CallTarget& target, NewCall& call) {
   key_ = options.key;
   options.key = key_;
   options.metadata = &outgoing_.metadata;
+  if (options.body != nullptr) options.body = &(body_ = *options.body);
+  if (options.response_body != nullptr) {
+    options.response_body = &(response_body_ = *options.response_body);
+  }
   options.timeout = outgoing_.timeout;
   return absl::OkStatus();
 }

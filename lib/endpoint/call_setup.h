@@ -20,8 +20,7 @@ class CallSetup {
   static bool is_needed(const CallTarget& target, const CallOptions& options) {
     if (options.parent != nullptr || target.is_intercepted()) return true;
     // A call that is posted outlives what its options refer to.
-    return (options.metadata != nullptr || !options.key.empty()) &&
-           !target.shared->owner.is_current();
+    return (!needs_no_setup(options) || !options.key.empty()) && !target.shared->owner.is_current();
   }
 
   /// Runs the interceptors, and returns the error of one that refuses. Afterwards the call's
@@ -31,6 +30,12 @@ class CallSetup {
   /// Tells the interceptors that asked to see the end: all of them, even if one throws.
   void report(const Response& response);
 
+  /// The call has its own copies by now, or has been refused. The memory must not stay lent.
+  void release_bodies() {
+    body_ = {};
+    response_body_ = {};
+  }
+
   /// For a call that has started. Returns the callback to use in place of `on_done`.
   static Callback wrap(std::shared_ptr<CallSetup> setup, Callback on_done);
   /// Endpoint's thread only.
@@ -39,6 +44,8 @@ class CallSetup {
  private:
   OutgoingCall outgoing_;
   std::string key_;
+  Body body_;
+  Destination response_body_;
   std::stop_token parent_;
   std::optional<std::stop_callback<absl::AnyInvocable<void()>>> parent_watch_;
 };

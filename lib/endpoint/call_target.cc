@@ -32,6 +32,7 @@ struct Submission {
   /// Endpoint's thread only. An error leaves `on_done` as it was, and is not reported.
   absl::StatusOr<CallId> start(Callback& on_done, CallId alias) const {
     const absl::StatusOr<StartedCall> started = target->start(call, alias);
+    if (setup != nullptr) setup->release_bodies();
     if (!started.ok()) return started.status();
     target->shared->notice_work();
     *started->on_done = with_setup(on_done);
@@ -59,9 +60,9 @@ absl::StatusOr<CallId> post_call(const Submission& submission, Callback& on_done
   if (absl::Status refusal = submission.target->refusal(); !refusal.ok()) return refusal;
   const NewCall& call = submission.call;
   LoopHandle& loop = *submission.target->shared;
-  if (call.payload.size() > loop.max_message_bytes) {
-    return too_large("request", call.payload.size(), loop.max_message_bytes);
-  }
+  const MessageSizes sizes = request_sizes(call.payload, call.options);
+  if (!sizes.fit(loop.max_message_bytes))
+    return check_size("request", sizes, loop.max_message_bytes);
   // Copied here, and not under the mailbox's lock.
   std::optional<MsgBuf> copy = MsgBuf();
   if (call.buffer == nullptr) {
@@ -135,13 +136,8 @@ Response wait_on_other_thread(Submission& submission, const std::shared_ptr<Call
   const absl::StatusOr<CallId> id = launch(submission, deliver_to(wait), wait);
   if (!id.ok()) return failure(id.status(), Execution::kNotExecuted);
   Response response = sleep_on_call(submission, *wait, timeout);
-  if (!response.ok() || destination.empty() || destination.size() < response.payload().size()) {
-    return response;
-  }
-  ResponseParts parts{
-      .payload = {destination.data(), copy_bytes(response.payload(), destination.data())},
-      .metadata = response.metadata()};
-  return Response(parts);
+  if (response.ok()) fit_response(*Access::parts(response), destination);
+  return Response(*Access::parts(response));
 }
 
 /// Returns when the call has ended, or another thread wants the endpoint.
@@ -168,7 +164,7 @@ Response failure(absl::Status status, Execution execution) {
 
 absl::StatusOr<CallId> submit_call(const SharedTarget& target, NewCall call, Callback&& on_done,
                                    Lender* lender) {
-  Submission submission{target, call, lender};
+  Submission submission{target, std::move(call), lender};
   if (absl::Status status = submission.set_up(); !status.ok()) return status;
   return launch(submission, std::move(on_done));
 }
@@ -177,7 +173,7 @@ Response wait_for_call(const SharedTarget& target, NewCall call, Lender* lender)
   LoopHandle& shared = *target->shared;
   std::optional<OwnerThread::Hold> hold(shared.owner);
   if (*hold) shared.loop.check_may_poll();
-  Submission submission{target, call};
+  Submission submission{target, std::move(call)};
   if (absl::Status status = submission.set_up(); !status.ok()) {
     return failure(std::move(status), Execution::kNotExecuted);
   }

@@ -5,6 +5,7 @@
 #include <absl/status/status.h>
 #include <absl/status/statusor.h>
 
+#include <cstdint>
 #include <memory>
 #include <string_view>
 #include <utility>
@@ -14,12 +15,15 @@
 
 namespace rpc::detail {
 
+class StreamFlow;
+
 struct NewCall {
   MethodInfo method;
   Bytes payload;
   /// It holds `payload`, unless it is null. It is taken over only if the call is accepted.
   MsgBuf* buffer = nullptr;
   CallOptions options;
+  std::shared_ptr<StreamFlow> stream = nullptr;
 };
 
 class CallTarget {
@@ -51,7 +55,9 @@ class CallTarget {
 
 /// Whether a call can go straight to its target, if that is not intercepted.
 inline bool needs_no_setup(const CallOptions& options) {
-  return usually(options.metadata == nullptr) && usually(options.parent == nullptr);
+  const auto bits = [](const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); };
+  return usually((bits(options.metadata) | bits(options.parent) | bits(options.body) |
+                  bits(options.response_body)) == 0);
 }
 
 /// For an endpoint whose thread lends it to those who make blocking calls.
@@ -61,15 +67,19 @@ class Lender {
 
   /// Makes the calling thread the endpoint's owner, if it can.
   virtual void try_to_lend() = 0;
+  /// For the endpoint's owner: whether it is a borrower.
+  virtual bool is_lent() const = 0;
   /// Returns a callback that has the endpoint's usual thread run `on_done`.
   virtual Callback on_own_thread(Callback on_done) = 0;
 };
 
-/// As `Session::call`, `call_and_wait` and `cancel`.
+/// As `Session::call`, `call_and_wait`, `open_stream` and `cancel`.
 absl::StatusOr<CallId> submit_call(const std::shared_ptr<CallTarget>& target, NewCall call,
                                    Callback&& on_done, Lender* lender = nullptr);
 Response wait_for_call(const std::shared_ptr<CallTarget>& target, NewCall call,
                        Lender* lender = nullptr);
+absl::StatusOr<ClientStream> open_stream(const std::shared_ptr<CallTarget>& target, NewCall call,
+                                         const Lender* lender = nullptr);
 void cancel_call(const std::shared_ptr<CallTarget>& target, CallId id);
 
 Response failure(absl::Status status, Execution execution);

@@ -6,6 +6,7 @@
 
 #include "lib/base/status.h"
 #include "lib/base/text.h"
+#include "lib/endpoint/stream_state.h"
 
 namespace rpc::detail {
 
@@ -30,6 +31,8 @@ void Dispatcher::serve(MethodId id, Handler handler, bool on_workers, const Serv
     context_.upcalls.defer([old = std::move(method.handler)] {});
   }
   method.handler = handler ? std::make_shared<Handler>(std::move(handler)) : nullptr;
+  method.placer =
+      options.place_body ? std::make_shared<const BodyPlacer>(options.place_body) : nullptr;
   method.on_workers = on_workers && method.handler != nullptr;
   method.is_limited = options.max_concurrency != 0;
   method.runs_to_time = std::numeric_limits<std::uint8_t>::max();
@@ -44,21 +47,23 @@ void Dispatcher::on_request(Connection& connection, const WholeRequest& request)
   running_.key = request.key;
   running_.deadline = request.deadline;
   running_.method = request.method;
-  if (request.buffer != nullptr || request.metadata != nullptr ||
+  if (request.buffer != nullptr || request.attachments != nullptr ||
       rarely(!methods_.has_shortcut(request.method)) ||
       rarely(connection.closing() != Cause::kNone) || rarely(is_pressed_) ||
       context_.deadline_clock.has_passed(request.deadline)) {
-    return dispatch(request.payload, request.buffer, request.metadata);
+    return dispatch(request.payload, request.buffer, request.attachments);
   }
   ++requests_handled_;
   run(methods_.take_shortcut(request.method), running_, request.payload, nullptr);
 }
 
-[[gnu::noinline]] void Dispatcher::dispatch(Bytes payload, MsgBuf* buffer, Metadata* metadata) {
+[[gnu::noinline]] void Dispatcher::dispatch(Bytes payload, MsgBuf* buffer,
+                                            RequestAttachments* attachments) {
   const MethodId id = running_.method;
   const Time now = context_.clock.refresh();
   const std::optional<Time> start_by = admit(
-      *running_.connection, {running_.key, running_.deadline, id, payload}, buffer == nullptr);
+      *running_.connection, {running_.key, running_.deadline, id, payload, nullptr, attachments},
+      buffer == nullptr);
   if (!start_by) {
     running_.connection = nullptr;
     return;
@@ -72,12 +77,9 @@ void Dispatcher::on_request(Connection& connection, const WholeRequest& request)
   // from now. A handler may take the payload before it defers, and is then still likely to hold it.
   running_.held_bytes = payload.size() + (must_wait ? method.response_bytes : 0);
   was_answered_short_ = true;
-  Ticket* ticket = &running_;
-  if (metadata != nullptr && !metadata->empty()) {
-    running_.held_bytes += metadata->bytes().size();
-    ticket = defer(payload.size());
-    ticket->with_extras().metadata = std::move(*metadata);
-  }
+  Ticket* const ticket = attachments != nullptr && !attachments->empty()
+                             ? defer_with(*attachments, payload.size())
+                             : &running_;
   if (must_wait) {
     scheduler_.submit(method, std::make_unique<QueuedRequest>(
                                   peer, Request(*ticket, id, payload, buffer), *start_by));
@@ -94,6 +96,21 @@ void Dispatcher::on_request(Connection& connection, const WholeRequest& request)
   // One run in so many is timed, in case the handler has become slow.
   constexpr std::uint32_t kUntimedRuns = 127;
   if (method.is_quick() && method.response_bytes == 0) methods_.set_shortcut(id, kUntimedRuns);
+}
+
+Ticket* Dispatcher::defer_with(RequestAttachments& attachments, std::size_t payload_bytes) {
+  running_.held_bytes += attachments.metadata.bytes().size() +
+                         (attachments.is_body_pooled ? attachments.body.size() : 0);
+  Ticket* const ticket = defer(payload_bytes);
+  RequestExtras& extras = ticket->with_extras();
+  extras.metadata = std::move(attachments.metadata);
+  extras.body = std::move(attachments.body);
+  if (attachments.opens_stream) {
+    extras.stream = std::make_shared<StreamState>(ticket->session->shared, /*is_caller=*/false);
+    ticket->stream = &extras.stream->flow();
+    ticket->stream->attach(ticket->connection->link(), ticket->key);
+  }
+  return ticket;
 }
 
 void Dispatcher::run(Handler& handler, Ticket& ticket, Bytes payload, MsgBuf* buffer) {
@@ -140,6 +157,7 @@ Ticket* Dispatcher::defer(std::size_t payload_bytes) {
   ticket->session = sessions_.handle_of(*ticket->connection);
   ticket->method = running_.method;
   ticket->return_to = nullptr;
+  ticket->stream = nullptr;
   ticket->peer = ticket->connection->link().peer();
   ticket->held_bytes = std::max(running_.held_bytes, payload_bytes);
   ticket->passed_gate_at = kNever;

@@ -44,8 +44,14 @@ class Dispatcher final : public RequestSink {
     methods_.for_each_outcome(is_running ? std::optional(running_.method) : std::nullopt, visit);
   }
 
-  bool on_announcement(Connection& connection, const WholeRequest& request,
-                       std::size_t size) override;
+  Welcome on_announcement(Connection& connection, const WholeRequest& request,
+                          wire::MessageShape shape) override;
+  absl::StatusOr<Destination> place_body(Connection& connection, const WholeRequest& request,
+                                         std::size_t size) override;
+  void refuse_body(Connection& connection, const WholeRequest& request,
+                   const absl::Status& status) override {
+    refuse(connection, request, status);
+  }
   void on_request(Connection& connection, const WholeRequest& request) override;
 
   Scheduler& scheduler() { return scheduler_; }
@@ -80,16 +86,19 @@ class Dispatcher final : public RequestSink {
   /// For a request that was refused, at once or after it had waited.
   void count_refusal(const absl::Status& status);
 
-  void dispatch(Bytes payload, MsgBuf* buffer, Metadata* metadata);
+  void dispatch(Bytes payload, MsgBuf* buffer, RequestAttachments* attachments);
+  Ticket* defer_with(RequestAttachments& attachments, std::size_t payload_bytes);
   void run(Handler& handler, Ticket& ticket, Bytes payload, MsgBuf* buffer);
 
+  bool holds_for_stream(Ticket& ticket, const absl::Status& status, Execution execution,
+                        Bytes payload, MsgBuf* buffer);
   void tell_observers(const Ticket& ticket, RequestExtras& extras, absl::Status outcome,
                       std::size_t payload_bytes);
   /// Takes back a deferred ticket, and returns the callee that waits for its answer, if any does.
   /// The ticket stays readable until the next `defer`.
   Callee* redeem(Ticket& ticket);
   absl::StatusCode send_response(Callee& callee, const Ticket& ticket, Bytes payload,
-                                 MsgBuf* buffer, const Metadata& metadata);
+                                 MsgBuf* buffer, const OutboundParts& parts);
 
   void on_unanswered(const std::exception_ptr& exception);
   void update_pressure();

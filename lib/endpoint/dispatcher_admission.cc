@@ -5,15 +5,38 @@
 
 namespace rpc::detail {
 
-bool Dispatcher::on_announcement(Connection& connection, const WholeRequest& request,
-                                 std::size_t size) {
-  if (!admit(connection, request, /*is_short=*/false)) return false;
-  if (request.deadline == kNever ||
-      !connection.callee().sheds_request(size, request.deadline - context_.clock.now())) {
-    return true;
+RequestSink::Welcome Dispatcher::on_announcement(Connection& connection,
+                                                 const WholeRequest& request,
+                                                 wire::MessageShape shape) {
+  if (!admit(connection, request, /*is_short=*/false)) return Welcome::kAnswered;
+  if (request.deadline != kNever &&
+      connection.callee().sheds_request(shape.bulk_bytes,
+                                        request.deadline - context_.clock.now())) {
+    refuse(connection, request, shed_by_callee());
+    return Welcome::kAnswered;
   }
-  refuse(connection, request, shed_by_callee());
-  return false;
+  const bool is_placed = shape.has(wire::kHasBody) && methods_.at(request.method).placer != nullptr;
+  return is_placed ? Welcome::kToBePlaced : Welcome::kIntoPool;
+}
+
+absl::StatusOr<Destination> Dispatcher::place_body(Connection& connection,
+                                                   const WholeRequest& request, std::size_t size) {
+  // The method may have been replaced since the request began, and may be while this runs.
+  const std::shared_ptr<const BodyPlacer> placer = methods_.at(request.method).placer;
+  if (placer == nullptr) return Destination();
+  absl::StatusOr<Destination> destination;
+  try {
+    destination = (*placer)({request.method, request.payload, size, request.attachments->metadata,
+                             to_session(sessions_.handle_of(connection))});
+  } catch (...) {
+    log_exception(std::current_exception(), request.method, context_.clock.now());
+    return unanswered(/*has_thrown=*/true);
+  }
+  if (!destination.ok()) return with_cause(Cause::kRejected, destination.status());
+  if (destination->empty() || destination->size() >= size) return destination;
+  return make_status(
+      Cause::kMessageTooLarge,
+      concat("the request's body has ", size, " bytes, but its place holds ", destination->size()));
 }
 
 std::optional<Time> Dispatcher::admit(Connection& connection, const WholeRequest& request,
@@ -35,8 +58,11 @@ std::optional<Time> Dispatcher::admit(Connection& connection, const WholeRequest
   const PeerId peer = connection.link().peer();
   const bool has_deadline = request.deadline != kNever;
   // A long request waits for its memory in the receive budget.
-  const std::string_view setting =
-      share_reached(peer, is_short ? request.payload.size() + method->response_bytes : 0);
+  std::size_t bytes = is_short ? request.payload.size() + method->response_bytes : 0;
+  if (request.attachments != nullptr && request.attachments->opens_stream) {
+    bytes += StreamFlow::memory_for(wire::StreamOffset::kInitialWindow);
+  }
+  const std::string_view setting = share_reached(peer, bytes);
   if (!setting.empty()) {
     if (has_deadline) {
       return refuse(connection, request,

@@ -3,6 +3,7 @@
 
 #include "lib/base/status.h"
 #include "lib/endpoint/dispatcher.h"
+#include "lib/endpoint/stream_state.h"
 #include "lib/memory/access.h"
 
 namespace rpc::detail {
@@ -79,6 +80,8 @@ void Dispatcher::fail_running(const absl::Status& error, Execution execution) {
 
 void Dispatcher::answer_deferred(Ticket& ticket, const absl::Status& status, Execution execution,
                                  Bytes payload, MsgBuf* buffer) {
+  if (ticket.stream != nullptr && holds_for_stream(ticket, status, execution, payload, buffer))
+    return;
   const Time now = context_.clock.refresh();
   if (execution == Execution::kNotExecuted && cause_of(status) != Cause::kRejected)
     count_refusal(status);
@@ -87,18 +90,41 @@ void Dispatcher::answer_deferred(Ticket& ticket, const absl::Status& status, Exe
   if (extras != nullptr) tell_observers(ticket, *extras, status, payload.size());
   const Metadata none;
   const Metadata& metadata = extras != nullptr ? extras->response_metadata : none;
+  const Body* const body =
+      extras != nullptr && !extras->response_body.empty() ? &extras->response_body : nullptr;
   Callee* const callee = redeem(ticket);
   absl::StatusCode code = status.code();
   if (callee == nullptr) {
     code = code_of(abandonment_cause(ticket, now));
   } else if (!status.ok()) {
     callee->fail(ticket.key, status, execution, metadata);
-  } else if (metadata.empty() && callee->respond_short(ticket.key, payload)) {
+  } else if (metadata.empty() && body == nullptr && callee->respond_short(ticket.key, payload)) {
     methods_.at(ticket.method).count_response(0);
   } else {
-    code = send_response(*callee, ticket, payload, buffer, metadata);
+    code = send_response(*callee, ticket, payload, buffer, {metadata.bytes(), body});
   }
   methods_.at(ticket.method).tally.count(code, now - ticket.deferred_at);
+}
+
+// An answer ends its stream at the caller, so it must not overtake the stream's messages. Returns
+// whether the answer has been dealt with.
+[[gnu::noinline]] bool Dispatcher::holds_for_stream(Ticket& ticket, const absl::Status& status,
+                                                    Execution execution, Bytes payload,
+                                                    MsgBuf* buffer) {
+  StreamState& stream = *ticket.extras->stream;
+  if (const absl::Status reason = stream.cancel_reason(); !reason.ok() && reason != status) {
+    answer_deferred(ticket, reason, Execution::kExecuted);
+    return true;
+  }
+  if (stream.end_with_answer()) return false;
+  ticket.extras->on_abandoned.reset();
+  stream.after_delivery([this, owner = std::unique_ptr<Ticket>(&ticket), status, execution,
+                         response = buffer != nullptr
+                                        ? std::move(*buffer)
+                                        : copy_anywhere(&context_.pool, payload)]() mutable {
+    answer_deferred(*owner.release(), status, execution, response.bytes(), &response);
+  });
+  return true;
 }
 
 [[gnu::noinline]] void Dispatcher::tell_observers(const Ticket& ticket, RequestExtras& extras,
@@ -108,8 +134,10 @@ void Dispatcher::answer_deferred(Ticket& ticket, const absl::Status& status, Exe
     outcome =
         make_status(abandonment_cause(ticket, context_.clock.now()), "the caller stopped waiting");
   } else if (outcome.ok()) {
-    outcome = check_size("response", payload_bytes, extras.response_metadata.bytes().size(),
-                         ticket.connection->max_message_bytes());
+    outcome = check_size(
+        "response",
+        {payload_bytes, extras.response_metadata.bytes().size(), extras.response_body.size()},
+        ticket.connection->max_message_bytes());
   }
   for (auto observer = extras.on_answer.rbegin(); observer != extras.on_answer.rend(); ++observer) {
     context_.upcalls.run([&] { (*observer)(outcome, extras.response_metadata); });
@@ -117,12 +145,14 @@ void Dispatcher::answer_deferred(Ticket& ticket, const absl::Status& status, Exe
 }
 
 absl::StatusCode Dispatcher::send_response(Callee& callee, const Ticket& ticket, Bytes payload,
-                                           MsgBuf* buffer, const Metadata& metadata) {
-  if (payload.size() <= callee.max_message_bytes()) {
-    methods_.at(ticket.method).count_response(callee.is_short(payload) ? 0 : payload.size());
+                                           MsgBuf* buffer, const OutboundParts& parts) {
+  const std::size_t body_bytes = parts.body != nullptr ? parts.body->size() : 0;
+  if (std::max(payload.size(), body_bytes) <= callee.max_message_bytes()) {
+    methods_.at(ticket.method)
+        .count_response(body_bytes + (callee.is_short(payload) ? 0 : payload.size()));
   }
   methods_.set_shortcut(ticket.method, 0);
-  return callee.respond(ticket.key, payload, buffer, metadata.bytes());
+  return callee.respond(ticket.key, payload, buffer, parts);
 }
 
 }  // namespace rpc::detail

@@ -7,6 +7,7 @@
 #include "lib/base/status.h"
 #include "lib/base/text.h"
 #include "lib/endpoint/event_loop.h"
+#include "lib/endpoint/registered_memory.h"
 #include "lib/memory/access.h"
 #include "lib/security/aes_gcm.h"
 
@@ -134,6 +135,10 @@ absl::StatusOr<MsgBuf> Endpoint::allocate(std::size_t size) {
           : handle.memory->allocate_on_heap(size, Purpose::kResponse);
   if (block == nullptr) return detail::pool_exhausted(size, handle.memory->limit_bytes());
   return detail::Access::adopt(block, size);
+}
+
+absl::StatusOr<RegisteredMemory> Endpoint::register_memory(Bytes memory) {
+  return detail::register_memory(detail::own_thread(loop_), memory);
 }
 
 absl::Status Endpoint::post(absl::AnyInvocable<void()> task) {

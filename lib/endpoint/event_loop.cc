@@ -238,18 +238,16 @@ void EventLoop::take_in(std::span<const RxPacket> packets) {
 
 // Returns whether the application's code ran, or anything was sent.
 [[gnu::noinline]] bool EventLoop::run_timers(Time received_at, bool is_drained) {
-  if (transport_.take_news()) engine_.multiplexer().look_for_peers();
-  if (transport_.has_fault()) on_transport_fault();
+  bool is_busy = transport_.take_news() && on_transport_news();
   engine_.run_deadlines();
   // The backlog may hold the answer that a timeout waits for, or a request that should go before
   // those that are queued. But a flood must not stop time.
   constexpr std::uint32_t kBacklogPatience = 8;
-  bool is_busy = false;
   if (is_drained || ++backlogged_passes_ == kBacklogPatience) {
     backlogged_passes_ = 0;
     engine_.run_timers(received_at);
     // Acknowledgements and refusals should not wait for slow handlers.
-    if (has_output()) is_busy = engine_.flush();
+    if (has_output()) is_busy |= engine_.flush();
     is_busy |= dispatcher_.scheduler().run_slice();
   }
   is_busy |= task_timers_.run(context().clock.now(), context().upcalls);
@@ -263,6 +261,7 @@ void EventLoop::take_in(std::span<const RxPacket> packets) {
 }
 
 void EventLoop::release_memory(Time now) {
+  context().registry.collect();
   if (now >= trim_pool_at_) {
     pool_->trim();
     trim_pool_at_ = kNever;
@@ -302,10 +301,15 @@ void EventLoop::run_posted_tasks() {
   context().clock.refresh();
 }
 
-void EventLoop::on_transport_fault() {
-  const std::string reason = concat("the transport failed: ", transport_.take_fault().message());
-  log(LogLevel::kError, reason);
-  engine_.abort_all(Cause::kTransportFailed, reason);
+// Returns whether any direct transfer was waiting.
+[[gnu::noinline]] bool EventLoop::on_transport_news() {
+  if (transport_.take_departure()) engine_.multiplexer().look_for_peers();
+  if (transport_.has_fault()) {
+    const std::string reason = concat("the transport failed: ", transport_.take_fault().message());
+    log(LogLevel::kError, reason);
+    engine_.abort_all(Cause::kTransportFailed, reason);
+  }
+  return engine_.advance_direct_transfers(dispatcher_);
 }
 
 Duration EventLoop::prepare_to_wait(bool heeds_stop) {

@@ -98,7 +98,7 @@ class EventLoop final {
   void release_memory(Time now);
   bool read_mailbox();
   void run_posted_tasks();
-  void on_transport_fault();
+  bool on_transport_news();
   void wait(bool was_busy, Time deadline, bool heeds_stop);
 
   Setup setup_;

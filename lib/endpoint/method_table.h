@@ -13,7 +13,7 @@
 #include "lib/endpoint/request_queue.h"
 #include "lib/endpoint/service_time.h"
 #include "lib/stats/request_tally.h"
-#include "librpc/request.h"
+#include "librpc/endpoint.h"
 
 namespace rpc::detail {
 
@@ -34,6 +34,8 @@ struct ServedMethod {
 
   /// Null if it has been removed.
   std::shared_ptr<Handler> handler;
+  /// Null if its bodies go to the pool.
+  std::shared_ptr<const BodyPlacer> placer;
   bool on_workers = false;
   bool is_limited = false;
   bool was_replaced = false;

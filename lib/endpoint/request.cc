@@ -1,13 +1,12 @@
 #include "librpc/request.h"
 
-#include <absl/strings/cord.h>
-
 #include <exception>
 #include <utility>
 
 #include "lib/base/status.h"
 #include "lib/endpoint/dispatcher.h"
 #include "lib/endpoint/event_loop.h"
+#include "lib/endpoint/stream_state.h"
 #include "lib/memory/access.h"
 
 namespace rpc {
@@ -66,17 +65,6 @@ RequestParts take_over(RequestParts& parts) {
   own_payload(parts);
   if (parts.ticket != nullptr) defer(parts).return_to = nullptr;
   return std::exchange(parts, {});
-}
-
-/// A handler's own status, as its caller will see it.
-absl::Status with_cause(Cause cause, const absl::Status& status) {
-  const absl::StatusCode code = status.ok() ? absl::StatusCode::kUnknown : status.code();
-  const std::string_view message(status.message().data(), status.message().size());
-  absl::Status error = make_status(cause, code, message);
-  status.ForEachPayload([&error](absl::string_view url, const absl::Cord& value) {
-    if (url != kCausePayload) error.SetPayload(url, value);
-  });
-  return error;
 }
 
 }  // namespace
@@ -165,6 +153,22 @@ Metadata& Request::mutable_metadata() {
 
 Metadata& Request::response_metadata() {
   return detail::deferred_ticket(parts_).with_extras().response_metadata;
+}
+
+const Body& Request::body() const {
+  static const Body kNone;
+  const detail::Ticket& ticket = detail::open_ticket(parts_);
+  return ticket.extras != nullptr ? ticket.extras->body : kNone;
+}
+
+Body& Request::response_body() {
+  return detail::deferred_ticket(parts_).with_extras().response_body;
+}
+
+std::optional<Stream> Request::stream() const {
+  const detail::Ticket& ticket = detail::open_ticket(parts_);
+  if (ticket.extras == nullptr || ticket.extras->stream == nullptr) return std::nullopt;
+  return detail::Access::to_stream<Stream>(ticket.extras->stream);
 }
 
 void Request::on_answer(absl::AnyInvocable<void(const absl::Status&, Metadata&)> observer) {

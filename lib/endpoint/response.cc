@@ -21,6 +21,11 @@ const Metadata& Response::metadata() const {
   return parts_ ? parts_->metadata : kNone;
 }
 
+const Body& Response::body() const {
+  static const Body kNone;
+  return parts_ ? parts_->body : kNone;
+}
+
 void Response::take(detail::ResponseParts& parts) noexcept {
   parts_ = std::move(parts);
   payload_ = parts_->payload;

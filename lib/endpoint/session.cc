@@ -6,6 +6,7 @@
 #include "lib/base/status.h"
 #include "lib/endpoint/call_target.h"
 #include "lib/endpoint/event_loop.h"
+#include "lib/endpoint/registered_memory.h"
 
 namespace rpc {
 namespace detail {
@@ -85,6 +86,20 @@ Response Session::call_and_wait(MethodId method, Bytes payload, const CallOption
 Response Session::call_and_wait(MethodId method, MsgBuf&& payload,
                                 const CallOptions& options) const {
   return detail::wait_on_session(handle_, {method, payload.bytes(), &payload, options});
+}
+
+absl::StatusOr<ClientStream> Session::open_stream(MethodId method, Bytes payload,
+                                                  const CallOptions& options) const {
+  if (handle_ == nullptr) return detail::no_session();
+  return detail::open_stream(handle_, {method, payload, nullptr, options});
+}
+
+absl::StatusOr<RegisteredMemory> Session::allocate_shared(std::size_t size) const {
+  if (state() >= SessionState::kClosed) return status();
+  if (!detail::is_local(handle_)) {
+    throw UsageError("Session::allocate_shared needs the endpoint's thread");
+  }
+  return detail::allocate_shared(handle_->shared->loop, *handle_->connection, size);
 }
 
 void Session::cancel(CallId call) const {

@@ -56,8 +56,8 @@ absl::StatusOr<StartedCall> SessionHandle::start(const NewCall& call, CallId ali
     return status();
   }
   const std::size_t size = call.payload.size();
-  const StartedCall started = connection->caller().start_with_checks(call.method.id, call.payload,
-                                                                     call.buffer, call.options);
+  const StartedCall started = connection->caller().start_with_checks(
+      call.method.id, call.payload, call.buffer, call.options, call.stream);
   if (started.on_done != nullptr) {
     // A short request was copied to its packet.
     if (call.buffer != nullptr) *call.buffer = {};
@@ -65,7 +65,7 @@ absl::StatusOr<StartedCall> SessionHandle::start(const NewCall& call, CallId ali
     return started;
   }
   ++context.counters.calls_refused;
-  absl::Status too_large = check_size("request", size, metadata_of(call.options).size(),
+  absl::Status too_large = check_size("request", request_sizes(call.payload, call.options),
                                       connection->max_message_bytes());
   if (!too_large.ok()) return too_large;
   return context.calls.is_full() ? too_many_calls(context.calls.limit())

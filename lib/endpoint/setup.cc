@@ -131,7 +131,9 @@ CallConfig make_call_config(Settings& settings, std::uint32_t window_bytes) {
                                     std::max<std::int64_t>(2 * message_bytes, 256 << 20)),
       .max_pending_calls = count(settings, setting::kMaxPendingCalls),
       .max_pending_requests = count(settings, setting::kMaxPendingRequests),
-      .max_inbound_slots = count(settings, setting::kMaxInboundSlots)};
+      .max_inbound_slots = count(settings, setting::kMaxInboundSlots),
+      .stream_window_bytes =
+          static_cast<std::uint32_t>(settings.integer(setting::kStreamWindowBytes))};
 }
 
 std::int64_t numa_node_of(const Transport& transport) {

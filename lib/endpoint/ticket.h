@@ -21,6 +21,9 @@ class Dispatcher;
 struct RequestExtras {
   Metadata metadata;
   Metadata response_metadata;
+  Body body;
+  Body response_body;
+  std::shared_ptr<StreamState> stream;
   std::vector<absl::AnyInvocable<void(const absl::Status&, Metadata&)>> on_answer;
   /// The task that is queued for it holds it weakly, and so does nothing after the answer.
   std::shared_ptr<absl::AnyInvocable<void()>> on_abandoned;
@@ -61,9 +64,6 @@ struct Ticket : Deferral {
 /// over, unless it is null.
 void respond(Ticket& ticket, Bytes payload, MsgBuf* buffer);
 void fail(Ticket& ticket, absl::Status error, Execution execution = Execution::kExecuted);
-
-/// Hands a request on with no move, which would defer it and copy its payload.
-void forward(Request& request, Handler& to);
 
 /// The error of a handler that left its request unanswered.
 absl::Status unanswered(bool has_thrown);

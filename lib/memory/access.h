@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 #include <optional>
 #include <utility>
 
@@ -9,6 +10,7 @@
 #include "lib/memory/block.h"
 #include "librpc/msgbuf.h"
 #include "librpc/response.h"
+#include "librpc/stream.h"
 #include "librpc/transport.h"
 
 namespace rpc::detail {
@@ -31,11 +33,26 @@ struct Access {
     ++buffer.block_->references;
     return adopt(buffer.block_, buffer.size_);
   }
-  static BodyHold hold(Block* block) {
+  static BodyHold hold(const MsgBuf& buffer, const std::optional<MemoryKey>& key) {
     BodyHold hold;
-    hold.block_ = block;
-    ++block->references;
+    hold.block_ = buffer.block_;
+    hold.key_ = key;
+    ++hold.block_->references;
     return hold;
+  }
+
+  static RegisteredMemory to_registered(std::span<std::byte> bytes, std::shared_ptr<void> handle) {
+    RegisteredMemory memory;
+    memory.bytes_ = bytes;
+    memory.handle_ = std::move(handle);
+    return memory;
+  }
+
+  template <typename PublicStream>
+  static PublicStream to_stream(std::shared_ptr<StreamState> state) {
+    PublicStream stream;
+    stream.handle_ = std::move(state);
+    return stream;
   }
 
   template <typename PublicType>

@@ -2,6 +2,8 @@
 
 #include <absl/container/flat_hash_set.h>
 
+#include "lib/base/bytes.h"
+
 namespace rpc::detail {
 
 BufferPool::Owner BufferPool::create(std::size_t limit_bytes, const Region::Placement& placement,
@@ -50,6 +52,7 @@ Region* BufferPool::map_region(std::size_t size) {
   std::unique_ptr<Region> region = fits() ? Region::map(size, placement_) : nullptr;
   if (region == nullptr) return nullptr;
   if (transport_ != nullptr) region->key = transport_->register_memory(region->memory());
+  if (region->key) registered_.emplace(std::to_address(region->memory().end()), region.get());
   mapped_bytes_ += size;
   if (region->on_hugepages()) hugepage_bytes_ += size;
   return regions_.emplace_back(std::move(region)).get();
@@ -61,6 +64,7 @@ void BufferPool::unmap_regions(absl::FunctionRef<bool(const Region&)> is_spare) 
     if (region->blocks_in_use != 0 || !is_spare(*region)) continue;
     spare.insert(region.get());
     if (region->key) transport_->unregister_memory(region->memory(), *region->key);
+    registered_.erase(std::to_address(region->memory().end()));
     mapped_bytes_ -= region->memory().size();
     if (region->on_hugepages()) hugepage_bytes_ -= region->memory().size();
     if (region.get() == shared_region_) shared_region_ = nullptr;
@@ -76,6 +80,14 @@ void BufferPool::unmap_regions(absl::FunctionRef<bool(const Region&)> is_spare) 
     }
   }
   std::erase_if(regions_, [&](const auto& region) { return spare.contains(region.get()); });
+}
+
+std::optional<MemoryKey> BufferPool::key_of(Bytes bytes) const {
+  const auto entry = registered_.upper_bound(bytes.data());
+  if (entry == registered_.end() || !lies_within(bytes, entry->second->memory())) {
+    return std::nullopt;
+  }
+  return entry->second->key;
 }
 
 void BufferPool::trim() {

@@ -1,6 +1,7 @@
 // The memory behind an endpoint's messages.
 #pragma once
 
+#include <absl/container/btree_map.h>
 #include <absl/functional/function_ref.h>
 #include <sanitizer/asan_interface.h>
 
@@ -72,6 +73,9 @@ class BufferPool {
   void trim();
   bool is_trimmed() const { return mapped_bytes_ <= kReserveBytes; }
 
+  /// The key of the region that `bytes` lie in, if it is one of this pool's and has a key.
+  std::optional<MemoryKey> key_of(Bytes bytes) const;
+
   OwnerThread& owner() { return owner_; }
   const std::shared_ptr<MemoryAccount>& account() const { return account_; }
   std::size_t limit_bytes() const { return account_->limit_bytes(); }
@@ -115,6 +119,8 @@ class BufferPool {
   Transport* transport_;
   /// In the order of mapping, so that a simulation repeats exactly.
   std::vector<std::unique_ptr<Region>> regions_;
+  /// Those that have keys, by their ends.
+  absl::btree_map<const std::byte*, const Region*> registered_;
   Region* shared_region_ = nullptr;
   std::size_t mapped_bytes_ = 0;
   std::size_t hugepage_bytes_ = 0;

@@ -69,12 +69,8 @@ void MsgBuf::resize(std::size_t size) {
   size_ = size;
 }
 
-BodyHold::BodyHold(const BodyHold& other) : block_(other.block_) {
+BodyHold::BodyHold(const BodyHold& other) : block_(other.block_), key_(other.key_) {
   if (block_ != nullptr) ++block_->references;
-}
-
-std::optional<MemoryKey> BodyHold::key() const {
-  return block_ != nullptr && block_->region != nullptr ? block_->region->key : std::nullopt;
 }
 
 }  // namespace rpc

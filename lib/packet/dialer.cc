@@ -13,8 +13,8 @@
 
 namespace rpc::detail {
 
-Dialer::Dialer(Link& link, LinkContext& context, Destinations& destinations,
-               std::string_view address, std::string server_name, std::uint64_t nonce)
+Dialer::Dialer(Link& link, LinkContext& context, DialQueues& destinations, std::string_view address,
+               std::string server_name, std::uint64_t nonce)
     : link_(link),
       context_(context),
       destinations_(destinations),
@@ -32,7 +32,7 @@ Dialer::Dialer(Link& link, LinkContext& context, Destinations& destinations,
 
 Dialer::~Dialer() {
   if (!has_turn()) return;
-  Destination& destination = destination_.second;
+  DialQueue& destination = destination_.second;
   if (!destination.waiting.empty()) {
     destination.waiting.pop_front().link_.wake_by(Time());
   } else if (--destination.running == 0) {

@@ -24,17 +24,17 @@ class Dialer;
 
 /// The handshakes with one address. Only a few run at once, so that opening many links does not
 /// overrun the peer, and no address waits for another.
-struct Destination {
+struct DialQueue {
   std::uint32_t running = 0;
-  List<Dialer, Destination> waiting;
+  List<Dialer, DialQueue> waiting;
   Time last_success_at;
 };
 
-using Destinations = absl::node_hash_map<std::string, Destination>;
+using DialQueues = absl::node_hash_map<std::string, DialQueue>;
 
-class Dialer : public ListNode<Destination> {
+class Dialer : public ListNode<DialQueue> {
  public:
-  Dialer(Link& link, LinkContext& context, Destinations& destinations, std::string_view address,
+  Dialer(Link& link, LinkContext& context, DialQueues& destinations, std::string_view address,
          std::string server_name, std::uint64_t nonce);
   Dialer(const Dialer&) = delete;
   Dialer& operator=(const Dialer&) = delete;
@@ -94,8 +94,8 @@ class Dialer : public ListNode<Destination> {
 
   Link& link_;
   LinkContext& context_;
-  Destinations& destinations_;
-  Destinations::value_type& destination_;
+  DialQueues& destinations_;
+  DialQueues::value_type& destination_;
   std::uint64_t nonce_;
   /// The largest datagram, which it lowers while only the small messages get through.
   std::uint16_t offered_bytes_;

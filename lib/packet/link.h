@@ -78,7 +78,7 @@ class Link : public ListNode<ReadyTag>,
   }
   const wire::Parameters& peer_parameters() const { return peer_parameters_; }
 
-  void dial(Destinations& destinations, std::string_view address, std::string server_name,
+  void dial(DialQueues& destinations, std::string_view address, std::string server_name,
             std::uint64_t nonce);
   void accept(const Agreement& agreement, std::uint64_t cookie);
   void close(Cause cause, CloseMode mode);
@@ -88,6 +88,8 @@ class Link : public ListNode<ReadyTag>,
   /// How long an acknowledgement that was asked for may take.
   Duration probe_timeout() const { return rtt_.probe_timeout(); }
 
+  std::uint32_t window_bytes() const { return control_.window_bytes(); }
+  bool has_rate_limit() const { return control_.has_rate_limit(); }
   Duration min_rtt() const { return rtt_.min(); }
   Time heard_at() const { return liveness_.heard_at(); }
 

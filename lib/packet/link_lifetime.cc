@@ -29,7 +29,7 @@ Link::~Link() {
   context_.links.remove(id_);
 }
 
-void Link::dial(Destinations& destinations, std::string_view address, std::string server_name,
+void Link::dial(DialQueues& destinations, std::string_view address, std::string server_name,
                 std::uint64_t nonce) {
   is_initiator_ = true;
   dialer_ = std::make_unique<Dialer>(*this, context_, destinations, address, std::move(server_name),

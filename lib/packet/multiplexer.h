@@ -95,7 +95,7 @@ class Multiplexer {
 
   LinkContext context_;
   Secrets secrets_;
-  Destinations destinations_;
+  DialQueues destinations_;
   Acceptor acceptor_;
   const bool seals_;
   std::vector<std::byte> plaintext_;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "lib/base/status.h"
+#include "lib/endpoint/registered_memory.h"
 #include "lib/memory/access.h"
 #include "lib/service/channel_core.h"
 #include "lib/service/channel_thread.h"
@@ -42,7 +43,7 @@ void inspect(const std::shared_ptr<ChannelHandle>& handle, absl::FunctionRef<voi
   if (handle == nullptr) return;
   if (handle->thread != nullptr) return handle->thread->visit(task);
   if (!handle->core->shared->owner.is_current()) {
-    throw UsageError("Channel::servers and Channel::stats need the endpoint, and its thread");
+    throw UsageError("this method of Channel needs the endpoint, and its thread");
   }
   task();
 }
@@ -119,6 +120,21 @@ Response Channel::call_and_wait(const MethodInfo& method, Bytes payload,
 Response Channel::call_and_wait(const MethodInfo& method, MsgBuf&& payload,
                                 const CallOptions& options) const {
   return detail::wait_on_channel(handle_, {method, payload.bytes(), &payload, options});
+}
+
+absl::StatusOr<ClientStream> Channel::open_stream(const MethodInfo& method, Bytes payload,
+                                                  const CallOptions& options) const {
+  if (handle_ == nullptr) return detail::no_channel();
+  if (handle_->thread != nullptr) handle_->thread->check_process();
+  return detail::open_stream(handle_->core, {method, payload, nullptr, options},
+                             handle_->thread.get());
+}
+
+absl::StatusOr<RegisteredMemory> Channel::register_memory(Bytes memory) const {
+  absl::StatusOr<RegisteredMemory> registered = detail::no_channel();
+  detail::inspect(
+      handle_, [&] { registered = detail::register_memory(handle_->core->shared->loop, memory); });
+  return registered;
 }
 
 void Channel::cancel(CallId call) const {

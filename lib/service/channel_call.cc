@@ -25,8 +25,9 @@ ChannelCall& ChannelCall::create(ChannelCore& channel, CallId id, const MethodIn
                std::make_shared<ChannelCall>(channel, id, method, std::move(payload), deadline));
 }
 
-void ChannelCall::begin(const CallOptions& options, bool is_probe) {
-  if (options.metadata != nullptr) metadata_ = *options.metadata;
+void ChannelCall::begin(const NewCall& call, bool is_probe) {
+  const CallOptions& options = call.options;
+  attachments_ = CallAttachments::of(options, call.stream);
   if (!options.key.empty()) key_ = stable_hash(options.key);
   response_buffer_ = options.response_buffer;
   const Time now = loop().context().clock.now();
@@ -94,7 +95,9 @@ void ChannelCall::start_attempt(Backend& backend, Time now) {
   const CallOptions options{
       .timeout = until(deadline_, now),
       .response_buffer = attempts_.empty() ? response_buffer_ : std::span<std::byte>(),
-      .metadata = &metadata_};
+      .metadata = &attachments_.metadata,
+      .body = &attachments_.body,
+      .response_body = &attachments_.response_body};
   tried_.push_back(backend.hash());
   Attempt& attempt = attempts_.emplace_back(Attempt{++attempts_made_,
                                                     backend.shared_from_this(),
@@ -108,8 +111,8 @@ void ChannelCall::start_attempt(Backend& backend, Time now) {
   // This call could not be repeated if it were sent to a server that has died unnoticed.
   if (!is_idempotent_) attempt.session->caller->check_callee_if_quiet();
   MsgBuf payload = Access::share(payload_);
-  const auto started =
-      attempt.session->start({method_, payload.bytes(), &payload, options}, CallId());
+  const auto started = attempt.session->start(
+      {method_, payload.bytes(), &payload, options, attachments_.stream}, CallId());
   if (started.ok()) {
     *started->on_done = std::move(on_end);
     attempt.id = started->id;
@@ -119,7 +122,9 @@ void ChannelCall::start_attempt(Backend& backend, Time now) {
           fail_callback(on_end, refusal, Execution::kNotExecuted);
         });
   }
-  if (is_idempotent_) set_timer(after(now, channel_->hedge_after_));
+  // Two attempts cannot share a stream, or a destination that a device may be filling.
+  const bool may_hedge = attachments_.stream == nullptr && attachments_.response_body.empty();
+  if (is_idempotent_ && may_hedge) set_timer(after(now, channel_->hedge_after_));
 }
 
 void ChannelCall::hedge() {
@@ -148,7 +153,8 @@ void ChannelCall::on_attempt_end(std::uint32_t number, Response& response) {
   const auto* const found = std::ranges::find(attempts_, number, &Attempt::number);
   const Attempt attempt = *found;
   attempts_.erase(found);
-  if (balancer().weighs_latency() && response.execution() != Execution::kNotExecuted) {
+  if (balancer().weighs_latency() && attachments_.stream == nullptr &&
+      response.execution() != Execution::kNotExecuted) {
     // Of a call that was given up, it is known only that it would have taken longer.
     const Duration took = loop().context().clock.refresh() - attempt.started_at;
     if (response.ok() || took > attempt.backend->latency.latency()) {
@@ -157,15 +163,16 @@ void ChannelCall::on_attempt_end(std::uint32_t number, Response& response) {
   }
   if (has_ended_) return;
   if (response.ok()) return succeed(*attempt.backend, response);
-  on_failure(attempt.backend.get(), {.payload = {},
-                                     .status = response.status(),
-                                     .execution = response.execution(),
-                                     .metadata = response.metadata()});
+  on_failure(attempt.backend.get(), *std::move(Access::parts(response)));
 }
 
 void ChannelCall::on_failure(Backend* backend, ResponseParts failure) {
   const Time now = loop().context().clock.refresh();
-  const Retry kind = judge_failure(failure.status, failure.execution, is_idempotent_);
+  // The messages of a stream are not kept, and a reader must not see any twice.
+  const bool has_streamed = attachments_.stream != nullptr && attachments_.stream->has_moved();
+  const Retry kind = has_streamed
+                         ? Retry::kNever
+                         : judge_failure(failure.status, failure.execution, is_idempotent_);
   const bool has_run = failure.execution != Execution::kNotExecuted;
   execution_ = std::max(execution_, failure.execution);
   possible_runs_ += has_run ? 1 : 0;
@@ -205,14 +212,10 @@ void ChannelCall::succeed(const Backend& backend, Response& response) {
   if (balancer().on_success(backend, tried_)) channel_->on_change();
   // This also stops a slower attempt from writing to the application's memory.
   end();
-  const Bytes payload = response.payload();
-  if (payload.empty() || payload.data() == response_buffer_.data() ||
-      payload.size() > response_buffer_.size()) {
-    return Access::forward(response, on_done);
-  }
-  ResponseParts parts{
-      .payload = {response_buffer_.data(), copy_bytes(payload, response_buffer_.data())},
-      .metadata = response.metadata()};
+  if (response_buffer_.empty()) return Access::forward(response, on_done);
+  Response owner = std::move(response);
+  ResponseParts& parts = *Access::parts(owner);
+  fit_response(parts, response_buffer_);
   if (on_done) on_done({}, nullptr, &parts);
 }
 
@@ -243,6 +246,8 @@ void ChannelCall::end() {
   stop_waiting();
   for (const Attempt& attempt : attempts_) attempt.session->cancel(attempt.id);
   payload_ = {};
+  attachments_.body = {};
+  attachments_.response_body = {};
   channel_->calls_.erase(id_.value);
 }
 

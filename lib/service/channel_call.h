@@ -24,7 +24,7 @@ class ChannelCall : public std::enable_shared_from_this<ChannelCall> {
   ChannelCall(ChannelCore& channel, CallId id, const MethodInfo& method, MsgBuf payload,
               Time deadline);
 
-  void begin(const CallOptions& options, bool is_probe);
+  void begin(const NewCall& call, bool is_probe);
   /// For a call whose first attempt was made without it, and has failed. `backend` may be null.
   void resume(Backend* backend, ResponseParts failure, bool was_cancelled);
 
@@ -70,7 +70,7 @@ class ChannelCall : public std::enable_shared_from_this<ChannelCall> {
   const bool is_idempotent_;
   const Time deadline_;
   MsgBuf payload_;
-  Metadata metadata_;
+  CallAttachments attachments_;
   std::span<std::byte> response_buffer_;
   std::optional<std::uint64_t> key_;
 

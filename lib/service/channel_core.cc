@@ -92,7 +92,7 @@ absl::StatusOr<StartedCall> ChannelCore::start(const NewCall& call, CallId alias
   CallContext& context = loop().context();
   const std::size_t size = call.payload.size();
   absl::Status refusal =
-      check_size("request", size, metadata_of(call.options).size(), shared->max_message_bytes);
+      check_size("request", request_sizes(call.payload, call.options), shared->max_message_bytes);
   if (context.calls.pending() + waiting_.size() >= context.calls.limit()) {
     refusal.Update(too_many_calls(context.calls.limit()));
   }
@@ -126,7 +126,7 @@ absl::StatusOr<StartedCall> ChannelCore::start(const NewCall& call, CallId alias
   const CallId id = alias != CallId() ? alias : context.directory.new_alias();
   const Time deadline = call.options.timeout ? after(now, *call.options.timeout) : kNever;
   ChannelCall& made = ChannelCall::create(*this, id, method, *std::move(payload), deadline);
-  made.begin(call.options, pace_.take_probe());
+  made.begin(call, call.stream == nullptr && pace_.take_probe());
   return StartedCall{&made.on_done, id};
 }
 

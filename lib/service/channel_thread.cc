@@ -63,7 +63,7 @@ Callback ChannelThread::on_own_thread(Callback on_done) {
 // A caller that has borrowed the endpoint may hold locks that the callback needs. So the callback
 // is put off until the thread, which the call has woken, has the endpoint back.
 void ChannelThread::deliver(Callback& on_done, Response& response) {
-  if (std::this_thread::get_id() == thread_id_) return Access::forward(response, on_done);
+  if (!is_lent()) return Access::forward(response, on_done);
   run_soon(*loop_, [this, on_done = std::move(on_done), kept = std::move(response)]() mutable {
     deliver(on_done, kept);
   });

@@ -34,15 +34,18 @@ class ChannelThread final : public Lender, public std::enable_shared_from_this<C
   absl::StatusOr<CallId> submit(const NewCall& call, Callback&& on_done);
   Response call_and_wait(const NewCall& call);
 
+  /// Throws `UsageError` in the child of a `fork`.
+  void check_process() const;
+
   /// Runs `task` with the endpoint, and waits for it.
   void visit(absl::FunctionRef<void()> task);
 
  private:
   enum class Driver : std::uint8_t { kThread, kCaller, kNobody };
 
-  void check_process() const;
   void wake();
   void try_to_lend() override;
+  bool is_lent() const override { return std::this_thread::get_id() != thread_id_; }
   void give_back();
   Callback on_own_thread(Callback on_done) override;
   void deliver(Callback& on_done, Response& response);

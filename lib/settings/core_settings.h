@@ -86,6 +86,9 @@ inline constexpr SettingSpec kReceiveBudgetBytes =
 inline constexpr SettingSpec kStallEvictionMs =
     integer("stall_eviction_ms", "100", 1, 3.6e6,
             "How long a stalled large message keeps its budget while others wait");
+inline constexpr SettingSpec kStreamWindowBytes =
+    integer("stream_window_bytes", "262144", 16384, kGiB,
+            "How far a stream's writer may get ahead of its reader here, and of the network");
 
 inline constexpr SettingSpec kMemoryLimitBytes =
     integer("memory_limit_bytes", "", 4 << 20, 65536 * kGiB,
@@ -149,6 +152,7 @@ inline constexpr std::array kCore = {kAddress,
                                      kUnscheduledBytes,
                                      kReceiveBudgetBytes,
                                      kStallEvictionMs,
+                                     kStreamWindowBytes,
                                      kMemoryLimitBytes,
                                      kHugepages,
                                      kNumaNode,

@@ -237,11 +237,11 @@ TEST_CASE("a connected peer's impossible frames are counted, and reach no handle
   using Type = wire::FrameType;
   const auto fragment = [](std::uint32_t message_bytes, std::uint32_t index, std::size_t bytes) {
     Frame frame = RawPeer::fragment(0, 1, 5000, 0);
-    frame.body = joined(encode(wire::FragmentHeader{message_bytes, index}), pattern(bytes));
+    frame.body = joined(encode(wire::FragmentHeader{{message_bytes}, index}), pattern(bytes));
     return frame;
   };
   const std::size_t full = wire::fragment_bytes(wire::max_payload_bytes(RawPeer::kDatagramBytes));
-  constexpr std::uint32_t kTooMuchMetadata = Metadata::kMaxBytes + 1;
+  constexpr std::uint16_t kTooLongHead = 0xffff;
   const auto frame_of = [](Type type, Buffer body = {}) {
     return Frame{{.type = type, .key = kFirstKey}, std::move(body)};
   };
@@ -266,7 +266,7 @@ TEST_CASE("a connected peer's impossible frames are counted, and reach no handle
       {"short announcement", frame_of(Type::kAnnounce, pattern(8))},
       {"announcement of nothing", frame_of(Type::kAnnounce, encode(wire::Announcement{}))},
       {"announcement over the limit",
-       frame_of(Type::kAnnounce, encode(wire::Announcement{.message_bytes = 0xffffffff}))},
+       frame_of(Type::kAnnounce, encode(wire::Announcement{.shape = {0xffffffff}}))},
       {"request that lacks its metadata header", frame_of(Type::kRequestWithMetadata, pattern(11))},
       {"request whose metadata is cut short",
        frame_of(Type::kRequestWithMetadata,
@@ -274,13 +274,14 @@ TEST_CASE("a connected peer's impossible frames are counted, and reach no handle
       {"response that lacks its metadata header", frame_of(Type::kResponseWithMetadata)},
       {"response whose metadata is cut short",
        frame_of(Type::kResponseWithMetadata, encode(wire::MetadataHeader{1}))},
-      {"announcement of too much metadata",
-       frame_of(Type::kAnnounce, encode(wire::Announcement{.metadata_bytes = kTooMuchMetadata}))},
-      {"fragment of too much metadata",
+      {"announcement of too long a head",
+       frame_of(Type::kAnnounce,
+                encode(wire::Announcement{.shape = {.head_bytes = kTooLongHead}}))},
+      {"fragment of too long a head",
        frame_of(Type::kRequestFragment,
-                joined(encode(wire::FragmentHeader{.metadata_bytes = kTooMuchMetadata}),
+                joined(encode(wire::FragmentHeader{.shape = {.head_bytes = kTooLongHead}}),
                        pattern(full)))},
-      {"type after the last", frame_of(Type{static_cast<int>(Type::kGoAway) + 1})},
+      {"type after the last", frame_of(Type{static_cast<int>(Type::kCalleeCredit) + 1})},
       {"drain without a cause", frame_of(Type::kDrain)},
   };
   for (const auto& [name, frame] : cases) {

@@ -231,15 +231,15 @@ TEST_CASE("golden datagrams: the frames that a callee takes and sends") {
   talk.expect_frames("03 00 0500 0100 020000000000 01 02 01 0000");
   bed.server.held.clear();
 
-  // An echo of 1410 + 1408 bytes: size, index, method, timeout and padding precede each fragment.
-  talk.say_frames("04 00 9405 0200 030000000000 020b0000 00000000 0100 ff*6 00*4 aa*1408");
+  // An echo of 1410 + 1408 bytes: shape, index, method and timeout precede each fragment.
+  talk.say_frames("04 00 9405 0200 030000000000 020b0000 00*4 00000000 0100 ff*6 aa*1408");
   talk.expect_frames("06 00 0800 0200 030000000000 03000000 00000000");
-  talk.say_frames("04 00 9405 0200 030000000000 020b0000 01000000 0100 ff*6 00*4 bb*1408");
-  talk.say_frames("04 00 1600 0200 030000000000 020b0000 02000000 0100 ff*6 00*4 cccc");
-  talk.expect_frames("05 00 9405 0200 030000000000 020b0000 00000000 0000 ff*6 00*4 aa*1408");
+  talk.say_frames("04 00 9405 0200 030000000000 020b0000 00*4 01000000 0100 ff*6 bb*1408");
+  talk.say_frames("04 00 1600 0200 030000000000 020b0000 00*4 02000000 0100 ff*6 cccc");
+  talk.expect_frames("05 00 9405 0200 030000000000 020b0000 00*4 00000000 0000 ff*6 aa*1408");
   talk.say_frames("07 00 0800 0200 030000000000 03000000 01000000");
-  talk.expect_frames("05 00 9405 0200 030000000000 020b0000 00000000 0000 ff*6 00*4 aa*1408");
-  talk.expect_frames("05 00 1600 0200 030000000000 020b0000 02000000 0000 ff*6 00*4 cccc");
+  talk.expect_frames("05 00 9405 0200 030000000000 020b0000 00*4 00000000 0000 ff*6 aa*1408");
+  talk.expect_frames("05 00 1600 0200 030000000000 020b0000 00*4 02000000 0000 ff*6 cccc");
   CHECK(bed.server.counters().buffers_in_use == 1);
   talk.say_frames("09 00 0000 0200 030000000000");
   CHECK(bed.server.counters().buffers_in_use == 0);
@@ -265,11 +265,11 @@ TEST_CASE("golden datagrams: the frames that a caller takes and sends") {
   CHECK(failed.status.code() == absl::StatusCode::kResourceExhausted);
 
   const Call& large = bed.start(session, kEcho, Buffer(1500, std::byte{0xee}));
-  talk.expect_frames("04 00 9405 $second dc050000 00000000 0100 ff*6 00*4 ee*1408");
-  talk.expect_frames("04 00 7000 $second dc050000 01000000 0100 ff*6 00*4 ee*92");
-  talk.say_frames("05 00 9405 $second dc050000 00000000 0000 ff*6 00*4 dd*1408");
+  talk.expect_frames("04 00 9405 $second dc050000 00*4 00000000 0100 ff*6 ee*1408");
+  talk.expect_frames("04 00 7000 $second dc050000 00*4 01000000 0100 ff*6 ee*92");
+  talk.say_frames("05 00 9405 $second dc050000 00*4 00000000 0000 ff*6 dd*1408");
   talk.expect_frames("07 00 0800 $second 02000000 00000000");
-  talk.say_frames("05 00 7000 $second dc050000 01000000 0000 ff*6 00*4 dd*92");
+  talk.say_frames("05 00 7000 $second dc050000 00*4 01000000 0000 ff*6 dd*92");
   talk.expect_frames("09 00 0000 $second");
   CHECK((large.payload == Buffer(1500, std::byte{0xdd})));
 
@@ -311,12 +311,12 @@ TEST_CASE("golden datagrams: metadata, a rejection and GoAway") {
       "03 00 2500 0100 020000000000 0a 15 00 1e00 0f00 0b00 6c69627270632f6d65746164617461" +
       entry + " 6e6f");
 
-  // In a long message it has fragments of its own, after the payload's.
+  // In a long message it is in the head, whose fragments come first.
   const Metadata metadata{{"k", "vv"}};
   const Call& call =
       bed.start(session, kEcho, Buffer(1408, std::byte{0xee}), {.metadata = &metadata});
-  talk.expect_frames("04 00 9405 $key 80050000 00000000 0100 ff*6 0b000000 ee*1408");
-  talk.expect_frames("04 00 1f00 $key 80050000 01000000 0100 ff*6 0b000000" + entry);
+  talk.expect_frames("04 00 2100 $key 80050000 0d00 0000 00000000 0100 ff*6 0000" + entry);
+  talk.expect_frames("04 00 9405 $key 80050000 0d00 0000 01000000 0100 ff*6 ee*1408");
   talk.say_frames("11 00 0f00 $key 0b000000" + entry);
   CHECK((call.metadata == metadata));
 

@@ -45,7 +45,7 @@ TEST_CASE("metadata arrives both ways, on each side of every size boundary") {
       RawPeer::kDatagramBytes - (way == "encrypted" ? wire::kTrailerBytes : 0));
   const std::size_t fits = wire::short_message_bytes(room) - sizeof(wire::MetadataHeader);
   const std::size_t full = wire::fragment_bytes(room);
-  Buffer buffer(way == "to buffer" ? full : 0);
+  Buffer buffer(way == "to buffer" ? 50'000 : 0);
   for (const std::size_t payload_size : {0UL, 1UL, fits - 9, fits - 8, full, full + 1, 50'000UL}) {
     for (const std::size_t size : {9UL, full, full + 1, fits, fits + 1, Metadata::kMaxBytes}) {
       CAPTURE(way, payload_size, size);

@@ -105,11 +105,11 @@ Frame RawPeer::fragment(std::uint16_t slot, std::uint64_t generation, std::uint3
                         std::uint32_t index) {
   constexpr std::uint32_t kFull = wire::fragment_bytes(wire::max_payload_bytes(kDatagramBytes));
   const Buffer prefix = pattern(std::min(message_bytes, (index + 1) * kFull));
-  return {{.type = wire::FrameType::kRequestFragment, .key = wire::make_key(slot, generation)},
-          joined(encode(wire::FragmentHeader{.message_bytes = message_bytes,
-                                             .index = index,
-                                             .request = wire::RequestHeader(kSink)}),
-                 Bytes(prefix).subspan(std::size_t{index} * kFull))};
+  return {
+      {.type = wire::FrameType::kRequestFragment, .key = wire::make_key(slot, generation)},
+      joined(encode(wire::FragmentHeader{
+                 .shape = {message_bytes}, .index = index, .request = wire::RequestHeader(kSink)}),
+             Bytes(prefix).subspan(std::size_t{index} * kFull))};
 }
 
 }  // namespace rpc::test::behaviour

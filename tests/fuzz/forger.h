@@ -215,7 +215,7 @@ class Forger {
     switch (type) {
       case Type::kAnnounce:
         return encode(wire::Announcement{
-            any_request_header(), script_.mostly_below<std::uint32_t>(255), any_metadata_size()});
+            any_request_header(), {script_.mostly_below<std::uint32_t>(255), any_head_size()}});
       case Type::kRequestWithMetadata:
         return followed_by_any_metadata(encode(any_request_header()));
       case Type::kResponseWithMetadata:
@@ -251,12 +251,12 @@ class Forger {
     const Buffer key = script_.bytes(script_.byte() % 4);
     Buffer entry = joined({}, Metadata{{as_text(key), "value"}}.bytes());
     scribble(entry);
-    const wire::MetadataHeader header{static_cast<std::uint32_t>(entry.size()) +
-                                      script_.mostly_below<std::uint32_t>(2)};
+    const wire::MetadataHeader header{
+        static_cast<std::uint16_t>(entry.size() + script_.mostly_below<std::uint32_t>(2))};
     return joined(followed_by_any_bytes(joined(std::move(start), encode(header))), entry);
   }
 
-  std::uint32_t any_metadata_size() { return script_.mostly_below<std::uint32_t>(4) * 211; }
+  std::uint16_t any_head_size() { return script_.mostly_below<std::uint16_t>(4) * 211; }
 
   wire::RequestHeader any_request_header() {
     const auto method = script_.mostly_below<MethodId>(6);
@@ -266,12 +266,12 @@ class Forger {
   }
 
   Buffer any_fragment() {
-    const wire::FragmentHeader header{.message_bytes = script_.mostly_below<std::uint32_t>(64) * 97,
-                                      .index = script_.mostly_below<std::uint32_t>(32),
-                                      .request = any_request_header(),
-                                      .metadata_bytes = any_metadata_size()};
+    const wire::FragmentHeader header{
+        .shape = {script_.mostly_below<std::uint32_t>(64) * 97, any_head_size()},
+        .index = script_.mostly_below<std::uint32_t>(32),
+        .request = any_request_header()};
     const std::uint32_t room = wire::max_payload_bytes(plaintext_bytes());
-    return joined(encode(header), Buffer(wire::place_of(header.index, header.size(), room).size));
+    return joined(encode(header), Buffer(wire::place_of(header.index, header.shape, room).size));
   }
 
   void scribble(std::span<std::byte> bytes) {

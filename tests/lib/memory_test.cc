@@ -82,7 +82,7 @@ TEST_CASE("wrapped memory is released once, by its last user") {
   MsgBuf buffer = MsgBuf::wrap(memory, [&] { ++releases; });
   CHECK(buffer.data() == memory.data());
   CHECK_THROWS_AS(buffer.resize(101), UsageError);
-  BodyHold hold = Access::hold(Access::block_of(buffer));
+  BodyHold hold = Access::hold(buffer, std::nullopt);
   buffer = {};
   CHECK(releases == 0);
   hold = {};

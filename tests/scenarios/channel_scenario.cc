@@ -114,7 +114,7 @@ class ChannelScenario {
     call.response_bytes = dice_.any_scale(10'000);
     if (!is_plain && dice_.chance(0.5))
       call.metadata.set("k", as_text(pattern(dice_.any_scale(3000), call.request_bytes)));
-    if (!is_plain && dice_.chance(0.5)) call.response_buffer.resize(5000);
+    if (!is_plain && dice_.chance(0.5)) call.response_buffer.resize(call.response_bytes + 100);
     return ledger_.add(std::move(call));
   }
 

@@ -168,7 +168,8 @@ CallRecord Workload::any_call(const Member& member) {
   }
   call.request_bytes = std::max(any_size(member), CallRecord::kLeastRequestBytes);
   call.response_bytes = any_size(member);
-  if (dice.chance(0.2)) call.response_buffer.resize(dice.below(3 * call.response_bytes + 1));
+  if (dice.chance(0.2))
+    call.response_buffer.resize(call.response_bytes + dice.below(call.response_bytes + 1));
   return call;
 }
 

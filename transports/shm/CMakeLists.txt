@@ -1,1 +1,2 @@
-target_sources(rpc PRIVATE channel.cc peers.cc poll_set.cc rendezvous.cc segment.cc shm_transport.cc)
+target_sources(rpc PRIVATE channel.cc direct_read.cc direct_transfers.cc peer_memory.cc peers.cc
+  poll_set.cc rendezvous.cc shared_file.cc shm_transport.cc)

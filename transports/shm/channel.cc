@@ -2,17 +2,16 @@
 
 #include <sys/socket.h>
 
-#include <array>
-#include <cerrno>
-
 namespace rpc::shm {
 
-Channel::Channel(Segment segment, Role role, int socket, const Route& route)
+Channel::Channel(const Segment& segment, Role role, int socket, const Route& route)
     : reader_(role == Role::kDialer ? segment->to_dialer : segment->to_listener),
       writer_(role == Role::kDialer ? segment->to_listener : segment->to_dialer),
       socket_(socket),
       route_(route),
-      segment_(std::move(segment)) {}
+      memory_(std::make_shared<PeerMemory>(
+          segment, (role == Role::kDialer ? segment->to_listener : segment->to_dialer).leases,
+          (role == Role::kDialer ? segment->to_dialer : segment->to_listener).leases, socket)) {}
 
 bool Channel::park() {
   release();
@@ -27,11 +26,7 @@ void Channel::unpark() {
 }
 
 void Channel::answer_bell() {
-  std::array<char, 256> bells{};
-  const ssize_t length = recv(socket_, bells.data(), bells.size(), 0);
-  if (state_ == State::kOpen && (length == 0 || (length < 0 && errno != EAGAIN))) {
-    state_ = State::kHungUp;
-  }
+  if (!memory_->read_socket() && state_ == State::kOpen) state_ = State::kHungUp;
 }
 
 // It fails only if bells are already waiting, or if the peer has gone, which the socket will show.

@@ -2,11 +2,13 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 
 #include "lib/base/file_descriptor.h"
 #include "librpc/transport.h"
+#include "transports/shm/peer_memory.h"
 #include "transports/shm/ring.h"
-#include "transports/shm/segment.h"
+#include "transports/shm/shared_file.h"
 
 namespace rpc::shm {
 
@@ -20,8 +22,12 @@ class Channel {
   };
 
   /// `socket` must outlive it.
-  Channel(Segment segment, Role role, int socket, const Route& route);
+  Channel(const Segment& segment, Role role, int socket, const Route& route);
+  Channel(const Channel&) = delete;
+  Channel& operator=(const Channel&) = delete;
+  ~Channel() { memory_->close(); }
 
+  const std::shared_ptr<PeerMemory>& memory() const { return memory_; }
   const Route& route() const { return route_; }
   State state() const { return state_; }
   /// Whether it will deliver nothing more.
@@ -86,7 +92,8 @@ class Channel {
   int socket_;
   Time next_audit_ = Time::min();
   Route route_;
-  Segment segment_;
+  /// It keeps the rings mapped.
+  std::shared_ptr<PeerMemory> memory_;
 };
 
 }  // namespace rpc::shm

@@ -10,13 +10,14 @@
 namespace rpc::shm {
 
 /// Changes with anything in this file.
-inline constexpr std::uint32_t kLayoutVersion = 1;
+inline constexpr std::uint32_t kLayoutVersion = 2;
 
 inline constexpr std::uint32_t kLineBytes = 64;
 /// Processors fetch cache lines in pairs.
 inline constexpr std::uint32_t kSlotBytes = 2 * kLineBytes;
 inline constexpr std::uint32_t kSlots = 2048;
 inline constexpr std::uint32_t kAreaBytes = 1 << 20;
+inline constexpr std::uint32_t kLeases = 64;
 
 /// Announces one datagram. The reader waits on it, and no index is shared, so a small datagram
 /// moves no cache line but its own.
@@ -41,11 +42,19 @@ struct alignas(8) Progress {
   std::uint32_t area_offset;
 };
 
+/// The direct transfers of one direction. lease.h says what the words hold.
+struct LeaseMemory {
+  /// Set by a reader that the kernel does not let into the writer's process.
+  alignas(kSlotBytes) std::atomic<std::uint32_t> is_unreadable;
+  std::array<std::atomic<std::uint64_t>, kLeases> words;
+};
+
 /// One direction.
 struct RingMemory {
   alignas(kSlotBytes) std::atomic<Progress> progress;
   /// Set by a reader that has stopped polling, and cleared by the writer that then wakes it.
   alignas(kSlotBytes) std::atomic<std::uint32_t> wants_bell;
+  LeaseMemory leases;
   std::array<Slot, kSlots> slots;
   /// The datagrams that fit no slot, in order, each contiguous and on a line of its own.
   std::array<std::byte, kAreaBytes> area;

@@ -80,10 +80,10 @@ absl::Status Peers::attach_socket(std::uint32_t index, net::FileDescriptor socke
   return watched;
 }
 
-void Peers::attach_channel(PeerId id, Segment segment) {
+void Peers::attach_channel(PeerId id, const Segment& segment) {
   Peer& peer = peers_[id.index];
   peer.channel = std::make_unique<Channel>(
-      std::move(segment), peer.was_dialed ? Channel::Role::kDialer : Channel::Role::kListener,
+      segment, peer.was_dialed ? Channel::Role::kDialer : Channel::Role::kListener,
       peer.socket.get(), Route::from(id));
   poll_set_.add(*peer.channel);
 }
@@ -92,13 +92,11 @@ void Peers::attach_channel(PeerId id, Segment segment) {
 absl::Status Peers::dial(PeerId id) {
   absl::StatusOr<net::FileDescriptor> socket = rendezvous_.dial(id.port);
   if (!socket.ok() || !*socket) return socket.status();
-  const absl::StatusOr<net::FileDescriptor> file = create_segment_file();
-  if (!file.ok()) return file.status();
-  absl::StatusOr<Segment> segment = map_segment(*file);
-  absl::Status status = segment.status();
-  if (status.ok()) status = rendezvous_.greet(*socket, *file);
+  const absl::StatusOr<SharedFile> rings = create_segment_file();
+  if (!rings.ok()) return rings.status();
+  absl::Status status = rendezvous_.greet(*socket, rings->file);
   if (status.ok()) status = attach_socket(id.index, *std::move(socket));
-  if (status.ok()) attach_channel(id, *std::move(segment));
+  if (status.ok()) attach_channel(id, *to_segment(rings->mapping));
   return status;
 }
 
@@ -144,7 +142,7 @@ void Peers::read_socket(std::uint32_t index, Time now) {
     complain("refused", greeting.status(), now);
     disconnect(index);
   } else if (std::optional<Greeting>& arrived = *greeting) {
-    attach_channel({index, peer.generation, arrived->port}, std::move(arrived->segment));
+    attach_channel({index, peer.generation, arrived->port}, arrived->segment);
   }
 }
 

@@ -45,6 +45,12 @@ class Peers {
     return peer.channel.get();
   }
 
+  /// The same, but it does not try to reach a peer anew.
+  Channel* find_channel(const Route& route) const {
+    const auto id = route.as<PeerId>();
+    return peers_[id.index].generation == id.generation ? peers_[id.index].channel.get() : nullptr;
+  }
+
   /// Accepts peers, answers bells and removes finished channels. No burst may be in use.
   void check_sockets(Time now);
 
@@ -70,7 +76,7 @@ class Peers {
   std::uint32_t new_peer();
   absl::Status watch(int fd, std::uint32_t events, std::uint32_t index) const;
   absl::Status attach_socket(std::uint32_t index, net::FileDescriptor socket);
-  void attach_channel(PeerId id, Segment segment);
+  void attach_channel(PeerId id, const Segment& segment);
   absl::Status dial(PeerId id);
   void redial(PeerId id, Time now);
   void accept_waiting(Time now);

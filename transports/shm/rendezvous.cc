@@ -3,11 +3,10 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-#include <array>
-#include <cstring>
 #include <random>
 
 #include "transports/common/system_error.h"
+#include "transports/shm/unix_socket.h"
 
 namespace rpc::shm {
 namespace {
@@ -28,24 +27,10 @@ struct SocketName {
   socklen_t length = 0;
 };
 
-/// A greeting as it travels, with room for exactly one descriptor.
-struct GreetingMessage {
-  GreetingMessage() {
-    header.msg_iov = &piece;
-    header.msg_iovlen = 1;
-    header.msg_control = control.data();
-    header.msg_controllen = CMSG_LEN(sizeof(int));
-  }
-  GreetingMessage(const GreetingMessage&) = delete;
-  GreetingMessage& operator=(const GreetingMessage&) = delete;
-
-  struct {
-    std::uint32_t version = 0;
-    std::uint32_t port = 0;
-  } body;
-  iovec piece{&body, sizeof(body)};
-  msghdr header{};
-  alignas(cmsghdr) std::array<std::byte, CMSG_SPACE(sizeof(int))> control{};
+/// It travels with the descriptor of the rings.
+struct GreetingBody {
+  std::uint32_t version = 0;
+  std::uint32_t port = 0;
 };
 
 std::string_view fix_for(int error) {
@@ -108,10 +93,8 @@ absl::StatusOr<net::FileDescriptor> Rendezvous::accept() const {
 
 absl::Status Rendezvous::check_user(const net::FileDescriptor& socket) const {
   if (allow_other_users_) return absl::OkStatus();
-  // No user has this id, in case a sandbox reports success and fills in nothing.
-  ucred peer{.pid = 0, .uid = static_cast<uid_t>(-1), .gid = 0};
-  socklen_t length = sizeof(peer);
-  if (getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &length) != 0) {
+  ucred peer{};
+  if (!find_credentials(socket.get(), peer)) {
     return net::system_error(errno, "cannot tell the peer's user",
                              "to do without, turn on shm_allow_other_users at both");
   }
@@ -123,16 +106,10 @@ absl::Status Rendezvous::check_user(const net::FileDescriptor& socket) const {
 
 absl::Status Rendezvous::greet(const net::FileDescriptor& socket,
                                const net::FileDescriptor& file) const {
-  GreetingMessage message;
-  message.body = {.version = kLayoutVersion, .port = port_};
-  cmsghdr* const rights = CMSG_FIRSTHDR(&message.header);
-  rights->cmsg_level = SOL_SOCKET;
-  rights->cmsg_type = SCM_RIGHTS;
-  rights->cmsg_len = CMSG_LEN(sizeof(int));
-  const int fd = file.get();
-  std::memcpy(CMSG_DATA(rights), &fd, sizeof(fd));
+  const GreetingBody body{.version = kLayoutVersion, .port = port_};
   // A listener that has just gone is noticed like one that goes later.
-  if (sendmsg(socket.get(), &message.header, MSG_NOSIGNAL) < 0 && errno != EPIPE) {
+  if (FileMessage::send(socket.get(), std::as_bytes(std::span(&body, 1)), file) < 0 &&
+      errno != EPIPE) {
     return net::system_error(errno, "cannot pass shared memory to the peer");
   }
   return absl::OkStatus();
@@ -140,27 +117,25 @@ absl::Status Rendezvous::greet(const net::FileDescriptor& socket,
 
 absl::StatusOr<std::optional<Greeting>> Rendezvous::read_greeting(
     const net::FileDescriptor& socket) {
-  GreetingMessage message;
-  const ssize_t length = recvmsg(socket.get(), &message.header, MSG_CMSG_CLOEXEC);
+  GreetingBody body;
+  net::FileDescriptor file;
+  const ssize_t length =
+      FileMessage::receive(socket.get(), std::as_writable_bytes(std::span(&body, 1)), file);
   if (length < 0 && errno == EAGAIN) return std::nullopt;
   if (length <= 0) return absl::UnavailableError("it left without a greeting");
 
-  int fd = -1;
-  const cmsghdr* const rights = CMSG_FIRSTHDR(&message.header);
-  if (rights != nullptr && rights->cmsg_type == SCM_RIGHTS) {
-    std::memcpy(&fd, CMSG_DATA(rights), sizeof(fd));
-  }
-  const net::FileDescriptor file(fd);
-  if (length != sizeof(message.body) || message.body.version != kLayoutVersion) {
-    return absl::FailedPreconditionError(detail::concat(
-        "its rings are of version ", message.body.version, ", not ", kLayoutVersion));
+  if (length != sizeof(body) || body.version != kLayoutVersion) {
+    return absl::FailedPreconditionError(
+        detail::concat("its rings are of version ", body.version, ", not ", kLayoutVersion));
   }
   if (!file) {
     return absl::UnavailableError(detail::concat("its memory did not arrive; ", fix_for(EMFILE)));
   }
-  absl::StatusOr<Segment> segment = map_segment(file);
+  const absl::StatusOr<Mapping> mapping = map_shared_file(file, PeerAccess::kReadAndWrite);
+  if (!mapping.ok()) return mapping.status();
+  absl::StatusOr<Segment> segment = to_segment(*mapping);
   if (!segment.ok()) return segment.status();
-  return Greeting{*std::move(segment), static_cast<std::uint16_t>(message.body.port)};
+  return Greeting{*std::move(segment), static_cast<std::uint16_t>(body.port)};
 }
 
 }  // namespace rpc::shm

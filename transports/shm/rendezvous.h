@@ -8,7 +8,7 @@
 #include <optional>
 
 #include "lib/base/file_descriptor.h"
-#include "transports/shm/segment.h"
+#include "transports/shm/shared_file.h"
 
 namespace rpc::shm {
 

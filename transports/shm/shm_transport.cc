@@ -1,9 +1,11 @@
 #include <array>
 
 #include "lib/base/text.h"
+#include "lib/time/arithmetic.h"
 #include "librpc/diagnostics.h"
 #include "transports/common/local_routes.h"
 #include "transports/common/resolver.h"
+#include "transports/shm/direct_transfers.h"
 #include "transports/shm/driver.h"
 #include "transports/shm/peers.h"
 
@@ -21,9 +23,11 @@ constexpr SettingSpec kMaxPeers{.name = "shm_max_peers",
                                 .help = "Endpoints that may be connected to this one at once",
                                 .min = 1,
                                 .max = 1e6};
-constexpr std::array kSettings = {kAllowOtherUsers, kMaxPeers};
+constexpr std::array kSettings = {kAllowOtherUsers, kMaxPeers, kDirectTransferSetting};
 
 constexpr std::int64_t kDefaultDatagramBytes = 16384;
+// Below this, a second copy costs less than a round trip and a system call.
+constexpr std::int64_t kDefaultDirectBytes = 64 << 10;
 // How long a new peer may wait for an endpoint that never sleeps. A system call so rare stays out
 // of the 99th percentile.
 constexpr Duration kSocketCheckInterval = std::chrono::microseconds(500);
@@ -42,8 +46,9 @@ absl::Status require_this_host(const net::SocketAddress& address) {
 
 class ShmTransport final : public Transport {
  public:
-  ShmTransport(Peers peers, std::uint32_t datagram_bytes)
+  ShmTransport(Peers peers, std::uint32_t datagram_bytes, std::size_t direct_bytes)
       : peers_(std::move(peers)),
+        direct_(peers_, direct_bytes, [this] { report_progress(); }),
         info_{.name = "shm",
               .address = address_of(peers_.port()),
               .max_datagram_bytes = datagram_bytes,
@@ -72,6 +77,9 @@ class ShmTransport final : public Transport {
       peers_.poll_set().park_idle();
       peers_.check_sockets(now);
       if (peers_.take_departures()) report_departure();
+    }
+    if (now >= direct_.next_reap()) [[unlikely]] {
+      direct_.reap(now);
     }
     return peers_.poll_set().read(now);
   }
@@ -105,11 +113,20 @@ class ShmTransport final : public Transport {
 
   int wait_fd() const override { return peers_.fd(); }
 
-  Duration prepare_to_wait(Time /*now*/) override {
+  Duration prepare_to_wait(Time now) override {
     next_socket_check_ = Time::min();
     if (!peers_.poll_set().park_all()) return Duration::zero();
-    return peers_.has_backlog() ? kBacklogRetry : Duration::max();
+    return std::min(peers_.has_backlog() ? kBacklogRetry : Duration::max(),
+                    detail::until(direct_.next_reap(), now));
   }
+
+  DirectTransfers* direct_transfers() override {
+    return direct_.min_bytes() != 0 ? &direct_ : nullptr;
+  }
+  void unregister_memory(std::span<std::byte> /*region*/, MemoryKey key) override {
+    direct_.free_shared(key);
+  }
+  void quiesce() override { direct_.quiesce(); }
 
   std::vector<Fact> facts() const override {
     return {{"ring_slots", std::int64_t{kSlots}},
@@ -125,6 +142,7 @@ class ShmTransport final : public Transport {
  private:
   Time next_socket_check_ = Time::min();
   Peers peers_;
+  ShmDirect direct_;
   std::uint64_t send_drops_ = 0;
   TransportInfo info_;
   net::Resolver resolver_;
@@ -143,8 +161,9 @@ absl::StatusOr<std::unique_ptr<Transport>> open_shm(std::string_view address, Se
   if (!rendezvous.ok()) return rendezvous.status();
   absl::StatusOr<Peers> peers = Peers::create(*std::move(rendezvous), settings.integer(kMaxPeers));
   if (!peers.ok()) return peers.status();
-  return std::make_unique<ShmTransport>(*std::move(peers),
-                                        settings.integer(kMtuSetting, kDefaultDatagramBytes));
+  return std::make_unique<ShmTransport>(
+      *std::move(peers), settings.integer(kMtuSetting, kDefaultDatagramBytes),
+      settings.integer(kDirectTransferSetting, kDefaultDirectBytes));
 }
 
 TransportSurvey survey_shm() {

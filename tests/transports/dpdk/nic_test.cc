@@ -1,6 +1,7 @@
 // The peculiarities of real NICs, on doubles of their drivers.
 #include "lib/memory/access.h"
 #include "lib/memory/buffer_pool.h"
+#include "tests/support/body_hold.h"
 #include "tests/support/captured_log.h"
 #include "tests/transports/dpdk/fake_nic.h"
 #include "tests/transports/dpdk/support.h"
@@ -51,8 +52,8 @@ bool lends_body(BareTransport& from, BareTransport& to) {
   const auto pool = detail::BufferPool::create(8 << 20, {}, from.operator->());
   const Buffer datagram = pattern(1400, 3);
   const MsgBuf body = detail::copy_anywhere(pool.get(), Bytes(datagram).subspan(40));
-  const TxPacket packet{route_to(from, to), Bytes(datagram).first(40), body.bytes(),
-                        detail::Access::hold(detail::Access::block_of(body)), true};
+  const TxPacket packet{route_to(from, to), Bytes(datagram).first(40), body.bytes(), hold_of(body),
+                        true};
   const std::uint64_t before = from->counters().zero_copy_sends;
   REQUIRE(from->send({&packet, 1}, from.now()) == 1);
   REQUIRE(test::same_bytes(to.await(1).front().data, datagram));

@@ -7,6 +7,7 @@
 #include "lib/base/file_descriptor.h"
 #include "lib/memory/access.h"
 #include "lib/memory/buffer_pool.h"
+#include "tests/support/body_hold.h"
 #include "tests/transports/dpdk/support.h"
 
 namespace rpc::dpdk {
@@ -186,8 +187,7 @@ void check_zero_copy(BareTransport& from, BareTransport& to) {
   std::ranges::copy(datagram, block->data);
   const auto send = [&] {
     const Bytes bytes(block->data, datagram.size());
-    const TxPacket packet{route, bytes.first(33), bytes.subspan(33), detail::Access::hold(block),
-                          true};
+    const TxPacket packet{route, bytes.first(33), bytes.subspan(33), hold_of(buffer), true};
     REQUIRE(from->send({&packet, 1}, from.now()) == 1);
   };
 

@@ -113,10 +113,10 @@ TEST_CASE("idle channels leave the poll set, and return with no system call") {
   std::vector<std::unique_ptr<Channel>> channels;
   std::vector<RingWriter> writers;
   while (channels.size() < 50) {
-    Segment segment = must(map_segment(must(create_segment_file())));
+    const Segment segment = must(to_segment(must(create_segment_file()).mapping));
     writers.emplace_back(segment->to_listener);
     set.add(*channels.emplace_back(
-        std::make_unique<Channel>(std::move(segment), Channel::Role::kListener, -1, Route())));
+        std::make_unique<Channel>(segment, Channel::Role::kListener, -1, Route())));
   }
   set.park_idle();
   set.park_idle();

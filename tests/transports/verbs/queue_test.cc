@@ -1,6 +1,7 @@
 // The fast path, sleeping, and what happens when the device fails.
 #include "lib/memory/access.h"
 #include "lib/memory/buffer_pool.h"
+#include "tests/support/body_hold.h"
 #include "tests/transports/verbs/rig.h"
 #include "transports/verbs/queue_pair.h"
 
@@ -108,8 +109,7 @@ TEST_CASE_METHOD(Linked, "a large body is lent until its completion, even by an 
   const MsgBuf body = detail::copy_anywhere(pool.get(), Bytes(datagram).subspan(40));
   const detail::Block& block = *detail::Access::block_of(body);
   const auto send_body = [&](bool zero_copy) {
-    const TxPacket packet{route, Bytes(datagram).first(40), body.bytes(),
-                          detail::Access::hold(detail::Access::block_of(body)), zero_copy};
+    const TxPacket packet{route, Bytes(datagram).first(40), body.bytes(), hold_of(body), zero_copy};
     REQUIRE(client->send({&packet, 1}, now) == 1);
   };
   fake::stall_sends(true);

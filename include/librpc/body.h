@@ -1,0 +1,152 @@
+// Bulk data that travels beside a message's payload, and stays in the application's memory.
+// docs/bulk.md is its manual.
+#pragma once
+
+#include <absl/functional/any_invocable.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "librpc/msgbuf.h"
+#include "librpc/status.h"
+#include "librpc/types.h"
+
+namespace rpc {
+
+/// A message that has a body can have a payload of at most this size, as its header.
+inline constexpr std::size_t kMaxHeaderBytes = 32 << 10;
+
+/// A sequence of bytes that lies in several pieces of memory. Use it as `Body` or `Destination`.
+///
+/// A copy shares the memory and copies none of it. Each copy may be used on its own thread, and may
+/// outlive its endpoint.
+template <typename Byte>
+class ScatterList {
+ public:
+  using Piece = std::span<Byte>;
+
+  ScatterList() = default;
+  explicit ScatterList(Piece memory, absl::AnyInvocable<void()> on_release = nullptr) {
+    append(memory, std::move(on_release));
+  }
+  explicit ScatterList(MsgBuf buffer) { append(std::move(buffer)); }
+
+  ScatterList(const ScatterList& other)
+      : list_(other.list_ != nullptr ? std::make_unique<List>(*other.list_) : nullptr) {}
+  ScatterList& operator=(const ScatterList& other) {
+    ScatterList copy(other);
+    list_.swap(copy.list_);
+    return *this;
+  }
+  ScatterList(ScatterList&&) noexcept = default;
+  ScatterList& operator=(ScatterList&&) noexcept = default;
+
+  /// Adds the application's own memory, which is lent until `on_release` runs. That happens once,
+  /// on whichever thread drops the last use of it, whether that is a copy of this list or a
+  /// transfer. From then on no packet, device or peer touches the memory. `on_release` must not
+  /// throw or use the endpoint.
+  void append(Piece memory, absl::AnyInvocable<void()> on_release = nullptr) {
+    if (on_release) add_owner(MsgBuf::wrap({}, std::move(on_release)));
+    add_piece(memory);
+  }
+
+  /// Adds the bytes of `buffer`, and takes it over.
+  void append(MsgBuf buffer) {
+    add_piece(buffer.bytes());
+    add_owner(std::move(buffer));
+  }
+
+  void append(ScatterList other) {
+    if (other.list_ == nullptr) return;
+    for (const Piece piece : other.pieces()) add_piece(piece);
+    for (auto& owner : other.list_->owners) list().owners.push_back(std::move(owner));
+  }
+
+  std::size_t size() const { return empty() ? 0 : list_->ends.back(); }
+  bool empty() const { return pieces().empty(); }
+
+  /// None of them is empty.
+  std::span<const Piece> pieces() const {
+    return list_ != nullptr ? list_->pieces : std::span<const Piece>();
+  }
+
+  /// `count` bytes from `offset` on. It keeps all of this list's memory lent. Throws `UsageError`
+  /// if they reach past the end.
+  ScatterList<const std::byte> slice(std::size_t offset, std::size_t count) const {
+    if (offset > size() || count > size() - offset) {
+      throw UsageError("a slice reaches past the end of its body");
+    }
+    ScatterList<const std::byte> part;
+    if (count == 0) return part;
+    part.list().owners = list_->owners;
+    const std::vector<std::size_t>& ends = list_->ends;
+    for (auto index = std::ranges::upper_bound(ends, offset) - ends.begin(); part.size() < count;
+         ++index) {
+      const Piece rest = pieces()[index].last(ends[index] - offset - part.size());
+      part.add_piece(rest.first(std::min(rest.size(), count - part.size())));
+    }
+    return part;
+  }
+
+  /// Joins the pieces in `out`. Throws `UsageError` if that is too small.
+  void copy_to(std::span<std::byte> out) const {
+    if (out.size() < size()) throw UsageError("a body does not fit the memory to copy it to");
+    std::byte* next = out.data();
+    for (const Piece piece : pieces()) next = std::copy(piece.begin(), piece.end(), next);
+  }
+
+ private:
+  template <typename>
+  friend class ScatterList;
+
+  struct List {
+    std::vector<Piece> pieces;
+    /// The offset at which each piece ends.
+    std::vector<std::size_t> ends;
+    std::vector<std::shared_ptr<const MsgBuf>> owners;
+  };
+
+  List& list() { return *(list_ != nullptr ? list_ : list_ = std::make_unique<List>()); }
+
+  void add_owner(MsgBuf buffer) {
+    list().owners.push_back(std::make_shared<const MsgBuf>(std::move(buffer)));
+  }
+
+  void add_piece(Piece piece) {
+    if (piece.empty()) return;
+    const std::size_t end = size() + piece.size();
+    list().ends.push_back(end);
+    list().pieces.push_back(piece);
+  }
+
+  /// Null while nothing has been added, since most messages have no body.
+  std::unique_ptr<List> list_;
+};
+
+/// Bytes to send, or that have arrived. Memory that is lent to be sent must not change.
+using Body = ScatterList<const std::byte>;
+
+/// Where a body is to land. The pieces are filled in order.
+using Destination = ScatterList<std::byte>;
+
+/// A shared handle to memory that an endpoint's transport can reach in place. Any body, destination
+/// or wrapped buffer that lies within it gains from that, for as long as a handle lasts. It may be
+/// dropped on any thread, and may outlive its endpoint.
+class RegisteredMemory {
+ public:
+  RegisteredMemory() = default;
+
+  std::span<std::byte> bytes() const { return bytes_; }
+
+ private:
+  friend struct detail::Access;
+
+  std::span<std::byte> bytes_;
+  std::shared_ptr<void> handle_;
+};
+
+}  // namespace rpc

@@ -1,0 +1,162 @@
+#include "lib/call/stream_flow.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "lib/call/connection.h"
+#include "lib/call/frame_writer.h"
+
+namespace rpc::detail {
+
+using wire::FrameType;
+using wire::StreamOffset;
+
+void StreamFlow::attach(Link& link, wire::CallKey key) {
+  RPC_ASSERT(link_ == nullptr && !has_moved());
+  link_ = &link;
+  context_ = &Connection::of(link).context();
+  key_ = key;
+  // A caller sends nothing until the callee reads, so its request can still be made again.
+  send_limit_ = is_caller_ ? 0 : StreamOffset::kInitialWindow;
+  receive_limit_ = is_caller_ ? StreamOffset::kInitialWindow : 0;
+  received_ = {};
+  final_size_.reset();
+  has_sent_final_ = has_received_all_ = is_credit_due_ = false;
+  set_charge(memory_for(window_));
+}
+
+void StreamFlow::detach() {
+  if (link_ == nullptr) return;
+  set_charge(0);
+  unlink();
+  link_ = nullptr;
+}
+
+void StreamFlow::set_charge(std::size_t bytes) {
+  if (is_caller_) return;
+  context_->memory.release(link_->peer(), std::exchange(charge_, bytes));
+  context_->memory.acquire(link_->peer(), bytes);
+}
+
+// Windows stop growing well before any peer's calls would be refused for want of memory.
+void StreamFlow::grow_window() {
+  const std::uint32_t most = context_->config.stream_window_bytes;
+  if (window_ >= most || sent_ + read_ - grown_at_ < window_ / 4) return;
+  if (!is_caller_ && !context_->memory.has_room_for_all()) return;
+  grown_at_ = sent_ + read_;
+  window_ = std::min(2 * window_, most);
+  set_charge(memory_for(window_) + message_bytes_);
+}
+
+void StreamFlow::on_written() {
+  owner_has_more_ = !is_owner_closed_;
+  wake();
+}
+
+bool StreamFlow::on_read(std::uint64_t total, std::size_t message_bytes) {
+  if (link_ == nullptr) return true;
+  if (message_bytes <= window_) message_bytes = 0;
+  if (!is_caller_ && message_bytes > message_bytes_ &&
+      !context_->memory.has_room(link_->peer(), message_bytes - message_bytes_)) {
+    return false;
+  }
+  message_bytes_ = message_bytes;
+  set_charge(memory_for(window_) + message_bytes_);
+  read_ = total;
+  grow_window();
+  if (!final_size_ && read_ + window_ >= receive_limit_ + window_ / 4) {
+    receive_limit_ = read_ + window_;
+    is_credit_due_ = true;
+    wake();
+  }
+  return true;
+}
+
+bool StreamFlow::on_data(Bytes body) {
+  if (body.size() < sizeof(StreamOffset)) return false;
+  const auto header = load<StreamOffset>(body.data());
+  const Bytes bytes = body.subspan(sizeof(header));
+  const std::uint64_t end = header.offset() + bytes.size();
+  if (end > final_size_.value_or(receive_limit_)) return false;
+  if (header.is_final()) {
+    if (end < received_.end() || final_size_.value_or(end) != end) return false;
+    final_size_ = end;
+  }
+  if (!received_.add(header.offset(), bytes, [this](Bytes next) { owner_.on_bytes(next); })) {
+    return false;
+  }
+  if (final_size_ && received_.end() >= *final_size_ && !std::exchange(has_received_all_, true)) {
+    owner_.on_peer_closed();
+    // The callee holds its answer back until it hears this.
+    is_credit_due_ = is_caller_;
+    wake();
+  }
+  return true;
+}
+
+bool StreamFlow::on_credit(Bytes body) {
+  if (body.size() != sizeof(StreamOffset)) return false;
+  const auto credit = load<StreamOffset>(body.data());
+  if (credit.is_final() && has_sent_final_) owner_.on_delivered();
+  send_limit_ = std::max(send_limit_, credit.offset());
+  wake();
+  return true;
+}
+
+bool StreamFlow::has_frames() const {
+  if (is_credit_due_) return true;
+  if (send_limit_ == 0) return false;
+  if (sending_position_ != sending_.size()) return sent_ < send_limit_;
+  return owner_has_more_ || (is_owner_closed_ && !has_sent_final_);
+}
+
+void StreamFlow::wake() {
+  if (link_ != nullptr && !is_linked() && has_frames()) Connection::of(*link_).queue(*this);
+}
+
+std::size_t StreamFlow::take_turn() { return write_credit() + write_data(); }
+
+std::size_t StreamFlow::write_credit() {
+  if (!std::exchange(is_credit_due_, false)) return 0;
+  write_frame(*link_, is_caller_ ? FrameType::kCallerCredit : FrameType::kCalleeCredit, key_, {},
+              StreamOffset(receive_limit_, has_received_all_));
+  return sizeof(StreamOffset);
+}
+
+std::size_t StreamFlow::write_data() {
+  if (send_limit_ == 0 || has_sent_final_) return 0;
+  if (sending_position_ == sending_.size() && std::exchange(owner_has_more_, false)) {
+    sending_.clear(2 * std::size_t{window_});
+    sending_position_ = 0;
+    is_owner_closed_ = owner_.take_written(sending_);
+  }
+  const Bytes rest = sending_.bytes().subspan(sending_position_);
+  const std::size_t room =
+      link_->max_payload_bytes() - sizeof(wire::FrameHeader) - sizeof(StreamOffset);
+  const std::size_t size = std::min<std::uint64_t>({rest.size(), room, send_limit_ - sent_});
+  has_sent_final_ = is_owner_closed_ && size == rest.size();
+  if (size == 0 && !has_sent_final_) return 0;
+  write_frame(*link_, is_caller_ ? FrameType::kCallerData : FrameType::kCalleeData, key_,
+              rest.first(size), StreamOffset(sent_, has_sent_final_));
+  sending_position_ += size;
+  sent_ += size;
+  if (sent_ == send_limit_ && size != rest.size()) ++context_->counters.stream_credit_waits;
+  grow_window();
+  owner_.on_write_limit(sent_ + window_);
+  return size + sizeof(StreamOffset);
+}
+
+void StreamQueue::fill(Link& link) {
+  constexpr std::uint32_t kMaxBytesAtOnce = 64 << 10;
+  const std::size_t most = std::clamp(link.window_bytes(), 1U, kMaxBytesAtOnce);
+  const std::uint64_t last_position = link.write_position() + kMaxPacketsAtOnce;
+  for (std::size_t written = 0;
+       !ready_.empty() && written < most && link.write_position() < last_position;) {
+    StreamFlow& stream = ready_.pop_front();
+    written += stream.take_turn();
+    if (stream.has_frames()) ready_.push_back(stream);
+  }
+  position_ = link.write_position();
+}
+
+}  // namespace rpc::detail

@@ -1,0 +1,127 @@
+// The protocol of a stream: bytes in order in each direction, sent as the reader gives credit.
+#pragma once
+
+#include <absl/status/status.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+#include "lib/base/byte_buffer.h"
+#include "lib/base/list.h"
+#include "lib/call/frames.h"
+#include "lib/call/stream_reassembly.h"
+#include "lib/packet/link.h"
+
+namespace rpc::detail {
+
+struct CallContext;
+class StreamQueue;
+
+/// The application's end of a stream. None of this may run the application's code.
+class StreamOwner {
+ public:
+  virtual ~StreamOwner() = default;
+
+  /// Exchanges `empty` for what has been written. Returns whether that is the last of it.
+  virtual bool take_written(ByteBuffer& empty) = 0;
+  /// More may be written while the total is below `offset`.
+  virtual void on_write_limit(std::uint64_t offset) = 0;
+  /// The peer has all that was written, and knows that no more will be.
+  virtual void on_delivered() = 0;
+
+  virtual void on_bytes(Bytes bytes) = 0;
+  virtual void on_peer_closed() = 0;
+
+  /// For a callee's stream, when the caller has stopped waiting.
+  virtual void on_abandoned(const absl::Status& reason) = 0;
+};
+
+/// One side of a stream. A frame that has been written is the link's to repeat, so it keeps only
+/// the bytes that it has yet to send.
+class StreamFlow : public ListNode<StreamQueue> {
+ public:
+  /// It keeps up to a window that is being read, one that waits for that, and one that is leaving.
+  static constexpr std::size_t memory_for(std::size_t window_bytes) { return 3 * window_bytes; }
+
+  StreamFlow(StreamOwner& owner, bool is_caller) : owner_(owner), is_caller_(is_caller) {}
+  ~StreamFlow() { RPC_ASSERT(link_ == nullptr); }
+
+  StreamOwner& owner() const { return owner_; }
+
+  /// Joins it to a call. A caller's may join another, unless it `has_moved`.
+  void attach(Link& link, wire::CallKey key);
+  void detach();
+  bool has_moved() const { return sent_ != 0 || received_.end() != 0; }
+
+  /// For when the owner has written or closed.
+  void on_written();
+  /// The reader has taken `total` bytes from the owner, and is putting together a message of
+  /// `message_bytes`. False if there is no memory for that.
+  bool on_read(std::uint64_t total, std::size_t message_bytes);
+
+  /// Each returns false for a malformed frame.
+  bool on_data(Bytes body);
+  bool on_credit(Bytes body);
+
+ private:
+  friend class StreamQueue;
+
+  /// Writes the frames of one turn, and returns their bytes.
+  std::size_t take_turn();
+  std::size_t write_credit();
+  std::size_t write_data();
+  bool has_frames() const;
+  void wake();
+  void grow_window();
+  void set_charge(std::size_t bytes);
+
+  StreamOwner& owner_;
+  const bool is_caller_;
+  /// These three are set while it is attached.
+  Link* link_ = nullptr;
+  CallContext* context_ = nullptr;
+  wire::CallKey key_ = {};
+
+  /// For both directions. It doubles as the stream proves busy, so that idle ones cost little.
+  std::uint32_t window_ = wire::StreamOffset::kInitialWindow;
+  std::uint64_t grown_at_ = 0;
+  /// What a callee's stream counts against its peer's share of memory, in all and for a message.
+  std::size_t charge_ = 0;
+  std::size_t message_bytes_ = 0;
+
+  ByteBuffer sending_;
+  std::size_t sending_position_ = 0;
+  std::uint64_t sent_ = 0;
+  std::uint64_t send_limit_ = 0;
+  bool owner_has_more_ = false;
+  bool is_owner_closed_ = false;
+  bool has_sent_final_ = false;
+
+  StreamReassembly received_;
+  std::uint64_t read_ = 0;
+  std::uint64_t receive_limit_ = 0;
+  std::optional<std::uint64_t> final_size_;
+  bool has_received_all_ = false;
+  bool is_credit_due_ = false;
+};
+
+/// Gives a session's streams turns to write. A link sends in order, so it is given only a little at
+/// a time, and a call never waits behind more than that.
+class StreamQueue {
+ public:
+  static constexpr std::uint32_t kMaxPacketsAtOnce = 32;
+
+  bool empty() const { return ready_.empty(); }
+  void add(StreamFlow& stream) { ready_.push_back(stream); }
+
+  /// Whether the link has sent what it was last given.
+  bool may_fill(const Link& link) const { return link.has_sent(position_); }
+  void fill(Link& link);
+
+ private:
+  List<StreamFlow, StreamQueue> ready_;
+  std::uint64_t position_ = 0;
+};
+
+}  // namespace rpc::detail

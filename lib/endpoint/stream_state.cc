@@ -1,0 +1,299 @@
+#include "lib/endpoint/stream_state.h"
+
+#include <utility>
+
+#include "lib/base/status.h"
+#include "lib/endpoint/event_loop.h"
+#include "lib/endpoint/latch.h"
+#include "lib/memory/access.h"
+
+namespace rpc::detail {
+
+StreamState::StreamState(std::shared_ptr<LoopHandle> loop, bool is_caller, const Lender* lender)
+    : loop_(std::move(loop)),
+      lender_(lender),
+      is_caller_(is_caller),
+      flow_(*this, is_caller),
+      reader_(loop_->max_message_bytes) {}
+
+std::optional<absl::Status> StreamState::try_write(Bytes message) {
+  if (rarely(message.size() > loop_->max_message_bytes)) {
+    return too_large("message", message.size(), loop_->max_message_bytes);
+  }
+  Lock lock(mutex_);
+  if (rarely(is_write_closed_)) {
+    return status_.ok() ? absl::FailedPreconditionError("the stream takes no more messages")
+                        : status_;
+  }
+  if (rarely(written_ >= write_limit_)) return std::nullopt;
+  const bool is_first = outbox_.empty();
+  const auto size = static_cast<wire::StreamMessageSize>(message.size());
+  copy_short(message, store(outbox_.extend(sizeof(size) + size), size));
+  written_ += sizeof(size) + size;
+  if (rarely(is_first)) request_sync(lock);
+  return absl::OkStatus();
+}
+
+bool StreamState::is_writable() {
+  const Lock lock(mutex_);
+  return has_come(Event::kWritable);
+}
+
+void StreamState::close_writes() {
+  Lock lock(mutex_);
+  if (!std::exchange(is_write_closed_, true)) request_sync(lock);
+}
+
+bool StreamState::take_written(ByteBuffer& empty) {
+  const Lock lock(mutex_);
+  empty.swap(outbox_);
+  // A caller that has cancelled must not look as if it had finished writing.
+  return is_write_closed_ && (!is_caller_ || status_.ok());
+}
+
+void StreamState::on_write_limit(std::uint64_t offset) {
+  Lock lock(mutex_);
+  write_limit_ = offset;
+  run_due_tasks(lock);
+}
+
+// Returns whether there is now a message.
+bool StreamState::refill() {
+  Lock lock(mutex_);
+  taken_ += inbox_.size();
+  reader_.refill(inbox_);
+  const bool has_whole = reader_.has_message();
+  const std::size_t size = has_whole ? 0 : reader_.next_size();
+  const bool is_cut_short = !has_whole && reader_.unread() != 0 && is_input_over_ && status_.ok();
+  if (size > loop_->max_message_bytes || is_cut_short) {
+    lock.unlock();
+    cancel(size > loop_->max_message_bytes
+               ? too_large("stream's message", size, loop_->max_message_bytes)
+               : absl::DataLossError("the stream ended in the middle of a message"));
+    return false;
+  }
+  // The flow gives credit for a quarter of a window or more, so it need not hear of less.
+  constexpr std::size_t kLeastNews = wire::StreamOffset::kInitialWindow / 4;
+  const bool is_news = !reported_ || taken_ - *reported_ >= kLeastNews ||
+                       (size != message_bytes_ && std::max(size, message_bytes_) >= kLeastNews);
+  message_bytes_ = size;
+  if (is_news) {
+    reported_ = taken_;
+    request_sync(lock);
+  }
+  return has_whole;
+}
+
+bool StreamState::is_at_end() {
+  Lock lock(mutex_);
+  const bool is_over = is_input_over_;
+  lock.unlock();
+  return is_discarding_ || (is_over && !has_message());
+}
+
+void StreamState::on_bytes(Bytes bytes) {
+  Lock lock(mutex_);
+  if (is_discarding_) {
+    taken_ += bytes.size();
+    return request_sync(lock);
+  }
+  inbox_.append(bytes);
+  run_due_tasks(lock);
+}
+
+// A caller reads on until the call ends, so that the status is known by then.
+void StreamState::on_peer_closed() {
+  if (is_caller_) return;
+  Lock lock(mutex_);
+  is_input_over_ = true;
+  run_due_tasks(lock);
+}
+
+// Credit goes on flowing, or the peer could wait for ever to write.
+void StreamState::discard_input() {
+  is_discarding_ = true;
+  taken_ += inbox_.size();
+  inbox_.clear(0);
+  message_bytes_ = 0;
+  reported_ = taken_;
+}
+
+absl::Status StreamState::status() {
+  const Lock lock(mutex_);
+  return status_;
+}
+
+void StreamState::end(const absl::Status& status) {
+  status_.Update(status);
+  is_write_closed_ = is_input_over_ = true;
+}
+
+void StreamState::cancel(const absl::Status& reason) {
+  Lock lock(mutex_);
+  if (!cancel_reason_.ok()) return;
+  cancel_reason_ = cause_of(reason) != Cause::kNone
+                       ? reason
+                       : with_cause(is_caller_ ? Cause::kCancelled : Cause::kApplication, reason);
+  end(cancel_reason_);
+  discard_input();
+  const std::shared_ptr<CallTarget> target = target_;
+  const CallId call = call_;
+  request_sync(lock);
+  if (target != nullptr) cancel_call(target, call);
+}
+
+absl::Status StreamState::cancel_reason() {
+  const Lock lock(mutex_);
+  return cancel_reason_;
+}
+
+void StreamState::set_call(const std::shared_ptr<CallTarget>& target, CallId id) {
+  const Lock lock(mutex_);
+  if (outcome_) return;
+  target_ = target;
+  call_ = id;
+}
+
+void StreamState::on_call_ended(Response outcome) {
+  std::shared_ptr<CallTarget> target;
+  Lock lock(mutex_);
+  target.swap(target_);
+  end(outcome.status());
+  outcome_.emplace(std::move(outcome));
+  run_due_tasks(lock);
+}
+
+void StreamState::start_finishing() {
+  Lock lock(mutex_);
+  if (std::exchange(is_finishing_, true)) throw UsageError("this stream is already being finished");
+  is_write_closed_ = true;
+  discard_input();
+  request_sync(lock);
+}
+
+Response StreamState::take_outcome() {
+  const Lock lock(mutex_);
+  // Only a simulated worker whose host has ended stops waiting before there is one.
+  if (!outcome_) return failure(status_, Execution::kUnknown);
+  if (!cancel_reason_.ok()) return failure(status_, outcome_->execution());
+  return std::move(*outcome_);
+}
+
+void StreamState::on_last_handle_dropped() {
+  Lock lock(mutex_);
+  if (is_finishing_ || outcome_) return;
+  lock.unlock();
+  const OwnerThread::Hold hold(loop_->owner);
+  cancel(absl::CancelledError("the stream was dropped"));
+}
+
+bool StreamState::end_with_answer() {
+  Lock lock(mutex_);
+  if (written_ == 0) is_delivered_ = true;
+  end(absl::FailedPreconditionError("the stream's request has been answered"));
+  discard_input();
+  // Credit would let a caller send to a handler that never read, and then it could not try again.
+  if (is_delivered_) reported_.reset();
+  request_sync(lock);
+  return is_delivered_;
+}
+
+void StreamState::on_delivered() {
+  is_delivered_ = true;
+  if (held_answer_) loop_->loop.context().upcalls.defer(std::exchange(held_answer_, nullptr));
+}
+
+void StreamState::on_abandoned(const absl::Status& reason) {
+  on_delivered();
+  Lock lock(mutex_);
+  end(reason);
+  run_due_tasks(lock);
+}
+
+void StreamState::request_sync(Lock& lock) {
+  const bool was_due = std::exchange(is_sync_due_, true);
+  lock.unlock();
+  if (loop_->owner.is_current()) return sync();
+  if (!was_due) loop_->mailbox.post([self = shared_from_this()] { self->sync(); });
+}
+
+// Tells the flow what the application has done.
+void StreamState::sync() {
+  Lock lock(mutex_);
+  is_sync_due_ = false;
+  const bool has_output = !outbox_.empty() || is_write_closed_;
+  const bool has_read = reported_.has_value();
+  const std::uint64_t taken = taken_;
+  const std::size_t message_bytes = message_bytes_;
+  run_due_tasks(lock);
+  if (has_output) flow_.on_written();
+  if (has_read && !flow_.on_read(taken, message_bytes)) {
+    cancel(pool_exhausted(message_bytes, loop_->memory->limit_bytes()));
+  }
+  loop_->notice_work();
+}
+
+bool StreamState::has_come(Event event) const {
+  if (event == Event::kReadable) return !inbox_.empty() || is_input_over_ || is_discarding_;
+  if (event == Event::kWritable) return written_ < write_limit_ || is_write_closed_;
+  return outcome_.has_value();
+}
+
+bool StreamState::wait_for(Event event, Task& task) {
+  if (event == Event::kReadable && has_message()) return false;
+  const Lock lock(mutex_);
+  if (has_come(event)) return false;
+  waiting_[static_cast<std::size_t>(event)].push_back(std::move(task));
+  return true;
+}
+
+void StreamState::run_when(Event event, Task task) {
+  if (!task || wait_for(event, task)) return;
+  run_soon(*loop_, [self = shared_from_this(), task = std::move(task)]() mutable {
+    self->run_task(std::move(task));
+  });
+}
+
+// They run later in the pass, since a session may be in the middle of a change.
+void StreamState::run_due_tasks(Lock& lock) {
+  for (const Event event : {Event::kReadable, Event::kWritable, Event::kOutcome}) {
+    std::vector<Task>& tasks = waiting_[static_cast<std::size_t>(event)];
+    if (tasks.empty() || !has_come(event)) continue;
+    for (Task& task : tasks) {
+      loop_->loop.context().upcalls.defer(
+          [self = shared_from_this(), task = std::move(task)]() mutable {
+            self->run_task(std::move(task));
+          });
+    }
+    tasks.clear();
+  }
+  lock.unlock();
+}
+
+void StreamState::run_task(Task task) {
+  if (lender_ == nullptr || !lender_->is_lent()) return task();
+  run_soon(*loop_, [self = shared_from_this(), task = std::move(task)]() mutable {
+    self->run_task(std::move(task));
+  });
+}
+
+void StreamState::check_may_block() const {
+  if (loop_->owner.is_current()) loop_->loop.check_may_poll();
+}
+
+void StreamState::block_until(Event event) {
+  OwnerThread::Hold hold(loop_->owner);
+  const auto latch = std::make_shared<Latch>(loop_->clock);
+  Task open = [latch] { latch->open(); };
+  if (!wait_for(event, open)) return;
+  if (hold) {
+    loop_->loop.run([&] { return latch->is_open() || loop_->owner.is_wanted(); }, Duration::max(),
+                    EventLoop::Interrupts::kNone);
+    hold.release();
+  }
+  if (!latch->wait(Duration::max())) {
+    cancel(make_status(Cause::kShuttingDown, "this endpoint is being destroyed"));
+  }
+}
+
+}  // namespace rpc::detail

@@ -1,0 +1,74 @@
+// The memory that a long message is sent from, or received into.
+#pragma once
+
+#include <absl/container/inlined_vector.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <utility>
+
+#include "lib/base/branch.h"
+#include "lib/memory/access.h"
+#include "lib/memory/buffer_pool.h"
+#include "lib/memory/memory_registry.h"
+#include "librpc/body.h"
+
+namespace rpc::detail {
+
+/// What finds the keys of the memory that one session uses.
+struct KeySources {
+  const BufferPool& pool;
+  const MemoryRegistry& registry;
+  std::uint64_t session;
+};
+
+/// Pieces with their keys, which it keeps alive and registered. Endpoint's thread only.
+class PieceList {
+ public:
+  /// It must be empty.
+  void assign(MsgBuf buffer, const KeySources& keys) {
+    const Bytes bytes = buffer.bytes();
+    assign({&bytes, bytes.empty() ? 0U : 1U}, std::move(buffer), keys);
+  }
+  void assign(const Body& body, const KeySources& keys) {
+    assign(body.pieces(), MsgBuf::wrap({}, [body] {}), keys);
+  }
+  void clear() {
+    pieces_.clear();
+    ends_.clear();
+    owner_ = {};
+  }
+
+  std::size_t size() const { return ends_.empty() ? 0 : ends_.back(); }
+  std::span<const MemoryPiece> pieces() const { return pieces_; }
+
+  /// Keeps all of the memory, and has the key of one piece.
+  BodyHold hold(const MemoryPiece& piece) const { return Access::hold(owner_, piece.key); }
+
+  /// Calls `visit(MemoryPiece)` for each part of a range, which must be within the list.
+  template <typename Visit>
+  void for_each_part(std::size_t offset, std::size_t size, Visit visit) const {
+    std::size_t index = usually(offset < ends_.front())
+                            ? 0
+                            : std::ranges::upper_bound(ends_, offset) - ends_.begin();
+    for (; size != 0; ++index) {
+      const std::span<std::byte> rest = pieces_[index].bytes.last(ends_[index] - offset);
+      const std::size_t taken = std::min(rest.size(), size);
+      visit(MemoryPiece{rest.first(taken), pieces_[index].key});
+      offset += taken;
+      size -= taken;
+    }
+  }
+
+ private:
+  void assign(std::span<const Bytes> pieces, MsgBuf owner, const KeySources& keys);
+
+  absl::InlinedVector<MemoryPiece, 1> pieces_;
+  /// The offset at which each piece ends.
+  absl::InlinedVector<std::size_t, 1> ends_;
+  MsgBuf owner_;
+};
+
+}  // namespace rpc::detail

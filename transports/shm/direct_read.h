@@ -1,0 +1,73 @@
+// Copies a message out of its sender's memory, or borrows it there.
+#pragma once
+
+#include <absl/functional/any_invocable.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "librpc/direct_transfer.h"
+#include "transports/shm/offer.h"
+
+namespace rpc::shm {
+
+/// Bounds what an endpoint copies in one pass, so that small calls do not wait for a whole message.
+class CopyAllowance {
+ public:
+  explicit CopyAllowance(absl::AnyInvocable<void()> request_pass)
+      : request_pass_(std::move(request_pass)) {}
+
+  /// How much of `wanted` may be copied. The endpoint's time stands still within a pass.
+  std::size_t take(std::size_t wanted, Time now) {
+    if (std::exchange(pass_at_, now) != now) left_ = kBytesPerPass;
+    const std::size_t taken = std::min(wanted, left_);
+    left_ -= taken;
+    if (taken < wanted) request_pass_();
+    return taken;
+  }
+
+ private:
+  /// About 50 µs, of which the system call takes a few percent.
+  static constexpr std::size_t kBytesPerPass = 512 << 10;
+
+  absl::AnyInvocable<void()> request_pass_;
+  Time pass_at_;
+  std::size_t left_ = 0;
+};
+
+class ShmRead final : public DirectRead {
+ public:
+  ShmRead(std::shared_ptr<PeerMemory> peer, CopyAllowance& allowance)
+      : peer_(std::move(peer)), allowance_(allowance) {}
+
+  Bytes request() const override { return {}; }
+  std::optional<Body> borrow(Bytes offer, std::size_t size) override;
+  void start(Bytes offer, std::span<const MemoryPiece> destination, Time now) override;
+  DirectState advance(Time now) override;
+
+ private:
+  /// A piece of the sender's.
+  struct Source {
+    const std::byte* data;
+    std::size_t size;
+    /// Null if `data` is an address in the sender's process.
+    std::shared_ptr<std::byte> region;
+  };
+
+  bool parse(Bytes offer, std::size_t size);
+  bool copy(std::size_t size);
+
+  const std::shared_ptr<PeerMemory> peer_;
+  CopyAllowance& allowance_;
+  PeerMemory::LeaseName lease_;
+  bool has_failed_ = false;
+  /// What is left of each, the next one last.
+  std::vector<Source> sources_;
+  std::vector<std::span<std::byte>> targets_;
+  std::size_t bytes_left_ = 0;
+};
+
+}  // namespace rpc::shm

@@ -1,0 +1,143 @@
+#include "transports/shm/direct_transfers.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <chrono>
+#include <thread>
+#include <utility>
+
+#include "lib/base/bytes.h"
+
+namespace rpc::shm {
+
+class ShmDirect::ShmExposure final : public Exposure {
+ public:
+  ShmExposure(ShmDirect& direct, Loan loan, std::vector<std::byte> offer)
+      : direct_(direct), loan_(std::move(loan)), offer_(std::move(offer)) {
+    loan_.peer->own_lease(loan_.lease).offer();
+  }
+  ~ShmExposure() override { direct_.revoke(std::move(loan_)); }
+
+  DirectState advance(Time /*now*/) override { return DirectState::kDone; }
+  std::size_t pieces() const override {
+    return (offer_.size() - sizeof(OfferHeader)) / sizeof(OfferedPiece);
+  }
+  Bytes offer() const override { return offer_; }
+
+ private:
+  ShmDirect& direct_;
+  Loan loan_;
+  std::vector<std::byte> offer_;
+};
+
+std::shared_ptr<PeerMemory> ShmDirect::memory_of(const Route& route) const {
+  const Channel* const channel = peers_.find_channel(route);
+  return channel != nullptr ? channel->memory() : nullptr;
+}
+
+bool ShmDirect::suits(const Route& route, std::span<const MemoryPiece> pieces, std::size_t size,
+                      bool is_body) {
+  const bool is_shared =
+      std::ranges::all_of(pieces, [](const MemoryPiece& piece) { return piece.key.has_value(); });
+  if (size < min_bytes_) return is_shared && is_body;
+  const std::shared_ptr<PeerMemory> peer = memory_of(route);
+  return peer != nullptr && (is_shared || peer->reads_this_process());
+}
+
+std::unique_ptr<DirectRead> ShmDirect::prepare_read(const Route& route, Time /*now*/) {
+  std::shared_ptr<PeerMemory> peer = memory_of(route);
+  return peer != nullptr ? std::make_unique<ShmRead>(std::move(peer), allowance_) : nullptr;
+}
+
+std::unique_ptr<Exposure> ShmDirect::expose(const Route& route, Bytes /*request*/,
+                                            std::span<const MemoryPiece> pieces, BodyHold hold,
+                                            std::size_t max_offer_bytes, Time now) {
+  const std::shared_ptr<PeerMemory> peer = memory_of(route);
+  if (peer == nullptr) return nullptr;
+  const std::size_t most = (max_offer_bytes - sizeof(OfferHeader)) / sizeof(OfferedPiece);
+  pieces = pieces.first(std::min(pieces.size(), most));
+  std::vector<std::byte> offer(sizeof(OfferHeader) + pieces.size() * sizeof(OfferedPiece));
+  std::byte* next = offer.data() + sizeof(OfferHeader);
+  bool names_process = false;
+  for (const MemoryPiece& piece : pieces) {
+    OfferedPiece offered{.address = reinterpret_cast<std::uintptr_t>(piece.bytes.data()),
+                         .size = static_cast<std::uint32_t>(piece.bytes.size())};
+    if (const Region* const region = share(piece, peer)) {
+      offered.address = piece.bytes.data() - region->start;
+      offered.region = region->number;
+    }
+    names_process |= offered.region == 0;
+    next = detail::store(next, offered);
+  }
+  if (names_process && !peer->reads_this_process()) return nullptr;
+  if (!revoked_.empty()) reap(now);
+  const std::optional<PeerMemory::LeaseName> lease = peer->acquire_lease();
+  if (!lease) return nullptr;
+  detail::store(offer.data(),
+                OfferHeader{*lease, names_process ? getpid() : 0, peer->regions_sent()});
+  return std::make_unique<ShmExposure>(*this, Loan{peer, *lease, std::move(hold)},
+                                       std::move(offer));
+}
+
+const ShmDirect::Region* ShmDirect::share(const MemoryPiece& piece,
+                                          const std::shared_ptr<PeerMemory>& peer) {
+  if (!piece.key) return nullptr;
+  Region& region = regions_.at(*piece.key);
+  if (region.sent_to == nullptr) {
+    region.number = peer->send_region(region.file);
+    if (region.number == 0) return nullptr;
+    region.file.reset();
+    region.sent_to = peer;
+  }
+  return region.sent_to == peer ? &region : nullptr;
+}
+
+std::optional<SharedRegion> ShmDirect::allocate_shared(std::size_t size) {
+  absl::StatusOr<SharedFile> shared = create_shared_file("librpc-body", size, PeerAccess::kRead);
+  if (!shared.ok()) return std::nullopt;
+  const Mapping& mapping = shared->mapping;
+  const auto key = reinterpret_cast<MemoryKey>(mapping.data.get());
+  regions_[key] = {
+      .file = std::move(shared->file), .start = mapping.data.get(), .sent_to = nullptr};
+  return SharedRegion{mapping.bytes(), key, mapping.data};
+}
+
+void ShmDirect::free_shared(MemoryKey key) {
+  const auto region = regions_.extract(key);
+  if (const auto& peer = region.mapped().sent_to) peer->withdraw_region(region.mapped().number);
+}
+
+void ShmDirect::revoke(Loan loan) {
+  const Lease lease = loan.peer->own_lease(loan.lease);
+  lease.revoke();
+  if (!lease.is_in_use()) return loan.peer->release_lease(loan.lease);
+  revoked_.push_back(std::move(loan));
+  next_reap_ = Time();
+  reap_interval_ = std::chrono::microseconds(1);
+}
+
+void ShmDirect::reap(Time now) {
+  std::erase_if(revoked_, [](const Loan& loan) {
+    if (loan.peer->is_open() && loan.peer->own_lease(loan.lease).is_in_use()) return false;
+    loan.peer->release_lease(loan.lease);
+    return true;
+  });
+  reap_interval_ = std::min<Duration>(reap_interval_ * 5 / 4, std::chrono::milliseconds(10));
+  next_reap_ = revoked_.empty() ? kNever : now + reap_interval_;
+}
+
+// A receiver that is stopped in the middle of a copy will discard what it reads.
+void ShmDirect::quiesce() {
+  const auto give_up_at = std::chrono::steady_clock::now() + std::chrono::milliseconds(100);
+  const auto is_being_copied = [](const Loan& loan) {
+    return loan.peer->is_open() && loan.peer->own_lease(loan.lease).is_in(Lease::Use::kCopying);
+  };
+  while (std::ranges::any_of(revoked_, is_being_copied) &&
+         std::chrono::steady_clock::now() < give_up_at) {
+    std::this_thread::yield();
+  }
+  revoked_.clear();
+}
+
+}  // namespace rpc::shm

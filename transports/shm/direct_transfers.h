@@ -1,0 +1,71 @@
+// The direct transfers of shm. A receiver copies with `process_vm_readv`, or from a region that
+// both sides have mapped.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <cstddef>
+#include <memory>
+#include <vector>
+
+#include "librpc/direct_transfer.h"
+#include "transports/shm/direct_read.h"
+#include "transports/shm/peers.h"
+
+namespace rpc::shm {
+
+class ShmDirect final : public DirectTransfers {
+ public:
+  /// `request_pass` must have the endpoint advance its transfers again.
+  ShmDirect(const Peers& peers, std::size_t min_bytes, absl::AnyInvocable<void()> request_pass)
+      : peers_(peers), min_bytes_(min_bytes), allowance_(std::move(request_pass)) {}
+
+  std::size_t min_bytes() const { return min_bytes_; }
+
+  bool suits(const Route& route, std::span<const MemoryPiece> pieces, std::size_t size,
+             bool is_body) override;
+  std::unique_ptr<DirectRead> prepare_read(const Route& route, Time now) override;
+  std::unique_ptr<Exposure> expose(const Route& route, Bytes request,
+                                   std::span<const MemoryPiece> pieces, BodyHold hold,
+                                   std::size_t max_offer_bytes, Time now) override;
+  std::optional<SharedRegion> allocate_shared(std::size_t size) override;
+  void free_shared(MemoryKey key);
+
+  /// When to look again at the memory that was revoked while a peer was using it. A peer does not
+  /// say when it lets go, since that may be on any thread, and after its endpoint has gone.
+  Time next_reap() const { return next_reap_; }
+  void reap(Time now);
+  void quiesce();
+
+ private:
+  class ShmExposure;
+
+  struct Region {
+    /// Closed once it has been sent.
+    net::FileDescriptor file;
+    const std::byte* start = nullptr;
+    std::shared_ptr<PeerMemory> sent_to;
+    std::uint8_t number = 0;
+  };
+
+  struct Loan {
+    std::shared_ptr<PeerMemory> peer;
+    PeerMemory::LeaseName lease;
+    BodyHold hold;
+  };
+
+  std::shared_ptr<PeerMemory> memory_of(const Route& route) const;
+  /// Null unless the piece lies in a region that this peer has, or can now be sent.
+  const Region* share(const MemoryPiece& piece, const std::shared_ptr<PeerMemory>& peer);
+  void revoke(Loan loan);
+
+  const Peers& peers_;
+  const std::size_t min_bytes_;
+  CopyAllowance allowance_;
+  absl::flat_hash_map<MemoryKey, Region> regions_;
+  std::vector<Loan> revoked_;
+  Time next_reap_ = kNever;
+  Duration reap_interval_{};
+};
+
+}  // namespace rpc::shm

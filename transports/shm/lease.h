@@ -1,0 +1,46 @@
+// The word by which a sender and a receiver agree on who may touch a message's memory.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+namespace rpc::shm {
+
+/// The sender cannot stop a copy that has begun. So the receiver marks the word while it uses the
+/// memory, and a sender that finds it marked waits. The word also holds a generation, which keeps a
+/// late receiver out of the next transfer.
+class Lease {
+ public:
+  enum class Use : std::uint8_t { kCopying = 2, kBorrowing = 4 };
+
+  Lease(std::atomic<std::uint64_t>& word, std::uint64_t generation)
+      : word_(&word), unused_(generation << 3) {}
+
+  // These are for the sender.
+
+  void offer() const { word_->store(unused_ | kOffered); }
+  /// Keeps the receiver from starting another use.
+  void revoke() const { word_->fetch_and(~kOffered); }
+  bool is_in(Use use) const { return (word_->load() & static_cast<std::uint64_t>(use)) != 0; }
+  bool is_in_use() const { return is_in(Use::kCopying) || is_in(Use::kBorrowing); }
+
+  // These are for the receiver.
+
+  /// False if it has been revoked.
+  bool begin(Use use) const {
+    std::uint64_t offered = unused_ | kOffered;
+    return word_->compare_exchange_strong(offered, offered | static_cast<std::uint64_t>(use));
+  }
+  /// False if it was revoked meanwhile. A sender that is being destroyed may then not have waited.
+  bool end(Use use) const {
+    return (word_->fetch_and(~static_cast<std::uint64_t>(use)) & kOffered) != 0;
+  }
+
+ private:
+  static constexpr std::uint64_t kOffered = 1;
+
+  std::atomic<std::uint64_t>* word_;
+  std::uint64_t unused_;
+};
+
+}  // namespace rpc::shm

@@ -1,0 +1,80 @@
+// What an endpoint and one peer can see of each other's memory, beside their rings.
+#pragma once
+
+#include <sys/types.h>
+
+#include <bitset>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "transports/shm/lease.h"
+#include "transports/shm/shared_file.h"
+
+namespace rpc::shm {
+
+/// Transfers share it, since they may outlast the channel. Each side numbers the regions that it
+/// sends from 1. On the socket, a zero byte is a bell, a region's number comes with its descriptor,
+/// and the same number alone withdraws it.
+class PeerMemory {
+ public:
+  /// `socket` must last until `close`.
+  PeerMemory(Segment segment, LeaseMemory& own, LeaseMemory& peers, int socket);
+  void close();
+  bool is_open() const { return socket_ >= 0; }
+
+  /// Returns false if the peer has hung up.
+  bool read_socket();
+
+  // These are for the sender.
+
+  /// Whether the peer may be able to read any memory of this process.
+  bool reads_this_process() const { return process_ != 0 && own_.is_unreadable == 0; }
+  /// Returns the region's number, or 0 if it could not be sent.
+  std::uint8_t send_region(const net::FileDescriptor& file);
+  void withdraw_region(std::uint8_t number);
+  std::uint32_t regions_sent() const { return regions_sent_; }
+
+  struct LeaseName {
+    std::uint32_t index = 0;
+    std::uint32_t generation = 0;
+  };
+  /// Nothing if all are taken.
+  std::optional<LeaseName> acquire_lease();
+  void release_lease(LeaseName name) { leases_taken_.reset(name.index); }
+  Lease own_lease(LeaseName name) const { return {own_.words[name.index], name.generation}; }
+
+  // These are for the receiver.
+
+  /// The peer's process, or 0 unless it has this one's user and is visible to it.
+  pid_t process() const { return process_; }
+  void give_up_on_process() const { peers_.is_unreadable = 1; }
+  /// Null if there is no such region. `sent` is how many the peer says that it has sent.
+  const Mapping* find_region(std::uint32_t number, std::uint32_t sent);
+  Lease peers_lease(LeaseName name) const {
+    return {peers_.words[name.index % kLeases], name.generation};
+  }
+  const Segment& segment() const { return segment_; }
+
+ private:
+  static constexpr std::size_t kRegionNumbers = 256;
+
+  Segment segment_;
+  LeaseMemory& own_;
+  LeaseMemory& peers_;
+  int socket_;
+  pid_t process_ = 0;
+
+  std::bitset<kLeases> leases_taken_;
+  std::uint32_t generation_ = 0;
+  std::bitset<kRegionNumbers> numbers_taken_;
+  std::uint32_t regions_sent_ = 0;
+
+  /// By their numbers.
+  std::vector<Mapping> regions_;
+  std::uint32_t regions_received_ = 0;
+  bool is_socket_drained_ = false;
+};
+
+}  // namespace rpc::shm
