@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <optional>
 #include <random>
 #include <vector>
 
@@ -97,18 +98,23 @@ class Bench {
     const std::string from = make_key(first);
     const std::string to = make_key(first + length);
     const rpc::Time started_at = endpoint_.now();
-    const auto reply =
-        co_await rpc::async_call(server_, kScan, {from, to, options_.scan_containing});
-    if (!reply.ok()) co_return measurement_.count_failure(scans_, reply.status());
-    measurement_.count(scans_, started_at, FieldCodec::size(*reply));
+    const auto stream = rpc::open_stream(server_, kScan, {from, to, options_.scan_containing});
+    if (!stream.ok()) co_return measurement_.count_failure(scans_, stream.status());
+    std::uint64_t entries = 0;
+    std::size_t bytes = 0;
+    bool has_own_values = true;
+    while (const std::optional<Entry> entry = co_await stream->async_read()) {
+      ++entries;
+      bytes += FieldCodec::size(*entry);
+      has_own_values &= entry->value.starts_with(entry->key);
+    }
+    const auto end = co_await stream->async_finish();
+    if (!end.ok()) co_return measurement_.count_failure(scans_, end.status());
+    measurement_.count(scans_, started_at, bytes);
 
-    const std::vector<Entry>& entries = reply->entries;
     const bool is_whole =
-        entries.size() == length || reply->next || !options_.scan_containing.empty();
-    const auto has_own_value = [](const Entry& entry) {
-      return entry.value.starts_with(entry.key);
-    };
-    if (!is_whole || !std::ranges::all_of(entries, has_own_value)) {
+        entries == length || !end->is_complete || !options_.scan_containing.empty();
+    if (!is_whole || !has_own_values) {
       measurement_.count_corruption(scans_, "the scan from " + from + " is wrong");
     }
   }

@@ -50,15 +50,28 @@ std::runtime_error missing(const std::string& key) {
   return std::runtime_error("there is no key '" + key + "'");
 }
 
+// A stream may end early, because its server is lost or will not wait for a slow reader. The next
+// one then starts after the last key that was printed.
 void print_range(const Arguments& arguments) {
   const rpc::Channel server = connect(arguments);
-  std::uint32_t left = arguments.limit;
-  for (std::optional<std::string> from = arguments.key; from && left > 0;) {
-    const ScanResult result = value_or_throw(
-        rpc::call_and_wait(server, kScan, {*from, arguments.to, arguments.value, left}));
-    for (const Entry& entry : result.entries) std::cout << entry.key << '\t' << entry.value << '\n';
-    left -= result.entries.size();
-    from = result.next;
+  std::string from = arguments.key;
+  std::optional<std::uint32_t> store_id;
+  for (std::uint32_t left = arguments.limit; left > 0;) {
+    const auto stream = value_or_throw(
+        rpc::open_stream(server, kScan, {from, arguments.to, arguments.value, left}));
+    const std::uint32_t asked = left;
+    for (; const std::optional<Entry> entry = stream.read_and_wait(); --left) {
+      std::cout << entry->key << '\t' << entry->value << '\n';
+      from.assign(entry->key).push_back('\0');
+    }
+    const rpc::Reply<ScanEnd> end = stream.finish_and_wait();
+    // The channel has already retried a stream that brought nothing.
+    if (left == asked) check(end.status());
+    if (!end.ok() || end->store_id != store_id.value_or(end->store_id)) {
+      std::cerr << "rpc-kv: a server was lost during the scan, so the rest may come from another\n";
+    }
+    if (end.ok() && end->is_complete) return;
+    store_id = end.ok() ? std::optional(end->store_id) : std::nullopt;
   }
 }
 

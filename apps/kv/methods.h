@@ -1,14 +1,13 @@
 // The key-value service, for servers and clients alike. Keys sort by their bytes.
 #pragma once
 
-#include <librpc/typed.h>
+#include <librpc/typed_stream.h>
 
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <tuple>
-#include <vector>
 
 #include "common/field_codec.h"
 
@@ -35,18 +34,19 @@ struct Scan {
 };
 
 struct Entry {
-  std::string key;
-  std::string value;
+  std::string_view key;
+  std::string_view value;
 
   static auto fields(auto& self) { return std::tie(self.key, self.value); }
 };
 
-struct ScanResult {
-  std::vector<Entry> entries;
-  /// Where to go on, if the limit or the size of a reply cut the scan short.
-  std::optional<std::string> next;
+struct ScanEnd {
+  /// False if the server stopped because the client was slow. The client may then ask for the rest.
+  bool is_complete = true;
+  /// Random for each start of a server, so that a client can tell where the rest came from.
+  std::uint32_t store_id = 0;
 
-  static auto fields(auto& self) { return std::tie(self.entries, self.next); }
+  static auto fields(auto& self) { return std::tie(self.is_complete, self.store_id); }
 };
 
 inline constexpr rpc::Method<std::string_view, std::optional<std::string>, FieldCodec> kGet{
@@ -55,6 +55,8 @@ inline constexpr rpc::Method<std::string_view, std::optional<std::string>, Field
 inline constexpr rpc::Method<Put, rpc::Empty, FieldCodec> kPut{2, "kv.Put"};
 /// Tells whether the key was there.
 inline constexpr rpc::Method<std::string_view, bool, FieldCodec> kErase{3, "kv.Erase"};
-inline constexpr rpc::Method<Scan, ScanResult, FieldCodec> kScan{4, "kv.Scan", rpc::kIdempotent};
+/// The server streams the entries in order.
+inline constexpr rpc::StreamMethod<Scan, rpc::Empty, Entry, ScanEnd, FieldCodec> kScan{
+    4, "kv.Scan", rpc::kIdempotent};
 
 }  // namespace apps::kv

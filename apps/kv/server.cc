@@ -1,6 +1,9 @@
 #include "kv/server.h"
 
+#include <chrono>
+#include <future>
 #include <memory>
+#include <random>
 
 #include "common/sizes.h"
 #include "kv/methods.h"
@@ -9,25 +12,40 @@
 namespace apps::kv {
 namespace {
 
-ScanResult run_scan(const Store& store, const Scan& scan, const rpc::Request& request) {
-  constexpr std::size_t kMaxReplyBytes = 4 << 20;
+using Clock = std::chrono::steady_clock;
+using EntryStream = rpc::ServerStreamOf<decltype(kScan)>;
+
+// A scan that is older than this no longer waits for its client. Otherwise a few clients that do
+// not read could keep every worker.
+constexpr std::chrono::milliseconds kPatience(100);
+
+bool wait_until_writable(const EntryStream& stream, Clock::time_point deadline) {
+  std::promise<void> signal;
+  const std::future<void> writable = signal.get_future();
+  stream.on_writable([signal = std::move(signal)]() mutable { signal.set_value(); });
+  return writable.wait_until(deadline) == std::future_status::ready;
+}
+
+// Returns whether it wrote every entry that was asked for. A new stream has room for at least one.
+bool run_scan(const Store& store, const Scan& scan, const EntryStream& stream) {
   constexpr std::size_t kKeysBetweenChecks = 4096;
-  ScanResult result;
-  std::size_t reply_bytes = 0;
+  const Clock::time_point deadline = Clock::now() + kPatience;
   std::size_t visited = 0;
+  std::uint32_t left = scan.limit;
+  bool is_complete = true;
   store.scan(scan.from, [&](const std::string& key, const std::string& value) {
-    if (scan.to && key >= *scan.to) return false;
-    const bool is_unwanted = ++visited % kKeysBetweenChecks == 0 && request.abandoned();
-    if (is_unwanted || result.entries.size() == scan.limit || reply_bytes >= kMaxReplyBytes) {
-      result.next = key;
-      return false;
-    }
+    if (left == 0 || (scan.to && key >= *scan.to)) return false;
     if (value.find(scan.containing) != std::string::npos) {
-      reply_bytes += FieldCodec::size(result.entries.emplace_back(Entry{key, value}));
+      is_complete = (stream.is_writable() || wait_until_writable(stream, deadline)) &&
+                    stream.write({key, value}).ok();
+      --left;
+    } else if (++visited % kKeysBetweenChecks == 0) {
+      // With nothing to write, the scan would not otherwise notice that its client has gone.
+      is_complete = stream.status().ok();
     }
-    return true;
+    return is_complete;
   });
-  return result;
+  return is_complete;
 }
 
 }  // namespace
@@ -44,9 +62,11 @@ void serve_store(rpc::Server& server) {
     return rpc::Empty();
   });
   rpc::serve(server, kErase, [store](std::string_view key) { return store->erase(key); });
-  rpc::serve_on_workers(server, kScan, [store](const Scan& scan, const rpc::Request& request) {
-    return run_scan(*store, scan, request);
-  });
+  const std::uint32_t store_id = std::random_device()();
+  rpc::serve_on_workers(server, kScan,
+                        [store, store_id](const Scan& scan, const EntryStream& stream) {
+                          return ScanEnd{run_scan(*store, scan, stream), store_id};
+                        });
 }
 
 }  // namespace apps::kv

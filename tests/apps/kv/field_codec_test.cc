@@ -1,17 +1,31 @@
 #include "common/field_codec.h"
 
+#include <optional>
+#include <string>
+#include <vector>
+
 #include "kv/methods.h"
 #include "tests/support/catch.h"
 #include "tests/support/pattern.h"
 
 namespace apps::kv {
+namespace {
+
+struct Listing {
+  std::vector<Entry> entries;
+  std::optional<std::string> next;
+
+  static auto fields(auto& self) { return std::tie(self.entries, self.next); }
+};
+
+}  // namespace
 
 TEST_CASE("A message survives the codec, and no shorter or longer one decodes") {
-  const ScanResult sent{{{"a", ""}, {std::string("\0b", 2), "two"}}, "next"};
+  const Listing sent{{{"a", ""}, {std::string_view("\0b", 2), "two"}}, "next"};
   rpc::test::Buffer bytes(FieldCodec::size(sent));
   FieldCodec::encode(sent, bytes);
 
-  ScanResult received;
+  Listing received;
   REQUIRE(FieldCodec::decode(bytes, received));
   REQUIRE(received.entries.size() == 2);
   CHECK(received.entries[1].key == sent.entries[1].key);
@@ -21,13 +35,13 @@ TEST_CASE("A message survives the codec, and no shorter or longer one decodes") 
   const std::size_t size = bytes.size();
   bytes.emplace_back();
   for (std::size_t length = 0; length <= bytes.size(); ++length) {
-    ScanResult result;
+    Listing result;
     CHECK(FieldCodec::decode(rpc::Bytes(bytes).first(length), result) == (length == size));
   }
 }
 
 TEST_CASE("A false count or flag does not decode") {
-  ScanResult result;
+  Listing result;
   CHECK_FALSE(FieldCodec::decode(rpc::as_bytes("\xff\xff\xff\xff"), result));
   CHECK(result.entries.capacity() <= 1);
   bool flag = false;
