@@ -33,7 +33,8 @@ void add_job_flags(CLI::App& app, Job& job, std::string& test) {
   app.add_option("--messages_per_frame", job.messages_per_frame)->check(CLI::Range(1, 1024));
   app.add_option("--bulk_bytes", job.bulk_bytes)->check(CLI::Range(1, 1 << 30));
   app.add_option("--frame_bytes", job.frame_bytes)->check(CLI::Range(64, 65000));
-  app.add_option("--client", job.client)->check(CLI::IsMember({"blocking", "channel", "session"}));
+  app.add_option("--client", job.client)
+      ->check(CLI::IsMember({"blocking", "channel", "session", "shared"}));
   app.add_option("--transport", job.transport);
 }
 

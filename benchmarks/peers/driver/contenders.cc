@@ -18,6 +18,8 @@ constexpr int kMessageBytes = 32;
 constexpr int kLargerMessageBytes = 256;
 constexpr int kBulkBytes = 8 << 20;
 constexpr int kHugeBytes = 80 << 20;
+constexpr int kSmallSharedBytes = 64 << 10;
+constexpr int kHugeSharedBytes = 64 << 20;
 constexpr int kManySessions = 20'000;
 // Long enough that no call misses it, even on a busy machine.
 constexpr int kTimeoutMs = 5000;
@@ -64,10 +66,11 @@ class Roster {
   void add_librpc(const std::string& transport) {
     const auto add = [&](const std::string& test, const std::string& flags, int stretch = 1) {
       const char* const security = test.starts_with("sealed") ? "psk" : "none";
+      const int timeout_ms = test == "stream" ? 0 : kTimeoutMs;
       add_program(
           absl::StrCat("librpc ", transport, " ", test), "rpc-bench",
           absl::StrCat(flags, " --transport ", transport, " --security ", security,
-                       " --timeout_ms ", kTimeoutMs, " --num_processes 2 --wait spin --json -"),
+                       " --timeout_ms ", timeout_ms, " --num_processes 2 --wait spin --json -"),
           stretch);
     };
     const auto each_way = [](int bytes) {
@@ -85,6 +88,7 @@ class Roster {
     add("unpacked_256", larger_rate + " --packing off");
     add("beside_idle", absl::StrCat(rate, " --idle_sessions ", kManySessions));
     add("spread", absl::StrCat(rate, " --packing off --sessions ", kManySessions), 3);
+    add("stream", absl::StrCat("stream --msg_size ", kMessageBytes));
     add("bulk", absl::StrCat(bulk, kBulkBytes));
     add("sealed_latency", "latency" + each_way(kMessageBytes));
     add("sealed_rate", rate);
@@ -92,13 +96,17 @@ class Roster {
     // The warm-up must outlast the first touch of each side's buffers.
     add("huge", absl::StrCat(bulk, kHugeBytes, " --max_message_bytes ", kHugeBytes), 10);
 
-    const auto add_client = [&](const std::string& test, const char* flags) {
+    const auto add_client = [&](const std::string& test, const std::string& flags) {
       add_program(absl::StrCat("librpc ", transport, " ", test), "rpc-echo-channel",
                   absl::StrCat(flags, " --transport ", transport));
     };
     add_client("channel_rate", "rate --client channel");
     add_client("session_rate", "rate --client session");
     add_client("blocking_latency", "latency --client blocking");
+    if (transport != "shm") return;
+    const std::string shared = "bulk --client shared --bulk_bytes ";
+    add_client("shared_small", absl::StrCat(shared, kSmallSharedBytes));
+    add_client("shared_huge", absl::StrCat(shared, kHugeSharedBytes));
   }
 
   /// `who` is "bare udp", for example.

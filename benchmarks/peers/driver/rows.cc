@@ -25,6 +25,12 @@ void add_self_comparisons(std::list<Row>& rows, const std::string& transport) {
   rows.push_back(compare(transport, "spread", "own_unpacked", self + " unpacked", 0.5));
   rows.push_back(compare(transport, "huge", "own_bulk", self + " bulk", 0.8));
   rows.back().allowance = {{"memcpy huge", Metric::kGbps}, Figure{"memcpy bulk", Metric::kGbps}};
+  if (transport == "shm") {
+    rows.push_back({"shm.shared_huge.own_small",
+                    {ours("shared_huge", Metric::kP50Us), ours("shared_small", Metric::kP50Us)},
+                    2});
+  }
+  rows.push_back(compare(transport, "stream", "own_rate", self + " rate", 1.5));
   rows.push_back(compare(transport, "channel_rate", "own_session", self + " session_rate", 0.9));
   rows.push_back(compare(transport, "blocking_latency", "grpc", "gRPC tcp blocking", 0.25));
   rows.push_back(compare(transport, "sealed_latency", "own_latency", self + " latency"));
@@ -70,7 +76,7 @@ Row other_row(const std::string& transport, const std::string& test, const std::
   static const std::map<std::string, double> targets = {
       {"dpdk.latency.erpc", 1},         {"dpdk.rate.erpc", 4},
       {"dpdk.rate_256.erpc", 2},        {"dpdk.unpacked.erpc", 1.05},
-      {"dpdk.unpacked_256.erpc", 1.05}, {"dpdk.bulk.erpc", 1.04},
+      {"dpdk.unpacked_256.erpc", 1.05}, {"dpdk.bulk.erpc", 1.25},
       {"dpdk.sealed_rate.erpc", 2}};
   Row row = compare(transport, test, label, contender);
   if (targets.contains(row.name)) row.target = targets.at(row.name);
@@ -85,7 +91,7 @@ std::list<Row> standard_rows() {
       compare("dpdk", "unpacked", "bare", "bare dpdk rate", 0.8),
       compare("dpdk", "rate_256", "bare", "bare dpdk rate_256"),
       compare("dpdk", "unpacked_256", "bare", "bare dpdk rate_256"),
-      compare("dpdk", "bulk", "bare", "bare dpdk bulk", 0.7),
+      compare("dpdk", "bulk", "bare", "bare dpdk bulk", 0.85),
 
       compare("shm", "latency", "ucx", "UCX shm latency", 1),
       compare("shm", "latency", "bare", "bare shm latency"),
@@ -94,7 +100,7 @@ std::list<Row> standard_rows() {
       compare("shm", "unpacked", "ucx", "UCX shm rate"),
       compare("shm", "rate_256", "bare", "bare shm rate_256"),
       compare("shm", "unpacked_256", "bare", "bare shm rate_256"),
-      compare("shm", "bulk", "ucx", "UCX shm bulk", 1.2),
+      compare("shm", "bulk", "ucx", "UCX shm bulk", 2),
       compare("shm", "bulk", "bare", "bare shm bulk"),
 
       compare("udp", "latency", "bare", "bare udp latency", 1.1),
@@ -106,7 +112,7 @@ std::list<Row> standard_rows() {
       compare("udp", "unpacked", "bare", "bare udp rate"),
       compare("udp", "rate_256", "bare", "bare udp rate_256"),
       compare("udp", "unpacked_256", "bare", "bare udp rate_256"),
-      compare("udp", "bulk", "bare", "bare udp bulk", 0.85),
+      compare("udp", "bulk", "bare", "bare udp bulk", 0.9),
       compare("udp", "bulk", "ucx", "UCX tcp bulk"),
       compare("udp", "bulk", "grpc", "gRPC tcp bulk"),
   };
