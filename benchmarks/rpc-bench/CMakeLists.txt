@@ -7,7 +7,8 @@ set(RPC_COLD_CODE_OPTIONS $<$<CONFIG:Release>:-O1>)
 add_subdirectory(report)
 
 # The measured loops.
-add_library(rpc_bench_load STATIC load/caller.cc load/responder.cc load/verify.cc)
+add_library(rpc_bench_load STATIC
+  load/caller.cc load/responder.cc load/stream_reader.cc load/stream_writer.cc load/verify.cc)
 target_link_libraries(rpc_bench_load PUBLIC rpc_report)
 
 add_library(rpc_bench STATIC
@@ -21,7 +22,8 @@ add_library(rpc_bench STATIC
   tools/compare.cc tools/csv.cc tools/html.cc tools/output.cc tools/saved_report.cc tools/sweep.cc
   tools/sweep_file.cc
   workloads/congestion.cc workloads/isolation.cc workloads/large_rpc_tput.cc workloads/latency.cc
-  workloads/make_plan.cc workloads/server_rate.cc workloads/small_rpc_tput.cc workloads/workload.cc)
+  workloads/make_plan.cc workloads/server_rate.cc workloads/small_rpc_tput.cc workloads/stream.cc
+  workloads/workload.cc)
 target_link_libraries(rpc_bench
   PUBLIC rpc_bench_load
   PRIVATE absl::cleanup absl::strings spdlog::spdlog PkgConfig::RPC_SODIUM Threads::Threads)

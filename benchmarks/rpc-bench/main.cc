@@ -106,8 +106,8 @@ int run_command(const Workload& workload, Arguments arguments) {
   if (cluster.kind == Cluster::Kind::kHostList) join_host_list(cluster, config);
 
   std::FILE* console = json == "-" || csv == "-" ? stderr : stdout;
-  const RunRecord run = launch(config, cluster, [console](const SamplePoint& point) {
-    print_now(console, summarize(point));
+  const RunRecord run = launch(config, cluster, [&](const SamplePoint& point) {
+    print_now(console, summarize(point, config.workload().name));
   });
   if (total_of(run).elapsed > Duration::zero()) print_now(console, summarize(run));
   // Unlike fmt::print, it does not throw if nobody reads, which would cost the report.

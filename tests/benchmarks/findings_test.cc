@@ -41,6 +41,18 @@ TEST_CASE("a simulated run that is held back says by what") {
   CHECK(codes_of(simulated("server_rate", {{"slots", "2"}})) == "slot_limited ");
 }
 
+TEST_CASE("a stream is limited by its reader only if it waits for it") {
+  const auto stream = [](SettingTexts flags) {
+    flags.insert({{"cc", "none"}, {"msg_size", "1000"}});
+    return codes_of(simulated("stream", flags));
+  };
+  CHECK_THAT(stream({{"handler_us", "1"}}), has_text("reader_limited"));
+  CHECK_THAT(stream({{"handler_us", "500"}, {"msg_size", "32"}}), has_text("reader_limited"));
+  CHECK(stream({{"stream_window_bytes", "16384"}, {"sim_rtt_us", "50"}}) == "reader_limited ");
+  CHECK(stream({{"rate_limit_gbps", "5"}}) == "rate_limited ");
+  CHECK(stream({}) == "link_bound ");
+}
+
 TEST_CASE("an open loop is overloaded only when it falls behind") {
   const auto offer = [](SettingTexts flags) {
     flags.insert({{"rate", "1000000"}, {"cc", "none"}, {"test_ms", "10"}});
@@ -126,8 +138,19 @@ TEST_CASE("a finding about the machine follows from its record alone") {
     thread.tally.counters.pool_hugepage_bytes = 64 << 20;
     CHECK(codes_of(run).empty());
   }
+  SECTION("direct transfers") {
+    thread.facts.push_back({"link_gbps", 8.0});
+    thread.tally.counters.direct_bytes = 900'000'000;
+    CHECK(codes_of(run) == "link_bound ");
+    thread.tally.counters.direct_fallbacks = 1;
+    CHECK(codes_of(run) == "link_bound direct_fallback ");
+  }
   SECTION("grants") {
     thread.sessions[0].stats.grant_limited = std::chrono::milliseconds(500);
+    CHECK(codes_of(run) == "grant_limited ");
+    run.processes[0].threads[0].tally.counters.direct_bytes = 1'000'000;
+    CHECK(codes_of(run).empty());
+    run.processes[0].threads[0].tally.counters.messages_delayed = 1;
     CHECK(codes_of(run) == "grant_limited ");
   }
 }

@@ -95,6 +95,40 @@ TEST_CASE("--verify counts a response that is wrong") {
   CHECK(tally.corrupted == run.worker->record().calls_made);
 }
 
+TEST_CASE("a stream's reader counts messages that are out of order or wrong") {
+  const bool verify = GENERATE(false, true);
+  HalfARun run(0, "stream", {{"verify", verify ? "on" : "off"}});
+  const CallTag first{7};
+  const ClientStream stream = test::must(
+      run.peer.connect(run.own.address()).open_stream(0, std::as_bytes(std::span(&first, 1))));
+  std::vector<std::byte> message(32);
+  for (const std::uint64_t tag : {7, 9, 8, 10, 11}) {
+    write_pattern(message, {tag});
+    if (tag == 10) message.back() ^= std::byte{1};
+    REQUIRE(stream.write(message).ok());
+  }
+  REQUIRE(stream.finish_and_wait().ok());
+  CHECK(run.worker->record().requests_served == 5);
+  CHECK(run.worker->record().tally.corrupted == (verify ? 3 : 2));
+}
+
+TEST_CASE("messages that the server does not read are not counted, and fail the run") {
+  HalfARun run(1, "stream");
+  run.peer.serve(0, [](Request request) { request.respond(); });
+  CHECK(run.call_for_a_while().completed == 0);
+  CHECK(run.worker->record().calls_made > 0);
+  CHECK_THAT(run.failure, has_text("a stream to process 0 failed"));
+}
+
+TEST_CASE("a stream runs at the pace of its reader") {
+  const Tally total = total_of(simulated(
+      "stream",
+      {{"handler_us", "10"}, {"test_ms", "10"}, {"payload_min_size", "0"}, {"verify", "on"}}));
+  CHECK(is_near(total.per_second(total.completed), 100'000, 0.05));
+  CHECK(is_near(static_cast<double>(total.payload_bytes),
+                16.0 * static_cast<double>(total.completed), 0.1));
+}
+
 TEST_CASE("a failed call is counted, and names its process") {
   HalfARun run(1);
   CHECK(run.call_for_a_while().failed == 1);

@@ -86,6 +86,16 @@ TEST_CASE("a pattern replaces the workload's own") {
                     has_text("leaves process 2 with nothing to do"));
 }
 
+TEST_CASE("stream refuses the flags that are only for calls, unless they have their defaults") {
+  const SettingTexts for_calls{
+      {"rate", "10"},       {"timeout_ms", "5"},    {"expect_overload", "on"},
+      {"time_one_in", "4"}, {"handler", "workers"}, {"baseline", "on"}};
+  for (const auto& flag : for_calls) {
+    CHECK_THROWS_WITH(plan_of("stream", {flag}), has_text("stream takes no --" + flag.first));
+  }
+  CHECK_NOTHROW(plan_of("stream", {{"rate", "0"}, {"timeout_ms", "0"}, {"handler", "inline"}}));
+}
+
 TEST_CASE("the message limit grows to fit, unless it was given") {
   Config config = config_of("large_rpc_tput", {{"req_size", "80000000"}});
   make_plan(config);

@@ -14,6 +14,9 @@ for transport in "${@:2}"; do
   check "$transport-small_rpc_tput.json" '[.processes[].threads[].results.completed] == [1250, 1250, 1250, 1250]'
   run large_rpc_tput --calls 2 --profile victim --num_processes 3 --drop_prob 0.01
   check "$transport-large_rpc_tput.json" '.results | .retransmissions > 0 and .traffic.incast.completed == 2'
+  expect 0 "stream: 20000 messages" "$bench" stream --transport "$transport" --calls 20000 --verify on \
+    --num_server_threads 2 --num_client_threads 2 --drop_prob 0.01 --json "$transport-stream.json"
+  check "$transport-stream.json" '.results | .goodput_gbps > 0 and .latency_us.p50 == null'
   [[ $transport == dpdk ]] && continue
   run latency "${short[@]}"
   run server_rate "${short[@]}" --sessions 20 --idle_sessions 200

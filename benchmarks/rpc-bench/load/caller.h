@@ -10,37 +10,24 @@
 #include <vector>
 
 #include "load/buffers.h"
+#include "load/client.h"
 #include "load/host.h"
 #include "load/plan.h"
 #include "load/random.h"
 
 namespace rpc::bench {
 
-/// A session that carries calls.
-struct Flow {
-  Session session;
-  std::uint64_t payload_bytes = 0;
-  /// Its place in `ThreadPlan::targets`.
-  std::uint32_t target = 0;
-};
-
-class Caller {
+class Caller final : public Client {
  public:
   /// Counts in `tally`. `on_drained` runs when the last call has ended and no more may start.
   Caller(Endpoint& endpoint, const Plan& plan, ThreadId id, WorkerHost& host, Tally& tally,
          absl::AnyInvocable<void()> on_drained);
 
-  /// `flows` must outlast the calls.
-  void start(std::span<Flow> flows);
-
-  /// Lets only so many more calls start.
-  void allow(std::uint64_t calls);
-
-  /// Starts no more calls, and counts no more failures.
-  void abandon();
-
-  std::uint64_t made() const { return made_; }
-  std::uint64_t outstanding() const {
+  void start(std::span<Flow> flows) override;
+  void allow(std::uint64_t calls) override;
+  void abandon() override;
+  std::uint64_t made() const override { return made_; }
+  std::uint64_t outstanding() const override {
     return made_ - tally_.completed - tally_.failed - tally_.refused - tally_.missed_deadline;
   }
 

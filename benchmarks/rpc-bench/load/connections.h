@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "load/caller.h"
+#include "load/client.h"
 #include "load/host.h"
 #include "load/plan.h"
 

@@ -60,6 +60,8 @@ struct Traffic {
   bool is_background = false;
   /// Whether the handler keeps its requests, at no cost in time, and never answers.
   bool is_deferred = false;
+  /// Whether its requests are messages on one stream for each session, in place of calls.
+  bool is_stream = false;
 
   std::size_t largest_response() const { return response_bytes.value_or(requests->largest()); }
   bool is_mostly_responses() const { return largest_response() > requests->largest(); }

@@ -3,11 +3,13 @@
 namespace rpc::bench {
 
 Responder::Responder(Endpoint& endpoint, const Plan& plan, ThreadId id, WorkerHost& host)
-    : plan_(plan), host_(host), buffers_(endpoint) {
+    : plan_(plan), host_(host), buffers_(endpoint), streams_(endpoint, plan, host) {
   MethodId method = 0;
   for (const Traffic& traffic : plan.traffic) {
     const Duration time = traffic.is_deferred ? Duration::zero() : plan.handler_time;
-    if (plan.of(id).has_workers) {
+    if (traffic.is_stream) {
+      endpoint.serve(method++, [this](Request request) { streams_.read(std::move(request)); });
+    } else if (plan.of(id).has_workers) {
       endpoint.serve_on_workers(method++, [this, time](Request request) {
         if (time > Duration::zero()) host_.spend(time);
         const std::lock_guard lock(mutex_);

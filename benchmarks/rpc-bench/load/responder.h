@@ -10,6 +10,7 @@
 #include "load/buffers.h"
 #include "load/host.h"
 #include "load/plan.h"
+#include "load/stream_reader.h"
 #include "load/verify.h"
 
 namespace rpc::bench {
@@ -27,8 +28,12 @@ class Responder {
 
   Counts counts() const {
     const std::lock_guard lock(mutex_);
-    return counts_;
+    return {counts_.served + streams_.messages(), counts_.corrupted + streams_.corrupted(),
+            counts_.duplicated};
   }
+
+  /// Nothing more will be measured.
+  void hurry() { streams_.hurry(); }
 
  private:
   void answer_with_care(Request& request);
@@ -38,6 +43,7 @@ class Responder {
   WorkerHost& host_;
   RequestLedger ledger_;
   SendBuffers buffers_;
+  StreamReader streams_;
   std::deque<Request> deferred_;
   /// Handlers on workers hold it while they answer. Inline handlers have no need to.
   mutable std::mutex mutex_;

@@ -4,6 +4,9 @@
 #include <limits>
 #include <utility>
 
+#include "load/caller.h"
+#include "load/stream_writer.h"
+
 namespace rpc::bench {
 namespace {
 
@@ -26,7 +29,12 @@ Worker::Worker(Endpoint& endpoint, const Plan& plan, ThreadId id, WorkerHost& ho
       responder_(endpoint, plan, id, host),
       connections_(endpoint, plan, id, host) {
   if (thread_.targets.empty()) return;
-  caller_.emplace(endpoint, plan, id, host, tally_, [this] { on_drained(); });
+  const auto drained = [this] { on_drained(); };
+  if (plan.traffic[thread_.traffic].is_stream) {
+    client_ = std::make_unique<StreamWriter>(plan, id, host, tally_, drained);
+  } else {
+    client_ = std::make_unique<Caller>(endpoint, plan, id, host, tally_, drained);
+  }
 }
 
 void Worker::start() {
@@ -36,17 +44,17 @@ void Worker::start() {
   } else {
     endpoint_.run_after(plan_.warmup, [this] { begin_measuring(); });
   }
-  if (!caller_) return;
-  if (thread_.leaves) endpoint_.run_after(*thread_.leaves, [this] { caller_->allow(0); });
-  if (thread_.joins == Duration::zero()) return caller_->start(connections_.flows());
-  endpoint_.run_after(thread_.joins, [this] { caller_->start(connections_.flows()); });
+  if (!client_) return;
+  if (thread_.leaves) endpoint_.run_after(*thread_.leaves, [this] { client_->allow(0); });
+  if (thread_.joins == Duration::zero()) return client_->start(connections_.flows());
+  endpoint_.run_after(thread_.joins, [this] { client_->start(connections_.flows()); });
 }
 
 void Worker::begin_measuring() {
   if (stopped_) return;
   phase_ = Phase::kMeasuring;
   if (thread_.quota && tally_.failed == 0) {
-    caller_->allow(*thread_.quota - std::min(*thread_.quota, caller_->outstanding()));
+    client_->allow(*thread_.quota - std::min(*thread_.quota, client_->outstanding()));
   }
   measured_.sessions = connections_.snapshot();
   measured_.cpu_wait = host_.cpu_wait();
@@ -75,7 +83,7 @@ void Worker::take_sample() {
 }
 
 void Worker::end_measuring(const Tally& now) {
-  if (caller_) caller_->allow(0);
+  if (client_) client_->allow(0);
   if (std::exchange(phase_, Phase::kAfter) != Phase::kMeasuring) return;
   measured_.tally = now.since(at_begin_);
   measured_.cpu_wait = host_.cpu_wait() - measured_.cpu_wait;
@@ -97,18 +105,19 @@ void Worker::on_drained() {
 void Worker::stop(Ending ending) {
   stopped_ = true;
   connections_.stop_watching();
+  responder_.hurry();
   end_measuring(totals());
-  if (!caller_) return on_drained();
+  if (!client_) return on_drained();
   if (plan_.traffic[thread_.traffic].is_background) ending = Ending::kInterrupted;
-  if (ending == Ending::kInOrder && caller_->outstanding() > 0) return;
-  if (ending == Ending::kFailed) measured_.tally.failed = tally_.failed + caller_->outstanding();
-  if (ending != Ending::kInOrder) caller_->abandon();
+  if (ending == Ending::kInOrder && client_->outstanding() > 0) return;
+  if (ending == Ending::kFailed) measured_.tally.failed = tally_.failed + client_->outstanding();
+  if (ending != Ending::kInOrder) client_->abandon();
   on_drained();
 }
 
 Tally Worker::totals() const {
   Tally now = tally_;
-  if (caller_ && plan_.traffic[thread_.traffic].expects_overload) now.offered = caller_->made();
+  if (client_ && plan_.traffic[thread_.traffic].expects_overload) now.offered = client_->made();
   EndpointStats stats = endpoint_.stats();
   now.counters = stats.counters;
   now.rtt = std::move(stats.rtt);
@@ -122,15 +131,17 @@ ThreadRecord Worker::record() const {
   record.sessions = measured_.sessions;
   record.tally = measured_.tally;
   record.tally.failed = std::max(record.tally.failed, tally_.failed);
+  // A session that is denied direct transfers counts that only once, usually in the warm-up.
+  record.tally.counters.direct_fallbacks = endpoint_.stats().counters.direct_fallbacks;
   const Responder::Counts requests = responder_.counts();
   record.tally.corrupted = tally_.corrupted + requests.corrupted;
   record.tally.duplicated = requests.duplicated;
   record.requests_served = requests.served;
-  if (caller_) {
+  if (client_) {
     record.traffic = plan_.traffic[thread_.traffic].name;
     record.calls_are_deferred = plan_.traffic[thread_.traffic].is_deferred;
-    record.calls_made = caller_->made();
-    record.calls_unanswered = caller_->made() - tally_.completed;
+    record.calls_made = client_->made();
+    record.calls_unanswered = client_->made() - tally_.completed;
   }
   return record;
 }

@@ -5,11 +5,11 @@
 #include <librpc/endpoint.h>
 
 #include <cstdint>
-#include <optional>
+#include <memory>
 #include <string>
 #include <vector>
 
-#include "load/caller.h"
+#include "load/client.h"
 #include "load/connections.h"
 #include "load/host.h"
 #include "load/plan.h"
@@ -56,7 +56,8 @@ class Worker {
   Tally tally_;
   Responder responder_;
   Connections connections_;
-  std::optional<Caller> caller_;
+  /// Null if it only serves.
+  std::unique_ptr<Client> client_;
 
   Phase phase_ = Phase::kBefore;
   bool stopped_ = false;

@@ -145,7 +145,9 @@ class Inspection {
     const Worst busiest = worst_thread([](const ThreadRecord& thread) {
       const double speed = value_of<double>(thread.facts, "link_gbps").value_or(0);
       const Counters& counters = thread.tally.counters;
-      const std::uint64_t bytes = std::max(counters.bytes_sent, counters.bytes_received);
+      // A direct transfer uses the link too, but has no datagrams. Only its receiver counts it.
+      const std::uint64_t bytes =
+          std::max(counters.bytes_sent, counters.bytes_received + counters.direct_bytes);
       return speed > 0 ? thread.tally.gbps(bytes) / speed : 0;
     });
     const double used =
@@ -195,6 +197,8 @@ class Inspection {
   }
 
   Verdict grant_limited() const {
+    // A sender also counts the time in which its receiver reads from its memory as such a wait.
+    if (is_mostly_direct() && total_.counters.messages_delayed == 0) return {};
     const auto [worst, session] = most_held(held_by_grants);
     if (worst.score < kHeldShare) return {};
     return Finding{
@@ -205,6 +209,50 @@ class Inspection {
             "--receive_budget_bytes if it counts messages_delayed.",
             worst.name(), session->peer, 100 * worst.score),
         worst.evidence({{"held_fraction", worst.score}})};
+  }
+
+  Verdict reader_limited() const {
+    const auto window_of = [](const ThreadRecord& thread) {
+      return value_of<std::int64_t>(thread.settings, "stream_window_bytes").value_or(0);
+    };
+    const bool never_rests =
+        run_.workload == "stream" && setting<std::int64_t>("calls") == 0 && run_.errors.empty();
+    const Worst worst = worst_thread([&](const ThreadRecord& thread) {
+      const Counters& counters = thread.tally.counters;
+      // A wait is counted as it begins, so one that outlasts the measured time shows only as
+      // silence.
+      const bool is_stalled = never_rests && !thread.traffic.empty() &&
+                              std::cmp_less(counters.bytes_sent, window_of(thread)) &&
+                              counters.rate_limited_ns + counters.window_limited_ns == 0;
+      // A stream that is always held back waits at least once for each window that it sends.
+      return is_stalled
+                 ? 1
+                 : share(counters.stream_credit_waits * window_of(thread), counters.bytes_sent);
+    });
+    if (worst.score < kHeldShare || must_wait()) return {};
+    const std::uint64_t waits = worst.thread->tally.counters.stream_credit_waits;
+    return Finding{
+        "reader_limited",
+        fmt::format("The streams of {} were held back by their readers. Unless a reader is short "
+                    "of CPU, raise --stream_window_bytes to cover the round trip.",
+                    worst.name()),
+        worst.evidence({{"stream_credit_waits", count_value(waits)},
+                        {"stream_window_bytes", window_of(*worst.thread)}})};
+  }
+
+  Verdict direct_fallback() const {
+    const Worst worst = worst_thread(
+        [](const ThreadRecord& thread) { return thread.tally.counters.direct_fallbacks; });
+    if (worst.thread == nullptr) return {};
+    return Finding{
+        "direct_fallback",
+        fmt::format("Large messages came to {} in datagrams, because it could not read them from "
+                    "their sender's memory. On shm, the processes need one user, one PID namespace "
+                    "and a kernel.yama.ptrace_scope of 0. With RDMA, a queue pair could not be "
+                    "made, or failed.",
+                    worst.name()),
+        worst.evidence({{"direct_fallbacks", count_value(total_.counters.direct_fallbacks)},
+                        {"direct_transfers", count_value(total_.counters.direct_transfers)}})};
   }
 
   Verdict slot_limited() const {
@@ -386,6 +434,17 @@ class Inspection {
 
   bool is_simulated() const { return !run_.network.empty(); }
 
+  // Only a receiver counts direct transfers. A sender's record shows them as payload that was in no
+  // datagram.
+  bool is_mostly_direct() const {
+    const Counters& counters = total_.counters;
+    return std::max(counters.direct_bytes, total_.payload_bytes) >
+           2 * (counters.bytes_sent + counters.bytes_received);
+  }
+
+  // Senders have to wait for a full link or a stopped process, and it is no news by which means.
+  bool must_wait() const { return link_bound() || cpu_quota(); }
+
   template <typename Score>
   Worst worst_thread(Score score_of) const {
     Worst worst;
@@ -404,15 +463,14 @@ class Inspection {
   // The session that one cause held back for the largest share of the time.
   std::pair<Worst, const SessionRecord*> most_held(Duration (*cause)(const SessionStats&,
                                                                      Duration)) const {
-    // Senders have to wait for a full link or a stopped process, and it is no news by which means.
-    const bool must_wait = link_bound() || cpu_quota();
+    if (must_wait()) return {};
     const auto longest = [&](const ThreadRecord& thread) {
       return &*std::ranges::max_element(thread.sessions, {}, [&](const SessionRecord& session) {
         return cause(session.stats, thread.tally.elapsed);
       });
     };
     const Worst worst = worst_thread([&](const ThreadRecord& thread) {
-      if (thread.sessions.empty() || must_wait) return 0.0;
+      if (thread.sessions.empty()) return 0.0;
       const Duration elapsed = thread.tally.elapsed;
       return std::min(1.0, share(cause(longest(thread)->stats, elapsed), elapsed));
     });
@@ -433,8 +491,8 @@ std::vector<Finding> find_limits(const RunRecord& run) {
         &Inspection::cpu_quota, &Inspection::oversubscribed_cpus, &Inspection::cpu_contention,
         &Inspection::numa_mismatch, &Inspection::receive_overrun, &Inspection::retransmissions,
         &Inspection::cpu_bound, &Inspection::link_bound, &Inspection::rate_limited,
-        &Inspection::window_limited, &Inspection::grant_limited, &Inspection::slot_limited,
-        &Inspection::no_hugepages}) {
+        &Inspection::window_limited, &Inspection::grant_limited, &Inspection::reader_limited,
+        &Inspection::slot_limited, &Inspection::direct_fallback, &Inspection::no_hugepages}) {
     if (Verdict finding = (inspection.*rule)()) findings.push_back(*std::move(finding));
   }
   return findings;

@@ -77,7 +77,8 @@ struct ThreadRecord {
   CpuWait cpu_wait = {};
   /// The kind of calls that it makes. Empty if it only serves.
   std::string traffic = {};
-  /// The measured time. Failed, corrupted and duplicated calls count whenever they happened.
+  /// The measured time. Failed, corrupted and duplicated calls count whenever they happened, and so
+  /// does `direct_fallbacks`.
   Tally tally = {};
   /// Over the whole run, warm-up and drain included.
   std::uint64_t calls_made = 0;

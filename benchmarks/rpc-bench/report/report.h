@@ -35,6 +35,6 @@ std::string summarize(const RunRecord& run);
 
 /// Each is one line for a terminal. Only a point's ends in a line break.
 std::string headline(const RunRecord& run);
-std::string summarize(const SamplePoint& point);
+std::string summarize(const SamplePoint& point, std::string_view workload);
 
 }  // namespace rpc::bench

@@ -35,10 +35,16 @@ std::string percentiles_text(const Histogram& histogram) {
                      quantile_us(histogram, 0.5) ? "" : " (- is too short to measure)");
 }
 
-std::string rate_text(const Tally& tally) {
+bool counts_messages(std::string_view workload) { return workload == "stream"; }
+
+std::string_view rate_unit(std::string_view workload) {
+  return counts_messages(workload) ? "messages/s" : "RPCs/s";
+}
+
+std::string rate_text(const Tally& tally, std::string_view workload) {
   if (tally.elapsed == Duration::zero()) return "rate not measured";
-  return fmt::format("{}RPCs/s, {} Gbit/s goodput", scaled(tally.per_second(tally.completed)),
-                     rounded(tally.gbps(tally.payload_bytes)));
+  return fmt::format("{}{}, {} Gbit/s goodput", scaled(tally.per_second(tally.completed)),
+                     rate_unit(workload), rounded(tally.gbps(tally.payload_bytes)));
 }
 
 std::string overload_text(const Tally& tally) {
@@ -46,9 +52,9 @@ std::string overload_text(const Tally& tally) {
                      scaled(tally.per_second(tally.offered)), tally.refused, tally.missed_deadline);
 }
 
-std::string brief_text(const Tally& tally) {
-  return fmt::format("{}; {}{}", rate_text(tally), tally.latency.count() > 0 ? "" : "latency ",
-                     percentiles_text(tally.latency)) +
+std::string brief_text(const Tally& tally, std::string_view workload) {
+  return fmt::format("{}; {}{}", rate_text(tally, workload),
+                     tally.latency.count() > 0 ? "" : "latency ", percentiles_text(tally.latency)) +
          (tally.counts_overload() ? "; " + overload_text(tally) : "");
 }
 
@@ -99,18 +105,25 @@ std::string session_table(const RunRecord& run) {
 
 std::string summarize(const RunRecord& run) {
   const Tally total = total_of(run);
-  std::string text = fmt::format("{}: {} calls in {} s{}\n", run.workload, total.completed,
+  std::string text = fmt::format("{}: {} {} in {} s{}\n", run.workload, total.completed,
+                                 counts_messages(run.workload) ? "messages" : "calls",
                                  rounded(to_seconds(total.elapsed)),
                                  run.network.empty() ? "" : " of simulated time");
   const auto row = [&](std::string_view label, const std::string& value) {
     text += fmt::format("  {:<18}{}\n", label, value);
   };
   const std::string packets = scaled(total.per_second(total.counters.packets_sent)) + "packets/s";
-  if (traffic_names(run).empty()) {
+  if (traffic_names(run).empty() && counts_messages(run.workload)) {
+    row("served", "the writers count what was read; use --merge on to see it here");
+  } else if (traffic_names(run).empty()) {
     row("served", fmt::format("{}requests/s, {}",
                               scaled(total.per_second(total.counters.requests_handled)), packets));
   } else {
-    row("rate", fmt::format("{}, {}", rate_text(total), packets));
+    row("rate", fmt::format("{}, {}", rate_text(total, run.workload), packets));
+  }
+  if (total.counters.direct_transfers > 0) {
+    row("direct transfers",
+        fmt::format("{} Gbit/s, in no packets", rounded(total.gbps(total.counters.direct_bytes))));
   }
   if (total.counts_overload() && traffic_names(run).size() == 1)
     row("overload", overload_text(total));
@@ -123,7 +136,7 @@ std::string summarize(const RunRecord& run) {
   const std::vector<std::string_view> names = traffic_names(run);
   for (const std::string_view name : names) {
     if (names.size() == 1) break;
-    row(name, brief_text(total_of(run, name)));
+    row(name, brief_text(total_of(run, name), run.workload));
   }
   if (!names.empty()) {
     const std::optional<double> fairness = session_goodputs_gbps(run, names.front()).fairness();
@@ -141,9 +154,9 @@ std::string summarize(const RunRecord& run) {
   return text;
 }
 
-std::string headline(const RunRecord& run) { return brief_text(total_of(run)); }
+std::string headline(const RunRecord& run) { return brief_text(total_of(run), run.workload); }
 
-std::string summarize(const SamplePoint& point) {
+std::string summarize(const SamplePoint& point, std::string_view workload) {
   if (point.served_per_second) {
     return fmt::format("{:8.3f} s {:>8}RPCs/s served   {} retransmissions\n",
                        to_seconds(point.time), scaled(*point.served_per_second),
@@ -152,10 +165,10 @@ std::string summarize(const SamplePoint& point) {
   const auto time = [](const std::optional<Duration>& value) {
     return value ? rounded(to_us(*value)) : "-";
   };
-  return fmt::format(
-      "{:8.3f} s {:>8}RPCs/s {:>8} Gbit/s   p50 {} us, p99 {} us   {} retransmissions\n",
-      to_seconds(point.time), scaled(point.rpcs_per_second), rounded(point.goodput_gbps),
-      time(point.latency_p50), time(point.latency_p99), point.retransmissions);
+  return fmt::format("{:8.3f} s {:>8}{} {:>8} Gbit/s   p50 {} us, p99 {} us   {} retransmissions\n",
+                     to_seconds(point.time), scaled(point.rpcs_per_second), rate_unit(workload),
+                     rounded(point.goodput_gbps), time(point.latency_p50), time(point.latency_p99),
+                     point.retransmissions);
 }
 
 }  // namespace rpc::bench

@@ -13,7 +13,8 @@ namespace rpc::bench {
 std::span<const Workload> workloads() {
   static const std::array kAll{latency_workload(),     small_rpc_tput_workload(),
                                server_rate_workload(), large_rpc_tput_workload(),
-                               congestion_workload(),  isolation_workload()};
+                               congestion_workload(),  isolation_workload(),
+                               stream_workload()};
   return kAll;
 }
 

@@ -24,6 +24,7 @@ Workload server_rate_workload();
 Workload large_rpc_tput_workload();
 Workload congestion_workload();
 Workload isolation_workload();
+Workload stream_workload();
 
 std::span<const Workload> workloads();
 

@@ -1,0 +1,97 @@
+#include "load/stream_writer.h"
+
+#include <librpc/codec.h>
+
+#include <cstring>
+#include <string>
+#include <utility>
+
+#include "load/stream_reader.h"
+
+namespace rpc::bench {
+
+StreamWriter::StreamWriter(const Plan& plan, ThreadId id, WorkerHost& host, Tally& tally,
+                           absl::AnyInvocable<void()> on_drained)
+    : thread_(plan.of(id)),
+      sizes_(*plan.traffic[thread_.traffic].requests),
+      verify_(plan.verify),
+      host_(host),
+      tally_(tally),
+      on_drained_(std::move(on_drained)),
+      random_(Random(plan.seed).next() + Random(thread_.index).next()),
+      // There is room for a tag even if the messages are too short to carry it.
+      buffer_(sizes_.largest() + sizeof(CallTag)) {}
+
+void StreamWriter::start(std::span<Flow> flows) {
+  for (Flow& flow : flows) {
+    const CallTag first{random_.next()};
+    absl::StatusOr<ClientStream> stream =
+        flow.session.open_stream(thread_.traffic, std::as_bytes(std::span(&first, 1)));
+    if (!stream.ok()) return fail(flow, stream.status());
+    OpenStream& open = streams_.emplace_back(OpenStream{*std::move(stream), flow, first});
+    open.stream.read_each([this, &open](Bytes report) { count(open, report); },
+                          [this, &open](const absl::Status& status) { on_end(open, status); });
+    fill(open);
+  }
+}
+
+void StreamWriter::abandon() {
+  abandoned_ = true;
+  allow(0);
+}
+
+void StreamWriter::fill(OpenStream& open) {
+  const bool sizes_vary = sizes_.smallest() != sizes_.largest();
+  const std::uint64_t allowed = limit_ - made_;
+  std::span message(buffer_.data(), sizes_.largest());
+  std::uint64_t written = 0;
+  absl::Status refusal;
+  for (; written < allowed; ++written) {
+    const CallTag tag{open.next_tag.bits + written};
+    if (sizes_vary) message = {message.data(), sizes_.next_size(random_)};
+    std::memcpy(message.data(), &tag, sizeof(tag));
+    if (verify_) write_pattern(message, tag);
+    if (absl::Status status = open.stream.write(message); !status.ok()) [[unlikely]] {
+      refusal = std::move(status);
+      break;
+    }
+  }
+  open.next_tag.bits += written;
+  open.unread += written;
+  made_ += written;
+
+  if (refusal.ok()) return open.stream.close_writes();
+  // A stream that has failed for want of memory gives the same cause as one that is only full.
+  const bool is_full = cause_of(refusal) == Cause::kOverloaded && open.stream.status().ok();
+  if (!is_full) return fail(open.flow, refusal);
+  open.stream.on_writable([this, &open] { fill(open); });
+}
+
+void StreamWriter::count(OpenStream& open, Bytes report) {
+  ReadReport read;
+  if (!TrivialCodec::decode(report, read) || read.messages > open.unread) {
+    return fail(open.flow, absl::DataLossError("its reader reported messages that were not sent"));
+  }
+  open.unread -= read.messages;
+  open.flow.payload_bytes += read.bytes;
+  tally_.completed += read.messages;
+  tally_.payload_bytes += read.bytes;
+  if (made_ == limit_ && outstanding() == 0) on_drained_();
+}
+
+void StreamWriter::on_end(const OpenStream& open, const absl::Status& status) {
+  // Once everything has been read, the run may be over and the server gone.
+  if (made_ == limit_ && open.unread == 0) return;
+  const std::string loss = "it ended with " + std::to_string(open.unread) + " messages unread";
+  fail(open.flow, status.ok() ? absl::DataLossError(loss) : status);
+}
+
+void StreamWriter::fail(const Flow& flow, const absl::Status& status) {
+  if (abandoned_) return;
+  abandon();
+  ++tally_.failed;
+  host_.failed("a stream to process " + std::to_string(thread_.targets[flow.target].process) +
+               " failed: " + std::string(status.message()));
+}
+
+}  // namespace rpc::bench
