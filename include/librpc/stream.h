@@ -20,7 +20,8 @@ class StreamState;
 /// stream by answering the request. The messages that it wrote arrive before that answer.
 ///
 /// Any thread may use it, but only one at a time may read. Its tasks run in the endpoint's
-/// `poll()`, never inside these methods. Those that wait follow the rules of `call_and_wait`.
+/// `poll()`, never inside these methods. One that is given after the endpoint has gone does not
+/// run. The methods that wait follow the rules of `call_and_wait`.
 class LIBRPC_API Stream {
  public:
   /// Queues a copy of `message`. It fails, and queues nothing, with `Cause::kOverloaded` if the
@@ -56,11 +57,12 @@ class LIBRPC_API Stream {
   void read_each(absl::AnyInvocable<void(Bytes)> on_message,
                  absl::AnyInvocable<void(const absl::Status&)> on_end) const;
 
-  /// OK unless the call has failed, or was cancelled by either side.
+  /// OK unless the call has failed, or was cancelled by either side. On the server, it is
+  /// FAILED_PRECONDITION once the request has been answered.
   absl::Status status() const;
 
   /// Stops reading and writing, and makes the call fail with `reason`. On the server, that takes
-  /// the place of the request's answer, which must still be given.
+  /// the place of the request's answer, which must still be given. After that it does nothing.
   void cancel(const absl::Status& reason = absl::CancelledError("the stream was cancelled")) const;
 
  protected:

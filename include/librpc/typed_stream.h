@@ -129,14 +129,14 @@ template <TypedStreamMethod M, typename Messages = typename M::Messages>
 using ServerStreamOf = TypedStream<Stream, typename Messages::Input, typename Messages::InputCodec,
                                    typename Messages::Output, typename Messages::OutputCodec>;
 
-/// What its caller is given.
+/// Name it as `ClientStreamOf`.
 template <TypedStreamMethod M, typename Messages = typename M::Messages>
-class ClientStreamOf
+class TypedClientStream
     : public TypedStream<ClientStream, typename Messages::Output, typename Messages::OutputCodec,
                          typename Messages::Input, typename Messages::InputCodec> {
  public:
   using Outcome = Reply<typename M::Call::Output>;
-  using ClientStreamOf::TypedStream::TypedStream;
+  using TypedClientStream::TypedStream::TypedStream;
 
   void close_writes() const { this->untyped().close_writes(); }
 
@@ -157,6 +157,10 @@ class ClientStreamOf
     co_return detail::to_reply<typename M::Call>(response);
   }
 };
+
+/// What the caller of `M` is given. `M` may be the `decltype` of a constant.
+template <TypedStreamMethod M>
+using ClientStreamOf = TypedClientStream<std::remove_cv_t<M>>;
 
 template <Callable Target, TypedStreamMethod M>
 absl::StatusOr<ClientStreamOf<M>> open_stream(const Target& target, M method,

@@ -140,13 +140,13 @@ void Connection::queue(StreamFlow& stream) {
 }
 
 void Connection::transmit_with_chores() {
-  StreamQueue* const streams = transfers_.ready_streams();
+  StreamQueue* streams = transfers_.ready_streams();
   if (streams != nullptr && streams->may_fill(link_)) streams->fill(link_);
   link_.transmit();
   // A link that could not send them all will be made ready by whatever it waits for.
-  const bool has_more = streams != nullptr && !streams->empty();
-  if (has_more && streams->may_fill(link_)) link_.make_ready();
-  has_chores_ = has_more || closing_ != Cause::kNone;
+  streams = transfers_.ready_streams();
+  if (streams != nullptr && streams->may_fill(link_)) link_.make_ready();
+  has_chores_ = streams != nullptr || closing_ != Cause::kNone;
   if (closing_ != Cause::kNone) end_if_drained();
 }
 

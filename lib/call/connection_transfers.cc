@@ -73,6 +73,10 @@ void Connection::place_request(wire::CallKey key, InboundMessage& message, Reque
   absl::StatusOr<Destination> destination = sink.place_body(*this, request, size);
   if (destination.ok() && message.place(*std::move(destination))) return;
   callee_.drop_unassembled(key);
+  // Like any call with no deadline, it waits at its caller while the pool is full.
+  if (destination.ok() && request.deadline == kNever) {
+    return callee_.send_back(key, "memory_limit_bytes");
+  }
   sink.refuse_body(
       *this, request,
       destination.ok() ? pool_exhausted(size, context_.pool.limit_bytes()) : destination.status());

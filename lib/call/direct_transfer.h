@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <utility>
 
 #include "lib/base/list.h"
 #include "lib/call/frames.h"
@@ -69,7 +70,8 @@ class DirectReceiver : public DirectTransfer {
   DirectState on_offer(wire::DirectHeader header, Bytes offer);
   DirectState advance();
 
-  std::uint32_t bytes_read() const { return offset_; }
+  /// How much has been read since this was last asked.
+  std::uint32_t take_new_bytes() { return offset_ - std::exchange(reported_, offset_); }
   bool is_reading() const { return is_linked(); }
   std::optional<Body> take_borrowed() { return std::move(borrowed_); }
 
@@ -82,6 +84,7 @@ class DirectReceiver : public DirectTransfer {
   std::unique_ptr<DirectRead> read_;
   bool may_borrow_;
   std::uint32_t offset_ = 0;
+  std::uint32_t reported_ = 0;
   std::uint32_t step_bytes_ = 0;
   std::optional<Body> borrowed_;
 };

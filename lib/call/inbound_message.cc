@@ -137,12 +137,12 @@ InboundMessage::Progress InboundMessage::on_offer(wire::DirectHeader header, Byt
 }
 
 InboundMessage::Progress InboundMessage::on_direct_state(DirectState state) {
+  queue_.count_progress(direct_->take_new_bytes());
   if (state == DirectState::kDone) return Progress::kComplete;
   if (state == DirectState::kFailed) {
     give_up_direct();
     start_bulk();
-  }
-  if (direct_ == nullptr || direct_->bytes_read() >= InboundQueue::kProgressBytes) {
+    // The time that the read took is not the sender's fault.
     queue_.progress_at_ = queue_.context_.clock.now();
   }
   return Progress::kIncomplete;
@@ -286,12 +286,16 @@ void InboundQueue::remove(InboundMessage& message) {
   grant_more();
 }
 
-void InboundQueue::on_stored(std::size_t bytes) {
+void InboundQueue::count_progress(std::size_t bytes) {
   stored_bytes_ += bytes;
   if (stored_bytes_ >= kProgressBytes) {
     progress_at_ = context_.clock.now();
     stored_bytes_ = 0;
   }
+}
+
+void InboundQueue::on_stored(std::size_t bytes) {
+  count_progress(bytes);
   if (--fragments_until_grant_ == 0) grant_more();
 }
 

@@ -162,6 +162,7 @@ class InboundQueue {
 
   void add(InboundMessage& message);
   void remove(InboundMessage& message);
+  void count_progress(std::size_t bytes);
   void on_stored(std::size_t bytes);
   void grant_more();
 

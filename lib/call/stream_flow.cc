@@ -22,7 +22,7 @@ void StreamFlow::attach(Link& link, wire::CallKey key) {
   received_ = {};
   final_size_.reset();
   has_sent_final_ = has_received_all_ = is_credit_due_ = false;
-  set_charge(memory_for(window_));
+  update_charge();
 }
 
 void StreamFlow::detach() {
@@ -33,9 +33,16 @@ void StreamFlow::detach() {
 }
 
 void StreamFlow::set_charge(std::size_t bytes) {
-  if (is_caller_) return;
+  if (bytes == charge_) return;
   context_->memory.release(link_->peer(), std::exchange(charge_, bytes));
   context_->memory.acquire(link_->peer(), bytes);
+}
+
+// A large message that has been written is held whole until the last of it has been sent.
+void StreamFlow::update_charge() {
+  if (is_caller_ || link_ == nullptr) return;
+  const std::uint64_t held = written_ - std::min(written_, sent_ - sending_position_);
+  set_charge(memory_for(window_) + message_bytes_ + (held > 2 * std::size_t{window_} ? held : 0));
 }
 
 // Windows stop growing well before any peer's calls would be refused for want of memory.
@@ -45,10 +52,12 @@ void StreamFlow::grow_window() {
   if (!is_caller_ && !context_->memory.has_room_for_all()) return;
   grown_at_ = sent_ + read_;
   window_ = std::min(2 * window_, most);
-  set_charge(memory_for(window_) + message_bytes_);
+  update_charge();
 }
 
-void StreamFlow::on_written() {
+void StreamFlow::on_written(std::uint64_t total) {
+  written_ = total;
+  update_charge();
   owner_has_more_ = !is_owner_closed_;
   wake();
 }
@@ -61,7 +70,7 @@ bool StreamFlow::on_read(std::uint64_t total, std::size_t message_bytes) {
     return false;
   }
   message_bytes_ = message_bytes;
-  set_charge(memory_for(window_) + message_bytes_);
+  update_charge();
   read_ = total;
   grow_window();
   if (!final_size_ && read_ + window_ >= receive_limit_ + window_ / 4) {
@@ -106,7 +115,7 @@ bool StreamFlow::on_credit(Bytes body) {
 bool StreamFlow::has_frames() const {
   if (is_credit_due_) return true;
   if (send_limit_ == 0) return false;
-  if (sending_position_ != sending_.size()) return sent_ < send_limit_;
+  if (!sending_.empty()) return sent_ < send_limit_;
   return owner_has_more_ || (is_owner_closed_ && !has_sent_final_);
 }
 
@@ -125,9 +134,7 @@ std::size_t StreamFlow::write_credit() {
 
 std::size_t StreamFlow::write_data() {
   if (send_limit_ == 0 || has_sent_final_) return 0;
-  if (sending_position_ == sending_.size() && std::exchange(owner_has_more_, false)) {
-    sending_.clear(2 * std::size_t{window_});
-    sending_position_ = 0;
+  if (sending_.empty() && std::exchange(owner_has_more_, false)) {
     is_owner_closed_ = owner_.take_written(sending_);
   }
   const Bytes rest = sending_.bytes().subspan(sending_position_);
@@ -140,7 +147,13 @@ std::size_t StreamFlow::write_data() {
               rest.first(size), StreamOffset(sent_, has_sent_final_));
   sending_position_ += size;
   sent_ += size;
-  if (sent_ == send_limit_ && size != rest.size()) ++context_->counters.stream_credit_waits;
+  if (size == rest.size()) {
+    sending_.clear(2 * std::size_t{window_});
+    sending_position_ = 0;
+    update_charge();
+  } else if (sent_ == send_limit_) {
+    ++context_->counters.stream_credit_waits;
+  }
   grow_window();
   owner_.on_write_limit(sent_ + window_);
   return size + sizeof(StreamOffset);

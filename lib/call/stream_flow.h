@@ -54,8 +54,8 @@ class StreamFlow : public ListNode<StreamQueue> {
   void detach();
   bool has_moved() const { return sent_ != 0 || received_.end() != 0; }
 
-  /// For when the owner has written or closed.
-  void on_written();
+  /// For when the owner has written or closed. It has written at least `total` bytes by now.
+  void on_written(std::uint64_t total);
   /// The reader has taken `total` bytes from the owner, and is putting together a message of
   /// `message_bytes`. False if there is no memory for that.
   bool on_read(std::uint64_t total, std::size_t message_bytes);
@@ -74,6 +74,7 @@ class StreamFlow : public ListNode<StreamQueue> {
   bool has_frames() const;
   void wake();
   void grow_window();
+  void update_charge();
   void set_charge(std::size_t bytes);
 
   StreamOwner& owner_;
@@ -92,6 +93,7 @@ class StreamFlow : public ListNode<StreamQueue> {
 
   ByteBuffer sending_;
   std::size_t sending_position_ = 0;
+  std::uint64_t written_ = 0;
   std::uint64_t sent_ = 0;
   std::uint64_t send_limit_ = 0;
   bool owner_has_more_ = false;

@@ -1,7 +1,5 @@
 #include "lib/endpoint/call_target.h"
 
-#include <algorithm>
-#include <chrono>
 #include <optional>
 
 #include "lib/base/status.h"
@@ -111,17 +109,12 @@ Callback deliver_to(std::shared_ptr<CallWait> wait) {
 
 /// Sleeps until the endpoint's thread ends the call, or has plainly failed to do so in time.
 Response sleep_on_call(const Submission& submission, CallWait& wait, Duration time_left) {
-  // A loop that is running knows better whether the call was sent, so it is given time to say.
-  constexpr Duration kGrace = std::chrono::milliseconds(20);
-  const bool has_limit = time_left < wire::RequestHeader::kNoTimeout;
-  const Duration limit =
-      has_limit ? std::max(time_left, Duration::zero()) + kGrace : Duration::max();
+  const Duration limit = longest_sleep(time_left);
   if (std::optional<Response> response = wait.take(limit)) return *std::move(response);
-  return failure(make_status(Cause::kDeadlineExceeded,
-                             call_message(submission.target->name(), submission.call.method.id,
-                                          "the call's timeout has passed, and the endpoint's "
-                                          "thread is not polling")),
-                 wait.claim() ? Execution::kNotExecuted : Execution::kUnknown);
+  return failure(
+      make_status(Cause::kDeadlineExceeded,
+                  call_message(submission.target->name(), submission.call.method.id, kNotPolling)),
+      wait.claim() ? Execution::kNotExecuted : Execution::kUnknown);
 }
 
 Response wait_on_other_thread(Submission& submission, const std::shared_ptr<CallWait>& wait) {

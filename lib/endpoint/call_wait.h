@@ -1,14 +1,29 @@
 // What a thread in `call_and_wait` shares with the endpoint's, which may be the same.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <optional>
+#include <string_view>
 #include <utility>
 
+#include "lib/call/frames.h"
 #include "lib/endpoint/latch.h"
 #include "librpc/response.h"
 
 namespace rpc::detail {
+
+/// How long a thread waits for the endpoint's to end a call. A loop that is running knows better
+/// whether the call was sent, so it is given time to say.
+inline Duration longest_sleep(Duration time_left) {
+  constexpr Duration kGrace = std::chrono::milliseconds(20);
+  const bool has_limit = time_left < wire::RequestHeader::kNoTimeout;
+  return has_limit ? std::max(time_left, Duration::zero()) + kGrace : Duration::max();
+}
+
+inline constexpr std::string_view kNotPolling =
+    "the call's timeout has passed, and the endpoint's thread is not polling";
 
 class CallWait {
  public:

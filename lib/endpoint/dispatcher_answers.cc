@@ -17,6 +17,7 @@ bool is_on_other_thread(const Ticket& ticket) {
 template <typename Answer>
 void post_answer(Ticket& ticket, Answer answer) {
   if (ticket.extras != nullptr) ticket.extras->on_abandoned.reset();
+  if (ticket.stream != nullptr) ticket.extras->stream->note_answer();
   // The loop may free the ticket, and with it the last share of the handle, before `post` returns.
   const std::shared_ptr<LoopHandle> loop = ticket.session->shared;
   loop->mailbox.post([owner = std::unique_ptr<Ticket>(&ticket),
@@ -118,6 +119,9 @@ void Dispatcher::answer_deferred(Ticket& ticket, const absl::Status& status, Exe
   }
   if (stream.end_with_answer()) return false;
   ticket.extras->on_abandoned.reset();
+  // The handler has finished, so a slow reader must not keep the method's next request waiting.
+  if (ticket.passed_gate_at != kNever) scheduler_.leave_gate(ticket);
+  ticket.passed_gate_at = kNever;
   stream.after_delivery([this, owner = std::unique_ptr<Ticket>(&ticket), status, execution,
                          response = buffer != nullptr
                                         ? std::move(*buffer)

@@ -33,6 +33,11 @@ class MessageReader {
     if (unread() == 0) {
       position_ = 0;
       buffer_.swap(more);
+    } else if (position_ > kKeptBytes) {
+      ByteBuffer rest;
+      rest.append(buffer_.bytes().subspan(std::exchange(position_, 0)));
+      rest.append(more.bytes());
+      buffer_.swap(rest);
     } else {
       buffer_.erase_front(std::exchange(position_, 0));
       buffer_.append(more.bytes());

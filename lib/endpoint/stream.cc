@@ -48,13 +48,14 @@ absl::StatusOr<ClientStream> open_stream(const std::shared_ptr<CallTarget>& targ
   if (!call.options.response_buffer.empty()) {
     return absl::InvalidArgumentError("a stream cannot have a response_buffer; use response_body");
   }
+  const OptionalDuration timeout = call.options.timeout;
   const auto state = std::make_shared<StreamState>(target->shared, /*is_caller=*/true, lender);
   call.stream = {state, &state->flow()};
   const absl::StatusOr<CallId> id = submit_call(target, std::move(call), [state](Response outcome) {
     state->on_call_ended(std::move(outcome));
   });
   if (!id.ok()) return id.status();
-  state->set_call(target, *id);
+  state->set_call(target, *id, timeout ? after(target->shared->clock.now(), *timeout) : kNever);
   // The application's handles are counted apart from the library's.
   return Access::to_stream<ClientStream>(
       {state.get(), [state](StreamState* dropped) { dropped->on_last_handle_dropped(); }});

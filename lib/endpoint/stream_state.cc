@@ -3,8 +3,8 @@
 #include <utility>
 
 #include "lib/base/status.h"
+#include "lib/endpoint/call_wait.h"
 #include "lib/endpoint/event_loop.h"
-#include "lib/endpoint/latch.h"
 #include "lib/memory/access.h"
 
 namespace rpc::detail {
@@ -30,7 +30,8 @@ std::optional<absl::Status> StreamState::try_write(Bytes message) {
   const auto size = static_cast<wire::StreamMessageSize>(message.size());
   copy_short(message, store(outbox_.extend(sizeof(size) + size), size));
   written_ += sizeof(size) + size;
-  if (rarely(is_first)) request_sync(lock);
+  // The flow also needs to hear of a large message, which counts against a share of memory.
+  if (rarely(is_first || size > wire::StreamOffset::kInitialWindow)) request_sync(lock);
   return absl::OkStatus();
 }
 
@@ -67,9 +68,10 @@ bool StreamState::refill() {
   const bool is_cut_short = !has_whole && reader_.unread() != 0 && is_input_over_ && status_.ok();
   if (size > loop_->max_message_bytes || is_cut_short) {
     lock.unlock();
-    cancel(size > loop_->max_message_bytes
-               ? too_large("stream's message", size, loop_->max_message_bytes)
-               : absl::DataLossError("the stream ended in the middle of a message"));
+    abort(size > loop_->max_message_bytes
+              ? too_large("stream's message", size, loop_->max_message_bytes)
+              : make_status(Cause::kOther, absl::StatusCode::kDataLoss,
+                            "the stream ended in the middle of a message"));
     return false;
   }
   // The flow gives credit for a quarter of a window or more, so it need not hear of less.
@@ -128,12 +130,15 @@ void StreamState::end(const absl::Status& status) {
   is_write_closed_ = is_input_over_ = true;
 }
 
+// The reason may be the status of another call, whose cause says nothing about this one.
 void StreamState::cancel(const absl::Status& reason) {
+  abort(with_cause(is_caller_ ? Cause::kCancelled : Cause::kApplication, reason));
+}
+
+void StreamState::abort(const absl::Status& reason) {
   Lock lock(mutex_);
-  if (!cancel_reason_.ok()) return;
-  cancel_reason_ = cause_of(reason) != Cause::kNone
-                       ? reason
-                       : with_cause(is_caller_ ? Cause::kCancelled : Cause::kApplication, reason);
+  if (is_answered_ || !cancel_reason_.ok()) return;
+  cancel_reason_ = reason;
   end(cancel_reason_);
   discard_input();
   const std::shared_ptr<CallTarget> target = target_;
@@ -147,7 +152,8 @@ absl::Status StreamState::cancel_reason() {
   return cancel_reason_;
 }
 
-void StreamState::set_call(const std::shared_ptr<CallTarget>& target, CallId id) {
+void StreamState::set_call(const std::shared_ptr<CallTarget>& target, CallId id, Time deadline) {
+  deadline_ = deadline;
   const Lock lock(mutex_);
   if (outcome_) return;
   target_ = target;
@@ -173,7 +179,7 @@ void StreamState::start_finishing() {
 
 Response StreamState::take_outcome() {
   const Lock lock(mutex_);
-  // Only a simulated worker whose host has ended stops waiting before there is one.
+  // A wait ends before there is one only if the endpoint is no longer being polled.
   if (!outcome_) return failure(status_, Execution::kUnknown);
   if (!cancel_reason_.ok()) return failure(status_, outcome_->execution());
   return std::move(*outcome_);
@@ -187,10 +193,16 @@ void StreamState::on_last_handle_dropped() {
   cancel(absl::CancelledError("the stream was dropped"));
 }
 
+void StreamState::note_answer() {
+  const Lock lock(mutex_);
+  if (std::exchange(is_answered_, true)) return;
+  end(absl::FailedPreconditionError("the stream's request has been answered"));
+}
+
 bool StreamState::end_with_answer() {
+  note_answer();
   Lock lock(mutex_);
   if (written_ == 0) is_delivered_ = true;
-  end(absl::FailedPreconditionError("the stream's request has been answered"));
   discard_input();
   // Credit would let a caller send to a handler that never read, and then it could not try again.
   if (is_delivered_) reported_.reset();
@@ -223,12 +235,13 @@ void StreamState::sync() {
   is_sync_due_ = false;
   const bool has_output = !outbox_.empty() || is_write_closed_;
   const bool has_read = reported_.has_value();
+  const std::uint64_t written = written_;
   const std::uint64_t taken = taken_;
   const std::size_t message_bytes = message_bytes_;
   run_due_tasks(lock);
-  if (has_output) flow_.on_written();
+  if (has_output) flow_.on_written(written);
   if (has_read && !flow_.on_read(taken, message_bytes)) {
-    cancel(pool_exhausted(message_bytes, loop_->memory->limit_bytes()));
+    abort(pool_exhausted(message_bytes, loop_->memory->limit_bytes()));
   }
   loop_->notice_work();
 }
@@ -291,9 +304,11 @@ void StreamState::block_until(Event event) {
                     EventLoop::Interrupts::kNone);
     hold.release();
   }
-  if (!latch->wait(Duration::max())) {
-    cancel(make_status(Cause::kShuttingDown, "this endpoint is being destroyed"));
-  }
+  const auto time_left = [this] { return until(deadline_, loop_->clock.now()); };
+  if (latch->wait(longest_sleep(time_left()))) return;
+  abort(time_left() == Duration::zero()
+            ? make_status(Cause::kDeadlineExceeded, kNotPolling)
+            : make_status(Cause::kShuttingDown, "this endpoint is being destroyed"));
 }
 
 }  // namespace rpc::detail

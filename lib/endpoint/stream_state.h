@@ -53,11 +53,13 @@ class StreamState final : public StreamOwner, public std::enable_shared_from_thi
   /// Throws `UsageError` inside `poll()`, also where there happens to be no need to wait.
   void check_may_block() const;
 
-  void set_call(const std::shared_ptr<CallTarget>& target, CallId id);
+  void set_call(const std::shared_ptr<CallTarget>& target, CallId id, Time deadline);
   void start_finishing();
   /// After `Event::kOutcome`.
   Response take_outcome();
   void on_last_handle_dropped();
+  /// For a callee's, as soon as its request is answered. It can then no longer be cancelled.
+  void note_answer();
 
   // The rest is for the endpoint's thread.
 
@@ -87,6 +89,8 @@ class StreamState final : public StreamOwner, public std::enable_shared_from_thi
     return !is_discarding_.load(std::memory_order_relaxed) && (reader_.has_message() || refill());
   }
   bool refill();
+  /// As `cancel`, but it keeps the cause of `reason`.
+  void abort(const absl::Status& reason);
 
   // Each of these needs the lock. Those that are given it release it.
   bool has_come(Event event) const;
@@ -101,6 +105,8 @@ class StreamState final : public StreamOwner, public std::enable_shared_from_thi
   const std::shared_ptr<LoopHandle> loop_;
   const Lender* const lender_;
   const bool is_caller_;
+  /// A caller's is set before the application has the stream.
+  Time deadline_ = kNever;
 
   /// These three are the endpoint's thread's.
   StreamFlow flow_;
@@ -126,6 +132,7 @@ class StreamState final : public StreamOwner, public std::enable_shared_from_thi
   bool is_input_over_ = false;
 
   bool is_sync_due_ = false;
+  bool is_answered_ = false;
   absl::Status status_;
   absl::Status cancel_reason_;
   std::array<std::vector<Task>, 3> waiting_;
