@@ -161,6 +161,11 @@ class LIBRPC_API Host {
 
   /// Null unless `start_server` made one.
   virtual Server* server() = 0;
+
+  /// Passes each transport that the host opens from now on to `wrap`, and uses the result in its
+  /// place. That lets a test add to what a transport can do, such as direct transfers.
+  using Wrapper = absl::AnyInvocable<std::unique_ptr<Transport>(std::unique_ptr<Transport>)>;
+  virtual void wrap_transports(Wrapper wrap) = 0;
 };
 
 /// A datagram as it leaves its sender's NIC. `data` is valid only while the filter runs.

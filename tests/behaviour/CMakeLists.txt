@@ -1,14 +1,16 @@
 add_library(rpc_testbed STATIC load.cc raw_peer.cc testbed.cc)
-target_link_libraries(rpc_testbed PUBLIC rpc_test_support rpc_test_datagrams)
+target_link_libraries(rpc_testbed PUBLIC rpc_test_support rpc_test_bodies rpc_test_datagrams)
 
 rpc_add_test(behaviour_test
   SOURCES
     abandonment_test.cc
     bad_datagrams_test.cc
+    bodies_test.cc
     bounds_test.cc
     calls_test.cc
     closing_test.cc
     deadlines_test.cc
+    direct_transfers_test.cc
     drain_test.cc
     errors_test.cc
     golden_datagrams_test.cc
@@ -23,6 +25,7 @@ rpc_add_test(behaviour_test
     recovery_test.cc
     scheduling_test.cc
     small_messages_test.cc
+    streams_test.cc
   LIBRARIES rpc_testbed rpc_test_credentials)
 
 rpc_add_test(sharing_test NO_CTEST

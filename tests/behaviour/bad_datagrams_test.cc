@@ -281,6 +281,17 @@ TEST_CASE("a connected peer's impossible frames are counted, and reach no handle
        frame_of(Type::kRequestFragment,
                 joined(encode(wire::FragmentHeader{.shape = {.head_bytes = kTooLongHead}}),
                        pattern(full)))},
+      {"body of nothing",
+       frame_of(Type::kAnnounce, encode(wire::Announcement{.shape = {0, 2, wire::kHasBody}}))},
+      {"body with no head",
+       frame_of(Type::kAnnounce, encode(wire::Announcement{.shape = {9, 0, wire::kHasBody}}))},
+      {"header that is longer than its head",
+       frame_of(Type::kRequestFragment,
+                joined(encode(wire::FragmentHeader{
+                           {9, 2, wire::kHasBody}, 0, wire::RequestHeader(kSink)}),
+                       encode(std::uint16_t{1})))},
+      {"short offer", frame_of(Type::kRequestOffer, pattern(7))},
+      {"long pull", frame_of(Type::kResponsePull, pattern(8 + 65))},
       {"type after the last", frame_of(Type{static_cast<int>(Type::kCalleeCredit) + 1})},
       {"drain without a cause", frame_of(Type::kDrain)},
   };
@@ -294,6 +305,37 @@ TEST_CASE("a connected peer's impossible frames are counted, and reach no handle
     CHECK(bed.server.handled == 0);
     CHECK(bed.server.counters().receive_budget_used_bytes == 0);
     CHECK(bed.echoes(bed.open()));
+  }
+}
+
+TEST_CASE("a stream takes no data beyond its credit or its end, and no part of a message") {
+  const auto data = [](std::uint64_t offset, std::size_t size, bool is_final = false) {
+    return Frame{{.type = wire::FrameType::kCallerData, .key = kFirstKey},
+                 joined(encode(wire::StreamOffset(offset, is_final)), Buffer(size))};
+  };
+  const std::vector<Frame> cases[] = {
+      {data(16 << 10, 1)},
+      {data(~std::uint64_t{0}, 8)},
+      {data(0, 0, true), data(0, 4)},
+      {data(8, 0, true), data(4, 0, true)},
+      {{{.type = wire::FrameType::kCallerData, .key = kFirstKey}, pattern(7)}},
+      {{{.type = wire::FrameType::kCallerCredit, .key = kFirstKey}, pattern(9)}},
+      {data(0, 3, true)}};
+  for (const std::vector<Frame>& frames : cases) {
+    CAPTURE(&frames - cases);
+    Testbed bed;
+    RawPeer peer(bed, bed.server);
+    peer.connect();
+    peer.send({{{.type = wire::FrameType::kRequestWithMetadata, .key = kFirstKey},
+                joined(encode(wire::RequestHeader(kHold)),
+                       encode(wire::MetadataHeader{.flags = wire::kOpensStream}))}});
+    const Stream stream = bed.server.held.at(0).stream().value();
+    stream.read_each([](Bytes) { FAIL_CHECK("a message was read"); }, {});
+    peer.send(frames);
+    // The last one is a sound frame, which ends the stream within a message.
+    const bool is_cut_short = &frames == std::end(cases) - 1;
+    CHECK(bed.server.counters().malformed_packets == (is_cut_short ? 0 : 1));
+    CHECK(absl::IsDataLoss(stream.status()) == is_cut_short);
   }
 }
 

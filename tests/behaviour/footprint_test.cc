@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "tests/behaviour/heap_meter.h"
-#include "tests/behaviour/testbed.h"
+#include "tests/behaviour/streams_bed.h"
 #include "tests/support/credentials.h"
 
 namespace rpc::test::behaviour {
@@ -166,6 +166,28 @@ TEST_CASE("sessions can be opened and closed without end") {
   CHECK(bed.server.counters().sessions_closed == 70'000);
   CHECK(bed.server.counters().open_sessions == 0);
   CHECK(late < early + 35'000);
+}
+
+TEST_CASE("a stream does not keep the memory of a large message that has passed") {
+  Testbed bed;
+  const HeldStream held(bed, bed.open());
+  const std::size_t before = heap_use().bytes;
+  CHECK(held.client.write(Buffer(8 << 20)).ok());
+  // The next message follows so closely that the reader's buffer is never empty.
+  held.client.on_writable([&] { CHECK(held.client.write(Buffer(8 << 20)).ok()); });
+  const auto run_and_read = [&] {
+    bed.network.run_for(1ms);
+    return held.server.try_read().has_value();
+  };
+  while (!run_and_read()) {
+  }
+  CHECK(!held.server.try_read());
+  // The writer still has the second.
+  CHECK(heap_use().bytes - before < 12 << 20);
+  while (!run_and_read()) {
+  }
+  CHECK(!held.server.try_read());
+  CHECK(heap_use().bytes - before < 4 << 20);
 }
 
 }  // namespace

@@ -7,8 +7,8 @@
 #include <map>
 #include <string>
 
+#include "tests/behaviour/bodies_bed.h"
 #include "tests/behaviour/raw_peer.h"
-#include "tests/behaviour/testbed.h"
 
 namespace rpc::test::behaviour {
 namespace {
@@ -324,6 +324,57 @@ TEST_CASE("golden datagrams: metadata, a rejection and GoAway") {
   talk.expect_frames("12 00 0000 00*8");
   talk.say_frames("12 00 0000 00*8");
   CHECK(session.is_peer_draining());
+}
+
+TEST_CASE("golden datagrams: a body, in fragments and by direct transfers") {
+  BodiesBed bed({.server = kGoldenLimits}, /*has_direct_transfers=*/true);
+  Dialogue talk(bed, bed.server);
+  talk.peer.connect();
+
+  // The head holds the size of the header, and the header.
+  talk.say_frames("04 00 1800 0100 010000000000 03000000 0400 0200 00000000 1400 ff*6 0200 6869");
+  talk.say_frames("04 00 1700 0100 010000000000 03000000 0400 0200 01000000 1400 ff*6 aabbcc");
+  talk.expect_frames("05 00 1800 0100 010000000000 03000000 0400 0200 00*4 0000 ff*6 0200 6869");
+  talk.say_frames("07 00 0800 0100 010000000000 02000000 00000000");
+  talk.expect_frames("05 00 1700 0100 010000000000 03000000 0400 0200 01000000 0000 ff*6 aabbcc");
+
+  // A pull and an offer have an offset and a size, and then the transport's own bytes.
+  Buffer source(2000);
+  bed.fabric.exposed[0x77] = {{source, std::nullopt}};
+  talk.say_frames("04 00 1600 0100 020000000000 d0070000 0200 0600 00000000 1400 ff*6 0000");
+  talk.expect_frames("13 00 0c00 0100 020000000000 00000000 00000000 70756c6c");
+  talk.say_frames("15 00 1000 0100 020000000000 00000000 d0070000 77 00*7");
+  talk.expect_frames("05 00 1600 0100 020000000000 d0070000 0200 0600 00000000 0000 ff*6 0000");
+  talk.expect_frames("13 00 0c00 0100 020000000000 d0070000 00000000 70756c6c");
+  talk.say_frames("14 00 0c00 0100 020000000000 00000000 00000000 70756c6c");
+  talk.expect_frames("16 00 1000 0100 020000000000 00000000 d0070000 01 00*7");
+}
+
+TEST_CASE("golden datagrams: a stream, at its callee and at its caller") {
+  Testbed bed({.server = kGoldenLimits});
+  Dialogue talk(bed, bed.server);
+  talk.peer.connect();
+
+  // An offset is doubled, and its lowest bit marks the end. Each message follows its size.
+  talk.say_frames("10 00 0c00 0100 010000000000 0400 ff*6 0000 0100");
+  const Stream served = bed.server.held.at(0).stream().value();
+  CHECK(!served.try_read());
+  talk.expect_frames("1a 00 0800 0100 010000000000 0080 00*6");
+  talk.say_frames("17 00 0e00 0100 010000000000 01 00*7 02000000 6869");
+  CHECK((as_text(served.try_read().value()) == "hi" && served.is_at_end()));
+  CHECK(served.write(as_bytes("!")).ok());
+  bed.server.held[0].respond();
+  talk.expect_frames("18 00 0d00 0100 010000000000 01 00*7 01000000 21");
+  talk.say_frames("19 00 0800 0100 010000000000 0180 00*6");
+  talk.expect_frames("02 00 0000 0100 010000000000");
+
+  const ClientStream opened = must(bed.server.events.at(0).session.open_stream(kEcho));
+  CHECK(opened.write({}).ok());
+  talk.expect_frames("10 00 0c00 $key 0100 ff*6 0000 0100");
+  talk.say_frames("1a 00 0800 $key 0080 00*6");
+  talk.expect_frames("17 00 0c00 $key 00*8 00000000");
+  talk.say_frames("18 00 0800 $key 01 00*7");
+  talk.expect_frames("19 00 0800 $key 0180 00*6");
 }
 
 }  // namespace

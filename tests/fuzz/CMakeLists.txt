@@ -1,6 +1,6 @@
 add_library(rpc_fuzz_target OBJECT datagram_target.cc tls_peer.cc)
 target_link_libraries(rpc_fuzz_target
-  PUBLIC rpc_test_credentials rpc_test_datagrams PkgConfig::RPC_OPENSSL)
+  PUBLIC rpc_test_bodies rpc_test_credentials rpc_test_datagrams PkgConfig::RPC_OPENSSL)
 
 rpc_add_test(fuzz_replay_test SOURCES replay_test.cc LIBRARIES rpc_fuzz_target)
 target_compile_definitions(fuzz_replay_test PRIVATE

@@ -2,6 +2,7 @@
 
 #include <openssl/crypto.h>
 
+#include <algorithm>
 #include <deque>
 #include <memory>
 #include <optional>
@@ -20,6 +21,8 @@
 #include "tests/fuzz/script.h"
 #include "tests/fuzz/tls_peer.h"
 #include "tests/support/credentials.h"
+#include "tests/support/fake_direct.h"
+#include "tests/support/lent_memory.h"
 
 namespace rpc::test::fuzz {
 namespace {
@@ -30,6 +33,13 @@ enum Method : MethodId { kEcho, kHold, kAnswerLarge, kDrop, kThrow };
 
 void require(bool holds, const char* rule) {
   if (!holds) throw std::logic_error(rule);
+}
+
+/// Memory that is lent starts with one value in all of its bytes, and no script sends so many.
+void require_filled(const Body& body) {
+  const Buffer bytes = contents_of(body);
+  require(std::ranges::search_n(bytes, 64, LentMemory::kUnwritten).empty(),
+          "a body has no part that never arrived");
 }
 
 bool is_sealed(wire::Kind kind) {
@@ -58,7 +68,7 @@ class Run {
     wire_ = transport.get();
     Options options = tight_options(script_.byte());
     options.settings.merge(shared_credentials(detail::to_string(plan_.security)));
-    endpoint_ = Endpoint::create(options, std::move(transport)).value();
+    endpoint_ = Endpoint::create(options, fabric_.wrap(std::move(transport))).value();
     // An endpoint accepts sessions once it has been asked for its address.
     if (plan_.role != Role::kAcceptor) std::ignore = endpoint_->address();
     serve();
@@ -70,7 +80,11 @@ class Run {
     wire_->is_full = false;
     run_for(0s);
     held_.clear();
+    while (!opened_.empty()) finish_stream();
+    streams_.clear();
     run_for(10s);
+    const std::string misuse = memory_.audit();
+    require(misuse.empty(), misuse.c_str());
     const Counters counters = endpoint_->counters();
     require(counters.open_sessions == 0, "a silent peer's session is freed");
     require(counters.pending_calls + counters.pending_requests == 0, "no call is left");
@@ -105,11 +119,23 @@ class Run {
   }
 
   void serve() {
-    endpoint_->serve(kEcho, [](Request request) {
+    const auto echo = [](Request request) {
       if (!request.metadata().empty()) request.response_metadata() = request.metadata();
+      require_filled(request.body());
+      if (!request.body().empty()) request.response_body() = request.body();
+      if (const auto stream = request.stream()) stream->write(request.payload()).IgnoreError();
       request.respond(request.payload());
+    };
+    const auto place = [this](const IncomingBody& body) -> absl::StatusOr<Destination> {
+      const std::uint8_t choice = script_.byte();
+      if (choice % 8 == 7) return absl::NotFoundError("");
+      return memory_.destination(choice % 8 == 6 ? body.size / 2 : body.size, 100 + choice);
+    };
+    endpoint_->serve(kEcho, echo, {.place_body = place});
+    endpoint_->serve(kHold, [this](Request request) {
+      if (const auto stream = request.stream()) streams_.push_back(*stream);
+      held_.push_back(std::move(request));
     });
-    endpoint_->serve(kHold, [this](Request request) { held_.push_back(std::move(request)); });
     endpoint_->serve(kAnswerLarge, [](Request request) { request.respond(Buffer(3000)); });
     endpoint_->serve(kDrop, [](const Request&) {});
     endpoint_->serve(kThrow, [](const Request&) { throw std::runtime_error("as planned"); });
@@ -218,8 +244,77 @@ class Run {
       case 15:
         return endpoint_->drain(script_.byte() * 50us);
       default:
-        if (plan_.seals()) sealed_step(choice, sender);
+        plan_.seals() ? sealed_step(choice, sender) : transfer_step(choice);
     }
+  }
+
+  void transfer_step(std::uint8_t choice) {
+    const bool is_own_call = (choice & 0x20) != 0;
+    switch (choice % 16) {
+      case 6:
+        for (Buffer& packet : forger_.any_fragments(any_key(is_own_call), is_own_call)) {
+          deliver(std::move(packet));
+        }
+        return;
+      case 7:
+      case 8:
+      case 9:
+        return deliver(forger_.any_transfer_packet(any_key(is_own_call), kPeersOffer));
+      case 10:
+        return call_with_body();
+      case 11:
+        return is_own_call && !opened_.empty() ? finish_stream() : open_stream();
+      case 12:
+        return change_direct_transfers();
+      default:
+        if (!streams_.empty()) use_stream(streams_[script_.byte() % streams_.size()]);
+    }
+  }
+
+  wire::CallKey any_key(bool is_own_call) {
+    const std::uint8_t choice = script_.byte();
+    if (!is_own_call || own_keys_.empty()) return wire::make_key(choice % 2, 1 + choice / 2 % 4);
+    return own_keys_.rbegin()[static_cast<std::ptrdiff_t>(choice % own_keys_.size())];
+  }
+
+  void change_direct_transfers() {
+    const std::uint8_t choice = script_.byte();
+    fabric_.min_bytes = 300;
+    fabric_.delay = [choice] { return choice % 4 * 300us; };
+    fabric_.fails = [choice](DirectFault fault) {
+      return choice / 32 == 1 + static_cast<int>(fault);
+    };
+  }
+
+  void call_with_body() {
+    Call& call = calls_.emplace_back();
+    const Body body = memory_.body(Buffer(script_.byte() % 51 * 100), 100);
+    const Destination destination = memory_.destination(script_.byte() * 20, 333);
+    const auto id = session_.call(kEcho, Bytes(), {.body = &body, .response_body = &destination},
+                                  [&call](const Response& response) {
+                                    ++call.completions;
+                                    require_filled(response.body());
+                                  });
+    if (!id.ok()) return calls_.pop_back();
+    call.id = *id;
+  }
+
+  void open_stream() {
+    const absl::StatusOr<ClientStream> stream = session_.open_stream(kEcho);
+    if (stream.ok()) streams_.push_back(opened_.emplace_back(*stream));
+  }
+
+  void finish_stream() {
+    opened_.back().finish([&call = calls_.emplace_back()](const Response&) { ++call.completions; });
+    opened_.pop_back();
+  }
+
+  void use_stream(const Stream& stream) {
+    const std::uint8_t choice = script_.byte();
+    if (choice == 0xff) return stream.cancel();
+    if (choice % 2 == 0) return stream.write(Buffer(choice * 23)).IgnoreError();
+    // Copying lets a sanitizer check the message.
+    while (const std::optional<Bytes> message = stream.try_read()) joined({}, *message);
   }
 
   void sealed_step(std::uint8_t choice, std::uint8_t sender) {
@@ -331,7 +426,13 @@ class Run {
   void inspect(const Buffer& datagram) {
     require(datagram.size() <= MockTransport::kDatagramBytes, "a datagram fits the transport");
     const auto kind = decode<wire::Kind>(datagram);
-    frames_of(plan_.seals() && is_sealed(kind) ? opened(datagram) : datagram);
+    for (const Frame& frame :
+         frames_of(plan_.seals() && is_sealed(kind) ? opened(datagram) : datagram)) {
+      const bool starts_call = frame.header.type == wire::FrameType::kRequest ||
+                               frame.header.type == wire::FrameType::kRequestWithMetadata ||
+                               frame.header.type == wire::FrameType::kRequestFragment;
+      if (starts_call) own_keys_.push_back(wire::CallKey{frame.header.key});
+    }
     forger_.overhear(datagram);
     has_accepted_ = has_accepted_ || kind == wire::Kind::kAccept;
     if (kind == wire::Kind::kCrypto) {
@@ -354,7 +455,16 @@ class Run {
     return *std::move(plaintext);
   }
 
+  /// It names memory of the script's, which the endpoint can read.
+  static constexpr FakeFabric::Offer kPeersOffer = 1;
+
   Script script_;
+  LentMemory memory_;
+  Buffer peers_memory_ = Buffer(6000);
+  /// The endpoint offers no direct transfer until the script says so.
+  FakeFabric fabric_{.min_bytes = ~std::size_t{0},
+                     .exposed = {{kPeersOffer, {{peers_memory_, std::nullopt}}}},
+                     .last_offer = kPeersOffer};
   Plan plan_ = Plan::from(script_.byte());
   Forger forger_{script_, plan_.security};
   std::optional<TlsPeer> tls_;
@@ -365,6 +475,11 @@ class Run {
   bool has_accepted_ = false;
   std::deque<Call> calls_;
   std::deque<Request> held_;
+  /// Those of the calls that the endpoint has made.
+  std::vector<wire::CallKey> own_keys_;
+  std::vector<Stream> streams_;
+  /// The streams that it has opened, and has yet to finish.
+  std::vector<ClientStream> opened_;
   Session session_;
   std::size_t bytes_delivered_ = 0;
   std::size_t bytes_sent_ = 0;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstddef>
 #include <cstdint>
@@ -132,6 +133,40 @@ class Forger {
     return bytes;
   }
 
+  /// A run of the fragments of a message that may have a body, a stream or a direct transfer.
+  std::vector<Buffer> any_fragments(wire::CallKey key, bool is_response) {
+    constexpr std::array<std::uint32_t, 4> kSizes = {1, 300, 1000, 5000};
+    const std::uint8_t choice = script_.byte();
+    wire::FragmentHeader header{
+        .shape = {.bulk_bytes = kSizes[choice % 4],
+                  .head_bytes = static_cast<std::uint16_t>(choice < 200 ? 2 : 300),
+                  .flags = static_cast<std::uint16_t>(choice / 4 % 8)},
+        .index = script_.mostly_below<std::uint32_t>(3),
+        .request = wire::RequestHeader(script_.byte() % 2)};
+    const auto type =
+        is_response ? wire::FrameType::kResponseFragment : wire::FrameType::kRequestFragment;
+    std::vector<Buffer> packets;
+    for (int left = 1 + script_.byte() % 32; left != 0; --left, header.index += 1) {
+      const std::size_t size =
+          wire::place_of(header.index, header.shape, wire::max_payload_bytes(plaintext_bytes()))
+              .size;
+      if (size == 0) break;
+      packets.push_back(data_packet(
+          sound_header(), {{{.type = type, .key = key}, joined(encode(header), Buffer(size))}}));
+    }
+    return packets;
+  }
+
+  /// A frame of a direct transfer or of a stream, or a request that opens one.
+  Buffer any_transfer_packet(wire::CallKey key, std::uint64_t offer) {
+    using Type = wire::FrameType;
+    const int index = script_.byte() % 9;
+    const Type type = index == 8 ? Type::kRequestWithMetadata
+                                 : static_cast<Type>(static_cast<int>(Type::kRequestPull) + index);
+    return data_packet(sound_header(),
+                       {{{.type = type, .key = key}, any_transfer_body(type, offer)}});
+  }
+
   Buffer any_ack() {
     wire::PacketHeader header = any_header(wire::Kind::kAck);
     header.ack -= script_.mostly_below<std::uint32_t>(32);
@@ -239,6 +274,30 @@ class Forger {
         return script_.bytes(1);
       default:
         return followed_by_any_bytes({});
+    }
+  }
+
+  Buffer any_transfer_body(wire::FrameType type, std::uint64_t offer) {
+    using Type = wire::FrameType;
+    const auto any_hundreds = [this] { return script_.mostly_below<std::uint32_t>(51) * 100; };
+    switch (type) {
+      case Type::kRequestWithMetadata:
+        return joined(encode(any_request_header()),
+                      encode(wire::MetadataHeader{.flags = wire::kOpensStream}));
+      case Type::kRequestPull:
+      case Type::kResponsePull:
+        return joined(encode(wire::DirectHeader{any_hundreds()}), as_bytes("pull"));
+      case Type::kRequestOffer:
+      case Type::kResponseOffer:
+        return joined(encode(wire::DirectHeader{any_hundreds(), any_hundreds()}), encode(offer));
+      default: {
+        const auto offset = script_.mostly_below<std::uint64_t>(16) * 4;
+        const std::uint8_t choice = script_.byte();
+        const bool is_data = type <= Type::kCalleeData;
+        const Buffer header =
+            encode(wire::StreamOffset(is_data ? offset : offset * 500, choice % 2 != 0));
+        return joined(header, script_.bytes(is_data ? choice / 2 % 5 * 4 : 0));
+      }
     }
   }
 

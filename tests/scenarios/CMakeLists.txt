@@ -1,8 +1,8 @@
 rpc_add_test(scenario_test OPTIMIZE NO_CTEST
-  SOURCES cast.cc channel_scenario.cc channel_scenario_test.cc fault_log.cc ledger.cc ledger_test.cc
-    long_scenario.cc long_scenario_test.cc mischief.cc scenario.cc scenario_test.cc seeds.cc
-    stage.cc tamperer.cc workload.cc
-  LIBRARIES rpc_test_credentials rpc_test_datagrams PkgConfig::RPC_OPENSSL)
+  SOURCES cargo.cc cast.cc channel_scenario.cc channel_scenario_test.cc fault_log.cc ledger.cc
+    ledger_test.cc long_scenario.cc long_scenario_test.cc mischief.cc scenario.cc scenario_test.cc
+    seeds.cc stage.cc tamperer.cc workload.cc
+  LIBRARIES rpc_test_bodies rpc_test_credentials rpc_test_datagrams PkgConfig::RPC_OPENSSL)
 # Two tests, so that they can run side by side.
 rpc_add_test_command(scenario_test COMMAND scenario_test "~[long]~[large]")
 rpc_add_test_command(long_scenario_test COMMAND scenario_test "[long],[large]")

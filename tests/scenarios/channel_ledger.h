@@ -1,7 +1,6 @@
 // The judge of the channel scenarios: it knows what each call was promised, and what it got.
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <deque>
@@ -9,6 +8,7 @@
 #include <string>
 
 #include "librpc/rpc.h"
+#include "tests/scenarios/cargo.h"
 #include "tests/scenarios/stage.h"
 #include "tests/support/datagrams.h"
 
@@ -25,7 +25,9 @@ struct ChannelCallEntry {
   std::size_t response_bytes = 0;
   /// It is sent both ways.
   Metadata metadata = {};
-  Buffer response_buffer = {};
+  /// One piece or none, which is lent until the call ends.
+  Destination response_buffer = {};
+  Cargo cargo = {};
   std::uint32_t most_runs = 1;
   std::optional<Time> deadline = {};
   bool may_be_cancelled = false;
@@ -48,10 +50,9 @@ class ChannelLedger {
   }
   std::size_t pending() const { return pending_; }
 
-  ChannelCallEntry& identify(const Request& request) {
-    ChannelCallEntry& call = calls_.at(decode<std::uint64_t>(request.payload()));
-    require(call,
-            same_bytes(request.payload(), call.request()) && request.metadata() == call.metadata,
+  ChannelCallEntry& identify(Bytes payload, const Metadata& metadata) {
+    ChannelCallEntry& call = calls_.at(decode<std::uint64_t>(payload));
+    require(call, same_bytes(payload, call.request()) && metadata == call.metadata,
             "came with the wrong request");
     return call;
   }
@@ -67,6 +68,7 @@ class ChannelLedger {
   void on_refusal(ChannelCallEntry& call) {
     require(call, !call.must_succeed, "was refused");
     stage_.count("refused");
+    call.response_buffer = {};
     end(call, Execution::kNotExecuted);
   }
 
@@ -82,24 +84,22 @@ class ChannelLedger {
     require(call, response.ok() || !call.must_succeed, "failed with nothing wrong");
     require(call, response.cause() != Cause::kCancelled || call.may_be_cancelled,
             "was cancelled by nobody");
-    if (response.ok()) {
+    const bool is_answered = response.ok() || (response.cause() == Cause::kMessageTooLarge &&
+                                               response.execution() == Execution::kExecuted);
+    call.cargo.check_response(response, is_answered);
+    if (is_answered) {
       require(
           call,
           same_bytes(response.payload(), call.response()) && response.metadata() == call.metadata,
           "got the wrong response");
-      const bool fits =
-          call.response_bytes != 0 && call.response_bytes <= call.response_buffer.size();
-      require(call, !fits || response.payload().data() == call.response_buffer.data(),
+    }
+    if (response.ok() && call.response_bytes != 0 && !call.response_buffer.empty()) {
+      require(call, response.payload().data() == call.response_buffer.pieces()[0].data(),
               "did not get its response in its buffer");
+    } else if (is_answered && call.response_buffer.size() + 1 == call.response_bytes) {
+      stage_.count("too small a buffer");
     }
-    std::ranges::fill(call.response_buffer, std::byte{});
-  }
-
-  void check_buffers() {
-    for (const ChannelCallEntry& call : calls_) {
-      require(call, call.response_buffer == Buffer(call.response_buffer.size()),
-              "had its buffer written after it ended");
-    }
+    call.response_buffer = {};
   }
 
  private:

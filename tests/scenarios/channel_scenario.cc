@@ -24,17 +24,20 @@ class ChannelScenario {
   Verdict run() {
     for (std::uint64_t count = 1 + dice_.below(3); count != 0; --count) {
       servers_.push_back(hosts_.emplace_back(&network().add_host()));
+      stage_.maybe_add_direct_transfers(*servers_.back());
       addresses_.push_back(servers_.back()->address());
     }
     for (sim::Host* const server : servers_) start(*server);
     for (std::uint64_t count = 1 + dice_.below(2); count != 0; --count) {
       sim::Host& host = *hosts_.emplace_back(&network().add_host());
+      stage_.maybe_add_direct_transfers(host);
       clients_.push_back(any_client(*host.start(any_options()).value()));
     }
     storm();
     calm();
     stage_.strike();
     stage_.require(ledger_.pending() == 0, "a call outlived its endpoint");
+    stage_.audit_memory();
     return std::move(stage_.verdict);
   }
 
@@ -78,20 +81,29 @@ class ChannelScenario {
         *host.start_server({.threads = 1 + dice_.below(3), .endpoint = any_options()}).value();
     server.on_each_thread([this](ServerThread& thread) {
       const auto own = std::make_shared<Client>(any_client(thread.endpoint()));
+      const auto place = [this](const IncomingBody& body) {
+        return ledger_.identify(body.header, body.metadata).cargo.place(body);
+      };
       for (const MethodId method : {kOnce, kRepeatable})
-        thread.serve(method, [this, own](Request request) { handle(*own, request); });
+        thread.serve(method, [this, own](Request request) { handle(*own, request); },
+                     {.place_body = place});
     });
     stage_.require(server.start().ok(), "a server did not start");
   }
 
   void handle(Client& own, Request& request) {
-    ChannelCallEntry& call = ledger_.identify(request);
+    ChannelCallEntry& call = ledger_.identify(request.payload(), request.metadata());
     if (!is_calm_ && dice_.chance(reject_chance_)) {
       return request.reject(dice_.chance(0.7) ? absl::UnavailableError("")
                                               : absl::NotFoundError(""));
     }
     ledger_.on_run(call);
     if (!call.metadata.empty()) request.response_metadata() = call.metadata;
+    call.cargo.take_request(request);
+    if (const std::optional<Stream> stream = request.stream()) {
+      return call.cargo.run_callee(
+          *stream, [kept = std::move(request), &call]() mutable { kept.respond(call.response()); });
+    }
     const std::uint64_t roll = is_calm_ ? 0 : dice_.below(100);
     if (roll < 60) return request.respond(call.response());
     if (roll < 65) return request.fail(absl::UnavailableError(""));
@@ -114,7 +126,13 @@ class ChannelScenario {
     call.response_bytes = dice_.any_scale(10'000);
     if (!is_plain && dice_.chance(0.5))
       call.metadata.set("k", as_text(pattern(dice_.any_scale(3000), call.request_bytes)));
-    if (!is_plain && dice_.chance(0.5)) call.response_buffer.resize(call.response_bytes + 100);
+    if (!is_plain && !is_calm_ && dice_.chance(0.3))
+      call.cargo = Cargo(stage_, [this] { return dice_.any_scale(20'000); });
+    if (!is_plain && !call.cargo.has_stream() && dice_.chance(0.5)) {
+      const bool is_too_small = !is_calm_ && call.response_bytes != 0 && dice_.chance(0.2);
+      call.response_buffer = stage_.memory.destination(is_too_small ? call.response_bytes - 1
+                                                                    : call.response_bytes + 100);
+    }
     return ledger_.add(std::move(call));
   }
 
@@ -122,10 +140,9 @@ class ChannelScenario {
       Client& client, const Request* parent = nullptr, const std::function<void()>& then = [] {}) {
     ChannelCallEntry& call = any_call(client);
     const std::string key = std::to_string(dice_.below(4));
-    CallOptions options{.response_buffer = call.response_buffer,
-                        .metadata = call.metadata.empty() ? nullptr : &call.metadata,
-                        .parent = parent,
-                        .key = key};
+    CallOptions options{
+        .metadata = call.metadata.empty() ? nullptr : &call.metadata, .parent = parent, .key = key};
+    if (!call.response_buffer.empty()) options.response_buffer = call.response_buffer.pieces()[0];
     // Without a timeout, a child could wait for ever for the room that its parent holds.
     if (parent != nullptr || (!is_calm_ && dice_.chance(0.5))) {
       const Duration most = dice_.one_of({20 * round_trip(), 2 * stage_.peer_timeout});
@@ -141,11 +158,14 @@ class ChannelScenario {
     }
     stage_.note("call ", call.number, " starts", call.is_idempotent ? ", idempotent" : "");
     const MethodInfo method(call.is_idempotent ? kRepeatable : kOnce, {}, call.is_idempotent);
-    const absl::StatusOr<CallId> id = client.channel.call(
-        method, call.request(), options, [this, &call, then](const Response& response) {
-          ledger_.on_end(call, response, now());
-          then();
-        });
+    const auto on_done = [this, &call, then](const Response& response) {
+      ledger_.on_end(call, response, now());
+      then();
+    };
+    const absl::StatusOr<CallId> id =
+        call.cargo.empty() ? client.channel.call(method, call.request(), options, on_done)
+                           : call.cargo.start(client.channel, method, call.request(), options,
+                                              call.deadline.value_or(kNever), on_done);
     if (!id.ok()) return ledger_.on_refusal(call);
     call.id = *id;
     client.calls.push_back(&call);
@@ -163,7 +183,7 @@ class ChannelScenario {
                .rbegin()[static_cast<std::ptrdiff_t>(dice_.any_scale(client.calls.size() - 1))];
       stage_.note("call ", call.number, " is cancelled");
       call.may_be_cancelled = true;
-      client.channel.cancel(call.id);
+      call.cargo.has_stream() ? call.cargo.cancel_stream() : client.channel.cancel(call.id);
     } else {
       stage_.note("a channel is replaced");
       client = any_client(*client.endpoint);
@@ -244,7 +264,6 @@ class ChannelScenario {
                      "a session outlived its channel");
     }
     for (sim::Host* const host : servers_) check_nothing_left(host->server()->stats().counters);
-    ledger_.check_buffers();
     is_over_ = true;
   }
 
@@ -256,6 +275,7 @@ class ChannelScenario {
     stage_.count("hedged", counters.calls_hedged);
     stage_.count("retries denied", counters.retries_denied);
     stage_.count("returned", counters.requests_held_back);
+    stage_.count_transfers(counters);
   }
 
   Stage stage_;

@@ -15,10 +15,30 @@ TEST_CASE("a channel repeats only what it may, whatever happens", "[channels]") 
   if (seeds.count() < kUsualSeeds) return;
 
   // The checks mean little unless the scenarios get this far.
-  for (const char* what :
-       {"none", "cancelled", "deadline_exceeded", "rejected", "not_executed", "unknown",
-        "peer_silent", "peer_restarted", "peer_unreachable", "shutting_down", "drained", "cut",
-        "retried", "hedged", "retries denied", "ran again", "returned", "children", "abandoned"}) {
+  for (const char* what : {"none",
+                           "cancelled",
+                           "deadline_exceeded",
+                           "rejected",
+                           "not_executed",
+                           "unknown",
+                           "peer_silent",
+                           "peer_restarted",
+                           "peer_unreachable",
+                           "shutting_down",
+                           "drained",
+                           "cut",
+                           "retried",
+                           "hedged",
+                           "retries denied",
+                           "ran again",
+                           "returned",
+                           "children",
+                           "abandoned",
+                           "placed bodies",
+                           "too small a buffer",
+                           "direct_transfers",
+                           "direct_fallbacks",
+                           "streams"}) {
     INFO(what);
     CHECK(tally[what] > 0);
   }

@@ -9,9 +9,6 @@ namespace {
 
 /// Timers are coarse, and an endpoint reads its clock once for a whole pass.
 constexpr Duration kDeadlineSlack = 1ms;
-constexpr std::uint64_t kSpoiled = ~std::uint64_t{0};
-/// Bounds the memory of a long scenario.
-constexpr std::size_t kMostWatchedBuffers = 4096;
 
 std::uint64_t response_seed(const CallRecord& call) {
   return call.index + (std::uint64_t{1} << 32);
@@ -62,6 +59,12 @@ Buffer CallRecord::request() const {
 
 Buffer CallRecord::response() const { return pattern(response_bytes, response_seed(*this)); }
 
+bool CallRecord::is_answered(Cause cause, Execution execution) const {
+  return cause == Cause::kNone ||
+         (cause == Cause::kMessageTooLarge && execution == Execution::kExecuted &&
+          plan != Plan::kAnswerTooMuch);
+}
+
 Ledger::Ledger(Stage& stage)
     : stage_(stage),
       faults_(stage.peer_timeout, stage.is_gentle ? Duration::max() : stage.peer_timeout / 2) {}
@@ -77,13 +80,12 @@ void Ledger::refused(CallRecord& call, Cause cause, Time now) {
   stage_.count("refused");
   stage_.require(faults_.explains_refusal(*call.session, cause, now), "call ", call.index,
                  " was refused with ", to_string(cause), ", which nothing explains");
-  call.response_buffer = Buffer();
+  call.response_buffer = {};
   call.was_refused = true;
   --pending_;
 }
 
-const CallRecord* Ledger::executed(Bytes payload, std::optional<Duration> time_left,
-                                   std::string_view address, Time now) {
+CallRecord* Ledger::identify(Bytes payload) {
   std::uint32_t index = 0;
   const bool has_index = payload.size() >= sizeof(index);
   if (has_index) std::memcpy(&index, payload.data(), sizeof(index));
@@ -91,7 +93,14 @@ const CallRecord* Ledger::executed(Bytes payload, std::optional<Duration> time_l
     stage_.require(false, "a handler got a request that nobody made");
     return nullptr;
   }
-  CallRecord& call = calls_[index];
+  return &calls_[index];
+}
+
+const CallRecord* Ledger::executed(Bytes payload, std::optional<Duration> time_left,
+                                   std::string_view address, Time now) {
+  CallRecord* const found = identify(payload);
+  if (found == nullptr) return nullptr;
+  CallRecord& call = *found;
   stage_.note("call ", call.index, " runs");
   stage_.require(++call.executions == 1, "call ", call.index, " ran twice");
   stage_.require(!call.was_refused && !call.said_not_executed, "call ", call.index,
@@ -125,20 +134,22 @@ void Ledger::completed(CallRecord& call, const Outcome& outcome, Time now, Time 
   check(outcome.execution != Execution::kExecuted || call.executions != 0,
         "is said to have run, but did not");
   check(outcome.status.ok() == (outcome.cause == Cause::kNone), "has a status with no cause");
-  check(explains(call, outcome.cause, now), "ended in a way that nothing explains");
+  check(explains(call, outcome, now), "ended in a way that nothing explains");
   check(promised_execution(outcome.cause).value_or(outcome.execution) == outcome.execution,
         "has an execution that its cause rules out");
   check(now - kDeadlineSlack <= std::max(call.deadline, free_since), "outlived its deadline");
-  check(outcome.payload.size() == (outcome.status.ok() ? call.response_bytes : 0) &&
+  check(outcome.payload.size() ==
+                (call.is_answered(outcome.cause, outcome.execution) ? call.response_bytes : 0) &&
             is_pattern(outcome.payload, response_seed(call)),
         "has the wrong response");
   const std::size_t megabytes = (call.request_bytes + call.response_bytes) >> 20;
   if (megabytes != 0 && outcome.status.ok()) stage_.count("megabytes", megabytes);
 
-  if (call.response_buffer.empty()) return;
-  fill_pattern(call.response_buffer, kSpoiled);
-  watched_.push_back(&call);
-  if (watched_.size() > kMostWatchedBuffers) check_oldest_buffer();
+  if (call.is_buffer_too_small()) {
+    check(!outcome.status.ok(), "passed, though its response did not fit");
+    stage_.count("too small a buffer");
+  }
+  call.response_buffer = {};
 }
 
 void Ledger::session_ended(SessionEnd& session, Cause cause, Time now) {
@@ -151,7 +162,10 @@ void Ledger::session_ended(SessionEnd& session, Cause cause, Time now) {
       {.kind = FaultKind::kSessionEnded, .session = &session, .from = stage_.network().now()});
 }
 
-bool Ledger::explains(const CallRecord& call, Cause cause, Time now) const {
+bool Ledger::explains(const CallRecord& call, const Outcome& outcome, Time now) const {
+  const Cause cause = outcome.cause;
+  if (call.cargo.explains(cause, outcome.execution)) return true;
+  if (cause == Cause::kMessageTooLarge && call.is_buffer_too_small()) return true;
   if (cause == Cause::kCancelled) return call.was_cancelled;
   if (cause == Cause::kDeadlineExceeded) return now >= call.deadline;
   // A call without a deadline is held back instead.
@@ -160,29 +174,11 @@ bool Ledger::explains(const CallRecord& call, Cause cause, Time now) const {
          faults_.explains_session_end(*call.session, cause, now);
 }
 
-void Ledger::check_oldest_buffer() {
-  CallRecord& call = *watched_.front();
-  watched_.pop_front();
-  stage_.require(is_pattern(call.response_buffer, kSpoiled), "call ", call.index,
-                 " had its response buffer written after it ended");
-  call.response_buffer = Buffer();
-}
-
-MsgBuf Ledger::lend(Buffer bytes) {
-  ++lent_;
-  const Bytes view = bytes;
-  return MsgBuf::wrap(view, [this, owned = std::move(bytes)]() mutable {
-    fill_pattern(owned, kSpoiled);
-    --lent_;
-  });
-}
-
 void Ledger::audit() {
-  stage_.require(lent_ == 0, lent_, " lent buffers were never released");
   for (const CallRecord& call : calls_) {
     stage_.require(call.was_refused || call.completions == 1, "call ", call.index, " never ended");
   }
-  while (!watched_.empty()) check_oldest_buffer();
+  stage_.audit_memory();
 }
 
 }  // namespace rpc::test::scenarios

@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "librpc/rpc.h"
+#include "tests/scenarios/cargo.h"
 #include "tests/scenarios/fault_log.h"
 #include "tests/scenarios/stage.h"
 #include "tests/support/pattern.h"
@@ -33,6 +34,11 @@ struct CallRecord {
 
   Buffer request() const;
   Buffer response() const;
+  bool is_buffer_too_small() const {
+    return !response_buffer.empty() && response_buffer.size() < response_bytes;
+  }
+  /// Whether its response came, even if that did not fit the caller's memory.
+  bool is_answered(Cause cause, Execution execution) const;
 
   std::uint32_t index = 0;
   Plan plan = Plan::kAnswer;
@@ -41,7 +47,9 @@ struct CallRecord {
   SessionEnd* session = nullptr;
   Time started_at = {};
   Time deadline = kNever;
-  Buffer response_buffer = {};
+  /// One piece or none, which is lent until the call ends.
+  Destination response_buffer = {};
+  Cargo cargo = {};
 
   bool was_refused = false;
   bool was_cancelled = false;
@@ -69,30 +77,24 @@ class Ledger {
   std::size_t pending() const { return pending_; }
 
   void refused(CallRecord& call, Cause cause, Time now);
-  /// Null if the request is none that was made.
+  /// Each is null if the request is none that was made.
+  CallRecord* identify(Bytes payload);
   const CallRecord* executed(Bytes payload, std::optional<Duration> time_left,
                              std::string_view address, Time now);
   /// `free_since` is the end of the caller's latest stall.
   void completed(CallRecord& call, const Outcome& outcome, Time now, Time free_since = {});
   void session_ended(SessionEnd& session, Cause cause, Time now);
 
-  /// A buffer that is spoiled and freed as soon as the library lets go of it.
-  MsgBuf lend(Buffer bytes);
-
   /// Checks what can only be known when all is over.
   void audit();
 
  private:
-  bool explains(const CallRecord& call, Cause cause, Time now) const;
-  void check_oldest_buffer();
+  bool explains(const CallRecord& call, const Outcome& outcome, Time now) const;
 
   Stage& stage_;
   FaultLog faults_;
   std::deque<CallRecord> calls_;
   std::size_t pending_ = 0;
-  std::size_t lent_ = 0;
-  /// Ended calls whose response buffers are watched for late writes, oldest first.
-  std::deque<CallRecord*> watched_;
 };
 
 }  // namespace rpc::test::scenarios

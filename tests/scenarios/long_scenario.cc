@@ -108,7 +108,8 @@ class LongScenario {
     workload_.set_mix({.unusual_share = dice.one_of({0.0, 0.02, 0.02, 0.2}),
                        .longest_deferral = dice.one_of<Duration>({100us, 10ms, 500ms}),
                        .large_share = options_.large_share,
-                       .medium_share = dice.one_of({0.0, 0.0, 0.01, 0.05})});
+                       .medium_share = dice.one_of({0.0, 0.0, 0.01, 0.05}),
+                       .cargo_share = std::max(options_.large_share, 0.002)});
     const double impatient_share = options_.impatient_share * dice.one_of({0.0, 0.1, 1.0});
     const std::uint64_t depth =
         2 * std::min(dice.one_of<std::uint64_t>({1, 8, options_.slots, options_.slots + 8}),

@@ -28,6 +28,7 @@ class Scenario {
     for (std::uint64_t count = 2 + stage_.dice.below(3); count != 0; --count) {
       lower_some_bounds(stage_, cast_.emplace_back(any_member(stage_, kMaxMessageBytes)),
                         ledger_.faults());
+      stage_.maybe_add_direct_transfers(cast_.back().host);
     }
     stage_.network().set_filter([this](const sim::Datagram& datagram) { return watch(datagram); });
   }

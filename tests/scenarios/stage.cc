@@ -4,6 +4,8 @@
 #include <openssl/crypto.h>
 
 #include <ostream>
+#include <string>
+#include <utility>
 
 #include "lib/packet/wire.h"
 
@@ -31,6 +33,10 @@ Stage::Stage(std::uint64_t seed, std::ostream* trace, std::string_view security_
       peer_timeout(timeout.value_or(dice.one_of<Duration>({is_gentle ? 1s : 40ms, 400ms, 5s}))),
       network_options(any_network(dice)),
       trace_(trace),
+      fabric_{.min_bytes = dice.one_of<std::size_t>({1, 3000}),
+              .pieces_per_step = dice.one_of<std::size_t>({3, 100}),
+              .delay = [this] { return dice.any_scale(Duration(200us)); },
+              .fails = [this](DirectFault) { return dice.chance(0.03); }},
       network_(std::in_place, network_options) {
   // A machine's openssl.cnf can change what TLS offers, and so the sizes of its packets.
   OPENSSL_init_crypto(OPENSSL_INIT_NO_LOAD_CONFIG | OPENSSL_INIT_NO_ATEXIT, nullptr);
@@ -38,6 +44,23 @@ Stage::Stage(std::uint64_t seed, std::ostream* trace, std::string_view security_
   note(is_gentle ? "gentle" : "harsh", ", security ", security, ", ", network_options.link_gbps,
        " Gbit/s, round trip ", network_options.base_rtt.count(), " ns, mtu ", network_options.mtu,
        ", switch buffer ", network_options.switch_buffer_bytes);
+}
+
+void Stage::maybe_add_direct_transfers(sim::Host& host) {
+  if (!dice.chance(direct_share_)) return;
+  note(host.address(), " has direct transfers");
+  host.wrap_transports([this](auto datagrams) { return fabric_.wrap(std::move(datagrams)); });
+}
+
+void Stage::count_transfers(const Counters& counters) {
+  count("direct_transfers", counters.direct_transfers);
+  count("direct_fallbacks", counters.direct_fallbacks);
+  count("stream_credit_waits", counters.stream_credit_waits);
+}
+
+void Stage::audit_memory() {
+  const std::string misuse = memory.audit();
+  require(misuse.empty(), misuse);
 }
 
 bool Stage::run_until(absl::FunctionRef<bool()> done, Duration limit) {

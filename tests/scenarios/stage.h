@@ -10,6 +10,8 @@
 #include "librpc/sim.h"
 #include "tests/scenarios/dice.h"
 #include "tests/scenarios/scenario.h"
+#include "tests/support/fake_direct.h"
+#include "tests/support/lent_memory.h"
 
 namespace rpc::test::scenarios {
 
@@ -24,6 +26,13 @@ class Stage {
   sim::Network& network() { return *network_; }
   /// Destroys the endpoints, whose last callbacks need the other parts.
   void strike() { network_.reset(); }
+
+  /// Gives most hosts direct transfers, in half of the scenarios. They are slow and often fail.
+  void maybe_add_direct_transfers(sim::Host& host);
+  /// Tallies what became of those and of streams.
+  void count_transfers(const Counters& counters);
+  /// For when the network has gone.
+  void audit_memory();
 
   /// Runs until `done` or for `limit`, and stops early once a rule is broken.
   bool run_until(absl::FunctionRef<bool()> done, Duration limit);
@@ -58,6 +67,8 @@ class Stage {
   const Duration peer_timeout;
   const sim::NetworkOptions network_options;
   Verdict verdict;
+  /// All that the applications lend to their endpoints.
+  LentMemory memory;
 
  private:
   void violate(std::string_view what);
@@ -66,6 +77,8 @@ class Stage {
   std::ostream* trace_;
   /// Far more than the longest sound scenario of a hundred small calls takes.
   std::uint64_t events_left_ = 5'000'000;
+  const double direct_share_ = dice.one_of({0.0, 0.8});
+  FakeFabric fabric_;
   std::optional<sim::Network> network_;
 };
 

@@ -56,8 +56,12 @@ void Workload::start(Member& member) {
   member.unfragmented_bytes = size_fact(facts, "unfragmented_up_to_bytes");
   member.fragment_bytes = size_fact(facts, "fragment_bytes");
   const auto handler = [this, &member](Request request) { handle(member, request); };
-  (*started)->serve(kCommon, handler);
-  (*started)->serve(kRare, handler);
+  const auto place = [this](const IncomingBody& body) -> absl::StatusOr<Destination> {
+    const CallRecord* const record = ledger_.identify(body.header);
+    return record != nullptr ? record->cargo.place(body) : Destination();
+  };
+  for (const MethodId method : {kCommon, kRare})
+    (*started)->serve(method, handler, {.place_body = place});
   (*started)->on_session_event([this, &member](const SessionEvent& e) { on_event(member, e); });
 }
 
@@ -168,8 +172,17 @@ CallRecord Workload::any_call(const Member& member) {
   }
   call.request_bytes = std::max(any_size(member), CallRecord::kLeastRequestBytes);
   call.response_bytes = any_size(member);
-  if (dice.chance(0.2))
-    call.response_buffer.resize(call.response_bytes + dice.below(call.response_bytes + 1));
+  if (dice.chance(mix_.cargo_share)) {
+    call.cargo =
+        Cargo(stage_, [&] { return dice.chance(0.3) ? dice.below(20'000) : any_size(member); });
+    call.request_bytes = std::min(call.request_bytes, Cargo::kMostHeaderBytes);
+    call.response_bytes = std::min(call.response_bytes, Cargo::kMostHeaderBytes);
+  }
+  if (call.cargo.has_stream()) {
+    call.plan = Plan::kAnswer;
+  } else if (dice.chance(0.2)) {
+    call.response_buffer = stage_.memory.destination(dice.below(2 * call.response_bytes + 2));
+  }
   return call;
 }
 
@@ -196,9 +209,12 @@ void Workload::call(Member& member, const Session& session, SessionEnd& end, Cal
 
   const MethodId method =
       record.plan == Plan::kUnknownMethod ? kUnserved : dice.one_of({kCommon, kCommon, kRare});
-  const CallOptions options{.timeout = timeout, .response_buffer = record.response_buffer};
+  CallOptions options{.timeout = timeout};
+  if (!record.response_buffer.empty()) options.response_buffer = record.response_buffer.pieces()[0];
   auto shared_then = std::make_shared<absl::AnyInvocable<void()>>(std::move(then));
   Callback on_done = [this, &member, &record, shared_then](const Response& response) {
+    record.cargo.check_response(response,
+                                record.is_answered(response.cause(), response.execution()));
     // An endpoint that is being destroyed has no clock to ask, but may have been stalled.
     ledger_.completed(
         record, {response.cause(), response.execution(), response.payload(), response.status()},
@@ -207,7 +223,9 @@ void Workload::call(Member& member, const Session& session, SessionEnd& end, Cal
     react(member);
   };
   const absl::StatusOr<CallId> id =
-      dice.chance(0.5)
+      !record.cargo.empty() ? record.cargo.start(session, method, record.request(), options,
+                                                 record.deadline, std::move(on_done))
+      : dice.chance(0.5)
           ? session.call(method, record.request(), options, std::move(on_done))
           : session.call(method, any_buffer(member, record.request()), options, std::move(on_done));
   if (!id.ok()) {
@@ -231,7 +249,8 @@ void Workload::cancel(Member& member) {
   const KnownCall& call = stage_.dice.pick(member.calls);
   stage_.note(member.address(), " cancels call ", call.record->index);
   call.record->was_cancelled = true;
-  call.session.cancel(call.id);
+  call.record->cargo.has_stream() ? call.record->cargo.cancel_stream()
+                                  : call.session.cancel(call.id);
 }
 
 bool Workload::is_idle() const {
@@ -258,6 +277,7 @@ void Workload::check_nothing_is_left() {
     stage_.count("messages_delayed", counters.messages_delayed);
     stage_.count("messages_evicted", counters.messages_evicted);
     stage_.count("marked_packets", counters.marked_packets);
+    stage_.count_transfers(counters);
   }
 }
 
@@ -265,9 +285,10 @@ void Workload::react(Member& member) {
   if (!is_winding_down_ && stage_.dice.chance(0.12)) act(member);
 }
 
-MsgBuf Workload::any_buffer(const Member& member, Buffer bytes) {
+MsgBuf Workload::any_buffer(const Member& member, Bytes bytes) {
   if (member.endpoint() == nullptr || stage_.dice.chance(0.5)) {
-    return ledger_.lend(std::move(bytes));
+    const Body lent = stage_.memory.body(bytes);
+    return MsgBuf::wrap(lent.empty() ? Bytes() : lent.pieces()[0], [lent] {});
   }
   MsgBuf buffer = member.endpoint()->allocate(bytes.size()).value();
   std::ranges::copy(bytes, buffer.data());
@@ -282,6 +303,10 @@ void Workload::handle(Member& member, Request& request) {
   SessionEnd& callee = end_of(member, request.session(), !caller.is_accepted);
   FaultLog::pair(caller, callee);
   react(member);
+  record->cargo.take_request(request);
+  if (const std::optional<Stream> stream = request.stream()) {
+    return record->cargo.run_callee(*stream, defer(member, request, *record));
+  }
   switch (record->plan) {
     case Plan::kAnswerSlowly:
       member.stall(stage_.dice.any_scale(stage_.peer_timeout / (stage_.is_gentle ? 200 : 4)),

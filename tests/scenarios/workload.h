@@ -18,6 +18,8 @@ struct Mix {
   double large_share = 0.05;
   /// The share of the others that take several packets.
   double medium_share = 0.2;
+  /// The share of calls that have bodies or a stream.
+  double cargo_share = 0.25;
 };
 
 class Workload {
@@ -74,7 +76,7 @@ class Workload {
   void on_event(Member& member, const SessionEvent& event);
 
   /// In the endpoint's pool, or in the application's own memory.
-  MsgBuf any_buffer(const Member& member, Buffer bytes);
+  MsgBuf any_buffer(const Member& member, Bytes bytes);
 
   Stage& stage_;
   Ledger& ledger_;

@@ -58,7 +58,8 @@ absl::StatusOr<std::unique_ptr<Transport>> SimHost::open_transport(Core& core) {
     return absl::FailedPreconditionError(detail::concat(name_of(core.address), " is in use"));
   }
   core.processor.reseed();
-  return std::make_unique<SimTransport>(*this, core);
+  std::unique_ptr<Transport> transport = std::make_unique<SimTransport>(*this, core);
+  return wrap_ ? wrap_(std::move(transport)) : std::move(transport);
 }
 
 absl::StatusOr<Endpoint*> SimHost::start(const Options& options) {

@@ -30,6 +30,7 @@ class SimHost final : public Host, public PacketSink {
   void crash() override;
   absl::StatusOr<std::unique_ptr<Transport>> open_transport() override;
   void stall(ClampedDuration time) override;
+  void wrap_transports(Wrapper wrap) override { wrap_ = std::move(wrap); }
   void refuse_sends(bool refuse) override;
   void fail_device(const absl::Status& fault) override;
   PortStats downlink_stats() const override { return downlink_.stats(); }
@@ -66,6 +67,7 @@ class SimHost final : public Host, public PacketSink {
   /// All of the propagation delay lies here, which gives the same arrival times in fewer events.
   DelayLine cable_;
   Port& downlink_;
+  Wrapper wrap_;
   bool refuses_sends_ = false;
   /// How many of the server's blocking methods are on the call stack.
   int server_waits_ = 0;

@@ -1,4 +1,5 @@
-rpc_add_test(rpc-conformance NO_CTEST OPTIMIZE SOURCES call_test.cc datagram_test.cc fabric.cc)
+rpc_add_test(rpc-conformance NO_CTEST OPTIMIZE SOURCES call_test.cc datagram_test.cc fabric.cc
+  LIBRARIES rpc_test_bodies)
 
 # rpc_add_conformance_test(name VARIABLE=value...) runs it as fabric.h describes.
 function(rpc_add_conformance_test name)

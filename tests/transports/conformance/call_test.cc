@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "tests/support/forked.h"
+#include "tests/support/lent_memory.h"
 #include "tests/transports/conformance/fabric.h"
 
 namespace rpc::conformance {
@@ -18,6 +19,7 @@ using namespace std::chrono_literals;
 
 constexpr MethodId kEcho = 1;
 constexpr MethodId kHold = 2;
+constexpr MethodId kEchoBody = 3;
 
 class Calls {
  protected:
@@ -108,6 +110,7 @@ class Calls {
   std::string server_address;
   Session session;
   CallId last_call;
+  test::LentMemory memory;
   std::vector<Request> held;
 
  private:
@@ -128,6 +131,58 @@ TEST_CASE_METHOD(Calls, "messages around each change of method come back intact"
     require_echoes();
   }
   CHECK(server->counters().malformed_packets + client->counters().malformed_packets == 0);
+}
+
+TEST_CASE_METHOD(Calls, "bodies land where they are told to, and their memory comes back",
+                 "[call]") {
+  start();
+  const auto echo_body = [this](Request request) {
+    CHECK(memory.holds(request.body()));
+    request.response_body() = request.body();
+    request.respond(request.payload());
+  };
+  const auto place = [this](const IncomingBody& body) {
+    return memory.destination(body.size, 70'001);
+  };
+  server->serve(kEchoBody, echo_body, {.place_body = place});
+  for (const std::size_t size : {1, 5000, 600'000}) {
+    const Body body = memory.body(test::pattern(size), size / 5 + 1);
+    const Destination destination = memory.destination(size, size / 3 + 1);
+    const Outcome& outcome =
+        call(session, kEchoBody, 20, {.body = &body, .response_body = &destination});
+    const Response& response = await(outcome);
+    REQUIRE_OK(response.status());
+    CHECK((test::same_bytes(response.payload(), outcome.request) && memory.holds(response.body())));
+    CHECK(test::same_bytes(test::contents_of(response.body()), test::pattern(size)));
+  }
+  forget_calls();
+  CHECK(run_until([this] { return memory.outstanding() == 0; }));
+  CHECK(memory.audit().empty());
+}
+
+TEST_CASE_METHOD(Calls, "a stream's messages come back in order, also under loss", "[call]") {
+  start({{"drop_prob", GENERATE("0", "0.05")}});
+  const ClientStream stream = test::must(session.open_stream(kHold));
+  REQUIRE(run_until([this] { return !held.empty(); }));
+  const Stream served = held[0].stream().value();
+  const auto message = [](std::size_t index) {
+    return test::pattern(index % 100 == 50 ? 70'000 : index % 40, index);
+  };
+  constexpr std::size_t kMessages = 400;
+  std::size_t written = 0;
+  std::size_t matched = 0;
+  REQUIRE(run_until([&] {
+    while (written < kMessages && stream.write(message(written)).ok()) ++written;
+    if (written == kMessages) stream.close_writes();
+    for (std::optional<Bytes> up; served.is_writable() && (up = served.try_read());) {
+      served.write(*up).IgnoreError();
+    }
+    if (served.is_at_end() && !held[0].abandoned()) held[0].respond();
+    while (const auto down = stream.try_read())
+      matched += test::same_bytes(*down, message(matched));
+    return stream.is_at_end();
+  }));
+  CHECK((matched == kMessages && stream.status().ok()));
 }
 
 TEST_CASE_METHOD(Calls, "many calls at once each run once", "[call]") {
