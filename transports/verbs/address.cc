@@ -52,6 +52,13 @@ bool is_same_port(const Identity& local, const PeerHost& host) {
   return host.is_global != 0 ? host.gid == local.gid : local.network == Network::kInfiniband;
 }
 
+ibv_ah_attr path_to(const PeerHost& host, ibv_ah_attr common) {
+  std::ranges::copy(host.gid, common.grh.dgid.raw);
+  common.dlid = host.lid;
+  common.is_global = static_cast<std::uint8_t>(host.is_global);
+  return common;
+}
+
 std::string describe(Network network) {
   switch (network) {
     case Network::kInfiniband:

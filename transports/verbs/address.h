@@ -2,6 +2,7 @@
 #pragma once
 
 #include <absl/status/statusor.h>
+#include <infiniband/verbs.h>
 
 #include <array>
 #include <cstdint>
@@ -75,6 +76,9 @@ absl::StatusOr<Peer> peer_for(const Identity& local, const Identity& remote);
 /// packets round. Those for another port of this machine, or for a GID on another VLAN, cross the
 /// fabric.
 bool is_same_port(const Identity& local, const PeerHost& host);
+
+/// Adds the address of `host` to the attributes that do not depend on the peer.
+ibv_ah_attr path_to(const PeerHost& host, ibv_ah_attr common);
 
 std::string describe(Network network);
 /// As an IP address.

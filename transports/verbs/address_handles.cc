@@ -9,9 +9,6 @@ namespace rpc::verbs {
 
 struct AddressHandles::Attempt {
   void run() {
-    std::ranges::copy(host.gid, attributes.grh.dgid.raw);
-    attributes.dlid = host.lid;
-    attributes.is_global = static_cast<std::uint8_t>(host.is_global);
     errno = 0;
     handle.reset(ibv_create_ah(device->domain(), &attributes));
     if (handle == nullptr) {
@@ -75,7 +72,7 @@ void AddressHandles::start_waiting_attempts(Time now) {
     attempt->device = device_;
     attempt->source = source_;
     attempt->host = waiting_.front();
-    attempt->attributes = common_;
+    attempt->attributes = path_to(attempt->host, common_);
     if (may_block_) {
       const absl::Status started =
           net::start_detached_thread("make an address handle", [attempt] { attempt->run(); });

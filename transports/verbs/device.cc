@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "lib/diagnostics/host_checks.h"
 #include "transports/common/system_error.h"
@@ -15,20 +16,35 @@ namespace {
 // before the first registration; keeping our own pages from the child needs no such luck.
 void set_inherited(void* memory, std::size_t size, bool is_inherited) {
   if (ibv_is_fork_initialized() != IBV_FORK_DISABLED) return;
-  madvise(memory, size, is_inherited ? MADV_DOFORK : MADV_DONTFORK);
+  // The child may need whatever else lies in the pages at either end.
+  const std::uintptr_t page_mask = getpagesize() - 1;
+  const auto start = reinterpret_cast<std::uintptr_t>(memory);
+  const std::uintptr_t first = (start + page_mask) & ~page_mask;
+  const std::uintptr_t end = (start + size) & ~page_mask;
+  if (first >= end) return;
+  madvise(reinterpret_cast<void*>(first), end - first, is_inherited ? MADV_DOFORK : MADV_DONTFORK);
 }
 
 void note_event(const ibv_async_event& event, std::uint8_t port_number, DeviceEvents& events) {
+  const auto note_failure = [&] {
+    events.failure = detail::concat("the device reported: ", ibv_event_type_str(event.event_type));
+  };
   switch (event.event_type) {
     case IBV_EVENT_DEVICE_FATAL:
       events.is_fatal = true;
       [[fallthrough]];
     case IBV_EVENT_CQ_ERR:
+      note_failure();
+      break;
     case IBV_EVENT_QP_FATAL:
     case IBV_EVENT_QP_REQ_ERR:
     case IBV_EVENT_QP_ACCESS_ERR:
-      events.failure =
-          detail::concat("the device reported: ", ibv_event_type_str(event.event_type));
+      // A peer can cause these on a reliable queue pair, by reading what it may not.
+      if (event.element.qp->qp_type == IBV_QPT_RC) {
+        events.broken_pairs.push_back(event.element.qp->qp_num);
+      } else {
+        note_failure();
+      }
       break;
     case IBV_EVENT_PORT_ERR:
       if (event.element.port_num == port_number) events.failure = "the port went down";
@@ -77,13 +93,17 @@ Device::Device(Owned<ibv_context> context, Owned<ibv_pd> domain)
   parent_domain_.reset(ibv_alloc_parent_domain(context_.get(), &attributes));
 }
 
-MemoryRegion Device::register_memory(std::span<std::byte> memory) const {
-  // Write access even for memory that is only sent, so that no kernel pins the shared zero page
-  // in place of one that has not been touched yet. Devices without relaxed ordering ignore it.
-  MemoryRegion region(ibv_reg_mr(domain(), memory.data(), memory.size(),
-                                 IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_RELAXED_ORDERING));
+MemoryRegion Device::register_memory(std::span<std::byte> memory, unsigned access) const {
+  // Devices without relaxed ordering ignore it.
+  MemoryRegion region(
+      ibv_reg_mr(domain(), memory.data(), memory.size(), access | IBV_ACCESS_RELAXED_ORDERING));
   if (region != nullptr) set_inherited(memory.data(), memory.size(), false);
   return region;
+}
+
+Owned<ibv_mr> Device::register_for_window(std::span<std::byte> memory) const {
+  return Owned<ibv_mr>(ibv_reg_mr(domain(), memory.data(), memory.size(),
+                                  IBV_ACCESS_MW_BIND | IBV_ACCESS_RELAXED_ORDERING));
 }
 
 DeviceEvents Device::take_events(std::uint8_t port_number) const {

@@ -8,7 +8,9 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <vector>
 
+#include "librpc/transport.h"
 #include "transports/verbs/handles.h"
 
 namespace rpc::verbs {
@@ -18,10 +20,14 @@ struct Deregister {
 };
 using MemoryRegion = std::unique_ptr<ibv_mr, Deregister>;
 
+inline ibv_mr* region_of(MemoryKey key) { return reinterpret_cast<ibv_mr*>(key); }
+
 /// What has happened to a device since the last look.
 struct DeviceEvents {
-  /// What broke the queue pair or its port; empty if nothing did.
+  /// What broke the datagram queue pair or its port; empty if nothing did.
   std::string failure;
+  /// The numbers of the reliable queue pairs that broke, which harms nothing else.
+  std::vector<std::uint32_t> broken_pairs = {};
   /// The port's addresses or keys may have changed.
   bool port_changed = false;
   /// The device will never work again.
@@ -44,8 +50,12 @@ class Device {
   bool has_thread_domain() const { return parent_domain_ != nullptr; }
   ibv_pd* queue_domain() const { return has_thread_domain() ? parent_domain_.get() : domain(); }
 
-  /// Pins page-aligned memory for the device. Null, with errno, if that fails.
-  MemoryRegion register_memory(std::span<std::byte> memory) const;
+  /// Each pins memory for the device, and gives no peer access to it. Null, with errno, if that
+  /// fails. By default the device may read and write the memory.
+  MemoryRegion register_memory(std::span<std::byte> memory,
+                               unsigned access = IBV_ACCESS_LOCAL_WRITE) const;
+  /// For memory that stays unchanged meanwhile, and so cannot be harmed by a fork.
+  Owned<ibv_mr> register_for_window(std::span<std::byte> memory) const;
 
   /// Readable when `take_events` has something to report.
   int event_fd() const { return context_->async_fd; }

@@ -20,6 +20,9 @@ namespace {
 using detail::concat;
 
 constexpr std::uint32_t kCacheLineBytes = 64;
+// A direct transfer adds a bind and about two round trips, or some 10 us in a rack. A core takes in
+// the datagrams of this much in about twice that time.
+constexpr std::int64_t kDefaultReadBytes = 256 << 10;
 
 std::uint32_t round_up(std::int64_t value, std::uint32_t unit) {
   return static_cast<std::uint32_t>((value + unit - 1) / unit * unit);
@@ -170,6 +173,11 @@ absl::StatusOr<std::unique_ptr<Transport>> open_on(std::string_view address, Set
   if (!mtu.ok()) return mtu.status();
   const absl::StatusOr<QueuePairConfig> config = read_config(*choice, *mtu, settings);
   if (!config.ok()) return config.status();
+  const DirectConfig direct{
+      .min_bytes =
+          static_cast<std::size_t>(settings.integer(kDirectTransferSetting, kDefaultReadBytes)),
+      .max_pairs = static_cast<std::size_t>(settings.integer(setting::kMaxReliablePairs)),
+      .mtu_bytes = *mtu};
   const std::string advertised = advertised_address(*socket, choice->gid);
 
   TransportInfo info{
@@ -183,7 +191,7 @@ absl::StatusOr<std::unique_ptr<Transport>> open_on(std::string_view address, Set
       .has_ecn = config->has_ecn,
       .survives_fork = false};
   auto transport = VerbsTransport::open(std::move(info), AddressExchange(*std::move(socket)),
-                                        *std::move(wishes), *std::move(choice), *config);
+                                        *std::move(wishes), *std::move(choice), *config, direct);
   if (!transport.ok()) return transport.status();
   settings.integer(setting::kInlineBytes, (*transport)->inline_bytes());
   return std::unique_ptr<Transport>(*std::move(transport));

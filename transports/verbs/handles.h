@@ -16,6 +16,8 @@ struct Destroy {
   void operator()(ibv_cq* queue) const { ibv_destroy_cq(queue); }
   void operator()(ibv_qp* pair) const { ibv_destroy_qp(pair); }
   void operator()(ibv_ah* handle) const { ibv_destroy_ah(handle); }
+  void operator()(ibv_mr* region) const { ibv_dereg_mr(region); }
+  void operator()(ibv_mw* window) const { ibv_dealloc_mw(window); }
 };
 
 template <typename T>

@@ -147,10 +147,14 @@ std::string Port::state() const {
   return attributes.state == IBV_PORT_ARMED ? "armed" : "down";
 }
 
-double Port::speed_gbps() const {
+bool Port::is_soft_roce() const {
+  // Older kernels give it no vendor.
   constexpr std::uint32_t kSoftRoceVendor = 0xffffff;
-  const std::uint32_t vendor = device_attributes.vendor_id;
-  if (!is_active() || vendor == 0 || vendor == kSoftRoceVendor) return 0;
+  return device_attributes.vendor_id == 0 || device_attributes.vendor_id == kSoftRoceVendor;
+}
+
+double Port::speed_gbps() const {
+  if (!is_active() || is_soft_roce()) return 0;
   return lane_gbps(speed_code(attributes), link_layer()) * lanes(attributes.active_width);
 }
 

@@ -48,6 +48,7 @@ struct Port {
   LinkLayer link_layer() const;
   bool is_active() const { return attributes.state == IBV_PORT_ACTIVE; }
   std::string state() const;
+  bool is_soft_roce() const;
   /// Zero for a device made of software, whatever it claims.
   double speed_gbps() const;
   std::uint32_t active_mtu() const { return 128U << attributes.active_mtu; }

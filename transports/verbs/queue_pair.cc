@@ -78,8 +78,9 @@ absl::StatusOr<std::unique_ptr<QueuePair>> QueuePair::create(const std::shared_p
                      .pkey = choice.pkey(),
                      .network = choice.gid.network,
                      .needs_grh = config.needs_grh};
-  made->handles_.emplace(device, common_attributes(choice, config, made->pair_->qp_num),
-                         !is_infiniband, config.max_peer_hosts, describe_source(choice));
+  made->path_ = common_attributes(choice, config, made->pair_->qp_num);
+  made->handles_.emplace(device, made->path_, !is_infiniband, config.max_peer_hosts,
+                         describe_source(choice));
   made->sends_.emplace(
       made->pair_.get(), made->extended_, made->send_completions_, config.send_buffers,
       SendQueue::Limits{made->inline_bytes_, config.zero_copy_bytes, config.qkey}, counters);

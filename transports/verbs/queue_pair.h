@@ -52,6 +52,10 @@ class QueuePair {
   ~QueuePair() { pair_.reset(); }
 
   const Identity& identity() const { return identity_; }
+  /// The attributes of a path that do not depend on the peer.
+  const ibv_ah_attr& path() const { return path_; }
+  /// Other completion queues may share it.
+  ibv_comp_channel* channel() const { return channel_.get(); }
   std::uint32_t inline_bytes() const { return inline_bytes_; }
   bool posts_extended() const { return extended_ != nullptr; }
   bool polls_extended() const { return receive_completions_.is_extended(); }
@@ -79,6 +83,7 @@ class QueuePair {
   absl::Status start(const PortChoice& choice, std::uint32_t qkey);
 
   Identity identity_;
+  ibv_ah_attr path_{};
   std::uint32_t inline_bytes_ = 0;
   Owned<ibv_comp_channel> channel_;
   CompletionQueue send_completions_;

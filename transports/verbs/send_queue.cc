@@ -38,7 +38,7 @@ void SendQueue::describe_buffered(const TxPacket& packet, ibv_send_wr& request) 
   const bool may_lend =
       packet.zero_copy && !packet.head.empty() && packet.body.size() >= limits_.zero_copy_bytes;
   if (const std::optional<MemoryKey> key = may_lend ? packet.hold.key() : std::nullopt) {
-    const std::uint32_t body_lkey = reinterpret_cast<const ibv_mr*>(*key)->lkey;
+    const std::uint32_t body_lkey = region_of(*key)->lkey;
     request.send_flags = 0;
     request.num_sge = 2;
     request.sg_list[0] = segment_of(buffer, packet.head.size(), buffers_.lkey);

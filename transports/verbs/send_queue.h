@@ -63,6 +63,7 @@ class SendQueue {
   void post();
 
   bool awaits_completion() const { return completed_ < signalled_; }
+  bool holds_bodies() const { return completed_ < held_; }
   void reap();
 
   /// Makes sure that a completion will come for every send, by adding an empty one if need be.

@@ -3,6 +3,7 @@
 
 #include <array>
 
+#include "librpc/direct_transfer.h"
 #include "librpc/settings.h"
 
 namespace rpc::verbs::setting {
@@ -54,6 +55,9 @@ inline constexpr SettingSpec kZeroCopyBytes =
 inline constexpr SettingSpec kMaxPeerHosts =
     number("verbs_max_peer_hosts", "", 2, 1e6,
            "How many address handles to keep; by default 16384. More peers work, more slowly");
+inline constexpr SettingSpec kMaxReliablePairs =
+    number("verbs_max_reliable_pairs", "256", 1, 65536,
+           "How many RC queue pairs to keep for large messages; a peer takes one each way");
 
 inline constexpr std::array kAll = {kPort,
                                     kGidIndex,
@@ -68,6 +72,8 @@ inline constexpr std::array kAll = {kPort,
                                     kReceiveQueuePackets,
                                     kInlineBytes,
                                     kZeroCopyBytes,
-                                    kMaxPeerHosts};
+                                    kMaxPeerHosts,
+                                    kMaxReliablePairs,
+                                    kDirectTransferSetting};
 
 }  // namespace rpc::verbs::setting

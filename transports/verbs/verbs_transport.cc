@@ -24,18 +24,21 @@ bool still_holds(const PortChoice& choice, const Port& port) {
 }  // namespace
 
 VerbsTransport::VerbsTransport(TransportInfo info, AddressExchange exchange, PortWishes wishes,
-                               PortChoice choice, const QueuePairConfig& config)
+                               PortChoice choice, const QueuePairConfig& config,
+                               const DirectConfig& direct)
     : info_(std::move(info)),
       exchange_(std::move(exchange)),
       wishes_(std::move(wishes)),
       choice_(std::move(choice)),
-      config_(config) {}
+      config_(config),
+      direct_obstacle_(VerbsDirect::obstacle(direct, choice_.port)),
+      direct_(direct, [this] { report_progress(); }) {}
 
 absl::StatusOr<std::unique_ptr<VerbsTransport>> VerbsTransport::open(
     TransportInfo info, AddressExchange exchange, PortWishes wishes, PortChoice choice,
-    const QueuePairConfig& config) {
+    const QueuePairConfig& config, const DirectConfig& direct) {
   std::unique_ptr<VerbsTransport> transport(new VerbsTransport(
-      std::move(info), std::move(exchange), std::move(wishes), std::move(choice), config));
+      std::move(info), std::move(exchange), std::move(wishes), std::move(choice), config, direct));
   if (absl::Status started = transport->start(); !started.ok()) return started;
   return transport;
 }
@@ -72,6 +75,7 @@ absl::Status VerbsTransport::create_queue_pair() {
   if (!watched.ok()) return watched;
   pair_ = *std::move(pair);
   inline_bytes_ = pair_->inline_bytes();
+  if (has_direct()) direct_.start(*device_, choice_, *pair_);
   return absl::OkStatus();
 }
 
@@ -113,6 +117,8 @@ Transport::Burst VerbsTransport::receive(Time now) {
   }
   if (pair_ == nullptr) return {};
   if (pair_->sends().awaits_completion()) pair_->sends().reap();
+  if (direct_.is_busy()) [[unlikely]]
+    direct_.poll();
   return pair_->receives().receive();
 }
 
@@ -141,6 +147,7 @@ bool VerbsTransport::is_on_this_host(const Route& route, Time /*now*/) {
 }
 
 Duration VerbsTransport::prepare_to_wait(Time now) {
+  const bool held_bodies = pair_ != nullptr && pair_->sends().holds_bodies();
   service(now);
   has_slept_ = true;
   next_service_ = Time::min();
@@ -154,8 +161,12 @@ Duration VerbsTransport::prepare_to_wait(Time now) {
 
   // What completed before the request raises no notification.
   pair_->sends().reap();
-  if (pair_->receives().has_arrivals() || !pair_->is_ok()) return Duration::zero();
-  return pair_->handles().is_working() || !parked_.empty() ? kServiceInterval : Duration::max();
+  direct_.prepare_to_wait();
+  if (pair_->receives().has_arrivals() || !pair_->is_ok() || has_news()) return Duration::zero();
+  // The application may be waiting for the memory that was just released.
+  if (held_bodies && !pair_->sends().holds_bodies()) return Duration::zero();
+  if (pair_->handles().is_working() || !parked_.empty()) return kServiceInterval;
+  return direct_.next_sweep() == kNever ? Duration::max() : direct_.next_sweep() - now;
 }
 
 void VerbsTransport::service(Time now) {
@@ -173,6 +184,7 @@ void VerbsTransport::service(Time now) {
     }
   }
   exchange_.expire(now);
+  if (now >= direct_.next_sweep()) direct_.sweep(now);
 
   if (pair_ != nullptr) {
     SendQueue& sends = pair_->sends();
@@ -190,6 +202,7 @@ void VerbsTransport::service(Time now) {
 
 void VerbsTransport::handle_device_events(Time now) {
   DeviceEvents events = device_->take_events(choice_.port.number);
+  for (const std::uint32_t number : events.broken_pairs) direct_.close_pair(number);
   if (events.failure.empty() && events.port_changed && pair_ != nullptr) {
     const absl::StatusOr<Port> port = query_port(device_->context(), choice_.port.number);
     if (!port.ok() || !still_holds(choice_, *port)) {
@@ -209,6 +222,7 @@ void VerbsTransport::fail(std::string_view cause, Time now) {
   if (pair_ == nullptr) return;
   // Closing is not enough if a child process has the descriptor too.
   epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, pair_->notification_fd(), nullptr);
+  direct_.stop();
   pair_.reset();
   parked_ = {};
   // The first attempt follows at once, unless the last was a moment ago.
@@ -232,23 +246,34 @@ absl::Status VerbsTransport::recover() {
 }
 
 std::optional<MemoryKey> VerbsTransport::register_memory(std::span<std::byte> region) {
-  if (MemoryRegion registered = device_->register_memory(region)) {
+  // Write access even for memory that is only sent, so that no kernel pins the shared zero page
+  // in place of one that has not been touched yet.
+  const unsigned access = IBV_ACCESS_LOCAL_WRITE | (has_direct() ? IBV_ACCESS_MW_BIND : 0);
+  if (MemoryRegion registered = device_->register_memory(region, access)) {
     return reinterpret_cast<MemoryKey>(registered.release());
   }
+  // Linux counts the right to bind windows as write access, so read-only memory can have neither.
+  if (MemoryRegion registered = errno == EFAULT ? device_->register_memory(region, 0) : nullptr) {
+    const auto key = reinterpret_cast<MemoryKey>(registered.release());
+    direct_.add_read_only(key);
+    return key;
+  }
   if (!std::exchange(has_warned_of_pinning_, true)) {
-    const absl::Status cause =
-        pinning_error(errno, "large sends are copied, as msgbufs cannot be pinned", region.size());
+    const absl::Status cause = pinning_error(
+        errno, "large sends are copied, as their memory cannot be pinned", region.size());
     detail::log(detail::LogLevel::kWarning, std::string(cause.message()));
   }
   return std::nullopt;
 }
 
 void VerbsTransport::unregister_memory(std::span<std::byte> /*region*/, MemoryKey key) {
-  Deregister()(reinterpret_cast<ibv_mr*>(key));
+  direct_.forget(key);
+  Deregister()(region_of(key));
 }
 
 // Destroying a queue pair discards what it has not sent, such as the endpoint's last words.
 void VerbsTransport::quiesce() {
+  direct_.stop();
   if (pair_ == nullptr) return;
   SendQueue& sends = pair_->sends();
   sends.signal_all();
@@ -281,6 +306,9 @@ std::vector<Fact> VerbsTransport::facts() const {
   facts.push_back({"extended_poll", pair_ != nullptr && pair_->polls_extended()});
   add("inline_bytes", inline_bytes_);
   add("zero_copy_bytes", config_.zero_copy_bytes);
+  facts.push_back(
+      {"large_messages", has_direct() ? "RDMA READ" : "datagrams, as " + direct_obstacle_});
+  add("reliable_pairs", static_cast<std::int64_t>(direct_.open_pairs()));
   add("signal_interval_packets", SendQueue::signal_interval(config_.send_buffers.count));
   add("repost_batch_packets", ReceiveQueue::kGroup);
   add("pinned_queue_bytes", static_cast<std::int64_t>(config_.pinned_bytes()));

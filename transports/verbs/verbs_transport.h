@@ -1,4 +1,5 @@
-// The roce and infiniband transports: one queue pair, and the exchange that makes it known.
+// The roce and infiniband transports: one datagram queue pair, the exchange that makes it known,
+// and direct transfers.
 #pragma once
 
 #include <cstddef>
@@ -9,6 +10,7 @@
 #include "lib/memory/region.h"
 #include "librpc/transport.h"
 #include "transports/verbs/address_exchange.h"
+#include "transports/verbs/direct_transfers.h"
 #include "transports/verbs/parked_packets.h"
 #include "transports/verbs/queue_pair.h"
 
@@ -24,7 +26,8 @@ class VerbsTransport final : public Transport {
   static absl::StatusOr<std::unique_ptr<VerbsTransport>> open(TransportInfo info,
                                                               AddressExchange exchange,
                                                               PortWishes wishes, PortChoice choice,
-                                                              const QueuePairConfig& config);
+                                                              const QueuePairConfig& config,
+                                                              const DirectConfig& direct);
 
   std::uint32_t inline_bytes() const { return inline_bytes_; }
 
@@ -45,13 +48,15 @@ class VerbsTransport final : public Transport {
   void quiesce() override;
   std::vector<Fact> facts() const override;
   TransportCounters counters() const override { return counters_; }
+  DirectTransfers* direct_transfers() override { return has_direct() ? &direct_ : nullptr; }
 
  private:
   enum class Source : std::uint8_t { kExchange, kDevice, kCompletions };
 
   VerbsTransport(TransportInfo info, AddressExchange exchange, PortWishes wishes, PortChoice choice,
-                 const QueuePairConfig& config);
+                 const QueuePairConfig& config, const DirectConfig& direct);
 
+  bool has_direct() const { return direct_obstacle_.empty(); }
   absl::Status start();
   absl::Status create_queue_pair();
   absl::Status watch(int fd, Source source);
@@ -80,6 +85,9 @@ class VerbsTransport final : public Transport {
   std::unique_ptr<QueuePair> pair_;
   absl::Status failure_;
   ParkedPackets parked_;
+  std::string direct_obstacle_;
+  /// It uses the completion channel of `pair_`, and is stopped before that goes.
+  VerbsDirect direct_;
 
   Time next_service_ = Time::min();
   Time next_recovery_ = Time::min();

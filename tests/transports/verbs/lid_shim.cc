@@ -62,6 +62,24 @@ int poll_cq(ibv_cq* queue, int room, ibv_wc* completions) {
   return count;
 }
 
+// False if InfiniBand would refuse the path.
+bool convert_to_roce(ibv_context* context, ibv_ah_attr& path) {
+  const auto lid = static_cast<std::uint8_t>(path.dlid);
+  const ibv_gid expected = infiniband_gid(lid);
+  if (lid == 0 || (path.is_global != 0 && std::memcmp(path.grh.dgid.raw, expected.raw, 16) != 0)) {
+    errno = EINVAL;
+    return false;
+  }
+  ibv_ah_attr roce{};
+  roce.is_global = 1;
+  roce.port_num = path.port_num;
+  roce.grh = {ipv4_gid(context), 0, kIpv4GidIndex, 64, 0};
+  roce.grh.dgid.raw[15] = lid;
+  if (path.is_global != 0) roce.grh.traffic_class = kHasGrh;
+  path = roce;
+  return true;
+}
+
 }  // namespace
 
 ibv_context* ibv_open_device(ibv_device* device) {
@@ -84,18 +102,14 @@ int _ibv_query_gid_ex(ibv_context* context, std::uint32_t port_num, std::uint32_
 }
 
 ibv_ah* ibv_create_ah(ibv_pd* pd, ibv_ah_attr* attr) {
-  const auto lid = static_cast<std::uint8_t>(attr->dlid);
-  const ibv_gid expected = infiniband_gid(lid);
-  if (lid == 0 ||
-      (attr->is_global != 0 && std::memcmp(attr->grh.dgid.raw, expected.raw, 16) != 0)) {
-    errno = EINVAL;
-    return nullptr;
-  }
-  ibv_ah_attr roce{};
-  roce.is_global = 1;
-  roce.port_num = attr->port_num;
-  roce.grh = {ipv4_gid(pd->context), 0, kIpv4GidIndex, 64, 0};
-  roce.grh.dgid.raw[15] = lid;
-  if (attr->is_global != 0) roce.grh.traffic_class = kHasGrh;
-  return original<decltype(ibv_create_ah)>(__func__)(pd, &roce);
+  ibv_ah_attr path = *attr;
+  if (!convert_to_roce(pd->context, path)) return nullptr;
+  return original<decltype(ibv_create_ah)>(__func__)(pd, &path);
+}
+
+int ibv_modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int attr_mask) {
+  ibv_qp_attr attributes = *attr;
+  if ((attr_mask & IBV_QP_AV) != 0 && !convert_to_roce(qp->context, attributes.ah_attr))
+    return EINVAL;
+  return original<decltype(ibv_modify_qp)>(__func__)(qp, &attributes, attr_mask);
 }

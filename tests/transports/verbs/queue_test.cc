@@ -109,7 +109,8 @@ TEST_CASE_METHOD(Linked, "a large body is lent until its completion, even by an 
   const MsgBuf body = detail::copy_anywhere(pool.get(), Bytes(datagram).subspan(40));
   const detail::Block& block = *detail::Access::block_of(body);
   const auto send_body = [&](bool zero_copy) {
-    const TxPacket packet{route, Bytes(datagram).first(40), body.bytes(), hold_of(body), zero_copy};
+    const TxPacket packet{route, Bytes(datagram).first(40), body.bytes(), test::hold_of(body),
+                          zero_copy};
     REQUIRE(client->send({&packet, 1}, now) == 1);
   };
   fake::stall_sends(true);

@@ -1,15 +1,16 @@
 #!/bin/bash
-# Usage: in-guest soft_roce_test.sh BIN_DIRECTORY CONFORMANCE LID_SHIM [STEP...]
+# Usage: in-guest soft_roce_test.sh BIN_DIRECTORY CONFORMANCE LID_SHIM READS [STEP...]
 #
-# Everything that needs real libibverbs, in one boot of the guest.
+# Everything that needs real libibverbs, in one boot of the guest. The steps that are not run by
+# default are in the verbs leg of tests/full/run.
 set -euo pipefail
 support=$(dirname "$0")/../../support
 # shellcheck source=tests/support/shell.sh
 . "$support/shell.sh"
 # shellcheck source=tests/support/hello.sh
 . "$support/hello.sh"
-bin=$1 conformance=$2 lid_shim=$3
-shift 3
+bin=$1 conformance=$2 lid_shim=$3 reads=$4
+shift 4
 report=$TMPDIR/report.json
 clean='(.results | .completed > 0 and .failed + .corrupted + .duplicated == 0)'
 
@@ -97,6 +98,37 @@ step_netem() {
   for end in near far; do tc qdisc del dev $end root; done
 }
 
+step_reads() { "$reads" '[intact]'; }
+
+step_reads_infiniband() { LIBRPC_TRANSPORT=infiniband LD_PRELOAD=$lid_shim "$reads" 'bodies go by READ*'; }
+
+step_reads_with_loss() {
+  local end
+  for end in near far; do tc qdisc add dev $end root netem loss 3%; done
+  bench_across large_rpc_tput --req_size 1000000 --resp_size 1000000 --calls 10
+  holds "$clean"' and all(.processes[].threads[0].counters; .direct_transfers > 0)'
+  jq -c '.processes[].threads[0].counters | {direct_transfers, direct_fallbacks}' "$report"
+  tc -s qdisc show dev near | grep -q 'dropped [1-9]' || fail "netem dropped nothing"
+  for end in near far; do tc qdisc del dev $end root; done
+}
+
+# The wire stops passing large packets from rxe1 after 500 kB, so a body is sure to be under way.
+step_killed_peers() {
+  local victim
+  for victim in sender receiver; do
+    nft -f - <<'END'
+table ip cut {
+  chain in {
+    type filter hook input priority 0
+    iifname far udp dport 4791 ip length > 1000 quota over 500 kbytes drop
+  }
+}
+END
+    "$reads" "[killed_$victim]"
+    nft delete table ip cut
+  done
+}
+
 step_ecn() {
   nft -f - <<'END'
 table ip marks {
@@ -155,7 +187,7 @@ step_idle() {
 }
 
 add_wire
-[ $# -gt 0 ] || set -- survey roce ipv6 infiniband security bench netem ecn memlock idle port_down
+[ $# -gt 0 ] || set -- survey roce ipv6 infiniband security bench reads netem ecn memlock idle port_down
 for step; do
   echo "[$SECONDS s] $step"
   "step_$step"

@@ -85,6 +85,10 @@ void raise_event(Context& context, const ibv_async_event& event) {
   add_event(context.context.async_fd);
 }
 
+bool names_pair(const ibv_async_event& event) {
+  return event.event_type == IBV_EVENT_QP_FATAL || event.event_type == IBV_EVENT_QP_ACCESS_ERR;
+}
+
 Port roce_port(const std::string& address) { return {.gids = {{0, address}}}; }
 
 Port infiniband_port(std::uint16_t lid) {
@@ -120,6 +124,28 @@ void break_queue_pairs(const std::string& device, ibv_event_type event) {
     enter_error_state(*pair);
     raise_event(context, {{.qp = event == IBV_EVENT_QP_FATAL ? pair : nullptr}, event});
   }
+}
+
+void break_reliable_pairs(const std::string& device) {
+  const std::lock_guard lock(world().mutex);
+  for (const auto& [number, pair] : world().pairs) {
+    Context& context = own(pair->context);
+    if (context.spec().name != device || pair->qp_type != IBV_QPT_RC) continue;
+    enter_error_state(*pair);
+    execute_sends(*pair);
+    raise_event(context, {{.qp = pair}, IBV_EVENT_QP_FATAL});
+  }
+}
+
+void stall_reads(bool on) {
+  const std::lock_guard lock(world().mutex);
+  world().script.stalls_reads = on;
+  for (const auto& [number, pair] : world().pairs) execute_sends(*pair);
+}
+
+void set_read_only(std::span<const std::byte> memory) {
+  const std::lock_guard lock(world().mutex);
+  world().script.read_only = memory;
 }
 
 void stall_sends(bool on) {

@@ -32,13 +32,6 @@ ibv_wc completion_of(std::uint64_t id, ibv_wc_status status) {
   return completion;
 }
 
-bool is_registered(const QueuePair& pair, const ibv_sge& segment) {
-  const auto found = world().regions.find(segment.lkey);
-  if (found == world().regions.end() || found->second->pd != pair.protection()) return false;
-  const auto start = reinterpret_cast<std::uintptr_t>(found->second->addr);
-  return segment.addr >= start && segment.addr + segment.length <= start + found->second->length;
-}
-
 std::string gather(std::span<const ibv_sge> segments) {
   std::string bytes;
   for (const ibv_sge& segment : segments) {
@@ -48,26 +41,16 @@ std::string gather(std::span<const ibv_sge> segments) {
 }
 
 void require_unchanged(const Send& send) {
-  require(send.segments.empty() || gather(send.segments) == send.bytes,
+  require(send.segments.empty() || send.request.opcode != IBV_WR_SEND ||
+              gather(send.segments) == send.bytes,
           "a send's memory changed before its completion was polled");
 }
 
-bool reaches(const QueuePair& from, const Send& send, const Gid& source, const QueuePair& to) {
-  const ibv_ah_attr& path = static_cast<AddressHandle*>(send.request.wr.ud.ah)->attributes;
-  if (to.state != IBV_QPS_RTS && to.state != IBV_QPS_RTR) return false;
-  const Port& here = from.port();
-  const Port& there = to.port();
-  const auto is_destination = [&](const Gid& gid) {
-    return gid.type == source.type && parse_gid(gid.address) == std::to_array(path.grh.dgid.raw);
-  };
-  const std::uint16_t ours = here.pkeys.at(from.pkey_index);
-  const std::uint16_t theirs = there.pkeys.at(to.pkey_index);
-  return here.state == IBV_PORT_ACTIVE && there.state == IBV_PORT_ACTIVE &&
-         here.is_infiniband == there.is_infiniband && path.dlid == there.lid &&
-         (path.is_global != 0 ? std::ranges::any_of(there.gids, is_destination)
-                              : !there.requires_grh) &&
-         send.request.wr.ud.remote_qkey == to.qkey && ((ours ^ theirs) & 0x7fff) == 0 &&
-         ((ours | theirs) & 0x8000) != 0 && send.bytes.size() <= 128U << here.active_mtu;
+bool reaches(const QueuePair& from, const Send& send, const QueuePair& to) {
+  return to.qp_type == IBV_QPT_UD &&
+         has_path(from, static_cast<AddressHandle*>(send.request.wr.ud.ah)->attributes, to) &&
+         send.request.wr.ud.remote_qkey == to.qkey &&
+         send.bytes.size() <= 128U << from.port().active_mtu;
 }
 
 void write_network_header(char* space, const ibv_ah_attr& path, const Gid& source) {
@@ -101,7 +84,7 @@ void deliver(const QueuePair& from, const Send& send) {
   const auto found = world().pairs.find(send.request.wr.ud.remote_qpn);
   if (source == from.port().gids.end() || found == world().pairs.end()) return;
   QueuePair& to = *found->second;
-  if (to.receives.empty() || !reaches(from, send, *source, to)) return;
+  if (to.receives.empty() || !reaches(from, send, to)) return;
 
   const Receive receive = to.receives.front();
   to.receives.pop_front();
@@ -110,7 +93,9 @@ void deliver(const QueuePair& from, const Send& send) {
     complete(to.recv_cq, {completion_of(receive.id, IBV_WC_LOC_LEN_ERR), nullptr, 0});
     return enter_error_state(to);
   }
-  if (!require(is_registered(to, receive.segment), "a receive buffer is not registered")) return;
+  if (!require(is_registered(to, receive.segment, IBV_ACCESS_LOCAL_WRITE),
+               "a receive buffer is not registered"))
+    return;
   auto* buffer = reinterpret_cast<char*>(receive.segment.addr);
   write_network_header(buffer, path, *source);
   send.bytes.copy(buffer + sizeof(ibv_grh), send.bytes.size());
@@ -123,17 +108,28 @@ void deliver(const QueuePair& from, const Send& send) {
   complete(to.recv_cq, {completion, nullptr, 0});
 }
 
+ibv_wc_status execute_datagram(const QueuePair& pair, const Send& send) {
+  const ibv_wc_status status = std::exchange(world().script.next_send_status, IBV_WC_SUCCESS);
+  if (status != IBV_WC_SUCCESS) return status;
+  require_unchanged(send);
+  if (world().handles.contains(send.request.wr.ud.ah)) deliver(pair, send);
+  return status;
+}
+
 bool is_valid(const QueuePair& pair, const ibv_send_wr& request) {
   const std::span<const ibv_sge> segments(request.sg_list, request.num_sge);
   const auto is_readable = [&](const ibv_sge& segment) { return is_registered(pair, segment); };
-  return require(pair.state >= IBV_QPS_RTS, "a send was posted too early") &&
-         require(pair.sends.size() < pair.limits.max_send_wr, "the send queue overflowed") &&
-         require(request.opcode == IBV_WR_SEND, "a bad opcode") &&
+  if (!require(pair.state >= IBV_QPS_RTS, "a send was posted too early") ||
+      !require(pair.sends.size() < pair.limits.max_send_wr, "the send queue overflowed") ||
+      !require(segments.size() <= pair.limits.max_send_sge, "a send has too many segments") ||
+      !require(std::ranges::count(segments, 0U, &ibv_sge::length) == 0, "an empty segment")) {
+    return false;
+  }
+  if (pair.qp_type == IBV_QPT_RC) return is_valid_on_reliable(pair, request);
+  return require(request.opcode == IBV_WR_SEND, "a bad opcode") &&
          require(world().handles.contains(request.wr.ud.ah) &&
                      request.wr.ud.ah->pd == pair.protection(),
                  "a send has no live address handle") &&
-         require(segments.size() <= pair.limits.max_send_sge, "a send has too many segments") &&
-         require(std::ranges::count(segments, 0U, &ibv_sge::length) == 0, "an empty segment") &&
          ((request.send_flags & IBV_SEND_INLINE) != 0
               ? require(gather(segments).size() <= pair.limits.max_inline_data, "too much inline")
               : require(std::ranges::all_of(segments, is_readable), "a send is not registered"));
@@ -183,6 +179,33 @@ int req_notify_cq(ibv_cq* queue, int /*solicited_only*/) {
 
 }  // namespace
 
+bool is_registered(const QueuePair& pair, const ibv_sge& segment, unsigned access) {
+  const auto found = world().regions.find(segment.lkey);
+  if (found == world().regions.end()) return false;
+  const Region& region = *found->second;
+  const auto start = reinterpret_cast<std::uintptr_t>(region.addr);
+  return region.pd == pair.protection() && (region.access & access) == access &&
+         segment.addr >= start && segment.addr + segment.length <= start + region.length;
+}
+
+bool has_path(const QueuePair& from, const ibv_ah_attr& path, const QueuePair& to) {
+  if (to.state != IBV_QPS_RTS && to.state != IBV_QPS_RTR) return false;
+  const Port& here = from.port();
+  const Port& there = to.port();
+  const auto source = std::ranges::find(here.gids, path.grh.sgid_index, &Gid::index);
+  const auto is_destination = [&](const Gid& gid) {
+    return gid.type == source->type && parse_gid(gid.address) == std::to_array(path.grh.dgid.raw);
+  };
+  const std::uint16_t ours = here.pkeys.at(from.pkey_index);
+  const std::uint16_t theirs = there.pkeys.at(to.pkey_index);
+  return source != here.gids.end() && here.state == IBV_PORT_ACTIVE &&
+         there.state == IBV_PORT_ACTIVE && here.is_infiniband == there.is_infiniband &&
+         path.dlid == there.lid &&
+         (path.is_global != 0 ? std::ranges::any_of(there.gids, is_destination)
+                              : !there.requires_grh) &&
+         ((ours ^ theirs) & 0x7fff) == 0 && ((ours | theirs) & 0x8000) != 0;
+}
+
 int post_sends(QueuePair& pair, ibv_send_wr* request, ibv_send_wr** refused) {
   Script& script = world().script;
   ++script.counts.doorbells;
@@ -193,6 +216,10 @@ int post_sends(QueuePair& pair, ibv_send_wr* request, ibv_send_wr** refused) {
     if (error != 0) break;
     const bool is_inline = (request->send_flags & IBV_SEND_INLINE) != 0;
     Send send{*request, {request->sg_list, request->sg_list + request->num_sge}, {}};
+    if (pair.qp_type == IBV_QPT_RC) {
+      pair.sends.push_back(std::move(send));
+      continue;
+    }
     send.bytes = gather(send.segments);
     if (is_inline) send.segments.clear();
     pair.sends.push_back(std::move(send));
@@ -207,6 +234,7 @@ int post_sends(QueuePair& pair, ibv_send_wr* request, ibv_send_wr** refused) {
 
 int take_completions(CompletionQueue& queue, int room, ibv_wc* completions) {
   if (injected_error("ibv_poll_cq") != 0) return -1;
+  if (queue.is_for_reliable_pair) ++world().script.counts.reliable_polls;
   auto& entries = queue.entries;
   int count = 0;
   for (; count < room && !entries.empty(); entries.pop_front()) {
@@ -228,19 +256,18 @@ int take_completions(CompletionQueue& queue, int room, ibv_wc* completions) {
 void execute_sends(QueuePair& pair) {
   Script& script = world().script;
   while (!script.stalls_sends && pair.executed_sends < pair.freed_sends + pair.sends.size()) {
-    const Send& send = pair.sends[pair.executed_sends++ - pair.freed_sends];
-    const ibv_wc_status status = pair.state == IBV_QPS_RTS
-                                     ? std::exchange(script.next_send_status, IBV_WC_SUCCESS)
-                                     : IBV_WC_WR_FLUSH_ERR;
-    if (status == IBV_WC_SUCCESS) {
-      require_unchanged(send);
-      if (world().handles.contains(send.request.wr.ud.ah)) deliver(pair, send);
-    } else if (pair.state == IBV_QPS_RTS) {
-      pair.state = IBV_QPS_SQE;
+    const Send& send = pair.sends[pair.executed_sends - pair.freed_sends];
+    std::optional<ibv_wc_status> status = IBV_WC_WR_FLUSH_ERR;
+    if (pair.state == IBV_QPS_RTS) {
+      const bool is_reliable = pair.qp_type == IBV_QPT_RC;
+      status = is_reliable ? execute_on_reliable(pair, send) : execute_datagram(pair, send);
+      if (!status) return;
+      if (status != IBV_WC_SUCCESS) pair.state = is_reliable ? IBV_QPS_ERR : IBV_QPS_SQE;
     }
+    ++pair.executed_sends;
     if (status != IBV_WC_SUCCESS || (send.request.send_flags & IBV_SEND_SIGNALED) != 0) {
       complete(pair.send_cq,
-               {completion_of(send.request.wr_id, status), &pair, pair.executed_sends});
+               {completion_of(send.request.wr_id, *status), &pair, pair.executed_sends});
     }
   }
 }

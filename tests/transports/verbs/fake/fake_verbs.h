@@ -5,8 +5,10 @@
 
 #include <infiniband/verbs.h>
 
+#include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -41,7 +43,8 @@ enum class Provider : std::uint8_t {
   kMlx5,
   /// The same, but polling an empty extended queue returns -1 in place of ENOENT.
   kHns,
-  /// No thread domains. `ibv_wr_set_sge_list` takes each segment to be as long as the first.
+  /// No thread domains. `ibv_wr_set_sge_list` takes each segment to be as long as the first, and
+  /// a window's key reaches all of its region.
   kSoftRoce,
 };
 
@@ -54,6 +57,10 @@ struct Device {
   /// Stands for /sys/class/infiniband/NAME.
   std::string sysfs_path = "/nonexistent";
   Provider provider = Provider::kMlx5;
+  bool has_windows = true;
+  /// How many READs a queue pair can have under way.
+  int max_reads = 16;
+  std::uint32_t max_message_bytes = 1 << 30;
 };
 
 /// A port whose only GID is RoCE v2 at `address`.
@@ -70,6 +77,15 @@ void change_port(const std::string& device, int number, ibv_event_type event,
 
 /// Puts the device's queue pairs in the error state, and raises `event`.
 void break_queue_pairs(const std::string& device, ibv_event_type event);
+
+/// The same for its reliable queue pairs alone, with IBV_EVENT_QP_FATAL.
+void break_reliable_pairs(const std::string& device);
+
+/// While on, a READ stops when it has written half of its bytes.
+void stall_reads(bool on);
+
+/// Makes this memory fail to register as a read-only mapping does on Linux.
+void set_read_only(std::span<const std::byte> memory);
 
 /// While on, sends stay in their queues, and their memory is read only afterwards.
 void stall_sends(bool on);
@@ -101,7 +117,17 @@ struct Counts {
   /// Lists of sends and polls for which a real provider would take a lock.
   std::uint64_t locks = 0;
   std::uint64_t address_handles_made = 0;
+  std::uint64_t regions_made = 0;
+  std::uint64_t reliable_pairs_made = 0;
+  /// Polls of a completion queue that a reliable queue pair uses.
+  std::uint64_t reliable_polls = 0;
+  /// READs that succeeded, that were refused access, and that nobody answered.
+  std::uint64_t reads = 0;
+  std::uint64_t refused_reads = 0;
+  std::uint64_t unanswered_reads = 0;
   /// What is open now.
+  std::int64_t reliable_pairs = 0;
+  std::int64_t bound_windows = 0;
   std::int64_t address_handles = 0;
   std::int64_t objects = 0;
 };

@@ -49,6 +49,19 @@ struct Channel : ibv_comp_channel {
 
 struct QueuePair;
 
+struct Region : ibv_mr {
+  unsigned access = 0;
+  int bound_windows = 0;
+};
+
+/// Of type 2. The `rkey` that it inherits is the caller's to keep current.
+struct Window : ibv_mw {
+  std::uint32_t key = 0;
+  /// Null while it is free.
+  QueuePair* pair = nullptr;
+  ibv_mw_bind_info binding{};
+};
+
 struct CompletionQueue : ibv_cq_ex {
   struct Entry {
     ibv_wc completion;
@@ -59,6 +72,7 @@ struct CompletionQueue : ibv_cq_ex {
 
   std::deque<Entry> entries;
   bool is_armed = false;
+  bool is_for_reliable_pair = false;
   int unacknowledged_events = 0;
   int children = 0;
 
@@ -82,7 +96,7 @@ struct Send {
   ibv_send_wr request;
   /// Empty if it is inline.
   std::vector<ibv_sge> segments;
-  /// As they were when it was posted.
+  /// As they were when it was posted. Only a datagram has them.
   std::string bytes;
 };
 
@@ -107,6 +121,9 @@ struct QueuePair : ibv_qp {
   int port_number = 0;
   std::uint16_t pkey_index = 0;
   std::uint32_t qkey = 0;
+  /// A reliable one's attributes. Its PSNs advance with each READ.
+  ibv_qp_attr connection{};
+  int bound_windows = 0;
   std::deque<Send> sends;
   /// Counted from the first send ever.
   std::uint64_t freed_sends = 0;
@@ -125,6 +142,8 @@ struct Failure {
 /// What a test has asked for, and what it can see.
 struct Script {
   bool stalls_sends = false;
+  bool stalls_reads = false;
+  std::span<const std::byte> read_only;
   int polls_until_resumption = 0;
   bool marks_congestion = false;
   ibv_wc_status next_send_status = IBV_WC_SUCCESS;
@@ -141,7 +160,9 @@ struct World {
   std::deque<ListedDevice> devices;
   std::set<Context*> contexts;
   std::map<std::uint32_t, QueuePair*> pairs;
-  std::map<std::uint32_t, ibv_mr*> regions;
+  std::map<std::uint32_t, Region*> regions;
+  /// By the upper 24 bits of their keys.
+  std::map<std::uint32_t, Window*> windows;
   std::set<const ibv_ah*> handles;
   std::uint32_t next_number = 100;
   Script script;
@@ -162,6 +183,8 @@ void add_event(int fd);
 bool take_event(int fd);
 
 void raise_event(Context& context, const ibv_async_event& event);
+/// Whether `event.element` is a queue pair.
+bool names_pair(const ibv_async_event& event);
 void execute_sends(QueuePair& pair);
 void enter_error_state(QueuePair& pair);
 void set_data_path(ibv_context_ops& operations);
@@ -171,6 +194,18 @@ void set_extended_calls(SendBuilder& builder);
 /// The data path under both its forms. The caller holds the mutex.
 int post_sends(QueuePair& pair, ibv_send_wr* request, ibv_send_wr** refused);
 int take_completions(CompletionQueue& queue, int room, ibv_wc* completions);
+
+/// Whether the segment lies in a region that the pair may use, and that has all of `access`.
+bool is_registered(const QueuePair& pair, const ibv_sge& segment, unsigned access = 0);
+/// Whether a packet that `from` sends along `path` arrives at the port of `to`, in its partition.
+bool has_path(const QueuePair& from, const ibv_ah_attr& path, const QueuePair& to);
+
+/// What differs for a reliable queue pair.
+int modify_reliable(QueuePair& pair, const ibv_qp_attr& attributes, int fields);
+bool is_valid_on_reliable(const QueuePair& pair, const ibv_send_wr& request);
+/// Nothing while it is stalled.
+std::optional<ibv_wc_status> execute_on_reliable(QueuePair& pair, const Send& send);
+void unbind(Window& window);
 
 /// Whether a send whose completion has not been polled matches `uses`.
 bool is_in_use(const std::function<bool(const Send&)>& uses);

@@ -100,6 +100,33 @@ ibv_qp* create_qp_ex(ibv_context* /*context*/, ibv_qp_init_attr_ex* attributes) 
   return pair;
 }
 
+ibv_mw* alloc_mw(ibv_pd* pd, ibv_mw_type type) {
+  const std::lock_guard lock(world().mutex);
+  if (injected_error("ibv_alloc_mw") != 0) return nullptr;
+  require(type == IBV_MW_TYPE_2, "any peer can use a window of type 1");
+  auto* window = create<Window>(&own(pd).children);
+  window->context = pd->context;
+  window->pd = pd;
+  window->type = type;
+  window->rkey = window->key = world().next_number++ << 8;
+  return world().windows[window->key >> 8] = window;
+}
+
+int dealloc_mw(ibv_mw* mw) {
+  const std::lock_guard lock(world().mutex);
+  auto* window = static_cast<Window*>(mw);
+  for (const auto& [number, pair] : world().pairs) {
+    const auto binds_it = [mw](const Send& send) {
+      return send.request.opcode == IBV_WR_BIND_MW && send.request.bind_mw.mw == mw;
+    };
+    require(pair->state == IBV_QPS_ERR || std::ranges::none_of(pair->sends, binds_it),
+            "a window was freed under a bind");
+  }
+  if (window->pair != nullptr) unbind(*window);
+  world().windows.erase(window->key >> 8);
+  return destroy(window, &own(mw->pd).children);
+}
+
 }  // namespace
 
 ibv_device** ibv_get_device_list(int* num_devices) {
@@ -126,6 +153,10 @@ ibv_context* ibv_open_device(ibv_device* device) {
   context->context.device = device;
   context->context.async_fd = make_event_fd();
   set_data_path(context->context.ops);
+  if (context->spec().has_windows) {
+    context->context.ops.alloc_mw = alloc_mw;
+    context->context.ops.dealloc_mw = dealloc_mw;
+  }
   const Provider provider = context->spec().provider;
   if (provider != Provider::kClassic) {
     context->create_cq_ex = create_cq_ex;
@@ -155,6 +186,9 @@ int ibv_query_device(ibv_context* context, ibv_device_attr* device_attr) {
   *device_attr = {};
   std::strcpy(device_attr->fw_ver, "1.0");
   device_attr->vendor_id = spec.provider == Provider::kHns ? 0x19e5 : 1;
+  if (spec.provider == Provider::kSoftRoce) device_attr->vendor_id = 0xffffff;
+  if (spec.has_windows) device_attr->device_cap_flags = IBV_DEVICE_MEM_WINDOW_TYPE_2B;
+  device_attr->max_qp_rd_atom = device_attr->max_qp_init_rd_atom = spec.max_reads;
   device_attr->max_qp_wr = device_attr->max_cqe = spec.max_queue_depth;
   device_attr->max_ah = 65536;
   device_attr->phys_port_cnt = static_cast<std::uint8_t>(spec.ports.size());
@@ -170,6 +204,7 @@ int ibv_query_port(ibv_context* context, std::uint8_t port_num, _compat_ibv_port
   attributes.state = port->state;
   attributes.max_mtu = IBV_MTU_4096;
   attributes.active_mtu = port->active_mtu;
+  attributes.max_msg_sz = own(context).spec().max_message_bytes;
   attributes.gid_tbl_len = kGidTableLength;
   attributes.pkey_tbl_len = static_cast<std::uint16_t>(port->pkeys.size());
   attributes.lid = port->lid;
@@ -206,13 +241,13 @@ int ibv_get_async_event(ibv_context* context, ibv_async_event* event) {
   if (!take_event(context->async_fd)) return -1;
   *event = own(context).events.front();
   own(context).events.pop_front();
-  if (event->event_type == IBV_EVENT_QP_FATAL) ++own(event->element.qp).unacknowledged_events;
+  if (names_pair(*event)) ++own(event->element.qp).unacknowledged_events;
   return 0;
 }
 
 void ibv_ack_async_event(ibv_async_event* event) {
   const std::lock_guard lock(world().mutex);
-  if (event->event_type == IBV_EVENT_QP_FATAL) --own(event->element.qp).unacknowledged_events;
+  if (names_pair(*event)) --own(event->element.qp).unacknowledged_events;
 }
 
 ibv_pd* ibv_alloc_pd(ibv_context* context) {
@@ -237,10 +272,20 @@ ibv_mr* ibv_reg_mr_iova2(ibv_pd* pd, void* addr, std::size_t length, std::uint64
                          unsigned access) {
   const std::lock_guard lock(world().mutex);
   if (injected_error("ibv_reg_mr") != 0) return nullptr;
-  require((access & ~IBV_ACCESS_OPTIONAL_RANGE) == IBV_ACCESS_LOCAL_WRITE,
-          "memory needs local write access, and no more");
-  auto* region = create<ibv_mr>(&own(pd).children);
-  *region = {pd->context, pd, addr, length, 0, world().next_number++, 0};
+  constexpr unsigned kWriting = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND;
+  require((access & ~(IBV_ACCESS_OPTIONAL_RANGE | kWriting)) == 0, "a region has remote access");
+  require((access & IBV_ACCESS_MW_BIND) == 0 || own(pd->context).spec().has_windows,
+          "this device has no windows to bind");
+  const std::span<const std::byte> read_only = world().script.read_only;
+  const auto* const start = static_cast<const std::byte*>(addr);
+  if ((access & kWriting) != 0 && start < read_only.data() + read_only.size() &&
+      read_only.data() < start + length) {
+    return refuse(EFAULT);
+  }
+  auto* region = create<Region>(&own(pd).children);
+  const std::uint32_t key = world().next_number++;
+  *region = {{pd->context, pd, addr, length, 0, key, key}, access};
+  ++world().script.counts.regions_made;
   return world().regions[region->lkey] = region;
 }
 
@@ -251,11 +296,14 @@ ibv_mr* ibv_reg_mr(ibv_pd* pd, void* addr, std::size_t length, int access) {
 int ibv_dereg_mr(ibv_mr* mr) {
   const std::lock_guard lock(world().mutex);
   const auto uses_it = [mr](const Send& send) {
+    if (send.request.opcode == IBV_WR_BIND_MW) return send.request.bind_mw.bind_info.mr == mr;
     return std::ranges::count(send.segments, mr->lkey, &ibv_sge::lkey) != 0;
   };
   require(!is_in_use(uses_it), "memory was deregistered under a send");
+  auto* region = static_cast<Region*>(mr);
+  if (!require(region->bound_windows == 0, "memory was deregistered under a window")) return EBUSY;
   world().regions.erase(mr->lkey);
-  return destroy(mr, &own(mr->pd).children);
+  return destroy(region, &own(mr->pd).children);
 }
 
 ibv_comp_channel* ibv_create_comp_channel(ibv_context* context) {
@@ -323,7 +371,9 @@ ibv_qp* ibv_create_qp(ibv_pd* pd, ibv_qp_init_attr* qp_init_attr) {
   if (injected_error(__func__) != 0) return nullptr;
   const Device& spec = own(pd->context).spec();
   const ibv_qp_cap& wanted = qp_init_attr->cap;
-  if (qp_init_attr->qp_type != IBV_QPT_UD || wanted.max_inline_data > spec.max_inline_bytes ||
+  const bool is_reliable = qp_init_attr->qp_type == IBV_QPT_RC && spec.max_reads > 0;
+  if ((qp_init_attr->qp_type != IBV_QPT_UD && !is_reliable) ||
+      wanted.max_inline_data > spec.max_inline_bytes ||
       static_cast<int>(std::max(wanted.max_send_wr, wanted.max_recv_wr)) > spec.max_queue_depth) {
     return refuse(EINVAL);
   }
@@ -333,7 +383,13 @@ ibv_qp* ibv_create_qp(ibv_pd* pd, ibv_qp_init_attr* qp_init_attr) {
   pair->send_cq = qp_init_attr->send_cq;
   pair->recv_cq = qp_init_attr->recv_cq;
   pair->qp_num = world().next_number++;
+  pair->qp_type = qp_init_attr->qp_type;
   pair->limits = wanted;
+  if (is_reliable) {
+    own(pair->send_cq).is_for_reliable_pair = true;
+    ++world().script.counts.reliable_pairs;
+    ++world().script.counts.reliable_pairs_made;
+  }
   ++own(pair->send_cq).children;
   ++own(pair->recv_cq).children;
   return world().pairs[pair->qp_num] = pair;
@@ -344,6 +400,7 @@ ibv_qp_ex* ibv_qp_to_qp_ex(ibv_qp* qp) { return own(qp).builder ? &*own(qp).buil
 int ibv_modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int attr_mask) {
   const std::lock_guard lock(world().mutex);
   if (const int error = injected_error(__func__)) return error;
+  if (qp->qp_type == IBV_QPT_RC) return modify_reliable(own(qp), *attr, attr_mask);
   int fields = IBV_QP_STATE;
   if (attr->qp_state == IBV_QPS_INIT) fields |= IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY;
   if (attr->qp_state == IBV_QPS_RTS) fields |= IBV_QP_SQ_PSN;
@@ -363,8 +420,11 @@ int ibv_modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int attr_mask) {
 int ibv_destroy_qp(ibv_qp* qp) {
   const std::lock_guard lock(world().mutex);
   require(own(qp).unacknowledged_events == 0, "an unacknowledged event blocks ibv_destroy_qp");
+  if (!require(own(qp).bound_windows == 0, "a queue pair was destroyed under a window"))
+    return EBUSY;
+  if (qp->qp_type == IBV_QPT_RC) --world().script.counts.reliable_pairs;
   const auto is_its_event = [qp](const ibv_async_event& event) {
-    return event.event_type == IBV_EVENT_QP_FATAL && event.element.qp == qp;
+    return names_pair(event) && event.element.qp == qp;
   };
   for (auto unread = std::erase_if(own(qp->context).events, is_its_event); unread > 0; --unread) {
     take_event(qp->context->async_fd);
