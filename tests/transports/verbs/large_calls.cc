@@ -36,7 +36,10 @@ struct Load {
         throw std::runtime_error("a call was refused");
       }
     }
-    for (; awaited != 0; server.poll()) client.poll();
+    while (awaited != 0) {
+      client.poll();
+      server.poll();
+    }
   }
 
   std::vector<std::byte> memory;
