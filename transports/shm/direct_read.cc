@@ -31,9 +31,9 @@ bool ShmRead::parse(Bytes offer, std::size_t size) {
           piece.size > region->size - piece.address) {
         return false;
       }
-      sources_.push_back({region->data.get() + piece.address, piece.size, region->data});
+      sources_.push_back({piece.address, piece.size, region->data});
     } else if (peer_->process() != 0 && peer_->process() == header.process) {
-      sources_.push_back({reinterpret_cast<const std::byte*>(piece.address), piece.size, nullptr});
+      sources_.push_back({piece.address, piece.size, nullptr});
     } else {
       peer_->give_up_on_process();
       return false;
@@ -52,7 +52,7 @@ std::optional<Body> ShmRead::borrow(Bytes offer, std::size_t size) {
   if (!lease.begin(Lease::Use::kBorrowing)) return std::nullopt;
   Body body;
   for (const Source& source : sources_ | std::views::reverse)
-    body.append({source.data, source.size});
+    body.append({source.region.get() + source.address, source.size});
   body.append({}, [lease, word = peer_->segment(), regions = std::move(sources_)] {
     lease.end(Lease::Use::kBorrowing);
   });
@@ -90,14 +90,14 @@ bool ShmRead::copy(std::size_t size) {
       std::span<std::byte>& target = targets_.back();
       const std::size_t part = std::min({source.size, target.size(), size});
       if (source.region != nullptr) {
-        std::memcpy(target.data(), source.data, part);
+        std::memcpy(target.data(), source.region.get() + source.address, part);
       } else {
         local.push_back({target.data(), part});
-        remote.push_back({const_cast<std::byte*>(source.data), part});
+        remote.push_back({reinterpret_cast<void*>(source.address), part});
         remote_bytes += part;
       }
       size -= part;
-      source.data += part;
+      source.address += part;
       target = target.subspan(part);
       if ((source.size -= part) == 0) sources_.pop_back();
       if (target.empty()) targets_.pop_back();

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <utility>
 #include <vector>
@@ -51,9 +52,10 @@ class ShmRead final : public DirectRead {
  private:
   /// A piece of the sender's.
   struct Source {
-    const std::byte* data;
+    /// It is no pointer, since a sender may give any number.
+    std::uintptr_t address;
     std::size_t size;
-    /// Null if `data` is an address in the sender's process.
+    /// What `address` is an offset in. Null stands for the sender's process.
     std::shared_ptr<std::byte> region;
   };
 
