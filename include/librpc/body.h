@@ -38,8 +38,7 @@ class ScatterList {
   ScatterList(const ScatterList& other)
       : list_(other.list_ != nullptr ? std::make_unique<List>(*other.list_) : nullptr) {}
   ScatterList& operator=(const ScatterList& other) {
-    ScatterList copy(other);
-    list_.swap(copy.list_);
+    if (this != &other) *this = ScatterList(other);
     return *this;
   }
   ScatterList(ScatterList&&) noexcept = default;

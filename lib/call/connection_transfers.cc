@@ -71,15 +71,15 @@ void Connection::place_request(wire::CallKey key, InboundMessage& message, Reque
   request.attachments = &attachments;
   const std::size_t size = message.shape().bulk_bytes;
   absl::StatusOr<Destination> destination = sink.place_body(*this, request, size);
-  if (destination.ok() && message.place(*std::move(destination))) return;
+  const absl::Status refusal = destination.status();
+  if (refusal.ok() && message.place(*std::move(destination))) return;
   callee_.drop_unassembled(key);
   // Like any call with no deadline, it waits at its caller while the pool is full.
-  if (destination.ok() && request.deadline == kNever) {
+  if (refusal.ok() && request.deadline == kNever) {
     return callee_.send_back(key, "memory_limit_bytes");
   }
-  sink.refuse_body(
-      *this, request,
-      destination.ok() ? pool_exhausted(size, context_.pool.limit_bytes()) : destination.status());
+  sink.refuse_body(*this, request,
+                   refusal.ok() ? pool_exhausted(size, context_.pool.limit_bytes()) : refusal);
 }
 
 bool Connection::on_progress(wire::CallKey key, bool is_response, Progress progress,

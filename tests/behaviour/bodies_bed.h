@@ -88,7 +88,7 @@ struct BodiesBed : BodiesState, Testbed {
     responses.clear();
     check_nothing_left();
     CHECK(memory.audit() == "");  // NOLINT(readability-container-size-empty): shows the text.
-    CHECK(fabric.exposed.empty());
+    CHECK((fabric.exposed.empty() && !fabric.has_exposure_changed));
   }
 
   std::size_t piece_bytes = 1000;

@@ -36,10 +36,9 @@ void require(bool holds, const char* rule) {
 }
 
 /// Memory that is lent starts with one value in all of its bytes, and no script sends so many.
-void require_filled(const Body& body) {
+bool is_filled(const Body& body) {
   const Buffer bytes = contents_of(body);
-  require(std::ranges::search_n(bytes, 64, LentMemory::kUnwritten).empty(),
-          "a body has no part that never arrived");
+  return std::ranges::search_n(bytes, 64, LentMemory::kUnwritten).empty();
 }
 
 bool is_sealed(wire::Kind kind) {
@@ -85,6 +84,8 @@ class Run {
     run_for(10s);
     const std::string misuse = memory_.audit();
     require(misuse.empty(), misuse.c_str());
+    require(are_bodies_filled_, "a body has no part that never arrived");
+    require(!fabric_.has_exposure_changed, "memory is held for as long as it is exposed");
     const Counters counters = endpoint_->counters();
     require(counters.open_sessions == 0, "a silent peer's session is freed");
     require(counters.pending_calls + counters.pending_requests == 0, "no call is left");
@@ -119,9 +120,9 @@ class Run {
   }
 
   void serve() {
-    const auto echo = [](Request request) {
+    const auto echo = [this](Request request) {
       if (!request.metadata().empty()) request.response_metadata() = request.metadata();
-      require_filled(request.body());
+      are_bodies_filled_ &= is_filled(request.body());
       if (!request.body().empty()) request.response_body() = request.body();
       if (const auto stream = request.stream()) stream->write(request.payload()).IgnoreError();
       request.respond(request.payload());
@@ -291,9 +292,9 @@ class Run {
     const Body body = memory_.body(Buffer(script_.byte() % 51 * 100), 100);
     const Destination destination = memory_.destination(script_.byte() * 20, 333);
     const auto id = session_.call(kEcho, Bytes(), {.body = &body, .response_body = &destination},
-                                  [&call](const Response& response) {
+                                  [this, &call](const Response& response) {
                                     ++call.completions;
-                                    require_filled(response.body());
+                                    are_bodies_filled_ &= is_filled(response.body());
                                   });
     if (!id.ok()) return calls_.pop_back();
     call.id = *id;
@@ -471,6 +472,8 @@ class Run {
   /// Packets that can be sent late, or more than once.
   std::vector<Buffer> kept_;
   std::uint64_t last_counter_ = 0;
+  /// It is checked at the end, since the endpoint catches what a handler throws.
+  bool are_bodies_filled_ = true;
   bool is_welcome_ = true;
   bool has_accepted_ = false;
   std::deque<Call> calls_;

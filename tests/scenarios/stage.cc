@@ -61,6 +61,7 @@ void Stage::count_transfers(const Counters& counters) {
 void Stage::audit_memory() {
   const std::string misuse = memory.audit();
   require(misuse.empty(), misuse);
+  require(!fabric_.has_exposure_changed, "memory changed while a peer could read it");
 }
 
 bool Stage::run_until(absl::FunctionRef<bool()> done, Duration limit) {

@@ -3,20 +3,28 @@
 #include <algorithm>
 #include <cstring>
 #include <set>
+#include <string_view>
 #include <utility>
 
 #include "lib/base/bytes.h"
 #include "lib/time/arithmetic.h"
-#include "tests/support/pattern.h"
 
 namespace rpc::test {
 namespace {
+
+std::size_t hash_of(std::span<const MemoryPiece> pieces) {
+  std::size_t hash = 0;
+  for (const MemoryPiece& piece : pieces)
+    hash += std::hash<std::string_view>()(as_text(piece.bytes));
+  return hash;
+}
 
 /// What one endpoint has under way.
 struct Device {
   struct Revocation {
     FakeFabric::Offer offer;
     BodyHold hold;
+    std::size_t hash;
   };
 
   /// When an operation that starts now will end.
@@ -24,7 +32,9 @@ struct Device {
 
   void finish_revocations(Time now) {
     while (!revocations.empty() && revocations.begin()->first <= now) {
-      fabric.exposed.erase(revocations.begin()->second.offer);
+      const Revocation& due = revocations.begin()->second;
+      fabric.has_exposure_changed |=
+          hash_of(fabric.exposed.extract(due.offer).mapped()) != due.hash;
       revocations.erase(revocations.begin());
     }
   }
@@ -38,12 +48,12 @@ struct Device {
 class FakeExposure final : public Exposure {
  public:
   FakeExposure(Device& device, std::span<const MemoryPiece> pieces, BodyHold hold)
-      : device_(device), pieces_(pieces.size()), hold_(std::move(hold)) {
+      : device_(device), pieces_(pieces.size()), hold_(std::move(hold)), hash_(hash_of(pieces)) {
     device.fabric.exposed[offer_].assign(pieces.begin(), pieces.end());
   }
   ~FakeExposure() override {
     device_.revocations.emplace(device_.start_operation(),
-                                Device::Revocation{offer_, std::move(hold_)});
+                                Device::Revocation{offer_, std::move(hold_), hash_});
   }
 
   DirectState advance(Time now) override {
@@ -58,6 +68,7 @@ class FakeExposure final : public Exposure {
   Device& device_;
   std::size_t pieces_;
   BodyHold hold_;
+  std::size_t hash_;
   FakeFabric::Offer offer_ = ++device_.fabric.last_offer;
   Time ready_at_ = device_.start_operation();
 };

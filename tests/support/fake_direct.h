@@ -37,6 +37,8 @@ struct FakeFabric {
   using Offer = std::uint64_t;
   std::map<Offer, std::vector<MemoryPiece>> exposed = {};
   Offer last_offer = 0;
+  /// Whether memory was ever written to, or released, while a peer could still read it.
+  bool has_exposure_changed = false;
 };
 
 }  // namespace rpc::test

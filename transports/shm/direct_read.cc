@@ -99,7 +99,8 @@ bool ShmRead::copy(std::size_t size) {
       size -= part;
       source.address += part;
       target = target.subspan(part);
-      if ((source.size -= part) == 0) sources_.pop_back();
+      source.size -= part;
+      if (source.size == 0) sources_.pop_back();
       if (target.empty()) targets_.pop_back();
     }
     if (remote_bytes == 0) continue;
