@@ -6,6 +6,7 @@
 #include <absl/status/statusor.h>
 
 #include <concepts>
+#include <coroutine>
 #include <optional>
 #include <string_view>
 #include <type_traits>
@@ -93,8 +94,12 @@ class TypedStream {
   void cancel(const absl::Status& reason) const { stream_.cancel(reason); }
 
  private:
-  struct ReadAwaiter : detail::ReadAwaiter {
-    std::optional<Read> await_resume() const { return decode(stream, message); }
+  struct ReadAwaiter {
+    bool await_ready() { return untyped.await_ready(); }
+    bool await_suspend(std::coroutine_handle<> waiter) { return untyped.await_suspend(waiter); }
+    std::optional<Read> await_resume() const { return decode(untyped.stream, untyped.message); }
+
+    detail::ReadAwaiter untyped;
   };
 
   template <typename Send>

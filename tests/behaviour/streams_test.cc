@@ -176,7 +176,8 @@ constexpr StreamMethod<int, int, long, long> kRunningSum{kSpare};
 Task<long> sum_messages(int start, ServerStreamOf<decltype(kRunningSum)> stream) {
   long sum = start;
   while (const std::optional<int> number = co_await stream.async_read()) {
-    if (!(co_await stream.async_write(sum += *number)).ok()) break;
+    sum += *number;
+    if (!(co_await stream.async_write(sum)).ok()) break;
   }
   co_return sum;
 }

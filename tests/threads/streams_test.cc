@@ -2,7 +2,6 @@
 #include <array>
 #include <atomic>
 #include <optional>
-#include <vector>
 
 #include "tests/support/pattern.h"
 #include "tests/threads/fixture.h"
@@ -23,15 +22,15 @@ bool echoes_three_writers(const ClientStream& stream) {
   constexpr std::size_t kMessages = 300;
   std::array<std::size_t, 3> counts{};
   const std::jthread writers([&stream] {
-    std::vector<std::jthread> threads;
+    std::array<std::jthread, 3> threads;
     for (std::size_t writer = 0; writer < 3; ++writer) {
       // A message's size says who wrote it.
-      threads.emplace_back([&stream, size = 1000 + writer] {
+      threads[writer] = std::jthread([&stream, size = 1000 + writer] {
         for (std::size_t number = 0; number < kMessages; ++number)
           stream.write_and_wait(pattern(size, number)).IgnoreError();
       });
     }
-    threads.clear();
+    for (std::jthread& thread : threads) thread.join();
     stream.close_writes();
   });
   while (const std::optional<Bytes> message = stream.read_and_wait()) {

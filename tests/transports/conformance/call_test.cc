@@ -171,7 +171,7 @@ TEST_CASE_METHOD(Calls, "a stream's messages come back in order, also under loss
   constexpr std::size_t kMessages = 400;
   std::size_t written = 0;
   std::size_t matched = 0;
-  REQUIRE(run_until([&] {
+  const auto move_messages = [&] {
     while (written < kMessages && stream.write(message(written)).ok()) ++written;
     if (written == kMessages) stream.close_writes();
     for (std::optional<Bytes> up; served.is_writable() && (up = served.try_read());) {
@@ -181,7 +181,8 @@ TEST_CASE_METHOD(Calls, "a stream's messages come back in order, also under loss
     while (const auto down = stream.try_read())
       matched += test::same_bytes(*down, message(matched));
     return stream.is_at_end();
-  }));
+  };
+  REQUIRE(run_until(move_messages));
   CHECK((matched == kMessages && stream.status().ok()));
 }
 
