@@ -142,7 +142,8 @@ class Connection final : public LinkOwner {
   void on_lost(Bytes payload) override;
   void on_chunk_lost(std::uint64_t tag) override;
   std::size_t revise(std::span<std::byte> payload) override;
-  Chunk next_chunk(std::byte* head) override;
+  ChunkRun next_chunks(std::byte* head) override;
+  void on_chunks_sent(std::uint32_t count) override;
   bool is_busy() const override { return has_calls() || !status_.ok(); }
   void on_idle() override;
 

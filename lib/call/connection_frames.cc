@@ -159,8 +159,12 @@ void Connection::on_chunk_lost(std::uint64_t tag) {
   if (message != nullptr) message->on_lost(index);
 }
 
-[[gnu::flatten]] Chunk Connection::next_chunk(std::byte* head) {
-  return transfers_.outbound(link_, context_).next_chunk(head);
+[[gnu::flatten, gnu::noinline]] ChunkRun Connection::next_chunks(std::byte* head) {
+  return transfers_.outbound(link_, context_).next_chunks(head);
+}
+
+[[gnu::flatten, gnu::noinline]] void Connection::on_chunks_sent(std::uint32_t count) {
+  transfers_.outbound(link_, context_).on_chunks_sent(count);
 }
 
 [[gnu::flatten]] std::size_t Connection::revise(std::span<std::byte> payload) {

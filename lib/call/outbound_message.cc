@@ -84,19 +84,15 @@ void OutboundMessage::on_lost(std::uint32_t index) {
   queue_.place(*this);
 }
 
-Chunk OutboundMessage::next_chunk(std::byte* head) {
+ChunkRun OutboundMessage::next_chunks(std::byte* head) const {
+  static_assert(ChunkRun::kHeadBytes == sizeof(wire::FrameHeader) + sizeof(wire::FragmentHeader));
+  static_assert(ChunkRun::kNumberOffset ==
+                sizeof(wire::FrameHeader) + offsetof(wire::FragmentHeader, index));
   const bool is_resend = !lost_.empty();
-  const std::uint32_t index = is_resend ? lost_.back() : next_++;
-  if (is_resend) lost_.pop_back();
+  const std::uint32_t index = is_resend ? lost_.back() : next_;
   RPC_ASSERT(index < count_ && index < grant_.fragments);
 
   const wire::FragmentPlace place = wire::place_of(index, shape_, queue_.link_.max_payload_bytes());
-  if (index == first_unsent_) {
-    ++first_unsent_;
-    if (type_ == wire::FrameType::kResponseFragment) {
-      queue_.context_.outbound_responses.on_moved(place.size);
-    }
-  }
   const wire::FragmentHeader fragment{.shape = shape_,
                                       .index = index,
                                       .request = wire::RequestHeader::with_deadline(
@@ -107,20 +103,38 @@ Chunk OutboundMessage::next_chunk(std::byte* head) {
   std::byte* end = store(store(head, frame), fragment);
 
   const Tag tag{index, wire::slot_of(key_), static_cast<std::uint16_t>(type_)};
-  Chunk chunk{.body = {}, .hold = {}, .tag = std::bit_cast<std::uint64_t>(tag)};
-  if (rarely(place.is_head)) {
-    end = copy_bytes(Bytes(head_).subspan(place.offset, place.size), end);
-  } else {
-    // A packet can lend only one piece, so of a fragment that spans several, the rest are copied.
-    bulk_.for_each_part(place.offset, place.size, [&](const MemoryPiece& part) {
-      if (rarely(!chunk.body.empty())) end = copy_bytes(chunk.body, end);
-      chunk.body = part.bytes;
-      chunk.hold = bulk_.hold(part);
-    });
-    chunk.zero_copy = !is_resend;
+  ChunkRun run{.body = {}, .hold = {}, .tag = std::bit_cast<std::uint64_t>(tag)};
+  if (place.is_head) {
+    run.head_bytes = copy_bytes(Bytes(head_).subspan(place.offset, place.size), end) - head;
+    return run;
   }
-  chunk.head_bytes = end - head;
-  return chunk;
+  // A packet can lend only one piece, so of a fragment that spans several, the rest are copied.
+  bulk_.for_each_part(place.offset, place.size, [&](const MemoryPiece& part) {
+    end = copy_bytes(std::exchange(run.body, part.bytes), end);
+    run.hold = bulk_.hold(part);
+  });
+  run.head_bytes = end - head;
+  run.zero_copy = !is_resend;
+  if (!is_resend && run.body.size() == wire::fragment_bytes(queue_.link_.max_payload_bytes())) {
+    const std::uint32_t unscheduled = queue_.unscheduled_fragments_;
+    const std::uint32_t limit =
+        index < unscheduled ? std::min(unscheduled, grant_.fragments) : grant_.fragments;
+    run.count =
+        std::min<std::size_t>(limit - index, bulk_.contiguous_from(place.offset) / place.size);
+  }
+  return run;
+}
+
+void OutboundMessage::on_chunks_sent(std::uint32_t count) {
+  if (!lost_.empty()) return lost_.pop_back();
+  next_ += count;
+  if (next_ <= first_unsent_) return;
+  if (type_ == wire::FrameType::kResponseFragment) {
+    const std::size_t last_bytes =
+        wire::place_of(next_ - 1, shape_, queue_.link_.max_payload_bytes()).size;
+    queue_.context_.outbound_responses.on_moved((next_ - first_unsent_) * last_bytes);
+  }
+  first_unsent_ = next_;
 }
 
 OutboundQueue::OutboundQueue(Link& link, CallContext& context)
@@ -131,13 +145,16 @@ OutboundQueue::OutboundQueue(Link& link, CallContext& context)
           std::bit_cast<wire::CallLimits>(link.peer_parameters()).unscheduled_bytes,
           link.max_payload_bytes())) {}
 
-Chunk OutboundQueue::next_chunk(std::byte* head) {
+ChunkRun OutboundQueue::next_chunks(std::byte* head) {
   RPC_ASSERT(!granted_.empty() || !unscheduled_.empty());
   is_granted_turn_ = unscheduled_.empty() || (!granted_.empty() && !is_granted_turn_);
-  OutboundMessage& message = (is_granted_turn_ ? granted_ : unscheduled_).front();
-  Chunk chunk = message.next_chunk(head);
+  return in_turn().next_chunks(head);
+}
+
+void OutboundQueue::on_chunks_sent(std::uint32_t count) {
+  OutboundMessage& message = in_turn();
+  message.on_chunks_sent(count);
   place(message);
-  return chunk;
 }
 
 void OutboundQueue::place(OutboundMessage& message) {

@@ -59,7 +59,8 @@ class OutboundMessage : public ListNode<OutboundQueue> {
   friend class OutboundQueue;
 
   void offer_direct();
-  Chunk next_chunk(std::byte* head);
+  ChunkRun next_chunks(std::byte* head) const;
+  void on_chunks_sent(std::uint32_t count);
 
   OutboundQueue& queue_;
   /// The list of the queue that it is in, or null.
@@ -88,7 +89,8 @@ class OutboundQueue {
   OutboundQueue(Link& link, CallContext& context);
   ~OutboundQueue() { context_.peer_transfers.leave(link_.peer()); }
 
-  Chunk next_chunk(std::byte* head);
+  ChunkRun next_chunks(std::byte* head);
+  void on_chunks_sent(std::uint32_t count);
 
   PeerTransfers& peer() { return peer_; }
 
@@ -96,6 +98,7 @@ class OutboundQueue {
   friend class OutboundMessage;
   using Messages = List<OutboundMessage, OutboundQueue>;
 
+  OutboundMessage& in_turn() { return (is_granted_turn_ ? granted_ : unscheduled_).front(); }
   /// Puts a message in the list that suits its state, where it keeps its place.
   void place(OutboundMessage& message);
   void move(OutboundMessage& message, Messages* list);

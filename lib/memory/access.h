@@ -41,6 +41,20 @@ struct Access {
     return hold;
   }
 
+  /// These two do what assignment does, with no call for each packet of a message. `to` must be
+  /// empty.
+  static void copy_hold(const BodyHold& from, BodyHold& to) {
+    to.block_ = from.block_;
+    to.key_ = from.key_;
+    if (to.block_ != nullptr) ++to.block_->references;
+  }
+  static void drop_hold(BodyHold& hold) {
+    Block* const block = std::exchange(hold.block_, nullptr);
+    if (block == nullptr) return;
+    if (block->references == 1) return release(block);
+    --block->references;
+  }
+
   static RegisteredMemory to_registered(std::span<std::byte> bytes, std::shared_ptr<void> handle) {
     RegisteredMemory memory;
     memory.bytes_ = bytes;

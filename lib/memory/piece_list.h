@@ -47,13 +47,13 @@ class PieceList {
   /// Keeps all of the memory, and has the key of one piece.
   BodyHold hold(const MemoryPiece& piece) const { return Access::hold(owner_, piece.key); }
 
+  /// The bytes from `offset` to the end of its piece.
+  std::size_t contiguous_from(std::size_t offset) const { return ends_[piece_at(offset)] - offset; }
+
   /// Calls `visit(MemoryPiece)` for each part of a range, which must be within the list.
   template <typename Visit>
   void for_each_part(std::size_t offset, std::size_t size, Visit visit) const {
-    std::size_t index = usually(offset < ends_.front())
-                            ? 0
-                            : std::ranges::upper_bound(ends_, offset) - ends_.begin();
-    for (; size != 0; ++index) {
+    for (std::size_t index = piece_at(offset); size != 0; ++index) {
       const std::span<std::byte> rest = pieces_[index].bytes.last(ends_[index] - offset);
       const std::size_t taken = std::min(rest.size(), size);
       visit(MemoryPiece{rest.first(taken), pieces_[index].key});
@@ -63,6 +63,12 @@ class PieceList {
   }
 
  private:
+  std::size_t piece_at(std::size_t offset) const {
+    return usually(offset < ends_.front())
+               ? 0
+               : std::ranges::upper_bound(ends_, offset) - ends_.begin();
+  }
+
   void assign(std::span<const Bytes> pieces, MsgBuf owner, const KeySources& keys);
 
   absl::InlinedVector<MemoryPiece, 1> pieces_;

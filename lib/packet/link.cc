@@ -2,6 +2,8 @@
 #include "lib/packet/link.h"
 
 #include <algorithm>
+#include <array>
+#include <cstring>
 #include <utility>
 
 #include "lib/base/bytes.h"
@@ -168,21 +170,37 @@ void Link::send_from_buffer(std::span<std::byte> packet, Time now) {
 
 [[gnu::flatten, gnu::noinline]] std::byte* Link::send_chunks(Time now) {
   trim_at_ = now + kTrimDelay;
+  std::byte* const first_head = context_.tx.scratch() + kHeaderBytes;
+  const ChunkRun run = owner_.next_chunks(first_head);
+  const std::size_t head_bytes = kHeaderBytes + run.head_bytes;
+  RPC_ASSERT(run.head_bytes != 0 && run.head_bytes + run.body.size() <= max_payload_bytes());
+  RPC_ASSERT(run.count == 1 || run.head_bytes == ChunkRun::kHeadBytes);
+  std::array<std::byte, ChunkRun::kHeadBytes> model;
+  std::memcpy(model.data(), first_head, model.size());
+  const auto first_number = load<std::uint32_t>(&model[ChunkRun::kNumberOffset]);
+
+  std::uint32_t sent = 0;
   const auto send_next = [&] {
     std::byte* const head = context_.tx.scratch();
-    Chunk chunk = owner_.next_chunk(head + kHeaderBytes);
-    const std::size_t head_bytes = kHeaderBytes + chunk.head_bytes;
-    RPC_ASSERT(chunk.head_bytes != 0 &&
-               chunk.head_bytes + chunk.body.size() <= max_payload_bytes());
+    if (sent != 0) {
+      std::memcpy(head + kHeaderBytes, model.data(), model.size());
+      store(head + kHeaderBytes + ChunkRun::kNumberOffset, first_number + sent);
+    }
     stamp(head, {.sent_at = now,
-                 .origin = chunk.tag,
-                 .size = static_cast<std::uint32_t>(head_bytes + chunk.body.size()),
+                 .origin = run.tag + sent,
+                 .size = static_cast<std::uint32_t>(head_bytes + run.body.size()),
                  .content = SentPacket::Content::kChunk});
-    context_.tx.add(route(), {head, head_bytes}, chunk.body, std::move(chunk.hold),
-                    chunk.zero_copy);
+    context_.tx.add(route(), {head, head_bytes},
+                    {run.body.data() + sent * run.body.size(), run.body.size()}, run.hold,
+                    run.zero_copy);
+    // Whether the last packet asks for an acknowledgement depends on what the owner has left.
+    if (++sent == run.count) owner_.on_chunks_sent(sent);
     return head;
   };
-  return send_run(now, send_next, [this] { return chunks_ == Chunks::kReady && buffer_.empty(); });
+  std::byte* const last =
+      send_run(now, send_next, [&] { return sent != run.count && buffer_.empty(); });
+  if (sent != run.count) owner_.on_chunks_sent(sent);
+  return last;
 }
 
 // Numbers a data packet, starts to track it, and writes its header.

@@ -12,10 +12,18 @@
 
 namespace rpc::detail {
 
-/// A payload that the owner keeps, and lends for one packet. Bulk data travels so, with no copy.
-struct Chunk {
-  /// What the owner wrote in front of the body.
+/// Payloads that the owner keeps, and lends for one packet each. Bulk data travels so, with no
+/// copy. The chunks of a run are alike, so that the owner's work is done once for all of them.
+struct ChunkRun {
+  /// Where in its head a chunk has its 32-bit number. That and its tag go up by one each time.
+  static constexpr std::size_t kNumberOffset = 20;
+  /// The size of the heads of a run of several.
+  static constexpr std::size_t kHeadBytes = 32;
+
+  std::uint32_t count = 1;
+  /// What the owner wrote in front of the first body.
   std::size_t head_bytes = 0;
+  /// The first one. The others follow it in memory.
   Bytes body;
   BodyHold hold;
   bool zero_copy = false;
@@ -59,8 +67,10 @@ class LinkOwner {
   /// The owner may change and shorten the payload, and returns its new size.
   virtual std::size_t revise(std::span<std::byte> payload) = 0;
 
-  /// Called only while the owner says that it has chunks ready.
-  virtual Chunk next_chunk(std::byte* head) = 0;
+  /// Called only while the owner says that it has chunks ready. `on_chunks_sent` follows at once,
+  /// and says how many of the run the link took.
+  virtual ChunkRun next_chunks(std::byte* head) = 0;
+  virtual void on_chunks_sent(std::uint32_t count) = 0;
 
   /// Whether the owner waits for the peer, whose silence then counts sooner.
   virtual bool is_busy() const = 0;

@@ -38,16 +38,6 @@ TxQueue::TxQueue(const LinkConfig& config, Transport& transport, LoopClock& cloc
           std::ldexp(config.drop_probability, decltype(random_)::word_size))),
       random_(config.seed) {}
 
-void TxQueue::add(const Route& route, Bytes head, Bytes body, BodyHold hold, bool zero_copy) {
-  if (models_wire_ && !survives_wire(head.size() + body.size())) return;
-  TxPacket& packet = push(route, head);
-  packet.body = body;
-  packet.hold = std::move(hold);
-  packet.zero_copy = zero_copy;
-  bytes_ += body.size();
-  needs_tidying_ = true;
-}
-
 [[gnu::noinline]] void TxQueue::add_copy(const Route& route, Bytes message, std::size_t size) {
   std::fill(copy_bytes(message, scratch()), scratch() + size, std::byte{0});
   add(route, {scratch(), size});
@@ -142,7 +132,7 @@ void TxQueue::take_overflow() {
   }
   for (TxPacket& packet : std::span(packets_.get(), count_).subspan(kept)) {
     packet.body = {};
-    packet.hold = {};
+    Access::drop_hold(packet.hold);
     packet.zero_copy = false;
   }
   count_ = kept;

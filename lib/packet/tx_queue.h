@@ -13,6 +13,7 @@
 
 #include "lib/base/assert.h"
 #include "lib/base/branch.h"
+#include "lib/memory/access.h"
 #include "lib/packet/link_config.h"
 #include "lib/packet/packet_protection.h"
 #include "lib/packet/slow_sends.h"
@@ -48,7 +49,15 @@ class TxQueue {
   }
 
   /// The same, followed by a body that `hold` keeps alive.
-  void add(const Route& route, Bytes head, Bytes body, BodyHold hold, bool zero_copy);
+  void add(const Route& route, Bytes head, Bytes body, const BodyHold& hold, bool zero_copy) {
+    if (rarely(models_wire_) && !survives_wire(head.size() + body.size())) return;
+    TxPacket& packet = push(route, head);
+    packet.body = body;
+    Access::copy_hold(hold, packet.hold);
+    packet.zero_copy = zero_copy;
+    bytes_ += body.size();
+    needs_tidying_ = true;
+  }
 
   /// Queues a copy of `message`, padded to `size`.
   void add_copy(const Route& route, Bytes message, std::size_t size);

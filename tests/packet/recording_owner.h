@@ -76,15 +76,19 @@ class RecordingOwner final : public detail::LinkOwner {
   void on_chunk_lost(std::uint64_t tag) override { lost.push_back(tag); }
   std::size_t revise(std::span<std::byte> payload) override { return payload.size(); }
 
-  detail::Chunk next_chunk(std::byte* head) override {
+  detail::ChunkRun next_chunks(std::byte* head) override {
     const Header header = chunks_.at(0);
-    chunks_.pop_front();
-    if (chunks_.empty()) link.set_chunks(detail::Link::Chunks::kNone);
     detail::store(head, header);
     return {.head_bytes = sizeof(header),
             .body = bodies_.emplace_back(pattern(header.size, header.id)),
             .hold = {},
             .tag = header.id};
+  }
+
+  void on_chunks_sent(std::uint32_t count) override {
+    if (count != 1) FAIL("the link took more than it was offered");
+    chunks_.pop_front();
+    if (chunks_.empty()) link.set_chunks(detail::Link::Chunks::kNone);
   }
 
   bool is_busy() const override { return !link.is_settled(); }
