@@ -207,7 +207,7 @@ void EventLoop::throw_misuse() const {
   LoopClock& clock = context().clock;
   until = std::min({until, alarm_.time(), engine_.multiplexer().next_pacing()});
   while (burst.packets.empty() && burst.drained && clock.now() < until &&
-         !handle_->mailbox.has_tasks()) {
+         !handle_->mailbox.has_tasks() && !transport_.has_news()) {
     drained_at_ = clock.now();
     // Built in place, since a wide copy of fields that were just stored would stall.
     ::new (&burst) Transport::Burst(transport_.receive(clock.refresh()));

@@ -33,8 +33,9 @@ class BodyLender {
     for (; oldest_ != next_ && loan(oldest_).returned.load(std::memory_order_acquire); ++oldest_) {
       loan(oldest_).hold = {};
     }
-    return oldest_ != next_;
+    return has_loans();
   }
+  bool has_loans() const { return oldest_ != next_; }
 
   /// Lets go of the rest, for a device that no longer sends.
   void abandon();

@@ -152,7 +152,8 @@ class DpdkTransport final : public Transport {
     if (limit == Duration::zero()) return limit;
     receiver_.look_ahead();
     if (!station_.inbox.empty()) return Duration::zero();
-    return sender_.lender().reap() ? std::min(limit, kChoreInterval) : limit;
+    // Only a pass releases bodies, since `run_until` may be waiting for that and looks after each.
+    return sender_.lender().has_loans() ? std::min(limit, kChoreInterval) : limit;
   }
 
   std::optional<MemoryKey> register_memory(std::span<std::byte> region) override {

@@ -13,7 +13,9 @@ namespace rpc::shm {
 PeerMemory::PeerMemory(Segment segment, LeaseMemory& own, LeaseMemory& peers, int socket)
     : segment_(std::move(segment)), own_(own), peers_(peers), socket_(socket) {
   // Another user could let its process id pass to a third party, and have this one read from that.
-  if (ucred peer{}; find_credentials(socket, peer) && peer.uid == geteuid()) process_ = peer.pid;
+  ucred peer{};
+  is_same_user_ = find_credentials(socket, peer) && peer.uid == geteuid();
+  if (is_same_user_) process_ = peer.pid;
 }
 
 void PeerMemory::close() {

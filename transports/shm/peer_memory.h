@@ -30,7 +30,7 @@ class PeerMemory {
   // These are for the sender.
 
   /// Whether the peer may be able to read any memory of this process.
-  bool reads_this_process() const { return process_ != 0 && own_.is_unreadable == 0; }
+  bool reads_this_process() const { return is_same_user_ && own_.is_unreadable == 0; }
   /// Returns the region's number, or 0 if it could not be sent.
   std::uint8_t send_region(const net::FileDescriptor& file);
   void withdraw_region(std::uint8_t number);
@@ -64,6 +64,7 @@ class PeerMemory {
   LeaseMemory& own_;
   LeaseMemory& peers_;
   int socket_;
+  bool is_same_user_ = false;
   pid_t process_ = 0;
 
   std::bitset<kLeases> leases_taken_;
