@@ -115,7 +115,11 @@ inline std::string mismatch(const char* what, Bytes payload) {
 
 template <typename M>
 Reply<typename M::Output> to_reply(const Response& response) {
-  if (!response.ok()) return {response.status(), response.execution(), response.metadata()};
+  // The caller gets a value and not its `response_buffer`, so it does no harm if that was too
+  // small.
+  const bool has_value = response.ok() || (!response.payload().empty() && response.body().empty());
+  if (!has_value)
+    return {response.status(), response.execution(), response.metadata(), response.body()};
   typename M::Output output{};
   if (M::OutputCodec::decode(response.payload(), output)) {
     return {std::move(output), Execution::kExecuted, response.metadata(), response.body()};

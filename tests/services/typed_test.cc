@@ -95,6 +95,12 @@ TEST_CASE_METHOD(Fixture, "A typed reply tells how a call failed") {
   CHECK(late.execution() == Execution::kUnknown);
 }
 
+TEST_CASE_METHOD(Fixture, "A typed call does not need its response_buffer to be large enough") {
+  serve(server, kDivide, divide);
+  std::array<std::byte, 1> small{};
+  CHECK(call_and_wait(session, kDivide, {6, 3}, {.response_buffer = small}).value_or(0) == 2);
+}
+
 TEST_CASE_METHOD(Fixture, "Sides that declare a method differently get an error") {
   serve_divide(server, GENERATE("function", "coroutine"));
   const Reply<int> bad_request = call_and_wait(session, Method<char, int>{kDivide.id}, 'x');

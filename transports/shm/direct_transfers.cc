@@ -40,7 +40,8 @@ bool ShmDirect::suits(const Route& route, std::span<const MemoryPiece> pieces, s
                       bool is_body) {
   const bool is_shared =
       std::ranges::all_of(pieces, [](const MemoryPiece& piece) { return piece.key.has_value(); });
-  if (size < min_bytes_) return is_shared && is_body;
+  if (size < (is_body ? thresholds_.body_bytes : thresholds_.payload_bytes))
+    return is_shared && is_body;
   const std::shared_ptr<PeerMemory> peer = memory_of(route);
   return peer != nullptr && (is_shared || peer->reads_this_process());
 }

@@ -16,11 +16,17 @@ namespace rpc::shm {
 
 class ShmDirect final : public DirectTransfers {
  public:
-  /// `request_pass` must have the endpoint advance its transfers again.
-  ShmDirect(const Peers& peers, std::size_t min_bytes, absl::AnyInvocable<void()> request_pass)
-      : peers_(peers), min_bytes_(min_bytes), allowance_(std::move(request_pass)) {}
+  /// The sizes from which each kind of message goes directly.
+  struct Thresholds {
+    std::size_t body_bytes = 0;
+    std::size_t payload_bytes = 0;
+  };
 
-  std::size_t min_bytes() const { return min_bytes_; }
+  /// `request_pass` must have the endpoint advance its transfers again.
+  ShmDirect(const Peers& peers, Thresholds thresholds, absl::AnyInvocable<void()> request_pass)
+      : peers_(peers), thresholds_(thresholds), allowance_(std::move(request_pass)) {}
+
+  bool is_enabled() const { return thresholds_.body_bytes != 0; }
 
   bool suits(const Route& route, std::span<const MemoryPiece> pieces, std::size_t size,
              bool is_body) override;
@@ -60,7 +66,7 @@ class ShmDirect final : public DirectTransfers {
   void revoke(Loan loan);
 
   const Peers& peers_;
-  const std::size_t min_bytes_;
+  const Thresholds thresholds_;
   CopyAllowance allowance_;
   absl::flat_hash_map<MemoryKey, Region> regions_;
   std::vector<Loan> revoked_;

@@ -26,8 +26,6 @@ constexpr SettingSpec kMaxPeers{.name = "shm_max_peers",
 constexpr std::array kSettings = {kAllowOtherUsers, kMaxPeers, kDirectTransferSetting};
 
 constexpr std::int64_t kDefaultDatagramBytes = 16384;
-// Below this, a second copy costs less than a round trip and a system call.
-constexpr std::int64_t kDefaultDirectBytes = 64 << 10;
 // How long a new peer may wait for an endpoint that never sleeps. A system call so rare stays out
 // of the 99th percentile.
 constexpr Duration kSocketCheckInterval = std::chrono::microseconds(500);
@@ -44,11 +42,21 @@ absl::Status require_this_host(const net::SocketAddress& address) {
       address.host(), " is not this host, which is all that shm reaches; use 127.0.0.1, or udp"));
 }
 
+ShmDirect::Thresholds choose_thresholds(Settings& settings) {
+  // Below this, a second copy costs less than a round trip and a system call.
+  constexpr std::int64_t kBodyBytes = 64 << 10;
+  // A ring makes two copies on two cores at once, which is faster while they stay in the cache.
+  // Only a body is promised one copy.
+  constexpr std::size_t kPayloadBytes = 2 << 20;
+  const std::size_t bytes = settings.integer(kDirectTransferSetting, kBodyBytes);
+  return {bytes, settings.is_given(kDirectTransferSetting) ? bytes : kPayloadBytes};
+}
+
 class ShmTransport final : public Transport {
  public:
-  ShmTransport(Peers peers, std::uint32_t datagram_bytes, std::size_t direct_bytes)
+  ShmTransport(Peers peers, std::uint32_t datagram_bytes, ShmDirect::Thresholds direct)
       : peers_(std::move(peers)),
-        direct_(peers_, direct_bytes, [this] { report_progress(); }),
+        direct_(peers_, direct, [this] { report_progress(); }),
         info_{.name = "shm",
               .address = address_of(peers_.port()),
               .max_datagram_bytes = datagram_bytes,
@@ -120,9 +128,7 @@ class ShmTransport final : public Transport {
                     detail::until(direct_.next_reap(), now));
   }
 
-  DirectTransfers* direct_transfers() override {
-    return direct_.min_bytes() != 0 ? &direct_ : nullptr;
-  }
+  DirectTransfers* direct_transfers() override { return direct_.is_enabled() ? &direct_ : nullptr; }
   void unregister_memory(std::span<std::byte> /*region*/, MemoryKey key) override {
     direct_.free_shared(key);
   }
@@ -161,9 +167,9 @@ absl::StatusOr<std::unique_ptr<Transport>> open_shm(std::string_view address, Se
   if (!rendezvous.ok()) return rendezvous.status();
   absl::StatusOr<Peers> peers = Peers::create(*std::move(rendezvous), settings.integer(kMaxPeers));
   if (!peers.ok()) return peers.status();
-  return std::make_unique<ShmTransport>(
-      *std::move(peers), settings.integer(kMtuSetting, kDefaultDatagramBytes),
-      settings.integer(kDirectTransferSetting, kDefaultDirectBytes));
+  return std::make_unique<ShmTransport>(*std::move(peers),
+                                        settings.integer(kMtuSetting, kDefaultDatagramBytes),
+                                        choose_thresholds(settings));
 }
 
 TransportSurvey survey_shm() {
