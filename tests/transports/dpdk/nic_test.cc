@@ -52,8 +52,8 @@ bool lends_body(BareTransport& from, BareTransport& to) {
   const auto pool = detail::BufferPool::create(8 << 20, {}, from.operator->());
   const Buffer datagram = pattern(1400, 3);
   const MsgBuf body = detail::copy_anywhere(pool.get(), Bytes(datagram).subspan(40));
-  const TxPacket packet{route_to(from, to), Bytes(datagram).first(40), body.bytes(), hold_of(body),
-                        true};
+  const TxPacket packet{route_to(from, to), Bytes(datagram).first(40), body.bytes(),
+                        test::hold_of(body), true};
   const std::uint64_t before = from->counters().zero_copy_sends;
   REQUIRE(from->send({&packet, 1}, from.now()) == 1);
   REQUIRE(test::same_bytes(to.await(1).front().data, datagram));

@@ -187,7 +187,7 @@ void check_zero_copy(BareTransport& from, BareTransport& to) {
   std::ranges::copy(datagram, block->data);
   const auto send = [&] {
     const Bytes bytes(block->data, datagram.size());
-    const TxPacket packet{route, bytes.first(33), bytes.subspan(33), hold_of(buffer), true};
+    const TxPacket packet{route, bytes.first(33), bytes.subspan(33), test::hold_of(buffer), true};
     REQUIRE(from->send({&packet, 1}, from.now()) == 1);
   };
 
