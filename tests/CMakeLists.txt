@@ -40,7 +40,7 @@ endfunction()
 
 # rpc_add_test_command(name COMMAND ... [LABELS ...])
 # Exit status 77 means that a facility is missing. That is a skip, except in CI. The labels:
-#   guest     boots QEMU
+#   guest     boots QEMU, and is added only with RPC_GUEST_TESTS
 #   process   starts programs or makes namespaces
 #   plain     is not for a sanitizer: it measures the heap, or is slow to build and not the library's
 #   sanitize  runs under ASan and UBSan; implied without the three above
@@ -76,6 +76,7 @@ function(rpc_add_test_command name)
 endfunction()
 
 option(RPC_SKIP_IS_FAILURE "Fail a test that lacks a facility, where it would be skipped" OFF)
+option(RPC_GUEST_TESTS "Add the tests that boot QEMU, which take minutes" OFF)
 
 add_subdirectory(congestion)
 add_subdirectory(lib)

@@ -1,15 +1,24 @@
 #include "kv/store.h"
 
+#include <absl/strings/str_cat.h>
+
 #include <atomic>
 #include <map>
 #include <random>
 #include <string>
 #include <thread>
 
-#include "common/measurement.h"
 #include "tests/support/catch.h"
 
 namespace apps::kv {
+namespace {
+
+/// The keys sort as their numbers do.
+std::string make_key(std::int64_t number) {
+  return absl::StrCat(absl::Dec(number, absl::kZeroPad10));
+}
+
+}  // namespace
 
 TEST_CASE("The store behaves as an ordered map while it grows and empties") {
   using Model = std::map<std::string, std::string>;

@@ -15,9 +15,11 @@ rpc_add_psk_conformance_test(dpdk_memif ${memif})
 set(programs $<TARGET_FILE:dpdk_test> $<TARGET_FILE:rpc-conformance>)
 rpc_add_test_command(dpdk_in_namespace
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/in_namespace.sh ${programs} LABELS process sanitize)
-rpc_add_test_command(dpdk_in_guest
-  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/in_guest.sh ${programs} $<TARGET_FILE:lib_test>
-  LABELS guest)
+if(RPC_GUEST_TESTS)
+  rpc_add_test_command(dpdk_in_guest
+    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/in_guest.sh ${programs} $<TARGET_FILE:lib_test>
+    LABELS guest)
+endif()
 if(RPC_BUILD_PROGRAMS)
   rpc_add_test_command(dpdk_processes
     COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/processes.sh $<TARGET_FILE_DIR:rpc-hello-server>

@@ -37,7 +37,7 @@ if(CMAKE_BUILD_TYPE STREQUAL "Release" AND NOT RPC_SANITIZE)
             $<TARGET_FILE:fake_verbs>)
 endif()
 
-if(RPC_BUILD_PROGRAMS)
+if(RPC_GUEST_TESTS AND RPC_BUILD_PROGRAMS)
   rpc_add_test(soft_roce_reads SOURCES soft_roce_reads.cc LIBRARIES PkgConfig::RPC_VERBS NO_CTEST)
   rpc_add_test_command(verbs_in_guest LABELS guest
     COMMAND ${CMAKE_COMMAND} -E env GUEST_CPUS=1 ${PROJECT_SOURCE_DIR}/tests/lab/in-guest
