@@ -43,6 +43,13 @@ Cause abandonment_cause(const Ticket& ticket, Time now) {
   return ticket.deadline <= now ? Cause::kDeadlineExceeded : Cause::kCancelled;
 }
 
+/// A handler that fails after the deadline has most likely seen that it passed. The caller's own
+/// may be a moment later, and it must not take that error for the handler's verdict on the request.
+const absl::Status& error_to_send(const Ticket& ticket, const absl::Status& error, Time now) {
+  const bool is_late = ticket.deadline <= now && cause_of(error) == Cause::kApplication;
+  return is_late ? deadline_exceeded() : error;
+}
+
 }  // namespace
 
 void respond(Ticket& ticket, Bytes payload, MsgBuf* buffer) {
@@ -75,8 +82,9 @@ absl::Status unanswered(bool has_thrown) {
 }
 
 void Dispatcher::fail_running(const absl::Status& error, Execution execution) {
-  methods_.at(running_.method).tally.count_inline_failure(error.code());
-  std::exchange(running_.connection, nullptr)->callee().fail(running_.key, error, execution);
+  const absl::Status& sent = error_to_send(running_, error, context_.clock.now());
+  methods_.at(running_.method).tally.count_inline_failure(sent.code());
+  std::exchange(running_.connection, nullptr)->callee().fail(running_.key, sent, execution);
 }
 
 void Dispatcher::answer_deferred(Ticket& ticket, const absl::Status& status, Execution execution,
@@ -98,7 +106,9 @@ void Dispatcher::answer_deferred(Ticket& ticket, const absl::Status& status, Exe
   if (callee == nullptr) {
     code = code_of(abandonment_cause(ticket, now));
   } else if (!status.ok()) {
-    callee->fail(ticket.key, status, execution, metadata);
+    const absl::Status& sent = error_to_send(ticket, status, now);
+    code = sent.code();
+    callee->fail(ticket.key, sent, execution, metadata);
   } else if (metadata.empty() && body == nullptr && callee->respond_short(ticket.key, payload)) {
     methods_.at(ticket.method).count_response(0);
   } else {

@@ -91,5 +91,16 @@ TEST_CASE("calls that are given up or refused are counted, merged and put on the
   }
 }
 
+TEST_CASE("a handler's error after the deadline is sent and counted as a missed deadline") {
+  Testbed bed;
+  bed.start(bed.open(), kHold, {}, {.timeout = 1ms});
+  bed.run_until_held(1);
+  bed.lose_next(wire::FrameType::kCancel, 1000);
+  bed.network.run_for(2ms);
+  bed.server.held.front().fail(absl::CancelledError("nobody is waiting"));
+  const Outcomes requests = stats_of(bed.server->stats(), kHold).requests;
+  CHECK(requests.count(absl::StatusCode::kDeadlineExceeded) == 1);
+}
+
 }  // namespace
 }  // namespace rpc::test::behaviour
