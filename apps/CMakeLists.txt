@@ -1,3 +1,5 @@
+include_directories(${PROJECT_SOURCE_DIR})
+
 add_subdirectory(info)
 add_subdirectory(hello)
 add_subdirectory(common)

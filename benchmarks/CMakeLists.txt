@@ -1,3 +1,5 @@
+include_directories(${PROJECT_SOURCE_DIR})
+
 add_subdirectory(peers)
 add_subdirectory(micro)
 add_subdirectory(rpc-bench)

@@ -15,8 +15,8 @@
 #include <system_error>
 #include <vector>
 
-#include "common/command_line.h"
-#include "common/process.h"
+#include "apps/common/command_line.h"
+#include "apps/common/process.h"
 
 namespace apps::call {
 namespace {

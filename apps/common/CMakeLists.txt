@@ -1,6 +1,5 @@
 # What rpc-call, rpc-kv and rpc-smr share.
 add_library(rpc_app_common STATIC measurement.cc process.cc)
-target_include_directories(rpc_app_common PUBLIC ..)
 target_link_libraries(rpc_app_common PUBLIC librpc::rpc rpc_report absl::strings)
 
 # rpc_add_app(name library): a program whose main.cc has nothing that must be fast.

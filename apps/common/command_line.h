@@ -13,7 +13,7 @@
 #include <string>
 #include <vector>
 
-#include "common/measurement.h"
+#include "apps/common/measurement.h"
 #include "report/environment.h"
 
 namespace apps {

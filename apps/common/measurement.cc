@@ -1,4 +1,4 @@
-#include "common/measurement.h"
+#include "apps/common/measurement.h"
 
 #include <absl/strings/str_cat.h>
 

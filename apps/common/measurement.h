@@ -11,8 +11,8 @@
 #include <string_view>
 #include <vector>
 
-#include "common/process.h"
-#include "common/sizes.h"
+#include "apps/common/process.h"
+#include "apps/common/sizes.h"
 #include "report/records.h"
 
 namespace apps {

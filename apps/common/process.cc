@@ -1,4 +1,4 @@
-#include "common/process.h"
+#include "apps/common/process.h"
 
 #include <atomic>
 #include <csignal>

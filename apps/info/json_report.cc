@@ -1,6 +1,6 @@
 #include <nlohmann/json.hpp>
 
-#include "report.h"
+#include "apps/info/report.h"
 
 namespace rpc::info {
 namespace {

@@ -5,7 +5,7 @@
 #include <CLI/CLI.hpp>
 #include <iostream>
 
-#include "report.h"
+#include "apps/info/report.h"
 
 int main(int argc, char** argv) try {
   constexpr int kUsageError = 2;

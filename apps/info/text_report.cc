@@ -2,7 +2,7 @@
 
 #include <iomanip>
 
-#include "report.h"
+#include "apps/info/report.h"
 
 namespace rpc::info {
 namespace {

@@ -1,4 +1,4 @@
-#include "kv/bench.h"
+#include "apps/kv/bench.h"
 
 #include <absl/strings/str_format.h>
 #include <librpc/coroutine.h>
@@ -9,7 +9,7 @@
 #include <random>
 #include <vector>
 
-#include "kv/methods.h"
+#include "apps/kv/methods.h"
 
 namespace apps::kv {
 namespace {

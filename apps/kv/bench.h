@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <string>
 
-#include "common/measurement.h"
+#include "apps/common/measurement.h"
 
 namespace apps::kv {
 

@@ -7,11 +7,11 @@
 #include <string>
 #include <vector>
 
-#include "common/command_line.h"
-#include "common/process.h"
-#include "kv/bench.h"
-#include "kv/methods.h"
-#include "kv/server.h"
+#include "apps/common/command_line.h"
+#include "apps/common/process.h"
+#include "apps/kv/bench.h"
+#include "apps/kv/methods.h"
+#include "apps/kv/server.h"
 #include "report/environment.h"
 
 namespace apps::kv {

@@ -9,7 +9,7 @@
 #include <string_view>
 #include <tuple>
 
-#include "common/field_codec.h"
+#include "apps/common/field_codec.h"
 
 namespace apps::kv {
 

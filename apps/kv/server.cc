@@ -1,13 +1,13 @@
-#include "kv/server.h"
+#include "apps/kv/server.h"
 
 #include <chrono>
 #include <future>
 #include <memory>
 #include <random>
 
-#include "common/sizes.h"
-#include "kv/methods.h"
-#include "kv/store.h"
+#include "apps/common/sizes.h"
+#include "apps/kv/methods.h"
+#include "apps/kv/store.h"
 
 namespace apps::kv {
 namespace {

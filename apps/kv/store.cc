@@ -1,4 +1,4 @@
-#include "kv/store.h"
+#include "apps/kv/store.h"
 
 #include <absl/cleanup/cleanup.h>
 

@@ -1,4 +1,4 @@
-#include "smr/bench.h"
+#include "apps/smr/bench.h"
 
 #include <absl/strings/str_cat.h>
 

@@ -5,8 +5,8 @@
 
 #include <cstdint>
 
-#include "common/measurement.h"
-#include "smr/client.h"
+#include "apps/common/measurement.h"
+#include "apps/smr/client.h"
 
 namespace apps::smr {
 

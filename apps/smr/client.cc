@@ -1,11 +1,11 @@
-#include "smr/client.h"
+#include "apps/smr/client.h"
 
 #include <absl/strings/str_cat.h>
 
 #include <cmath>
 #include <utility>
 
-#include "common/process.h"
+#include "apps/common/process.h"
 
 namespace apps::smr {
 

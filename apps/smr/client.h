@@ -12,7 +12,7 @@
 #include <string>
 #include <vector>
 
-#include "smr/methods.h"
+#include "apps/smr/methods.h"
 
 namespace apps::smr {
 

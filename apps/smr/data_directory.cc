@@ -1,4 +1,4 @@
-#include "smr/data_directory.h"
+#include "apps/smr/data_directory.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>

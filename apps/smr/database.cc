@@ -1,4 +1,4 @@
-#include "smr/database.h"
+#include "apps/smr/database.h"
 
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "smr/data_directory.h"
+#include "apps/smr/data_directory.h"
 
 namespace apps::smr {
 namespace {

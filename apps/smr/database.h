@@ -4,9 +4,9 @@
 #include <cstdint>
 #include <filesystem>
 
-#include "smr/persistent_state.h"
-#include "smr/replica_options.h"
-#include "smr/sqlite.h"
+#include "apps/smr/persistent_state.h"
+#include "apps/smr/replica_options.h"
+#include "apps/smr/sqlite.h"
 
 namespace apps::smr {
 

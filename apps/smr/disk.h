@@ -3,7 +3,7 @@
 
 #include <absl/functional/any_invocable.h>
 
-#include "smr/persistent_state.h"
+#include "apps/smr/persistent_state.h"
 
 namespace apps::smr {
 

@@ -1,10 +1,10 @@
-#include "smr/disk_thread.h"
+#include "apps/smr/disk_thread.h"
 
 #include <exception>
 #include <functional>
 #include <utility>
 
-#include "common/process.h"
+#include "apps/common/process.h"
 
 namespace apps::smr {
 

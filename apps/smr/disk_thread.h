@@ -10,8 +10,8 @@
 #include <stop_token>
 #include <thread>
 
-#include "smr/database.h"
-#include "smr/disk.h"
+#include "apps/smr/database.h"
+#include "apps/smr/disk.h"
 
 namespace apps::smr {
 

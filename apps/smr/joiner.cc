@@ -1,4 +1,4 @@
-#include "smr/joiner.h"
+#include "apps/smr/joiner.h"
 
 #include <absl/strings/str_cat.h>
 
@@ -6,7 +6,7 @@
 #include <random>
 #include <utility>
 
-#include "smr/state_machine.h"
+#include "apps/smr/state_machine.h"
 
 namespace apps::smr {
 namespace {

@@ -9,9 +9,9 @@
 #include <map>
 #include <string>
 
-#include "smr/journal.h"
-#include "smr/peers.h"
-#include "smr/replica_options.h"
+#include "apps/smr/journal.h"
+#include "apps/smr/peers.h"
+#include "apps/smr/replica_options.h"
 
 namespace apps::smr {
 

@@ -1,4 +1,4 @@
-#include "smr/journal.h"
+#include "apps/smr/journal.h"
 
 #include <algorithm>
 #include <utility>

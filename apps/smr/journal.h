@@ -8,8 +8,8 @@
 #include <deque>
 #include <memory>
 
-#include "smr/disk.h"
-#include "smr/persistent_state.h"
+#include "apps/smr/disk.h"
+#include "apps/smr/persistent_state.h"
 
 namespace apps::smr {
 

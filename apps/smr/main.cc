@@ -7,14 +7,14 @@
 #include <string>
 #include <vector>
 
-#include "common/command_line.h"
-#include "common/process.h"
-#include "smr/bench.h"
-#include "smr/client.h"
-#include "smr/data_directory.h"
-#include "smr/database.h"
-#include "smr/disk_thread.h"
-#include "smr/replica.h"
+#include "apps/common/command_line.h"
+#include "apps/common/process.h"
+#include "apps/smr/bench.h"
+#include "apps/smr/client.h"
+#include "apps/smr/data_directory.h"
+#include "apps/smr/database.h"
+#include "apps/smr/disk_thread.h"
+#include "apps/smr/replica.h"
 
 namespace apps::smr {
 namespace {

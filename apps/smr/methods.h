@@ -10,7 +10,7 @@
 #include <tuple>
 #include <vector>
 
-#include "common/field_codec.h"
+#include "apps/common/field_codec.h"
 
 namespace apps::smr {
 

@@ -7,9 +7,9 @@
 #include <optional>
 #include <tuple>
 
-#include "common/field_codec.h"
-#include "smr/persistent_state.h"
-#include "smr/raft_message.h"
+#include "apps/common/field_codec.h"
+#include "apps/smr/persistent_state.h"
+#include "apps/smr/raft_message.h"
 
 namespace apps::smr {
 

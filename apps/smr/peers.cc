@@ -1,4 +1,4 @@
-#include "smr/peers.h"
+#include "apps/smr/peers.h"
 
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "common/process.h"
+#include "apps/common/process.h"
 
 namespace apps::smr {
 

@@ -10,9 +10,9 @@
 #include <string>
 #include <vector>
 
-#include "smr/peer_methods.h"
-#include "smr/persistent_state.h"
-#include "smr/replica_options.h"
+#include "apps/smr/peer_methods.h"
+#include "apps/smr/persistent_state.h"
+#include "apps/smr/replica_options.h"
 
 namespace apps::smr {
 

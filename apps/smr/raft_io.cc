@@ -1,4 +1,4 @@
-#include "smr/raft_io.h"
+#include "apps/smr/raft_io.h"
 
 #include <algorithm>
 #include <chrono>

@@ -8,10 +8,10 @@
 #include <deque>
 #include <random>
 
-#include "smr/journal.h"
-#include "smr/libraft.h"
-#include "smr/peers.h"
-#include "smr/replica_options.h"
+#include "apps/smr/journal.h"
+#include "apps/smr/libraft.h"
+#include "apps/smr/peers.h"
+#include "apps/smr/replica_options.h"
 
 namespace apps::smr {
 

@@ -1,4 +1,4 @@
-#include "smr/raft_message.h"
+#include "apps/smr/raft_message.h"
 
 #include <algorithm>
 #include <span>

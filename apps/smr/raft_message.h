@@ -8,7 +8,7 @@
 #include <tuple>
 #include <vector>
 
-#include "smr/libraft.h"
+#include "apps/smr/libraft.h"
 
 namespace apps::smr {
 

@@ -1,4 +1,4 @@
-#include "smr/raft_node.h"
+#include "apps/smr/raft_node.h"
 
 #include <algorithm>
 #include <array>

@@ -7,13 +7,13 @@
 #include <cstdint>
 #include <deque>
 
-#include "smr/journal.h"
-#include "smr/libraft.h"
-#include "smr/methods.h"
-#include "smr/peers.h"
-#include "smr/raft_io.h"
-#include "smr/replica_options.h"
-#include "smr/state_machine.h"
+#include "apps/smr/journal.h"
+#include "apps/smr/libraft.h"
+#include "apps/smr/methods.h"
+#include "apps/smr/peers.h"
+#include "apps/smr/raft_io.h"
+#include "apps/smr/replica_options.h"
+#include "apps/smr/state_machine.h"
 
 namespace apps::smr {
 

@@ -1,4 +1,4 @@
-#include "smr/replica.h"
+#include "apps/smr/replica.h"
 
 #include <absl/strings/str_cat.h>
 
@@ -6,12 +6,12 @@
 #include <set>
 #include <utility>
 
-#include "common/sizes.h"
-#include "smr/joiner.h"
-#include "smr/journal.h"
-#include "smr/methods.h"
-#include "smr/peers.h"
-#include "smr/raft_node.h"
+#include "apps/common/sizes.h"
+#include "apps/smr/joiner.h"
+#include "apps/smr/journal.h"
+#include "apps/smr/methods.h"
+#include "apps/smr/peers.h"
+#include "apps/smr/raft_node.h"
 
 namespace apps::smr {
 namespace {

@@ -6,8 +6,8 @@
 
 #include <memory>
 
-#include "smr/disk.h"
-#include "smr/replica_options.h"
+#include "apps/smr/disk.h"
+#include "apps/smr/replica_options.h"
 
 namespace apps::smr {
 

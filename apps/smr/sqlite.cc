@@ -1,4 +1,4 @@
-#include "smr/sqlite.h"
+#include "apps/smr/sqlite.h"
 
 #include <sqlite3.h>
 

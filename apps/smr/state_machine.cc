@@ -1,4 +1,4 @@
-#include "smr/state_machine.h"
+#include "apps/smr/state_machine.h"
 
 #include <span>
 #include <utility>

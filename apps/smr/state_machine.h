@@ -7,7 +7,7 @@
 #include <string>
 #include <tuple>
 
-#include "smr/methods.h"
+#include "apps/smr/methods.h"
 
 namespace apps::smr {
 

@@ -3,7 +3,7 @@
 #include <iostream>
 #include <vector>
 
-#include "support.h"
+#include "benchmarks/interference/support.h"
 
 namespace rpc::interference {
 namespace {

@@ -9,7 +9,7 @@
 #include <thread>
 #include <vector>
 
-#include "support.h"
+#include "benchmarks/interference/support.h"
 
 namespace {
 

@@ -5,7 +5,7 @@
 #include <iostream>
 #include <string_view>
 
-#include "echo_pair.h"
+#include "benchmarks/micro/echo_pair.h"
 
 namespace rpc::micro {
 

@@ -9,8 +9,8 @@
 #include <string>
 #include <vector>
 
-#include "librpc/rpc.h"
-#include "pipe.h"
+#include <librpc/rpc.h>
+#include "benchmarks/micro/pipe.h"
 
 namespace rpc::micro {
 

@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "echo_pair.h"
+#include "benchmarks/micro/echo_pair.h"
 #include "lib/base/bytes.h"
 #include "lib/call/frames.h"
 #include "lib/memory/buffer_pool.h"

@@ -12,7 +12,7 @@
 #include <utility>
 #include <vector>
 
-#include "librpc/transport.h"
+#include <librpc/transport.h>
 
 namespace rpc::micro {
 

@@ -13,7 +13,7 @@
 #include <utility>
 #include <vector>
 
-#include "echo.h"
+#include "benchmarks/peers/echo.h"
 
 namespace rpc::peers {
 namespace {

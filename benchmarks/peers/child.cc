@@ -1,4 +1,4 @@
-#include "child.h"
+#include "benchmarks/peers/child.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -13,7 +13,7 @@
 #include <sstream>
 #include <utility>
 
-#include "system.h"
+#include "benchmarks/peers/system.h"
 
 namespace rpc::peers {
 namespace {

@@ -15,7 +15,7 @@
 #include <string>
 #include <vector>
 
-#include "echo.h"
+#include "benchmarks/peers/echo.h"
 
 namespace rpc::peers {
 namespace {

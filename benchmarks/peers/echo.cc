@@ -1,12 +1,12 @@
-#include "echo.h"
+#include "benchmarks/peers/echo.h"
 
 #include <CLI/CLI.hpp>
 #include <iostream>
 #include <nlohmann/json.hpp>
 
-#include "child.h"
+#include "benchmarks/peers/child.h"
+#include "benchmarks/peers/system.h"
 #include "report/environment.h"
-#include "system.h"
 
 namespace rpc::peers {
 namespace {

@@ -8,7 +8,7 @@
 #include <functional>
 #include <string>
 
-#include "librpc/histogram.h"
+#include <librpc/histogram.h>
 
 namespace rpc::peers {
 

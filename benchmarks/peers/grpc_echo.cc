@@ -12,7 +12,7 @@
 #include <stdexcept>
 #include <vector>
 
-#include "echo.h"
+#include "benchmarks/peers/echo.h"
 
 namespace rpc::peers {
 namespace {

@@ -7,7 +7,7 @@
 #include <span>
 #include <vector>
 
-#include "echo.h"
+#include "benchmarks/peers/echo.h"
 
 namespace rpc::peers {
 namespace {

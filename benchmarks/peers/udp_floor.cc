@@ -8,8 +8,8 @@
 #include <span>
 #include <vector>
 
-#include "echo.h"
-#include "system.h"
+#include "benchmarks/peers/echo.h"
+#include "benchmarks/peers/system.h"
 
 namespace rpc::peers {
 namespace {

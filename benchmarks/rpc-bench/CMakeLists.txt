@@ -1,11 +1,6 @@
 set(RPC_WITH_MPI AUTO CACHE STRING "Let rpc-bench run under mpirun: AUTO, ON or OFF")
 rpc_check_choice(RPC_WITH_MPI)
 
-# Code that runs outside the measured loops compiles in half the time with these.
-set(RPC_COLD_CODE_OPTIONS $<$<CONFIG:Release>:-O1>)
-
-add_subdirectory(report)
-
 # The measured loops.
 add_library(rpc_bench_load STATIC
   load/caller.cc load/responder.cc load/stream_reader.cc load/stream_writer.cc load/verify.cc)
@@ -18,7 +13,7 @@ add_library(rpc_bench STATIC
   config/typed_file.cc
   load/connections.cc load/patterns.cc load/payloads.cc load/worker.cc
   run/baseline.cc run/collector.cc run/conductor.cc run/echo_thread.cc run/launch.cc run/member.cc
-  run/placement.cc run/relay.cc run/simulation.cc run/worker_thread.cc
+  run/placement.cc run/relay.cc run/simulation.cc run/timeline.cc run/worker_thread.cc
   tools/compare.cc tools/csv.cc tools/html.cc tools/output.cc tools/saved_report.cc tools/sweep.cc
   tools/sweep_file.cc
   workloads/congestion.cc workloads/isolation.cc workloads/large_rpc_tput.cc workloads/latency.cc
@@ -27,7 +22,8 @@ add_library(rpc_bench STATIC
 target_link_libraries(rpc_bench
   PUBLIC rpc_bench_load
   PRIVATE absl::cleanup absl::strings spdlog::spdlog PkgConfig::RPC_SODIUM Threads::Threads)
-target_compile_options(rpc_bench PRIVATE ${RPC_COLD_CODE_OPTIONS})
+# This code runs outside the timed loops, and -O1 compiles in half the time.
+target_compile_options(rpc_bench PRIVATE $<$<CONFIG:Release>:-O1>)
 
 if(RPC_WITH_MPI STREQUAL "AUTO")
   find_package(MPI COMPONENTS C)

@@ -1,4 +1,4 @@
-#include "command_line.h"
+#include "benchmarks/rpc-bench/command_line.h"
 
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <array>
 
-#include "config/usage.h"
+#include "benchmarks/rpc-bench/config/usage.h"
 
 namespace rpc::bench {
 namespace {

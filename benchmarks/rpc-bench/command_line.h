@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "config/flags.h"
+#include "benchmarks/rpc-bench/config/flags.h"
 
 namespace rpc::bench {
 

@@ -4,21 +4,21 @@
 #include <string>
 #include <vector>
 
-#include "cluster/interrupt.h"
-#include "command_line.h"
-#include "config/config_file.h"
-#include "config/usage.h"
+#include "benchmarks/rpc-bench/cluster/interrupt.h"
+#include "benchmarks/rpc-bench/command_line.h"
+#include "benchmarks/rpc-bench/config/config_file.h"
+#include "benchmarks/rpc-bench/config/usage.h"
+#include "benchmarks/rpc-bench/run/launch.h"
+#include "benchmarks/rpc-bench/run/member.h"
+#include "benchmarks/rpc-bench/tools/compare.h"
+#include "benchmarks/rpc-bench/tools/csv.h"
+#include "benchmarks/rpc-bench/tools/html.h"
+#include "benchmarks/rpc-bench/tools/output.h"
+#include "benchmarks/rpc-bench/tools/sweep.h"
+#include "benchmarks/rpc-bench/tools/sweep_file.h"
+#include "benchmarks/rpc-bench/workloads/workload.h"
 #include "report/environment.h"
 #include "report/report.h"
-#include "run/launch.h"
-#include "run/member.h"
-#include "tools/compare.h"
-#include "tools/csv.h"
-#include "tools/html.h"
-#include "tools/output.h"
-#include "tools/sweep.h"
-#include "tools/sweep_file.h"
-#include "workloads/workload.h"
 
 namespace rpc::bench {
 namespace {

@@ -1,11 +1,11 @@
 #include <absl/strings/str_replace.h>
 
-#include "config/config_file.h"
-#include "config/process_list.h"
-#include "config/usage.h"
+#include "benchmarks/rpc-bench/config/config_file.h"
+#include "benchmarks/rpc-bench/config/process_list.h"
+#include "benchmarks/rpc-bench/config/usage.h"
+#include "benchmarks/rpc-bench/tools/sweep_file.h"
 #include "report/report.h"
 #include "tests/benchmarks/support.h"
-#include "tools/sweep_file.h"
 
 namespace rpc::bench {
 namespace {

@@ -1,7 +1,7 @@
 // The load that rpc-bench makes and what it measures, checked against simulated time.
 #include <librpc/sim.h>
 
-#include "load/worker.h"
+#include "benchmarks/rpc-bench/load/worker.h"
 #include "report/sessions.h"
 #include "tests/benchmarks/support.h"
 

@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "run/placement.h"
+#include "benchmarks/rpc-bench/run/placement.h"
 #include "tests/benchmarks/support.h"
 
 namespace rpc::bench {

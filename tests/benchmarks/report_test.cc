@@ -2,11 +2,11 @@
 
 #include <absl/strings/str_replace.h>
 
-#include "cluster/messages.h"
+#include "benchmarks/rpc-bench/cluster/messages.h"
+#include "benchmarks/rpc-bench/tools/compare.h"
+#include "benchmarks/rpc-bench/tools/csv.h"
+#include "benchmarks/rpc-bench/tools/html.h"
 #include "tests/benchmarks/support.h"
-#include "tools/compare.h"
-#include "tools/csv.h"
-#include "tools/html.h"
 
 namespace rpc::bench {
 namespace {

@@ -8,11 +8,11 @@
 #include <string_view>
 #include <vector>
 
-#include "config/config.h"
+#include "benchmarks/rpc-bench/config/config.h"
+#include "benchmarks/rpc-bench/run/simulation.h"
+#include "benchmarks/rpc-bench/workloads/workload.h"
 #include "report/findings.h"
-#include "run/simulation.h"
 #include "tests/support/catch.h"
-#include "workloads/workload.h"
 
 namespace rpc::bench {
 

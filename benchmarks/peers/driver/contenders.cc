@@ -1,4 +1,4 @@
-#include "contenders.h"
+#include "benchmarks/peers/driver/contenders.h"
 
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
@@ -6,10 +6,10 @@
 #include <cstring>
 #include <nlohmann/json.hpp>
 
-#include "../child.h"
-#include "../echo.h"
-#include "idle.h"
-#include "ucx.h"
+#include "benchmarks/peers/child.h"
+#include "benchmarks/peers/driver/idle.h"
+#include "benchmarks/peers/driver/ucx.h"
+#include "benchmarks/peers/echo.h"
 
 namespace rpc::peers {
 namespace {

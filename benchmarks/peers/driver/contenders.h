@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "sample.h"
+#include "benchmarks/peers/driver/sample.h"
 
 namespace rpc::peers {
 

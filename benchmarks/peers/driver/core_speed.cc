@@ -1,4 +1,4 @@
-#include "core_speed.h"
+#include "benchmarks/peers/driver/core_speed.h"
 
 #include <algorithm>
 #include <chrono>

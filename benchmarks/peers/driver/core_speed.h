@@ -3,7 +3,7 @@
 // hardly one that waits for cache misses, so it moves the ratios.
 #pragma once
 
-#include "../system.h"
+#include "benchmarks/peers/system.h"
 
 namespace rpc::peers {
 

@@ -1,4 +1,4 @@
-#include "distance.h"
+#include "benchmarks/peers/driver/distance.h"
 
 #include <algorithm>
 #include <atomic>

@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "../system.h"
+#include "benchmarks/peers/system.h"
 
 namespace rpc::peers {
 

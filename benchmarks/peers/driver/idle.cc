@@ -1,10 +1,10 @@
-#include "idle.h"
+#include "benchmarks/peers/driver/idle.h"
 
 #include <ctime>
 #include <iostream>
 
-#include "../child.h"
-#include "librpc/endpoint.h"
+#include <librpc/endpoint.h>
+#include "benchmarks/peers/child.h"
 
 namespace rpc::peers {
 

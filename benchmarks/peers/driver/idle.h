@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "sample.h"
+#include "benchmarks/peers/driver/sample.h"
 
 namespace rpc::peers {
 

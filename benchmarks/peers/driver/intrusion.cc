@@ -1,4 +1,4 @@
-#include "intrusion.h"
+#include "benchmarks/peers/driver/intrusion.h"
 
 #include <sys/times.h>
 #include <unistd.h>

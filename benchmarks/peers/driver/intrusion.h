@@ -3,7 +3,7 @@
 
 #include <chrono>
 
-#include "../system.h"
+#include "benchmarks/peers/system.h"
 
 namespace rpc::peers {
 

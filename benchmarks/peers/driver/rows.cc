@@ -1,4 +1,4 @@
-#include "rows.h"
+#include "benchmarks/peers/driver/rows.h"
 
 #include <algorithm>
 #include <map>

@@ -6,7 +6,7 @@
 #include <filesystem>
 #include <map>
 
-#include "../system.h"
+#include "benchmarks/peers/system.h"
 
 namespace rpc::peers {
 

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "contenders.h"
-#include "results.h"
+#include "benchmarks/peers/driver/contenders.h"
+#include "benchmarks/peers/driver/results.h"
 
 namespace rpc::peers {
 

@@ -1,4 +1,4 @@
-#include "ucx.h"
+#include "benchmarks/peers/driver/ucx.h"
 
 #include <absl/strings/str_split.h>
 #include <netinet/in.h>
@@ -7,7 +7,7 @@
 
 #include <cmath>
 
-#include "../child.h"
+#include "benchmarks/peers/child.h"
 
 namespace rpc::peers {
 namespace {

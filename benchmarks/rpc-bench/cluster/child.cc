@@ -1,4 +1,4 @@
-#include "cluster/child.h"
+#include "benchmarks/rpc-bench/cluster/child.h"
 
 #include <absl/cleanup/cleanup.h>
 #include <fcntl.h>

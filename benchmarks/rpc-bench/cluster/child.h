@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "cluster/link.h"
+#include "benchmarks/rpc-bench/cluster/link.h"
 
 namespace rpc::bench {
 

@@ -1,9 +1,9 @@
-#include "cluster/cluster.h"
+#include "benchmarks/rpc-bench/cluster/cluster.h"
 
 #include <cstdlib>
 #include <string_view>
 
-#include "config/usage.h"
+#include "benchmarks/rpc-bench/config/usage.h"
 
 namespace rpc::bench {
 namespace {

@@ -4,9 +4,9 @@
 #include <memory>
 #include <vector>
 
-#include "cluster/link.h"
-#include "config/config.h"
-#include "config/process_list.h"
+#include "benchmarks/rpc-bench/cluster/link.h"
+#include "benchmarks/rpc-bench/config/config.h"
+#include "benchmarks/rpc-bench/config/process_list.h"
 
 namespace rpc::bench {
 

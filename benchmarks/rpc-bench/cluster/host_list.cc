@@ -11,11 +11,11 @@
 #include <system_error>
 #include <thread>
 
-#include "cluster/cluster.h"
-#include "cluster/interrupt.h"
-#include "cluster/sockets.h"
-#include "cluster/switchboard.h"
-#include "config/security.h"
+#include "benchmarks/rpc-bench/cluster/cluster.h"
+#include "benchmarks/rpc-bench/cluster/interrupt.h"
+#include "benchmarks/rpc-bench/cluster/sockets.h"
+#include "benchmarks/rpc-bench/cluster/switchboard.h"
+#include "benchmarks/rpc-bench/config/security.h"
 
 namespace rpc::bench {
 namespace {

@@ -1,4 +1,4 @@
-#include "cluster/link.h"
+#include "benchmarks/rpc-bench/cluster/link.h"
 
 #include <sys/socket.h>
 #include <unistd.h>

@@ -7,7 +7,7 @@
 #include <stdexcept>
 #include <string>
 
-#include "cluster/messages.h"
+#include "benchmarks/rpc-bench/cluster/messages.h"
 
 namespace rpc::bench {
 

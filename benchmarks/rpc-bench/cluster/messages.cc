@@ -1,4 +1,4 @@
-#include "cluster/messages.h"
+#include "benchmarks/rpc-bench/cluster/messages.h"
 
 #include <nlohmann/json.hpp>
 #include <stdexcept>

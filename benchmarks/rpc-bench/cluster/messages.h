@@ -11,10 +11,10 @@
 #include <variant>
 #include <vector>
 
-#include "load/host.h"
-#include "load/worker.h"
+#include "benchmarks/rpc-bench/load/host.h"
+#include "benchmarks/rpc-bench/load/worker.h"
+#include "benchmarks/rpc-bench/run/timeline.h"
 #include "report/records.h"
-#include "report/timeline.h"
 
 namespace rpc::bench {
 

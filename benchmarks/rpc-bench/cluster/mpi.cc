@@ -5,8 +5,8 @@
 #include <exception>
 #include <thread>
 
-#include "cluster/cluster.h"
-#include "cluster/interrupt.h"
+#include "benchmarks/rpc-bench/cluster/cluster.h"
+#include "benchmarks/rpc-bench/cluster/interrupt.h"
 
 namespace rpc::bench {
 namespace {

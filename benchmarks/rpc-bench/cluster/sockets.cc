@@ -1,4 +1,4 @@
-#include "cluster/sockets.h"
+#include "benchmarks/rpc-bench/cluster/sockets.h"
 
 #include <absl/cleanup/cleanup.h>
 #include <ifaddrs.h>

@@ -1,4 +1,4 @@
-#include "cluster/switchboard.h"
+#include "benchmarks/rpc-bench/cluster/switchboard.h"
 
 #include <fmt/format.h>
 #include <poll.h>

@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "cluster/link.h"
+#include "benchmarks/rpc-bench/cluster/link.h"
 
 namespace rpc::bench {
 

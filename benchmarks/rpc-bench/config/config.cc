@@ -1,4 +1,4 @@
-#include "config/config.h"
+#include "benchmarks/rpc-bench/config/config.h"
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
@@ -8,8 +8,8 @@
 #include <cmath>
 #include <cstdlib>
 
-#include "config/usage.h"
-#include "workloads/workload.h"
+#include "benchmarks/rpc-bench/config/usage.h"
+#include "benchmarks/rpc-bench/workloads/workload.h"
 
 namespace rpc::bench {
 namespace {

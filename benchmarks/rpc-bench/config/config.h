@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "config/flags.h"
+#include "benchmarks/rpc-bench/config/flags.h"
 #include "report/records.h"
 
 namespace rpc::bench {

@@ -1,11 +1,11 @@
-#include "config/config_file.h"
+#include "benchmarks/rpc-bench/config/config_file.h"
 
 #include <fmt/ranges.h>
 
-#include "config/typed_file.h"
-#include "config/usage.h"
-#include "tools/saved_report.h"
-#include "workloads/workload.h"
+#include "benchmarks/rpc-bench/config/typed_file.h"
+#include "benchmarks/rpc-bench/config/usage.h"
+#include "benchmarks/rpc-bench/tools/saved_report.h"
+#include "benchmarks/rpc-bench/workloads/workload.h"
 
 namespace rpc::bench {
 namespace {

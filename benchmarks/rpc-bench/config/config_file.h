@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "config/config.h"
+#include "benchmarks/rpc-bench/config/config.h"
 
 namespace rpc::bench {
 

@@ -1,4 +1,4 @@
-#include "config/flags.h"
+#include "benchmarks/rpc-bench/config/flags.h"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -8,8 +8,8 @@
 #include <array>
 #include <string>
 
-#include "load/patterns.h"
-#include "load/payloads.h"
+#include "benchmarks/rpc-bench/load/patterns.h"
+#include "benchmarks/rpc-bench/load/payloads.h"
 
 namespace rpc::bench {
 namespace {

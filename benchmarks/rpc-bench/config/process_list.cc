@@ -1,12 +1,12 @@
-#include "config/process_list.h"
+#include "benchmarks/rpc-bench/config/process_list.h"
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
 #include <fmt/ranges.h>
 
-#include "config/typed_file.h"
-#include "config/usage.h"
+#include "benchmarks/rpc-bench/config/typed_file.h"
+#include "benchmarks/rpc-bench/config/usage.h"
 
 namespace rpc::bench {
 namespace {

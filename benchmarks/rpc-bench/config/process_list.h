@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "config/config.h"
+#include "benchmarks/rpc-bench/config/config.h"
 
 namespace rpc::bench {
 

@@ -1,4 +1,4 @@
-#include "config/security.h"
+#include "benchmarks/rpc-bench/config/security.h"
 
 #include <absl/cleanup/cleanup.h>
 #include <fcntl.h>
@@ -10,8 +10,8 @@
 #include <cerrno>
 #include <system_error>
 
-#include "config/typed_file.h"
-#include "config/usage.h"
+#include "benchmarks/rpc-bench/config/typed_file.h"
+#include "benchmarks/rpc-bench/config/usage.h"
 
 namespace rpc::bench {
 namespace {

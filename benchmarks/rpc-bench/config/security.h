@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "config/config.h"
+#include "benchmarks/rpc-bench/config/config.h"
 
 namespace rpc::bench {
 

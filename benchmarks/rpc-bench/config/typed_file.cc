@@ -1,4 +1,4 @@
-#include "config/typed_file.h"
+#include "benchmarks/rpc-bench/config/typed_file.h"
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_replace.h>
@@ -9,7 +9,7 @@
 #include <fstream>
 #include <system_error>
 
-#include "config/usage.h"
+#include "benchmarks/rpc-bench/config/usage.h"
 
 namespace rpc::bench {
 namespace {

@@ -9,7 +9,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "load/verify.h"
+#include "benchmarks/rpc-bench/load/verify.h"
 
 namespace rpc::bench {
 

@@ -1,4 +1,4 @@
-#include "load/caller.h"
+#include "benchmarks/rpc-bench/load/caller.h"
 
 #include <algorithm>
 #include <string>

@@ -9,11 +9,11 @@
 #include <span>
 #include <vector>
 
-#include "load/buffers.h"
-#include "load/client.h"
-#include "load/host.h"
-#include "load/plan.h"
-#include "load/random.h"
+#include "benchmarks/rpc-bench/load/buffers.h"
+#include "benchmarks/rpc-bench/load/client.h"
+#include "benchmarks/rpc-bench/load/host.h"
+#include "benchmarks/rpc-bench/load/plan.h"
+#include "benchmarks/rpc-bench/load/random.h"
 
 namespace rpc::bench {
 

@@ -1,4 +1,4 @@
-#include "load/connections.h"
+#include "benchmarks/rpc-bench/load/connections.h"
 
 #include <algorithm>
 

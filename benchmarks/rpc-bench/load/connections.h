@@ -8,9 +8,9 @@
 #include <string>
 #include <vector>
 
-#include "load/client.h"
-#include "load/host.h"
-#include "load/plan.h"
+#include "benchmarks/rpc-bench/load/client.h"
+#include "benchmarks/rpc-bench/load/host.h"
+#include "benchmarks/rpc-bench/load/plan.h"
 
 namespace rpc::bench {
 

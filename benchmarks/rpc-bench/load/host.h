@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <string>
 
-#include "report/timeline.h"
+#include "benchmarks/rpc-bench/run/timeline.h"
 
 namespace rpc::bench {
 

@@ -1,4 +1,4 @@
-#include "load/patterns.h"
+#include "benchmarks/rpc-bench/load/patterns.h"
 
 #include <array>
 

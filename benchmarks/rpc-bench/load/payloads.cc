@@ -1,4 +1,4 @@
-#include "load/payloads.h"
+#include "benchmarks/rpc-bench/load/payloads.h"
 
 #include <fmt/ranges.h>
 
@@ -6,9 +6,9 @@
 #include <array>
 #include <vector>
 
-#include "config/config.h"
-#include "config/typed_file.h"
-#include "config/usage.h"
+#include "benchmarks/rpc-bench/config/config.h"
+#include "benchmarks/rpc-bench/config/typed_file.h"
+#include "benchmarks/rpc-bench/config/usage.h"
 
 namespace rpc::bench {
 namespace {

@@ -6,7 +6,7 @@
 #include <span>
 #include <string_view>
 
-#include "load/random.h"
+#include "benchmarks/rpc-bench/load/random.h"
 
 namespace rpc::bench {
 

@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "load/payloads.h"
+#include "benchmarks/rpc-bench/load/payloads.h"
 
 namespace rpc::bench {
 

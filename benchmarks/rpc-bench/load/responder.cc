@@ -1,4 +1,4 @@
-#include "load/responder.h"
+#include "benchmarks/rpc-bench/load/responder.h"
 
 namespace rpc::bench {
 

@@ -7,11 +7,11 @@
 #include <deque>
 #include <mutex>
 
-#include "load/buffers.h"
-#include "load/host.h"
-#include "load/plan.h"
-#include "load/stream_reader.h"
-#include "load/verify.h"
+#include "benchmarks/rpc-bench/load/buffers.h"
+#include "benchmarks/rpc-bench/load/host.h"
+#include "benchmarks/rpc-bench/load/plan.h"
+#include "benchmarks/rpc-bench/load/stream_reader.h"
+#include "benchmarks/rpc-bench/load/verify.h"
 
 namespace rpc::bench {
 

@@ -1,4 +1,4 @@
-#include "load/stream_reader.h"
+#include "benchmarks/rpc-bench/load/stream_reader.h"
 
 #include <cstring>
 #include <limits>

@@ -5,9 +5,9 @@
 
 #include <cstdint>
 
-#include "load/host.h"
-#include "load/plan.h"
-#include "load/verify.h"
+#include "benchmarks/rpc-bench/load/host.h"
+#include "benchmarks/rpc-bench/load/plan.h"
+#include "benchmarks/rpc-bench/load/verify.h"
 
 namespace rpc::bench {
 

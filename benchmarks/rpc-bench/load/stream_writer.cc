@@ -1,4 +1,4 @@
-#include "load/stream_writer.h"
+#include "benchmarks/rpc-bench/load/stream_writer.h"
 
 #include <librpc/codec.h>
 
@@ -6,7 +6,7 @@
 #include <string>
 #include <utility>
 
-#include "load/stream_reader.h"
+#include "benchmarks/rpc-bench/load/stream_reader.h"
 
 namespace rpc::bench {
 

@@ -10,11 +10,11 @@
 #include <span>
 #include <vector>
 
-#include "load/client.h"
-#include "load/host.h"
-#include "load/plan.h"
-#include "load/random.h"
-#include "load/verify.h"
+#include "benchmarks/rpc-bench/load/client.h"
+#include "benchmarks/rpc-bench/load/host.h"
+#include "benchmarks/rpc-bench/load/plan.h"
+#include "benchmarks/rpc-bench/load/random.h"
+#include "benchmarks/rpc-bench/load/verify.h"
 
 namespace rpc::bench {
 

@@ -1,8 +1,8 @@
-#include "load/verify.h"
+#include "benchmarks/rpc-bench/load/verify.h"
 
 #include <cstring>
 
-#include "load/random.h"
+#include "benchmarks/rpc-bench/load/random.h"
 
 namespace rpc::bench {
 namespace {

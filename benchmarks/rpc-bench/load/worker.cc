@@ -1,11 +1,11 @@
-#include "load/worker.h"
+#include "benchmarks/rpc-bench/load/worker.h"
 
 #include <algorithm>
 #include <limits>
 #include <utility>
 
-#include "load/caller.h"
-#include "load/stream_writer.h"
+#include "benchmarks/rpc-bench/load/caller.h"
+#include "benchmarks/rpc-bench/load/stream_writer.h"
 
 namespace rpc::bench {
 namespace {

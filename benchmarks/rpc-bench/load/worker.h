@@ -9,11 +9,11 @@
 #include <string>
 #include <vector>
 
-#include "load/client.h"
-#include "load/connections.h"
-#include "load/host.h"
-#include "load/plan.h"
-#include "load/responder.h"
+#include "benchmarks/rpc-bench/load/client.h"
+#include "benchmarks/rpc-bench/load/connections.h"
+#include "benchmarks/rpc-bench/load/host.h"
+#include "benchmarks/rpc-bench/load/plan.h"
+#include "benchmarks/rpc-bench/load/responder.h"
 #include "report/records.h"
 
 namespace rpc::bench {

@@ -1,4 +1,4 @@
-#include "run/baseline.h"
+#include "benchmarks/rpc-bench/run/baseline.h"
 
 #include <absl/cleanup/cleanup.h>
 #include <fmt/format.h>
@@ -9,8 +9,8 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "cluster/child.h"
-#include "config/typed_file.h"
+#include "benchmarks/rpc-bench/cluster/child.h"
+#include "benchmarks/rpc-bench/config/typed_file.h"
 #include "report/report.h"
 
 namespace rpc::bench {

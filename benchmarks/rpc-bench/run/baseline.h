@@ -4,8 +4,8 @@
 #include <cstddef>
 #include <optional>
 
-#include "config/config.h"
-#include "load/plan.h"
+#include "benchmarks/rpc-bench/config/config.h"
+#include "benchmarks/rpc-bench/load/plan.h"
 #include "report/records.h"
 
 namespace rpc::bench {

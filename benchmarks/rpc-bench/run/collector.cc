@@ -1,4 +1,4 @@
-#include "run/collector.h"
+#include "benchmarks/rpc-bench/run/collector.h"
 
 #include <fmt/format.h>
 

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "benchmarks/rpc-bench/run/timeline.h"
 #include "report/records.h"
-#include "report/timeline.h"
 
 namespace rpc::bench {
 

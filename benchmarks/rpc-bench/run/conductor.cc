@@ -1,11 +1,11 @@
-#include "run/conductor.h"
+#include "benchmarks/rpc-bench/run/conductor.h"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>
 
-#include "cluster/interrupt.h"
+#include "benchmarks/rpc-bench/cluster/interrupt.h"
 
 namespace rpc::bench {
 

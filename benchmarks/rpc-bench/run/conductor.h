@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "cluster/switchboard.h"
-#include "config/config.h"
-#include "run/collector.h"
+#include "benchmarks/rpc-bench/cluster/switchboard.h"
+#include "benchmarks/rpc-bench/config/config.h"
+#include "benchmarks/rpc-bench/run/collector.h"
 
 namespace rpc::bench {
 

@@ -4,10 +4,10 @@
 #include <atomic>
 #include <thread>
 
-#include "cluster/switchboard.h"
-#include "run/baseline.h"
-#include "run/member_thread.h"
-#include "run/placement.h"
+#include "benchmarks/rpc-bench/cluster/switchboard.h"
+#include "benchmarks/rpc-bench/run/baseline.h"
+#include "benchmarks/rpc-bench/run/member_thread.h"
+#include "benchmarks/rpc-bench/run/placement.h"
 
 namespace rpc::bench {
 namespace {

@@ -1,4 +1,4 @@
-#include "run/launch.h"
+#include "benchmarks/rpc-bench/run/launch.h"
 
 #include <fmt/ranges.h>
 #include <librpc/sim.h>
@@ -8,17 +8,17 @@
 #include <algorithm>
 #include <list>
 
-#include "cluster/child.h"
-#include "cluster/interrupt.h"
-#include "config/security.h"
-#include "config/usage.h"
+#include "benchmarks/rpc-bench/cluster/child.h"
+#include "benchmarks/rpc-bench/cluster/interrupt.h"
+#include "benchmarks/rpc-bench/config/security.h"
+#include "benchmarks/rpc-bench/config/usage.h"
+#include "benchmarks/rpc-bench/run/baseline.h"
+#include "benchmarks/rpc-bench/run/conductor.h"
+#include "benchmarks/rpc-bench/run/placement.h"
+#include "benchmarks/rpc-bench/run/relay.h"
+#include "benchmarks/rpc-bench/run/simulation.h"
+#include "benchmarks/rpc-bench/workloads/workload.h"
 #include "report/environment.h"
-#include "run/baseline.h"
-#include "run/conductor.h"
-#include "run/placement.h"
-#include "run/relay.h"
-#include "run/simulation.h"
-#include "workloads/workload.h"
 
 namespace rpc::bench {
 namespace {

@@ -1,10 +1,10 @@
 // Makes one run, on whatever the cluster is.
 #pragma once
 
-#include "cluster/cluster.h"
-#include "config/config.h"
+#include "benchmarks/rpc-bench/cluster/cluster.h"
+#include "benchmarks/rpc-bench/config/config.h"
+#include "benchmarks/rpc-bench/run/collector.h"
 #include "report/records.h"
-#include "run/collector.h"
 
 namespace rpc::bench {
 

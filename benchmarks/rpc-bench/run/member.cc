@@ -1,17 +1,17 @@
-#include "run/member.h"
+#include "benchmarks/rpc-bench/run/member.h"
 
 #include <fmt/format.h>
 #include <librpc/log.h>
 #include <spdlog/logger.h>
 
-#include "cluster/child.h"
-#include "cluster/interrupt.h"
-#include "cluster/switchboard.h"
-#include "config/process_list.h"
+#include "benchmarks/rpc-bench/cluster/child.h"
+#include "benchmarks/rpc-bench/cluster/interrupt.h"
+#include "benchmarks/rpc-bench/cluster/switchboard.h"
+#include "benchmarks/rpc-bench/config/process_list.h"
+#include "benchmarks/rpc-bench/run/member_thread.h"
+#include "benchmarks/rpc-bench/run/placement.h"
+#include "benchmarks/rpc-bench/workloads/workload.h"
 #include "report/environment.h"
-#include "run/member_thread.h"
-#include "run/placement.h"
-#include "workloads/workload.h"
 
 namespace rpc::bench {
 namespace {

@@ -7,9 +7,9 @@
 #include <optional>
 #include <string>
 
-#include "cluster/link.h"
-#include "config/config.h"
-#include "load/plan.h"
+#include "benchmarks/rpc-bench/cluster/link.h"
+#include "benchmarks/rpc-bench/config/config.h"
+#include "benchmarks/rpc-bench/load/plan.h"
 
 namespace rpc::bench {
 

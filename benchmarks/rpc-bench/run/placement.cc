@@ -1,4 +1,4 @@
-#include "run/placement.h"
+#include "benchmarks/rpc-bench/run/placement.h"
 
 #include <librpc/diagnostics.h>
 #include <unistd.h>
@@ -7,7 +7,7 @@
 #include <map>
 #include <system_error>
 
-#include "config/usage.h"
+#include "benchmarks/rpc-bench/config/usage.h"
 #include "report/environment.h"
 
 namespace rpc::bench {

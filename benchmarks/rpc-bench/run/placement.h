@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "cluster/messages.h"
-#include "config/config.h"
+#include "benchmarks/rpc-bench/cluster/messages.h"
+#include "benchmarks/rpc-bench/config/config.h"
 
 namespace rpc::bench {
 

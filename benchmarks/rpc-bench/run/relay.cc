@@ -1,9 +1,9 @@
-#include "run/relay.h"
+#include "benchmarks/rpc-bench/run/relay.h"
 
 #include <fmt/format.h>
 
-#include "cluster/interrupt.h"
-#include "cluster/switchboard.h"
+#include "benchmarks/rpc-bench/cluster/interrupt.h"
+#include "benchmarks/rpc-bench/cluster/switchboard.h"
 
 namespace rpc::bench {
 

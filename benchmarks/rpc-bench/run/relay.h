@@ -1,8 +1,8 @@
 // The part in a run of a launcher other than process 0's.
 #pragma once
 
-#include "cluster/link.h"
-#include "run/collector.h"
+#include "benchmarks/rpc-bench/cluster/link.h"
+#include "benchmarks/rpc-bench/run/collector.h"
 
 namespace rpc::bench {
 

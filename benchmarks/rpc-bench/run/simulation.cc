@@ -1,4 +1,4 @@
-#include "run/simulation.h"
+#include "benchmarks/rpc-bench/run/simulation.h"
 
 #include <librpc/log.h>
 #include <librpc/sim.h>
@@ -8,11 +8,11 @@
 #include <array>
 #include <list>
 
-#include "cluster/interrupt.h"
-#include "config/usage.h"
-#include "load/worker.h"
+#include "benchmarks/rpc-bench/cluster/interrupt.h"
+#include "benchmarks/rpc-bench/config/usage.h"
+#include "benchmarks/rpc-bench/load/worker.h"
+#include "benchmarks/rpc-bench/workloads/workload.h"
 #include "report/environment.h"
-#include "workloads/workload.h"
 
 namespace rpc::bench {
 namespace {

@@ -1,9 +1,9 @@
 // A run in simulated time. Each thread of the plan is a host of its own.
 #pragma once
 
-#include "config/config.h"
+#include "benchmarks/rpc-bench/config/config.h"
+#include "benchmarks/rpc-bench/run/collector.h"
 #include "report/records.h"
-#include "run/collector.h"
 
 namespace rpc::bench {
 

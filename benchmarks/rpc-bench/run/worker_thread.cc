@@ -1,10 +1,10 @@
 #include <atomic>
 #include <thread>
 
-#include "load/worker.h"
+#include "benchmarks/rpc-bench/load/worker.h"
+#include "benchmarks/rpc-bench/run/member_thread.h"
+#include "benchmarks/rpc-bench/run/placement.h"
 #include "report/environment.h"
-#include "run/member_thread.h"
-#include "run/placement.h"
 
 namespace rpc::bench {
 namespace {

@@ -1,4 +1,4 @@
-#include "tools/compare.h"
+#include "benchmarks/rpc-bench/tools/compare.h"
 
 #include <fmt/ranges.h>
 
@@ -9,7 +9,7 @@
 #include <numeric>
 #include <set>
 
-#include "config/usage.h"
+#include "benchmarks/rpc-bench/config/usage.h"
 #include "report/sessions.h"
 
 namespace rpc::bench {

@@ -1,4 +1,4 @@
-#include "tools/csv.h"
+#include "benchmarks/rpc-bench/tools/csv.h"
 
 #include <absl/strings/str_replace.h>
 #include <fmt/format.h>

@@ -4,7 +4,7 @@
 #include <span>
 #include <string>
 
-#include "tools/saved_report.h"
+#include "benchmarks/rpc-bench/tools/saved_report.h"
 
 namespace rpc::bench {
 

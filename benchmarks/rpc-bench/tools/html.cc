@@ -1,4 +1,4 @@
-#include "tools/html.h"
+#include "benchmarks/rpc-bench/tools/html.h"
 
 #include <absl/strings/str_replace.h>
 

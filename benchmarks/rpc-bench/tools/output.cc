@@ -1,4 +1,4 @@
-#include "tools/output.h"
+#include "benchmarks/rpc-bench/tools/output.h"
 
 #include <unistd.h>
 
@@ -7,7 +7,7 @@
 #include <filesystem>
 #include <system_error>
 
-#include "config/usage.h"
+#include "benchmarks/rpc-bench/config/usage.h"
 
 namespace rpc::bench {
 

@@ -1,4 +1,4 @@
-#include "tools/saved_report.h"
+#include "benchmarks/rpc-bench/tools/saved_report.h"
 
 #include <fmt/ranges.h>
 
@@ -8,8 +8,8 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "config/typed_file.h"
-#include "config/usage.h"
+#include "benchmarks/rpc-bench/config/typed_file.h"
+#include "benchmarks/rpc-bench/config/usage.h"
 #include "report/report.h"
 
 namespace rpc::bench {

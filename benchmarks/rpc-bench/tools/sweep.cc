@@ -1,4 +1,4 @@
-#include "tools/sweep.h"
+#include "benchmarks/rpc-bench/tools/sweep.h"
 
 #include <fcntl.h>
 #include <fmt/chrono.h>
@@ -9,13 +9,13 @@
 #include <ctime>
 #include <filesystem>
 
-#include "cluster/interrupt.h"
-#include "config/usage.h"
+#include "benchmarks/rpc-bench/cluster/interrupt.h"
+#include "benchmarks/rpc-bench/config/usage.h"
+#include "benchmarks/rpc-bench/run/launch.h"
+#include "benchmarks/rpc-bench/tools/csv.h"
+#include "benchmarks/rpc-bench/tools/output.h"
+#include "benchmarks/rpc-bench/tools/sweep_file.h"
 #include "report/report.h"
-#include "run/launch.h"
-#include "tools/csv.h"
-#include "tools/output.h"
-#include "tools/sweep_file.h"
 
 namespace rpc::bench {
 namespace {

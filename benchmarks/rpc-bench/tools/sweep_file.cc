@@ -1,12 +1,12 @@
-#include "tools/sweep_file.h"
+#include "benchmarks/rpc-bench/tools/sweep_file.h"
 
 #include <absl/strings/str_split.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>
 
-#include "config/typed_file.h"
-#include "config/usage.h"
+#include "benchmarks/rpc-bench/config/typed_file.h"
+#include "benchmarks/rpc-bench/config/usage.h"
 
 namespace rpc::bench {
 namespace {

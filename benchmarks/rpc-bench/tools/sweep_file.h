@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "workloads/workload.h"
+#include "benchmarks/rpc-bench/workloads/workload.h"
 
 namespace rpc::bench {
 

@@ -1,5 +1,5 @@
-#include "config/usage.h"
-#include "workloads/workload.h"
+#include "benchmarks/rpc-bench/config/usage.h"
+#include "benchmarks/rpc-bench/workloads/workload.h"
 
 namespace rpc::bench {
 namespace {

@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <array>
 
-#include "config/usage.h"
-#include "workloads/workload.h"
+#include "benchmarks/rpc-bench/config/usage.h"
+#include "benchmarks/rpc-bench/workloads/workload.h"
 
 namespace rpc::bench {
 namespace {

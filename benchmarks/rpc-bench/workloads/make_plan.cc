@@ -3,9 +3,9 @@
 
 #include <algorithm>
 
-#include "config/process_list.h"
-#include "config/usage.h"
-#include "workloads/workload.h"
+#include "benchmarks/rpc-bench/config/process_list.h"
+#include "benchmarks/rpc-bench/config/usage.h"
+#include "benchmarks/rpc-bench/workloads/workload.h"
 
 namespace rpc::bench {
 namespace {

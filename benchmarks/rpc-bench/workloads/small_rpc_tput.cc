@@ -1,4 +1,4 @@
-#include "workloads/workload.h"
+#include "benchmarks/rpc-bench/workloads/workload.h"
 
 namespace rpc::bench {
 namespace {

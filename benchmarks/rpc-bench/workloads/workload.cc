@@ -1,12 +1,12 @@
-#include "workloads/workload.h"
+#include "benchmarks/rpc-bench/workloads/workload.h"
 
 #include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>
 
-#include "config/usage.h"
-#include "load/patterns.h"
+#include "benchmarks/rpc-bench/config/usage.h"
+#include "benchmarks/rpc-bench/load/patterns.h"
 
 namespace rpc::bench {
 

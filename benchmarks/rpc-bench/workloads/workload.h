@@ -5,8 +5,8 @@
 #include <string_view>
 #include <vector>
 
-#include "config/config.h"
-#include "load/plan.h"
+#include "benchmarks/rpc-bench/config/config.h"
+#include "benchmarks/rpc-bench/load/plan.h"
 
 namespace rpc::bench {
 

@@ -1,10 +1,10 @@
-#include "common/field_codec.h"
+#include "apps/common/field_codec.h"
 
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "kv/methods.h"
+#include "apps/kv/methods.h"
 #include "tests/support/catch.h"
 #include "tests/support/pattern.h"
 

@@ -4,7 +4,7 @@
 #include <utility>
 #include <vector>
 
-#include "smr/peer_methods.h"
+#include "apps/smr/peer_methods.h"
 #include "tests/apps/smr/cluster.h"
 
 namespace apps::smr {

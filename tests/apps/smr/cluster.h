@@ -11,8 +11,8 @@
 #include <utility>
 #include <vector>
 
-#include "smr/client.h"
-#include "smr/replica.h"
+#include "apps/smr/client.h"
+#include "apps/smr/replica.h"
 #include "tests/apps/smr/simulated_disk.h"
 #include "tests/support/catch.h"
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "smr/state_machine.h"
+#include "apps/smr/state_machine.h"
 
 namespace apps::smr {
 

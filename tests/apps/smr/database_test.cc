@@ -1,5 +1,5 @@
 // The journal and its SQLite database, on a real file system.
-#include "smr/database.h"
+#include "apps/smr/database.h"
 
 #include <cstdlib>
 #include <filesystem>
@@ -9,8 +9,8 @@
 #include <string>
 #include <utility>
 
-#include "common/field_codec.h"
-#include "smr/journal.h"
+#include "apps/common/field_codec.h"
+#include "apps/smr/journal.h"
 #include "tests/support/catch.h"
 
 namespace apps::smr {

@@ -8,7 +8,7 @@
 #include <random>
 #include <utility>
 
-#include "smr/disk.h"
+#include "apps/smr/disk.h"
 
 namespace apps::smr {
 

@@ -1,4 +1,4 @@
-#include "report/timeline.h"
+#include "benchmarks/rpc-bench/run/timeline.h"
 
 #include <algorithm>
 #include <utility>
