@@ -19,8 +19,10 @@ if(RPC_DPDK_FOUND)
 endif()
 
 # The rest serves `./run peers` alone.
-add_library(rpc_peers_table STATIC EXCLUDE_FROM_ALL driver/results.cc driver/rows.cc)
-target_link_libraries(rpc_peers_table PRIVATE absl::str_format absl::strings)
+add_library(rpc_peers_table STATIC EXCLUDE_FROM_ALL
+  driver/chart.cc driver/results.cc driver/rows.cc)
+target_link_libraries(rpc_peers_table PRIVATE
+  absl::str_format absl::strings nlohmann_json::nlohmann_json)
 target_compile_options(rpc_peers_table PRIVATE -O0)
 
 add_executable(rpc-peers EXCLUDE_FROM_ALL

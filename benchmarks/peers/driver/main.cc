@@ -4,11 +4,13 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <fstream>
 #include <iostream>
 #include <tuple>
 
+#include "benchmarks/peers/driver/chart.h"
+#include "benchmarks/peers/driver/schedule.h"
 #include "report/environment.h"
-#include "schedule.h"
 
 namespace rpc::peers {
 namespace {
@@ -18,6 +20,7 @@ struct Arguments {
   /// Transport, test, label and shell command.
   std::vector<std::tuple<std::string, std::string, std::string, std::string>> others;
   std::vector<int> cpus;
+  std::string chart;
   bool list = false;
   bool probe = false;
   Conditions conditions;
@@ -43,6 +46,8 @@ void declare_flags(CLI::App& app, Arguments& arguments) {
   app.add_option("--other", arguments.others,
                  "Add a row for a shell command that prints what the floors print")
       ->type_name("TRANSPORT TEST LABEL COMMAND");
+  app.add_option("--chart", arguments.chart, "Write the small calls' figures as an SVG chart")
+      ->type_name("FILE");
   app.add_flag("--verbose", arguments.plan.verbose, "Show each run on standard error");
 }
 
@@ -100,6 +105,12 @@ void print_conditions(const Arguments& arguments, const Outcome& outcome) {
             << "* Or no worse than the same ratio of the bare echo (p99) or of memcpy (huge).\n";
 }
 
+void write_file(const std::string& path, const std::string& text, std::ios::openmode mode) {
+  if (std::ofstream file(path, mode); !(file << text << std::flush)) {
+    throw std::system_error(errno, std::generic_category(), "cannot write " + path);
+  }
+}
+
 int run_peers(int argc, char** argv) {
   Arguments arguments;
   Conditions& conditions = arguments.conditions;
@@ -109,6 +120,9 @@ int run_peers(int argc, char** argv) {
   try {
     app.parse(argc, argv);
     rows = choose_rows(arguments);
+    if (!arguments.chart.empty() && std::ranges::none_of(rows, is_charted)) {
+      throw CLI::ValidationError("--chart", "needs a latency or rate row");
+    }
     conditions.cpus = choose_cpus(arguments.cpus);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : 2;
@@ -121,6 +135,8 @@ int run_peers(int argc, char** argv) {
     std::cout << name_of(probe_distance(conditions.cpus, arguments.plan.far_ns)) << '\n';
     return 0;
   }
+  // Appending nothing reveals a bad path before the run, and keeps an earlier chart intact.
+  if (!arguments.chart.empty()) write_file(arguments.chart, "", std::ios::app);
   conditions.programs = std::filesystem::read_symlink("/proc/self/exe").parent_path();
   Contenders contenders = standard_contenders(conditions);
   for (const auto& [transport, test, label, command] : arguments.others) {
@@ -131,6 +147,10 @@ int run_peers(int argc, char** argv) {
       run_interleaved(contenders, runnable_rows(rows, contenders), arguments.plan, conditions.cpus);
   std::cout << outcome.results.table(rows) << '\n';
   print_conditions(arguments, outcome);
+  if (!arguments.chart.empty()) {
+    const Distance preferred = arguments.plan.state == "far" ? Distance::kFar : Distance::kNear;
+    write_file(arguments.chart, draw_chart(outcome.results, rows, preferred), std::ios::trunc);
+  }
   return outcome.failed.empty() ? 0 : 1;
 }
 

@@ -1,4 +1,4 @@
-#include "results.h"
+#include "benchmarks/peers/driver/results.h"
 
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
@@ -9,11 +9,6 @@ namespace rpc::peers {
 namespace {
 
 using Line = std::vector<std::string>;
-
-std::string number(std::optional<double> value) {
-  if (!value) return "-";
-  return *value >= 99.95 ? absl::StrFormat("%.0f", *value) : absl::StrFormat("%#.3g", *value);
-}
 
 const char* unit(Metric metric) {
   if (metric == Metric::kMillionsPerSecond) return "M/s";
@@ -50,6 +45,13 @@ std::optional<double> value_in(const Round& round, const Figure& figure) {
   return sample.at(figure.metric);
 }
 
+}  // namespace
+
+std::string format_figure(std::optional<double> value) {
+  if (!value) return "-";
+  return *value >= 99.95 ? absl::StrFormat("%.0f", *value) : absl::StrFormat("%#.3g", *value);
+}
+
 std::optional<double> median(std::span<const Round> rounds, const Ratio& ratio) {
   std::vector<double> values;
   for (const Round& round : rounds) {
@@ -62,14 +64,8 @@ std::optional<double> median(std::span<const Round> rounds, const Ratio& ratio) 
   return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
 }
 
-}  // namespace
-
 void Results::add(const Row& row, Distance distance, const Round& round) {
   rounds_[{row.name, distance}].push_back(round);
-}
-
-std::size_t Results::count(const Row& row, Distance distance) const {
-  return rounds(row, distance).size();
 }
 
 std::span<const Round> Results::rounds(const Row& row, Distance distance) const {
@@ -81,18 +77,18 @@ std::span<const Round> Results::rounds(const Row& row, Distance distance) const 
 std::array<std::string, 4> Results::cells(const Row& row, Distance distance) const {
   const std::span<const Round> all = rounds(row, distance);
   const std::optional<double> ratio = median(all, row.ratio);
-  std::string verdict = number(ratio);
+  std::string verdict = format_figure(ratio);
   if (ratio && row.target) {
     const auto meets = [&](double goal) {
       return row.less_is_better() ? *ratio <= goal : *ratio >= goal;
     };
     const auto allowed = row.allowance ? median(all, *row.allowance) : std::nullopt;
     verdict += meets(*row.target) || (allowed && meets(*allowed)) ? " met" : " MISSED";
-    if (allowed && !meets(*row.target)) verdict += " (* " + number(allowed) + ")";
+    if (allowed && !meets(*row.target)) verdict += " (* " + format_figure(allowed) + ")";
   }
   const std::optional<Figure>& theirs = row.ratio.theirs;
-  return {number(median(all, {row.ratio.ours})), theirs ? number(median(all, {*theirs})) : "",
-          verdict, std::to_string(all.size())};
+  return {format_figure(median(all, {row.ratio.ours})),
+          theirs ? format_figure(median(all, {*theirs})) : "", verdict, std::to_string(all.size())};
 }
 
 std::string Results::table(const std::vector<Row>& rows) const {

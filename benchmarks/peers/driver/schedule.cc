@@ -1,4 +1,4 @@
-#include "schedule.h"
+#include "benchmarks/peers/driver/schedule.h"
 
 #include <absl/strings/str_format.h>
 
@@ -6,8 +6,8 @@
 #include <iostream>
 #include <thread>
 
-#include "core_speed.h"
-#include "intrusion.h"
+#include "benchmarks/peers/driver/core_speed.h"
+#include "benchmarks/peers/driver/intrusion.h"
 
 namespace rpc::peers {
 namespace {
@@ -86,7 +86,7 @@ class Schedule {
   Distance probe() const { return probe_distance(cpus_, plan_.far_ns); }
 
   bool has_enough(const Row& row, Distance distance) const {
-    return outcome.results.count(row, distance) >= plan_.runs;
+    return outcome.results.rounds(row, distance).size() >= plan_.runs;
   }
 
   const Contenders& contenders_;
