@@ -25,3 +25,13 @@ if(RPC_SANITIZE)
   add_compile_options(-fsanitize=${RPC_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${RPC_SANITIZE})
 endif()
+
+# What clang-tidy needs before it can read every source.
+add_custom_target(rpc_generated_sources)
+
+# What protoc writes for messages is not ours to lint or to keep free of warnings.
+function(rpc_mark_generated target)
+  target_compile_options(${target} PRIVATE -w)
+  set_target_properties(${target} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+  add_dependencies(rpc_generated_sources ${target})
+endfunction()

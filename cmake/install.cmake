@@ -1,12 +1,12 @@
-# The library with its headers and package files, as the component "library". Each program installs
-# itself.
+# Installs the library, its modules and the manual. Each component is a .deb: see debian.cmake.
+# The programs install themselves, as the component "tools".
 include(CMakePackageConfigHelpers)
 include(${CMAKE_CURRENT_LIST_DIR}/pkg_config.cmake)
 
 # What a consumer of the static library must link, as PREFIX=module for each PkgConfig::PREFIX.
 get_target_property(library_type rpc TYPE)
 set(modules RPC_OPENSSL=openssl RPC_SODIUM=libsodium)
-if(RPC_VERBS_FOUND)
+if(RPC_VERBS_FOUND AND NOT TARGET rpc_verbs_module)
   list(APPEND modules RPC_VERBS=libibverbs)
 endif()
 if(library_type STREQUAL "STATIC_LIBRARY")
@@ -20,14 +20,27 @@ write_basic_package_version_file(${generated}/librpc-config-version.cmake
   COMPATIBILITY SameMajorVersion)
 rpc_write_pkg_config(${generated}/librpc.pc "${private_modules}")
 
-set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME library)
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME development)
 set(package_directory ${CMAKE_INSTALL_LIBDIR}/cmake/librpc)
-install(TARGETS rpc EXPORT librpc-targets)
+install(TARGETS rpc rpc_sim rpc_api EXPORT librpc-targets
+  LIBRARY COMPONENT runtime NAMELINK_COMPONENT development)
 install(DIRECTORY include/librpc TYPE INCLUDE)
 install(EXPORT librpc-targets NAMESPACE librpc:: DESTINATION ${package_directory})
 install(FILES ${generated}/librpc-config.cmake ${generated}/librpc-config-version.cmake
-  DESTINATION ${package_directory})
+  cmake/librpc-generate.cmake DESTINATION ${package_directory})
 install(FILES ${generated}/librpc.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+
+get_property(transport_modules GLOBAL PROPERTY RPC_MODULES)
+foreach(name IN LISTS transport_modules)
+  install(TARGETS rpc_${name}_module LIBRARY COMPONENT ${name} NAMELINK_SKIP)
+endforeach()
+
+if(TARGET protoc-gen-librpc)
+  # Its own export, since a package that names a missing program cannot be loaded.
+  install(TARGETS protoc-gen-librpc EXPORT librpc-protobuf-targets COMPONENT protobuf)
+  install(EXPORT librpc-protobuf-targets NAMESPACE librpc:: DESTINATION ${package_directory}
+    COMPONENT protobuf)
+endif()
 
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME manual)
 install(FILES LICENSE TYPE DOC)

@@ -1,5 +1,21 @@
+# Stateless helpers, of which each transport module has a copy too.
+rpc_add_part(rpc_support OBJECT
+  diagnostics/host_checks.cc
+  diagnostics/sysfs.cc
+  memory/region.cc
+  net/datagram_socket.cc
+  net/host_port.cc
+  net/interfaces.cc
+  net/local_routes.cc
+  net/placement.cc
+  net/resolver.cc
+  net/socket_address.cc
+  settings/reading.cc
+)
+
 # The transports add their sources to this target from their own directories.
-add_library(rpc
+rpc_add_part(rpc $<TARGET_OBJECTS:rpc_support>)
+rpc_add_sources(base
   base/fork_safe_mutex.cc
   base/log.cc
   base/metadata.cc
@@ -7,13 +23,10 @@ add_library(rpc
   base/task.cc
   base/version.cc
   diagnostics/diagnostics.cc
-  diagnostics/host_checks.cc
-  diagnostics/sysfs.cc
   memory/buffer_pool.cc
   memory/memory_registry.cc
   memory/msgbuf.cc
   memory/piece_list.cc
-  memory/region.cc
   settings/quantity.cc
   settings/settings.cc
   settings/specs.cc
@@ -113,6 +126,9 @@ set(service
 )
 target_sources(rpc PRIVATE ${service})
 set_source_files_properties(${service} PROPERTIES UNITY_GROUP service)
+set(c_api c/body.cc c/boundary.cc c/calling.cc c/request.cc c/serving.cc)
+target_sources(rpc PRIVATE ${c_api})
+set_source_files_properties(${c_api} PROPERTIES UNITY_GROUP c_api)
 set(controllers congestion/algorithms.cc congestion/dcqcn.cc congestion/swift.cc congestion/timely.cc)
 set(security
   security/credential_file.cc
@@ -134,25 +150,18 @@ set_source_files_properties(${controllers} PROPERTIES UNITY_GROUP controllers)
 set_source_files_properties(${call_path} PROPERTIES UNITY_GROUP call_path)
 set_source_files_properties(${session_path} PROPERTIES UNITY_GROUP session_path)
 set_target_properties(rpc PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
-add_library(librpc::rpc ALIAS rpc)
 
 target_compile_features(rpc PUBLIC cxx_std_20)
 target_compile_definitions(rpc PRIVATE RPC_VERSION="${PROJECT_VERSION}")
-target_include_directories(rpc
-  PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
-         $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
-  PRIVATE ${PROJECT_SOURCE_DIR})
+target_include_directories(rpc PUBLIC
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_link_libraries(rpc
   PUBLIC absl::any_invocable absl::function_ref absl::status absl::statusor
-  PRIVATE absl::bind_front absl::btree absl::cleanup absl::flat_hash_map absl::flat_hash_set
-          absl::inlined_vector absl::node_hash_map absl::str_format absl::strings spdlog::spdlog
-          PkgConfig::RPC_OPENSSL PkgConfig::RPC_SODIUM Threads::Threads)
-set_target_properties(rpc PROPERTIES POSITION_INDEPENDENT_CODE ON)
-# Otherwise position-independent code cannot inline one of its own functions into another.
-target_compile_options(rpc PRIVATE -fno-semantic-interposition)
-# Pairing neighbouring stores takes more instructions than it saves, and a wide load of fields that
-# were just stored stalls the processor.
-target_compile_options(rpc PRIVATE -fno-tree-slp-vectorize)
+  PRIVATE spdlog::spdlog PkgConfig::RPC_OPENSSL PkgConfig::RPC_SODIUM)
+set_target_properties(rpc PROPERTIES EXPORT_NAME core)
+if(BUILD_SHARED_LIBS)
+  rpc_set_shared_properties(rpc ${PROJECT_SOURCE_DIR}/cmake/exports.map)
+endif()
 
 # Tests link these objects ahead of the library, so they run the core with its assertions on while
 # the benchmarks of the same build run without them.
@@ -163,9 +172,4 @@ if(RPC_BUILD_TESTS AND NOT RPC_SANITIZE)
   target_compile_options(rpc_checked_core PRIVATE $<$<CONFIG:Release>:-O1>)
   target_include_directories(rpc_checked_core PRIVATE $<TARGET_PROPERTY:rpc,INCLUDE_DIRECTORIES>)
   target_link_libraries(rpc_checked_core PRIVATE $<TARGET_PROPERTY:rpc,LINK_LIBRARIES>)
-endif()
-
-if(RPC_SANITIZE MATCHES "address")
-  # Unoptimized, it would take minutes over the simulated tests.
-  target_compile_options(rpc PRIVATE $<$<CONFIG:Debug>:-O1>)
 endif()

@@ -13,8 +13,6 @@ target_link_libraries(rpc_test_support INTERFACE
 # Each builds only what the tests with that label run.
 add_custom_target(rpc_sanitize_tests)
 add_custom_target(rpc_threads_tests)
-# What clang-tidy needs before it can read every source.
-add_custom_target(rpc_generated_sources)
 if(RPC_BUILD_PROGRAMS)
   add_dependencies(rpc_generated_sources rpc_report_commit)
 endif()
@@ -78,10 +76,12 @@ endfunction()
 option(RPC_SKIP_IS_FAILURE "Fail a test that lacks a facility, where it would be skipped" OFF)
 option(RPC_GUEST_TESTS "Add the tests that boot QEMU, which take minutes" OFF)
 
+add_subdirectory(c)
 add_subdirectory(congestion)
 add_subdirectory(lib)
 add_subdirectory(packet)
 add_subdirectory(process)
+add_subdirectory(protobuf)
 add_subdirectory(service)
 add_subdirectory(services)
 add_subdirectory(threads)

@@ -9,13 +9,14 @@ target_compile_options(rpc_peers_echo PRIVATE -O0)
 function(rpc_add_floor transport source)
   add_executable(rpc-floor-${transport} ${source})
   target_link_libraries(rpc-floor-${transport} PRIVATE rpc_peers_echo ${ARGN})
-  install(TARGETS rpc-floor-${transport})
 endfunction()
 
 rpc_add_floor(udp udp_floor.cc)
 rpc_add_floor(shm shm_floor.cc)
+install(TARGETS rpc-floor-udp rpc-floor-shm)
 if(RPC_DPDK_FOUND)
   rpc_add_floor(dpdk dpdk_floor.cc PkgConfig::RPC_DPDK)
+  install(TARGETS rpc-floor-dpdk COMPONENT memif)
 endif()
 
 # The rest serves `./run peers` alone.
@@ -37,9 +38,10 @@ set_source_files_properties(driver/core_speed.cc driver/distance.cc PROPERTIES C
 add_executable(rpc-echo-channel EXCLUDE_FROM_ALL channel_echo.cc)
 target_link_libraries(rpc-echo-channel PRIVATE rpc_peers_echo)
 
-option(RPC_BUILD_PEERS "Build the gRPC echo for rpc-peers, which needs libgrpc++-dev" OFF)
+option(RPC_BUILD_PEERS "Build the gRPC programs for rpc-peers" OFF)
 if(RPC_BUILD_PEERS)
   pkg_check_modules(RPC_GRPC REQUIRED IMPORTED_TARGET grpc++)
   add_executable(rpc-echo-grpc grpc_echo.cc)
   target_link_libraries(rpc-echo-grpc PRIVATE rpc_peers_echo PkgConfig::RPC_GRPC)
+  add_subdirectory(../proto proto)
 endif()

@@ -110,27 +110,26 @@ class LIBRPC_API Endpoint {
   void adopt();
 
   /// Runs `handler` inside `poll()` for each request to `method`. It must not block. It replaces
-  /// any earlier one, with a warning in the log. An empty handler, `{}`, removes the method.
-  void serve(MethodId method, Handler handler, const ServeOptions& options = {});
+  /// any earlier one, with a warning in the log, but throws `UsageError` if that had another name.
+  /// An empty handler, `{}`, removes the method.
+  void serve(const MethodInfo& method, Handler handler, const ServeOptions& options = {});
 
   /// Runs `handler` on the worker pool, where it may block. Several workers may run it at once.
   /// The first such call starts the workers, which inherit this thread's CPUs and signal mask.
   /// Throws `std::system_error` if they cannot start.
-  void serve_on_workers(MethodId method, Handler handler, const ServeOptions& options = {});
-
-  /// Each of these two also names the method.
-  void serve(const MethodInfo& method, Handler handler, const ServeOptions& options = {}) {
-    serve(method.id, std::move(handler), options);
-    name_method(method.id, method.name);
-  }
   void serve_on_workers(const MethodInfo& method, Handler handler,
-                        const ServeOptions& options = {}) {
-    serve_on_workers(method.id, std::move(handler), options);
-    name_method(method.id, method.name);
+                        const ServeOptions& options = {});
+
+  /// The same for a method with no name.
+  void serve(MethodId method, Handler handler, const ServeOptions& options = {}) {
+    serve(MethodInfo(method), std::move(handler), options);
+  }
+  void serve_on_workers(MethodId method, Handler handler, const ServeOptions& options = {}) {
+    serve_on_workers(MethodInfo(method), std::move(handler), options);
   }
 
-  /// Gives a method that this endpoint serves or calls a name in `stats()`. An empty one changes
-  /// nothing.
+  /// Gives a method that this endpoint serves or calls a name in `stats()` and in errors. An empty
+  /// one changes nothing.
   void name_method(MethodId method, std::string_view name);
 
   /// Starts to connect to `host:port`. Calls may be made at once. If connecting fails, so do they,

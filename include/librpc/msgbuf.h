@@ -15,6 +15,7 @@ namespace rpc {
 namespace detail {
 struct Block;
 struct Access;
+LIBRPC_API void retain(Block* block) noexcept;
 LIBRPC_API void release(Block* block) noexcept;
 }  // namespace detail
 

@@ -37,7 +37,8 @@ struct RequestParts {
 /// To answer later, move it out of the handler, on the handler's thread. It then owns its payload,
 /// may go to any thread, and may outlive its session and endpoint; an answer that nobody waits for
 /// is discarded. One thread at a time may use it. Once it is answered or moved from, answering
-/// throws `UsageError`, and so does everything else but `method`, `abandoned` and the payload's.
+/// throws `UsageError`, and so does everything else but `method`, `is_pending`, `abandoned` and the
+/// payload's.
 class LIBRPC_API Request {
  public:
   /// Made by the library. With no `buffer` to take over, it borrows `payload`.
@@ -57,6 +58,9 @@ class LIBRPC_API Request {
   }
 
   MethodId method() const { return parts_.method; }
+
+  /// False once it is answered or moved from.
+  bool is_pending() const { return parts_.ticket != nullptr; }
 
   /// Valid until this request is moved or destroyed, or the payload is taken. It is not aligned.
   Bytes payload() const { return parts_.payload; }

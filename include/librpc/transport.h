@@ -61,7 +61,9 @@ using MemoryKey = std::uintptr_t;
 class LIBRPC_API BodyHold {
  public:
   BodyHold() = default;
-  BodyHold(const BodyHold& other);
+  BodyHold(const BodyHold& other) : block_(other.block_), key_(other.key_) {
+    if (block_ != nullptr) detail::retain(block_);
+  }
   BodyHold(BodyHold&& other) noexcept
       : block_(std::exchange(other.block_, nullptr)), key_(other.key_) {}
   BodyHold& operator=(BodyHold other) noexcept {

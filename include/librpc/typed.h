@@ -108,9 +108,13 @@ auto with_encoding(const T& value, Send send) {
   return send(MsgBuf::wrap(bytes, [owner = std::move(large)] {}));
 }
 
-inline std::string mismatch(const char* what, Bytes payload) {
+/// A method from a .proto file has its name in its type, so a callback need not capture it.
+template <typename M = void>
+std::string mismatch(const char* what, Bytes payload) {
+  std::string method = "this method";
+  if constexpr (requires { M::kName; }) method = M::kName;
   return std::string("the ") + what + " of " + std::to_string(payload.size()) +
-         " bytes does not decode: do both sides declare this method alike?";
+         " bytes does not decode: do both sides declare " + method + " alike?";
 }
 
 template <typename M>
@@ -124,7 +128,7 @@ Reply<typename M::Output> to_reply(const Response& response) {
   if (M::OutputCodec::decode(response.payload(), output)) {
     return {std::move(output), Execution::kExecuted, response.metadata(), response.body()};
   }
-  return {absl::DataLossError(mismatch("response", response.payload())), Execution::kExecuted,
+  return {absl::DataLossError(mismatch<M>("response", response.payload())), Execution::kExecuted,
           response.metadata()};
 }
 
@@ -180,7 +184,10 @@ inline constexpr bool kIsTask<Task<T>> = true;
 template <typename M>
 bool decode_or_fail(Request& request, typename M::Input& input) {
   if (M::InputCodec::decode(request.payload(), input)) return true;
-  request.fail(absl::InvalidArgumentError(mismatch("request", request.payload())));
+  if constexpr (requires { M::reject_if_misdirected(request); }) {
+    if (M::reject_if_misdirected(request)) return false;
+  }
+  request.fail(absl::InvalidArgumentError(mismatch<M>("request", request.payload())));
   return false;
 }
 

@@ -38,7 +38,7 @@ struct MethodInfo {
   MethodId id;
   /// Whether a `Channel` may repeat a call that may have run.
   bool is_idempotent;
-  /// For metrics: only the id is sent. It must outlive the calls that are made with it.
+  /// For metrics and errors: only the id is sent. It must outlive the calls that are made with it.
   std::string_view name;
 };
 

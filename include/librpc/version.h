@@ -7,12 +7,12 @@
 
 // The build takes the project's version from these three lines.
 #define LIBRPC_VERSION_MAJOR 0
-#define LIBRPC_VERSION_MINOR 1
+#define LIBRPC_VERSION_MINOR 2
 #define LIBRPC_VERSION_PATCH 0
 
 namespace rpc {
 
-/// Such as "0.1.0". A shared library may be of another patch release than the headers. The text
+/// Such as "0.2.0". A shared library may be of another patch release than the headers. The text
 /// lasts as long as the program. Any thread.
 LIBRPC_API std::string_view version();
 

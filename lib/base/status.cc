@@ -87,11 +87,18 @@ absl::Status detail::with_cause(Cause cause, const absl::Status& status) {
   return error;
 }
 
-std::string detail::call_message(std::string_view peer, MethodId method, std::string_view reason) {
-  return concat(peer, ", method ", method, ": ", reason);
+std::string detail::describe_method(const MethodInfo& method) {
+  return method.name.empty() ? concat("method ", method.id)
+                             : concat("method ", method.id, " (", method.name, ")");
 }
 
-absl::Status detail::name_call(const absl::Status& status, std::string_view peer, MethodId method) {
+std::string detail::call_message(std::string_view peer, const MethodInfo& method,
+                                 std::string_view reason) {
+  return concat(peer, ", ", describe_method(method), ": ", reason);
+}
+
+absl::Status detail::name_call(const absl::Status& status, std::string_view peer,
+                               const MethodInfo& method) {
   const std::string_view reason(status.message().data(), status.message().size());
   return make_status(cause_of(status), status.code(), call_message(peer, method, reason));
 }

@@ -28,10 +28,12 @@ inline absl::Status make_status(Cause cause, std::string_view message) {
 /// The application's own status as a failure, with its code and payloads, and another cause.
 absl::Status with_cause(Cause cause, const absl::Status& status);
 
+/// "method 7", or with a name, "method 7 (Get)".
+std::string describe_method(const MethodInfo& method);
 /// The message of an error that ends one call.
-std::string call_message(std::string_view peer, MethodId method, std::string_view reason);
+std::string call_message(std::string_view peer, const MethodInfo& method, std::string_view reason);
 /// `status` with such a message.
-absl::Status name_call(const absl::Status& status, std::string_view peer, MethodId method);
+absl::Status name_call(const absl::Status& status, std::string_view peer, const MethodInfo& method);
 
 /// `what` is "request", "response" or "buffer".
 absl::Status too_large(std::string_view what, std::size_t size, std::size_t limit);

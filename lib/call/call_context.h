@@ -16,6 +16,7 @@
 #include "lib/call/upcalls.h"
 #include "lib/memory/buffer_pool.h"
 #include "lib/memory/piece_list.h"
+#include "lib/stats/method_names.h"
 #include "lib/stats/method_tally.h"
 #include "lib/time/loop_clock.h"
 #include "lib/time/timing_wheel.h"
@@ -80,6 +81,7 @@ struct CallContext {
   std::unique_ptr<Unfinished> spare_unfinished;
   /// Whether each client is to be asked to move to another server.
   bool is_draining = false;
+  MethodNames method_names;
 
   /// Ticks of 16 µs. Most calls end long before their deadlines and are never in a wheel: a caller
   /// is scheduled for its earliest deadline, and only then gives its calls timers of their own.

@@ -278,7 +278,7 @@ void Caller::complete_with_parts(Call& call, ResponseParts parts) {
   fit_response(parts, call.response_buffer,
                call.attachments != nullptr ? call.attachments->response_body.size() : 0);
   if (parts.status.ok()) return complete(call, {}, &parts);
-  parts.status = name_call(parts.status, peer_name(), call.method);
+  parts.status = name_call(parts.status, peer_name(), context_.method_names.find(call.method));
   complete_with_failure(call, std::move(parts));
 }
 
@@ -305,7 +305,8 @@ bool Caller::on_error(wire::CallKey key, Bytes body, Time arrived_at) {
              error->header.cause == Cause::kRejected) {
     parts.status = error->to_status(error->message);
   } else {
-    parts.status = error->to_status(call_message(peer_name(), call->method, error->message));
+    parts.status = error->to_status(
+        call_message(peer_name(), context_.method_names.find(call->method), error->message));
   }
   complete_with_failure(*call, std::move(parts));
   return true;
@@ -343,7 +344,8 @@ bool Caller::on_fragment(wire::CallKey key, const Fragment& fragment) {
   Call& call = *find(key);
   if (progress == InboundMessage::Progress::kMalformed) {
     abandon(call, make_status(Cause::kOther, absl::StatusCode::kDataLoss,
-                              call_message(peer_name(), call.method, "its response is malformed")));
+                              call_message(peer_name(), context_.method_names.find(call.method),
+                                           "its response is malformed")));
     return false;
   }
   AssembledMessage response = call.long_response->take();
@@ -450,7 +452,8 @@ void Caller::cancel(CallId id) {
   Call* const call = find(id);
   if (call == nullptr) return;
   abandon(*call, make_status(Cause::kCancelled,
-                             call_message(peer_name(), call->method, "the call was cancelled")));
+                             call_message(peer_name(), context_.method_names.find(call->method),
+                                          "the call was cancelled")));
 }
 
 void Caller::fail_all(const absl::Status& status, Reach reach) {

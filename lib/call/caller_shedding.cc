@@ -31,7 +31,9 @@ void Caller::note_overload(const Call& call) {
 // Adds the peer and the method to `reason`, which is one of the shared statuses. Under overload
 // most calls end so, and making a status for each would add to it.
 absl::Status Caller::overload_error(const absl::Status& reason, MethodId method) {
-  const auto make = [&] { return name_call(reason, peer_name(), method); };
+  const auto make = [&] {
+    return name_call(reason, peer_name(), context_.method_names.find(method));
+  };
   return throttle_ != nullptr ? throttle_->errors().find(reason, method, make) : make();
 }
 

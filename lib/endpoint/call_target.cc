@@ -113,7 +113,7 @@ Response sleep_on_call(const Submission& submission, CallWait& wait, Duration ti
   if (std::optional<Response> response = wait.take(limit)) return *std::move(response);
   return failure(
       make_status(Cause::kDeadlineExceeded,
-                  call_message(submission.target->name(), submission.call.method.id, kNotPolling)),
+                  call_message(submission.target->name(), submission.call.method, kNotPolling)),
       wait.claim() ? Execution::kNotExecuted : Execution::kUnknown);
 }
 

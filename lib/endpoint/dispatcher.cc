@@ -18,12 +18,22 @@ Dispatcher::Dispatcher(CallContext& context, SessionRegistry& sessions, Alarm& a
   running_.dispatcher = this;
 }
 
-void Dispatcher::serve(MethodId id, Handler handler, bool on_workers, const ServeOptions& options) {
+void Dispatcher::serve(const MethodInfo& info, Handler handler, bool on_workers,
+                       const ServeOptions& options) {
+  const MethodId id = info.id;
   ServedMethod& method = methods_.add(id);
+  if (handler && method.handler != nullptr && method.name != info.name) {
+    throw UsageError(concat(describe_method(info), " collides with ",
+                            describe_method({id, method.name}),
+                            ", which is already served; give one of them another id"));
+  }
+  method.name = info.name;
+  context_.method_names.set(info);
   // Two services may have chosen one number. A program that means it is told only once.
   if (handler && method.handler != nullptr && !std::exchange(method.was_replaced, true)) {
     log(LogLevel::kWarning,
-        concat("method ", id, " was already served, and its handler is now replaced; if that is ",
+        concat(describe_method(info),
+               " was already served, and its handler is now replaced; if that is ",
                "meant, remove the old one first with serve(", id, ", {})"));
   }
   // The old one may be running.
@@ -131,7 +141,7 @@ void Dispatcher::log_exception(const std::exception_ptr& exception, MethodId met
   std::unique_lock lock(log_mutex_);
   if (!exception_logs_[method].allow(now)) return;
   lock.unlock();
-  std::string message = concat("method ", method, ": the handler threw");
+  std::string message = concat(context_.method_names.describe(method), ": the handler threw");
   try {
     std::rethrow_exception(exception);
   } catch (const std::exception& error) {

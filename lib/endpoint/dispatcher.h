@@ -31,7 +31,7 @@ class Dispatcher final : public RequestSink {
   Dispatcher(CallContext& context, SessionRegistry& sessions, Alarm& alarm);
 
   /// An empty handler removes the method. For `on_workers`, the scheduler must have started them.
-  void serve(MethodId method, Handler handler, bool on_workers, const ServeOptions& options);
+  void serve(const MethodInfo& info, Handler handler, bool on_workers, const ServeOptions& options);
 
   /// From now on, the requests of clients are refused. Those of servers that call back are not.
   void refuse_clients();

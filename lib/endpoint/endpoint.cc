@@ -76,14 +76,15 @@ Endpoint::~Endpoint() { detail::EventLoop::destroy(loop_); }
 
 void Endpoint::adopt() { detail::any_thread(loop_).adopt(); }
 
-void Endpoint::serve(MethodId method, Handler handler, const ServeOptions& options) {
+void Endpoint::serve(const MethodInfo& method, Handler handler, const ServeOptions& options) {
   detail::EventLoop& loop = detail::own_thread(loop_);
   loop.dispatcher().serve(method, detail::intercept(loop.setup(), std::move(handler)),
                           /*on_workers=*/false, options);
   loop.handle().notice_work();
 }
 
-void Endpoint::serve_on_workers(MethodId method, Handler handler, const ServeOptions& options) {
+void Endpoint::serve_on_workers(const MethodInfo& method, Handler handler,
+                                const ServeOptions& options) {
   detail::EventLoop& loop = detail::own_thread(loop_);
   if (!handler) return serve(method, std::move(handler), options);
   // In the child of a fork, workers that start now must not be taken for the parent's.
@@ -97,8 +98,7 @@ void Endpoint::serve_on_workers(MethodId method, Handler handler, const ServeOpt
 }
 
 void Endpoint::name_method(MethodId method, std::string_view name) {
-  detail::EventLoop& loop = detail::own_thread(loop_);
-  if (!name.empty()) loop.method_names()[method] = name;
+  detail::own_thread(loop_).context().method_names.set({method, name});
 }
 
 Session Endpoint::connect(std::string_view address, const SessionOptions& options) {

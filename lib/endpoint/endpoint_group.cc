@@ -5,9 +5,9 @@
 
 #include "lib/base/text.h"
 #include "lib/endpoint/event_loop.h"
+#include "lib/net/host_port.h"
 #include "lib/packet/spreader.h"
 #include "librpc/endpoint.h"
-#include "transports/common/host_port.h"
 
 namespace rpc {
 namespace detail {

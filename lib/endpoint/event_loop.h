@@ -48,7 +48,6 @@ class EventLoop final {
   TaskTimers& task_timers() { return task_timers_; }
   Drain& drain() { return drain_; }
   Waiter& waiter() { return waiter_; }
-  std::map<MethodId, std::string>& method_names() { return method_names_; }
 
   /// As those of Endpoint, with no check of the thread.
   Session connect(std::string_view address, const SessionOptions& options);
@@ -128,7 +127,6 @@ class EventLoop final {
   TaskTimers task_timers_;
   Drain drain_;
   Waiter waiter_;
-  std::map<MethodId, std::string> method_names_;
   std::vector<Mailbox::Task> posted_tasks_;
   std::vector<std::weak_ptr<Mailbox::Task>> shutdown_tasks_;
 };

@@ -38,7 +38,7 @@ EndpointStats EventLoop::stats() {
       [&](MethodId id, Outcomes requests) { methods[id].requests = std::move(requests); });
   for (auto& [id, method] : methods) {
     method.id = id;
-    method.name = method_names_[id];
+    method.name = context().method_names.find(id).name;
     stats.methods.push_back(std::move(method));
   }
   return stats;

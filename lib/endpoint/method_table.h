@@ -7,6 +7,7 @@
 #include <limits>
 #include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "lib/base/branch.h"
@@ -50,6 +51,8 @@ struct ServedMethod {
   ServiceTime answer_time;
 
   RequestTally tally;
+  /// As given with the handler. A handler with another name is a collision, not a replacement.
+  std::string name;
 };
 
 class MethodTable {

@@ -43,6 +43,8 @@ MsgBuf copy_anywhere(BufferPool* pool, Bytes bytes) {
   return Access::adopt(block, bytes.size());
 }
 
+void retain(Block* block) noexcept { ++block->references; }
+
 void release(Block* block) noexcept {
   if (--block->references != 0) return;
   if (block->pool != nullptr) return block->pool->recycle_from_any_thread(block);
@@ -67,10 +69,6 @@ void MsgBuf::resize(std::size_t size) {
         detail::concat("cannot resize a MsgBuf to ", size, " bytes: its capacity is ", capacity()));
   }
   size_ = size;
-}
-
-BodyHold::BodyHold(const BodyHold& other) : block_(other.block_), key_(other.key_) {
-  if (block_ != nullptr) ++block_->references;
 }
 
 }  // namespace rpc

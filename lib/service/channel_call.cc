@@ -220,7 +220,8 @@ void ChannelCall::succeed(const Backend& backend, Response& response) {
 }
 
 void ChannelCall::give_up(Cause cause, std::string_view reason) {
-  std::string message = call_message(channel_->name(), method_, reason);
+  std::string message =
+      call_message(channel_->name(), channel_->loop().context().method_names.find(method_), reason);
   const absl::Status last = balancer().has_ready() ? last_error_ : channel_->unavailability();
   if (cause != Cause::kCancelled && !last.ok()) message += concat("; ", last.message());
   fail({.payload = {}, .status = make_status(cause, message)});

@@ -113,7 +113,7 @@ absl::StatusOr<StartedCall> ChannelCore::start(const NewCall& call, CallId alias
   }
 
   const MethodInfo& method = call.method;
-  if (!method.name.empty()) loop().method_names()[method.id] = method.name;
+  context.method_names.set(method);
   plain_methods_.set(
       method.id, !is_intercepted() && !(method.is_idempotent && hedge_after_ != Duration::max()));
   const Time now = context.clock.refresh();

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "lib/service/server_core.h"
+#include "lib/service/server_machine.h"
 
 namespace rpc {
 namespace detail {
@@ -26,12 +27,18 @@ ServerCore::SetUp serve_everywhere(decltype(&ServerThread::serve) serve, const M
 }
 
 }  // namespace
+
+absl::StatusOr<Server> create_server(const ServerOptions& options,
+                                     std::unique_ptr<ServerPlatform> platform) {
+  return ServerCore::create(options, std::move(platform));
+}
+
 }  // namespace detail
 
 absl::StatusOr<Server> Server::create(const ServerOptions& options) {
   auto platform = detail::make_machine_platform(options);
   if (!platform.ok()) return platform.status();
-  return detail::ServerCore::create(options, *std::move(platform));
+  return detail::create_server(options, *std::move(platform));
 }
 
 Server::Server(std::unique_ptr<detail::ServerCore> core) : core_(std::move(core)) {}

@@ -71,10 +71,13 @@ absl::Status ServerCore::start() {
   if (state_ != State::kCreated) throw UsageError("a Server can be started only once");
   state_ = State::kStarted;
   process_ = getpid();
-  absl::Status status = platform_->start(shards_);
+  std::vector<PolledThread*> threads;
+  threads.reserve(shards_.size());
+  for (Shard& shard : shards_) threads.push_back(&shard);
+  absl::Status status = platform_->start(threads);
   if (status.ok()) status = try_on_each([this](Shard& shard) { return set_up(shard); });
   if (status.ok()) {
-    platform_->run_on_each([](Shard& shard) { shard.start_serving(); });
+    run_on_each([](Shard& shard) { shard.start_serving(); });
   } else {
     end(Time()).IgnoreError();
   }
@@ -92,9 +95,13 @@ absl::Status ServerCore::set_up(Shard& shard) {
   }
 }
 
+void ServerCore::run_on_each(absl::FunctionRef<void(Shard&)> step) {
+  platform_->run_on_each([&](std::size_t index) { step(shards_[index]); });
+}
+
 absl::Status ServerCore::try_on_each(absl::FunctionRef<absl::Status(Shard&)> step) {
   std::vector<absl::Status> results(shards_.size());
-  platform_->run_on_each([&](Shard& shard) { results[shard.index()] = step(shard); });
+  run_on_each([&](Shard& shard) { results[shard.index()] = step(shard); });
   absl::Status status;
   for (const absl::Status& result : results) status.Update(result);
   return status;
@@ -122,13 +129,13 @@ absl::Status ServerCore::shutdown(Duration grace) {
 
 // No thread may stop before all have drained, since a handler on one may call a client of another.
 void ServerCore::drain(Duration notice, Time deadline) {
-  platform_->run_on_each([notice](Shard& shard) { shard.drain(notice); });
+  run_on_each([notice](Shard& shard) { shard.drain(notice); });
   // Asking now and then costs the threads nothing while they serve.
   constexpr Duration kLongestPause = std::chrono::milliseconds(10);
   for (Duration pause = std::chrono::microseconds(100);;
        pause = std::min(2 * pause, kLongestPause)) {
     std::atomic<bool> is_drained = true;
-    platform_->run_on_each([&is_drained](Shard& shard) {
+    run_on_each([&is_drained](Shard& shard) {
       if (!shard.is_drained()) is_drained = false;
     });
     const Duration left = until(deadline, platform_->now());
@@ -143,8 +150,8 @@ absl::Status ServerCore::end(Time deadline) {
   const absl::Status status =
       try_on_each([deadline](Shard& shard) { return shard.shut_down(deadline); });
   // So do the workers, which may outlast their calls.
-  platform_->run_on_each([](Shard& shard) { shard.stop_workers(); });
-  platform_->run_on_each([](Shard& shard) { shard.close(); });
+  run_on_each([](Shard& shard) { shard.stop_workers(); });
+  run_on_each([](Shard& shard) { shard.close(); });
   // These never had a thread.
   for (Shard& shard : shards_) shard.close();
   platform_->join();

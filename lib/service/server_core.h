@@ -11,8 +11,8 @@
 #include <utility>
 #include <vector>
 
-#include "lib/service/server_platform.h"
 #include "lib/service/server_shard.h"
+#include "librpc/detail/server_platform.h"
 #include "librpc/server.h"
 
 namespace rpc::detail {
@@ -44,7 +44,9 @@ class ServerCore {
 
   absl::Status open(const ServerOptions& options);
   absl::Status set_up(Shard& shard);
-  /// Returns the first error.
+  /// Runs `step` on the thread of each shard, and waits for all of them.
+  void run_on_each(absl::FunctionRef<void(Shard&)> step);
+  /// The same, and returns the first error.
   absl::Status try_on_each(absl::FunctionRef<absl::Status(Shard&)> step);
   void drain(Duration notice, Time deadline);
   absl::Status end(Time deadline);

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "lib/service/server_platform.h"
+#include "librpc/detail/server_platform.h"
 #include "librpc/server.h"
 
 namespace rpc::detail {

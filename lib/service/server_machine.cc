@@ -1,4 +1,5 @@
-// Runs a server on this machine's threads.
+#include "lib/service/server_machine.h"
+
 #include <absl/cleanup/cleanup.h>
 #include <absl/strings/str_join.h>
 #include <pthread.h>
@@ -9,6 +10,7 @@
 #include <cerrno>
 #include <chrono>
 #include <condition_variable>
+#include <deque>
 #include <mutex>
 #include <optional>
 #include <system_error>
@@ -18,7 +20,6 @@
 #include "lib/base/start_thread.h"
 #include "lib/base/text.h"
 #include "lib/service/server_loop.h"
-#include "lib/service/server_platform.h"
 #include "lib/service/server_shard.h"
 
 namespace rpc::detail {
@@ -57,16 +58,16 @@ class MachinePlatform final : public ServerPlatform {
     return Endpoint::create(options);
   }
 
-  absl::Status start(std::deque<Shard>& shards) override {
+  absl::Status start(std::span<PolledThread* const> shards) override {
     workers_run_on_ = worker_cpus_.empty() ? current_cpus() : to_cpu_set(worker_cpus_);
     absl::Status status = spawn(shards);
     std::vector<absl::Status> settled(threads_.size());
-    run_on_each([&](Shard& shard) { settled[shard.index()] = settle(threads_[shard.index()]); });
+    run_on_each([&](std::size_t index) { settled[index] = settle(threads_[index]); });
     for (const absl::Status& own : settled) status.Update(own);
     return status;
   }
 
-  void run_on_each(absl::FunctionRef<void(Shard&)> step) override {
+  void run_on_each(absl::FunctionRef<void(std::size_t)> step) override {
     std::unique_lock lock(mutex_);
     step_ = &step;
     unfinished_ = threads_.size();
@@ -94,7 +95,7 @@ class MachinePlatform final : public ServerPlatform {
   }
 
   bool is_inside() const override { return current != nullptr && &current->platform == this; }
-  bool owns(const Shard& shard) const override {
+  bool owns(const ServerThread& shard) const override {
     return current != nullptr && &current->shard == &shard;
   }
 
@@ -119,25 +120,25 @@ class MachinePlatform final : public ServerPlatform {
 
  private:
   struct Thread {
-    Thread(MachinePlatform& owner, Shard& own) : platform(owner), shard(own) {}
+    Thread(MachinePlatform& owner, PolledThread& own) : platform(owner), shard(own) {}
 
     MachinePlatform& platform;
-    Shard& shard;
+    PolledThread& shard;
     std::optional<SharedLoop> loop;
     /// Changed under the mutex. The loop reads it after every pass.
     std::atomic<bool> has_step = false;
     std::thread handle;
   };
 
-  absl::Status spawn(std::deque<Shard>& shards) {
-    for (Shard& shard : shards) {
-      Thread& thread = threads_.emplace_back(*this, shard);
+  absl::Status spawn(std::span<PolledThread* const> shards) {
+    for (PolledThread* shard : shards) {
+      Thread& thread = threads_.emplace_back(*this, *shard);
       try {
         thread.handle = start_thread([this, &thread] { run(thread); });
       } catch (const std::system_error& error) {
         threads_.pop_back();
         return absl::ResourceExhaustedError(
-            concat("cannot start server thread ", shard.index(), ": ", error.what()));
+            concat("cannot start server thread ", shard->index(), ": ", error.what()));
       }
     }
     return absl::OkStatus();
@@ -172,7 +173,7 @@ class MachinePlatform final : public ServerPlatform {
       changed_.wait(lock, [&] { return has_step() || is_ending_; });
       if (!thread.has_step.exchange(false)) return;
       lock.unlock();
-      (*step_)(thread.shard);
+      (*step_)(thread.shard.index());
       lock.lock();
       if (--unfinished_ == 0) changed_.notify_all();
     }
@@ -189,7 +190,7 @@ class MachinePlatform final : public ServerPlatform {
 
   std::mutex mutex_;
   std::condition_variable changed_;
-  const absl::FunctionRef<void(Shard&)>* step_ = nullptr;
+  const absl::FunctionRef<void(std::size_t)>* step_ = nullptr;
   std::size_t unfinished_ = 0;
   bool is_ending_ = false;
 };

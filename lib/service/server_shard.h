@@ -13,7 +13,7 @@
 #include <vector>
 
 #include "lib/base/log.h"
-#include "lib/service/server_platform.h"
+#include "librpc/detail/server_platform.h"
 #include "librpc/server.h"
 
 namespace rpc::detail {
@@ -24,7 +24,7 @@ struct LoopHandle;
 std::string describe_current_exception();
 
 /// Owns the endpoints of one thread. Its methods are for that thread, unless they say otherwise.
-class Shard final : public ServerThread {
+class Shard final : public PolledThread {
  public:
   Shard(std::size_t index, ServerPlatform& platform) : index_(index), platform_(platform) {}
 
@@ -34,6 +34,9 @@ class Shard final : public ServerThread {
   void serve_on_workers(const MethodInfo& method, Handler handler,
                         const ServeOptions& options) override;
   absl::Status post(absl::AnyInvocable<void()> task) override;
+  bool is_serving() const override { return is_serving_; }
+  void run_guarded(absl::FunctionRef<void()> poll) override;
+  void post_if_serving(absl::AnyInvocable<void()> task) override;
 
   /// Before the thread starts.
   void add(Endpoint endpoint);
@@ -42,10 +45,6 @@ class Shard final : public ServerThread {
   void offer_builtins(absl::FunctionRef<Handler(Endpoint&)> metrics_handler);
 
   void start_serving();
-  bool is_serving() const { return is_serving_; }
-
-  /// Runs `poll`. What it throws comes from a callback or a task, and must not end the thread.
-  void run_guarded(absl::FunctionRef<void()> poll);
 
   void drain(Duration notice);
   bool is_drained() const;
@@ -54,10 +53,6 @@ class Shard final : public ServerThread {
   /// Waits for the running workers. The endpoints then take no work, but can still be asked to.
   void stop_workers();
   void close() { endpoints_.clear(); }
-
-  /// Any thread. Drops `task` if the shard is not serving, or has too many tasks waiting. Either
-  /// way, a thread that is serving wakes up.
-  void post_if_serving(absl::AnyInvocable<void()> task);
 
   /// Renews `last_stats()`.
   void report_stats();

@@ -3,8 +3,8 @@
 
 #include <deque>
 
-#include "lib/service/server_platform.h"
 #include "lib/service/server_shard.h"
+#include "librpc/detail/server_platform.h"
 
 namespace rpc::detail {
 

@@ -9,16 +9,27 @@ target_compile_options(rpc_doc_examples PRIVATE -O0)
 rpc_add_test(docs-tracing LABELS plain SOURCES tracing_test.cc LIBRARIES absl::str_format)
 
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+add_compile_options(-O0)
+set(example bash ${CMAKE_CURRENT_SOURCE_DIR}/example.sh)
 add_subdirectory(${examples}/tutorial tutorial)
-rpc_add_test_command(docs-tutorial LABELS process
-  COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/tutorial.sh ${CMAKE_CURRENT_BINARY_DIR})
+rpc_add_test_command(docs-tutorial LABELS process COMMAND ${example} tutorial.md
+  $<TARGET_FILE:primes-server> $<TARGET_FILE:primes-client> $<TARGET_FILE:primes-parallel>)
+add_subdirectory(${examples}/blocks blocks)
+rpc_add_test_command(docs-c LABELS process COMMAND ${example} c.md
+  $<TARGET_FILE:blocks-server> $<TARGET_FILE:blocks-client>)
+if(RPC_PROTOC_FOUND)
+  add_subdirectory(${examples}/parcels parcels)
+  rpc_mark_generated(parcels)
+  rpc_add_test_command(docs-protobuf LABELS process COMMAND ${example} protobuf.md
+    $<TARGET_FILE:parcels-server> $<TARGET_FILE:parcels-client>)
+endif()
 
 # Appends the sources of every target in `directory` and below to the file `list`.
 function(rpc_list_sources directory list)
   get_directory_property(targets DIRECTORY ${directory} BUILDSYSTEM_TARGETS)
   foreach(target IN LISTS targets)
     get_target_property(sources ${target} SOURCES)
-    list(FILTER sources INCLUDE REGEX "\\.cc$")
+    list(FILTER sources INCLUDE REGEX "\\.cc?$")
     foreach(source IN LISTS sources)
       cmake_path(ABSOLUTE_PATH source BASE_DIRECTORY ${directory})
       file(APPEND ${list} "${source}\n")

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Every C++ block of the manual must be a run of lines from a file that the build compiles,
-# indentation aside. usage: code_blocks.sh LIST_OF_COMPILED_SOURCES
+# Every block of C++, C or protobuf in the manual must be a run of lines from a file that the
+# build compiles, indentation aside. usage: code_blocks.sh LIST_OF_COMPILED_SOURCES
 set -euo pipefail
 export LC_ALL=C
 # shellcheck source=tests/support/shell.sh
@@ -16,13 +16,14 @@ included=$(sed -n 's|^#include [<"]\(.*/\)\?\(.*\)[>"].*|\2|p' "${files[@]}" | s
 while read -r file; do
   if [[ $'\n'$included$'\n' == *$'\n'${file##*/}$'\n'* ]]; then files+=("$file"); fi
 done < <(find apps benchmarks docs include tests -name '*.h')
+files+=(docs/examples/*/*.proto)
 
 # Prints where each block begins that is not in the code, and then how many blocks there are.
 check() {
   awk '
     { sub(/^[ \t]+/, "") }
     FILENAME !~ /\.md$/ { code[FILENAME] = code[FILENAME] $0 "\n"; next }
-    !start && /^```(cpp|c\+\+|cc|cxx)[ \t\r]*$/ { start = FNR; block = "\n"; next }
+    !start && /^```(cpp|c\+\+|cc|cxx|c|proto)[ \t\r]*$/ { start = FNR; block = "\n"; next }
     start && /^```/ {
       found = 0
       for (file in code) if (index("\n" code[file], block)) found = 1

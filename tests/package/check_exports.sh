@@ -10,14 +10,14 @@ root=$(dirname "$0")/../..
 [[ $(readelf -d "$1") =~ soname:\ \[(librpc\.so\.[0-9]+\.[0-9]+)\] ]] || fail "no versioned soname"
 soname=${BASH_REMATCH[1]}
 
-public=$(sed 's|//.*||' "$root"/include/librpc/*.h)
+public=$(sed 's|//.*||' "$root"/include/librpc/{,detail/}*.h)
 # A header may name a class that only the library defines.
 opaque=$(sed -nE 's/^ *(class|struct) ([A-Z]\w+);/\2/p' <<<"$public" | sort -u)
 count=0
 while read -r _ _ symbol; do
   name=${symbol#* for }
   name=${name%%[[(<]*}
-  [[ $name == rpc::* ]] || fail "'$symbol' is exported"
+  [[ $name == rpc::* || $name == librpc_* ]] || fail "'$symbol' is exported"
   for part in ${name//::/ }; do
     [[ $part == operator* ]] || grep -qw -- "${part#\~}" <<<"$public" || fail "'$symbol' is exported"
     if grep -qx -- "$part" <<<"$opaque" && ! grep -qE "(class|struct) (LIBRPC_API )?$part [:{f]" <<<"$public"; then

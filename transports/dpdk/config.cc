@@ -8,8 +8,8 @@
 #include <bit>
 
 #include "lib/base/text.h"
+#include "lib/net/resolver.h"
 #include "librpc/transport.h"
-#include "transports/common/resolver.h"
 
 namespace rpc::dpdk {
 namespace {

@@ -31,4 +31,7 @@ TransportDriver driver() {
   return {.name = "dpdk", .settings = setting::kAll, .open = open_here, .survey = survey};
 }
 
+// For stub.cc.
+extern "C" LIBRPC_API const auto librpc_dpdk_driver = &driver;
+
 }  // namespace rpc::dpdk

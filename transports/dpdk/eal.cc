@@ -19,7 +19,7 @@
 #include "lib/base/log.h"
 #include "lib/base/start_thread.h"
 #include "lib/diagnostics/sysfs.h"
-#include "transports/common/system_error.h"
+#include "lib/net/system_error.h"
 
 namespace rpc::dpdk {
 namespace {

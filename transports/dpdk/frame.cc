@@ -3,7 +3,7 @@
 #include <absl/strings/str_format.h>
 #include <netinet/ip.h>
 
-#include "transports/common/socket_address.h"
+#include "lib/net/socket_address.h"
 
 namespace rpc::dpdk {
 

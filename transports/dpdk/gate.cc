@@ -8,7 +8,7 @@
 #include <chrono>
 #include <thread>
 
-#include "transports/common/system_error.h"
+#include "lib/net/system_error.h"
 
 namespace rpc::dpdk {
 

@@ -6,7 +6,7 @@
 
 #include <bit>
 
-#include "transports/common/system_error.h"
+#include "lib/net/system_error.h"
 
 namespace rpc::dpdk {
 namespace {

@@ -7,8 +7,7 @@
 
 #include "lib/base/text.h"
 #include "transports/dpdk/eal.h"
-#include "transports/dpdk/local_network.h"
-#include "transports/dpdk/memif_wire.h"
+#include "transports/dpdk/memif/open.h"
 #include "transports/dpdk/port_network.h"
 
 namespace rpc::dpdk {
@@ -42,11 +41,9 @@ std::string name_of_network(const Config& config) {
 
 absl::StatusOr<std::shared_ptr<Network>> open_network(const Config& config) {
   if (absl::Status status = Gate::enable(); !status.ok()) return status;
-  if (config.is_local()) return LocalNetwork::open(config);
-  if (config.device.name().starts_with("net_memif") && config.device.has_arguments()) {
-    return MemifWire::open(config);
-  }
-  return PortNetwork::open(config);
+  const bool is_wire =
+      config.device.name().starts_with("net_memif") && config.device.has_arguments();
+  return config.is_local() || is_wire ? open_memif(config) : PortNetwork::open(config);
 }
 
 absl::StatusOr<std::shared_ptr<Network>> share_network(const Config& config) {
@@ -93,24 +90,6 @@ absl::Status Network::choose_port(Address& address,
     if (!absl::IsAlreadyExists(status)) break;
   }
   return status;
-}
-
-absl::Status Network::prepare_for_memif(const Config& config) {
-  if (absl::Status status = start_eal(config); !status.ok()) return status;
-  // Random, unicast and locally administered. DPDK's generator is not safe on any thread.
-  std::random_device random;
-  for (std::uint8_t& byte : abilities_.mac) byte = static_cast<std::uint8_t>(random());
-  abilities_.mac[0] = RTE_ETHER_LOCAL_ADMIN_ADDR;
-  abilities_.driver = "net_memif";
-  abilities_.mtu = config.mtu_or_default();
-  abilities_.rx_capacity_frames = config.descriptors;
-  abilities_.body_access = kMemifBodyAccess;
-  abilities_.why_no_flows = "net_memif has no rte_flow";
-  auto pool = MbufPool::create({.frames = MbufPool::kSpareFrames + config.descriptors,
-                                .frame_bytes = memif_buffer_bytes(abilities_.mtu)});
-  if (!pool.ok()) return pool.status();
-  pool_ = *std::move(pool);
-  return absl::OkStatus();
 }
 
 absl::StatusOr<std::unique_ptr<Membership>> Membership::join(const Config& config) {

@@ -4,7 +4,7 @@
 #include <thread>
 
 #include "lib/base/text.h"
-#include "transports/common/resolver.h"
+#include "lib/net/resolver.h"
 #include "transports/dpdk/eal.h"
 #include "transports/dpdk/receiver.h"
 #include "transports/dpdk/sender.h"

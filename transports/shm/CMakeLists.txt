@@ -1,2 +1,2 @@
-target_sources(rpc PRIVATE channel.cc direct_read.cc direct_transfers.cc peer_memory.cc peers.cc
+rpc_add_sources(shm channel.cc direct_read.cc direct_transfers.cc peer_memory.cc peers.cc
   poll_set.cc rendezvous.cc shared_file.cc shm_transport.cc)

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <array>
 
-#include "transports/common/system_error.h"
+#include "lib/net/system_error.h"
 
 namespace rpc::shm {
 namespace {

@@ -5,7 +5,7 @@
 
 #include <random>
 
-#include "transports/common/system_error.h"
+#include "lib/net/system_error.h"
 #include "transports/shm/unix_socket.h"
 
 namespace rpc::shm {

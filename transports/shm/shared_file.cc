@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
-#include "transports/common/system_error.h"
+#include "lib/net/system_error.h"
 
 namespace rpc::shm {
 namespace {

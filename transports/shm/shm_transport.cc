@@ -1,10 +1,10 @@
 #include <array>
 
 #include "lib/base/text.h"
+#include "lib/net/local_routes.h"
+#include "lib/net/resolver.h"
 #include "lib/time/arithmetic.h"
 #include "librpc/diagnostics.h"
-#include "transports/common/local_routes.h"
-#include "transports/common/resolver.h"
 #include "transports/shm/direct_transfers.h"
 #include "transports/shm/driver.h"
 #include "transports/shm/peers.h"

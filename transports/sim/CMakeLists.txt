@@ -1,4 +1,5 @@
-target_sources(rpc PRIVATE
+# An archive even beside a shared librpc, so that only a program that uses it contains it.
+rpc_add_part(rpc_sim STATIC
   event_queue.cc
   fault_injector.cc
   host.cc
@@ -12,3 +13,5 @@ target_sources(rpc PRIVATE
   validation.cc
   worker.cc
 )
+target_link_libraries(rpc_sim PUBLIC rpc)
+set_target_properties(rpc_sim PROPERTIES OUTPUT_NAME rpc-sim EXPORT_NAME sim)

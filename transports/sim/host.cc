@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "lib/base/text.h"
-#include "lib/service/server_core.h"
 #include "librpc/status.h"
 #include "transports/sim/sim_platform.h"
 #include "transports/sim/sim_transport.h"
@@ -82,7 +81,7 @@ absl::StatusOr<Server*> SimHost::start_server(const ServerOptions& options) {
   ServerOptions own = options;
   own.address = address();
   own.more_addresses.clear();
-  auto created = detail::ServerCore::create(own, std::make_unique<SimPlatform>(*this));
+  auto created = detail::create_server(own, std::make_unique<SimPlatform>(*this));
   if (!created.ok()) return created.status();
   uplink_.set_shared(options.threads > 1);
   server_ = *std::move(created);

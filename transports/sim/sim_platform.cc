@@ -3,18 +3,17 @@
 #include <absl/cleanup/cleanup.h>
 
 #include <algorithm>
+#include <string>
 #include <utility>
 
-#include "lib/service/server_shard.h"
-#include "transports/common/host_port.h"
 #include "transports/sim/worker.h"
 
 namespace rpc::sim {
 
 absl::StatusOr<Endpoint> SimPlatform::open(std::size_t thread, const Options& options) {
-  const absl::StatusOr<net::HostPort> address = net::parse_local_address(*options.address);
-  if (!address.ok()) return address.status();
-  Core& core = host_.core_at(address->port);
+  // The host and the server write this address, so it ends in a port.
+  const std::string& address = *options.address;
+  Core& core = host_.core_at(std::stoi(address.substr(address.rfind(':') + 1)));
   auto transport = host_.open_transport(core);
   if (!transport.ok()) return transport.status();
   cores_.resize(thread + 1);
@@ -22,23 +21,23 @@ absl::StatusOr<Endpoint> SimPlatform::open(std::size_t thread, const Options& op
   return Endpoint::create(options, *std::move(transport));
 }
 
-absl::Status SimPlatform::start(std::deque<detail::Shard>& shards) {
+absl::Status SimPlatform::start(std::span<detail::PolledThread* const> threads) {
   context_.check_network_thread();
-  for (detail::Shard& shard : shards) {
-    shards_.push_back(&shard);
-    cores_[shard.index()]->pass = [&shard] {
-      if (!shard.is_serving()) return Duration::max();
-      shard.run_guarded([&shard] { shard.endpoint().poll(); });
-      return shard.endpoint().prepare_to_wait();
+  for (detail::PolledThread* thread : threads) {
+    cores_[thread->index()]->pass = [thread] {
+      if (!thread->is_serving()) return Duration::max();
+      thread->run_guarded([thread] { thread->endpoint().poll(); });
+      return thread->endpoint().prepare_to_wait();
     };
   }
+  running_threads_ = threads.size();
   return absl::OkStatus();
 }
 
-void SimPlatform::run_on_each(absl::FunctionRef<void(detail::Shard&)> step) {
-  for (detail::Shard* shard : shards_) {
-    cores_[shard->index()]->processor.run([&] {
-      step(*shard);
+void SimPlatform::run_on_each(absl::FunctionRef<void(std::size_t)> step) {
+  for (std::size_t index = 0; index < running_threads_; ++index) {
+    cores_[index]->processor.run([&] {
+      step(index);
       return Duration::zero();
     });
   }
@@ -46,7 +45,7 @@ void SimPlatform::run_on_each(absl::FunctionRef<void(detail::Shard&)> step) {
 
 void SimPlatform::join() {
   for (Core* core : cores_) core->pass = nullptr;
-  shards_.clear();
+  running_threads_ = 0;
 }
 
 bool SimPlatform::is_inside() const {

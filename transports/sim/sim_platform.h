@@ -2,10 +2,10 @@
 #pragma once
 
 #include <cstddef>
-#include <deque>
+#include <span>
 #include <vector>
 
-#include "lib/service/server_platform.h"
+#include "librpc/detail/server_platform.h"
 #include "transports/sim/host.h"
 
 namespace rpc::sim {
@@ -16,13 +16,13 @@ class SimPlatform final : public detail::ServerPlatform {
   explicit SimPlatform(SimHost& host) : host_(host), context_(host.context_) {}
 
   absl::StatusOr<Endpoint> open(std::size_t thread, const Options& options) override;
-  absl::Status start(std::deque<detail::Shard>& shards) override;
-  void run_on_each(absl::FunctionRef<void(detail::Shard&)> step) override;
+  absl::Status start(std::span<detail::PolledThread* const> threads) override;
+  void run_on_each(absl::FunctionRef<void(std::size_t)> step) override;
   void join() override;
   void with_worker_cpus(absl::FunctionRef<void()> action) override { action(); }
 
   bool is_inside() const override;
-  bool owns(const detail::Shard& /*shard*/) const override { return context_.worker == nullptr; }
+  bool owns(const ServerThread& /*thread*/) const override { return context_.worker == nullptr; }
   Time now() const override { return context_.events.now(); }
   bool sleep(Duration time) override;
   void stop() override { is_stopped_ = true; }
@@ -34,9 +34,10 @@ class SimPlatform final : public detail::ServerPlatform {
 
   SimHost& host_;
   Context& context_;
-  /// By thread. There are no shards before the start or after the end.
+  /// By thread.
   std::vector<Core*> cores_;
-  std::vector<detail::Shard*> shards_;
+  /// 0 before the start and after the end.
+  std::size_t running_threads_ = 0;
   bool is_stopped_ = false;
 };
 

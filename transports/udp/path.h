@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "transports/common/socket_address.h"
+#include "lib/net/socket_address.h"
 
 namespace rpc::udp {
 

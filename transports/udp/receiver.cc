@@ -8,7 +8,7 @@
 #include <chrono>
 #include <limits>
 
-#include "transports/common/system_error.h"
+#include "lib/net/system_error.h"
 
 namespace rpc::udp {
 namespace {

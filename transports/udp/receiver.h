@@ -11,9 +11,9 @@
 #include <optional>
 #include <vector>
 
+#include "lib/net/packet_info.h"
+#include "lib/net/socket_address.h"
 #include "librpc/transport.h"
-#include "transports/common/packet_info.h"
-#include "transports/common/socket_address.h"
 #include "transports/udp/socket.h"
 
 namespace rpc::udp {

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cerrno>
 
-#include "transports/common/system_error.h"
+#include "lib/net/system_error.h"
 
 namespace rpc::udp {
 namespace {

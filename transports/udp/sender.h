@@ -9,9 +9,9 @@
 #include <span>
 
 #include "lib/base/log.h"
+#include "lib/net/packet_info.h"
+#include "lib/net/socket_address.h"
 #include "librpc/transport.h"
-#include "transports/common/packet_info.h"
-#include "transports/common/socket_address.h"
 #include "transports/udp/path.h"
 
 namespace rpc::udp {

@@ -9,9 +9,9 @@
 #include <optional>
 
 #include "lib/base/text.h"
+#include "lib/net/placement.h"
+#include "lib/net/system_error.h"
 #include "librpc/transport.h"
-#include "transports/common/placement.h"
-#include "transports/common/system_error.h"
 #include "transports/udp/settings.h"
 
 namespace rpc::udp {

@@ -7,8 +7,8 @@
 #include <string>
 #include <string_view>
 
+#include "lib/net/datagram_socket.h"
 #include "librpc/settings.h"
-#include "transports/common/datagram_socket.h"
 
 namespace rpc::udp {
 

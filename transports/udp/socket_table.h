@@ -4,8 +4,8 @@
 #include <cstdint>
 
 #include "lib/base/file_descriptor.h"
+#include "lib/net/socket_address.h"
 #include "librpc/transport.h"
-#include "transports/common/socket_address.h"
 #include "transports/udp/socket.h"
 
 namespace rpc::udp {

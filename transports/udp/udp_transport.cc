@@ -3,10 +3,10 @@
 
 #include "lib/base/text.h"
 #include "lib/diagnostics/sysfs.h"
+#include "lib/net/local_routes.h"
+#include "lib/net/placement.h"
+#include "lib/net/system_error.h"
 #include "librpc/diagnostics.h"
-#include "transports/common/local_routes.h"
-#include "transports/common/placement.h"
-#include "transports/common/system_error.h"
 #include "transports/udp/driver.h"
 #include "transports/udp/receiver.h"
 #include "transports/udp/sender.h"

@@ -1,4 +1,4 @@
-target_sources(rpc PRIVATE
+rpc_add_part(rpc_verbs OBJECT
   address.cc
   address_exchange.cc
   address_handles.cc
@@ -16,4 +16,12 @@ target_sources(rpc PRIVATE
   send_queue.cc
   sender_pair.cc
   verbs_transport.cc)
-target_link_libraries(rpc PRIVATE PkgConfig::RPC_VERBS)
+target_link_libraries(rpc_verbs PRIVATE PkgConfig::RPC_VERBS)
+
+if(RPC_TRANSPORT_MODULES AND NOT RPC_TRANSPORT MATCHES "roce|infiniband")
+  rpc_add_module(verbs rpc_verbs PkgConfig::RPC_VERBS)
+  target_sources(rpc PRIVATE stub.cc)
+else()
+  target_sources(rpc PRIVATE $<TARGET_OBJECTS:rpc_verbs>)
+  target_link_libraries(rpc PRIVATE PkgConfig::RPC_VERBS)
+endif()

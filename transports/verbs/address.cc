@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "lib/base/text.h"
-#include "transports/common/socket_address.h"
+#include "lib/net/socket_address.h"
 
 namespace rpc::verbs {
 namespace {

@@ -7,7 +7,7 @@
 #include <array>
 #include <tuple>
 
-#include "transports/common/system_error.h"
+#include "lib/net/system_error.h"
 
 namespace rpc::verbs {
 namespace {

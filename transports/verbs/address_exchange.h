@@ -9,10 +9,10 @@
 #include <string>
 #include <string_view>
 
+#include "lib/net/datagram_socket.h"
+#include "lib/net/packet_info.h"
+#include "lib/net/resolver.h"
 #include "librpc/types.h"
-#include "transports/common/datagram_socket.h"
-#include "transports/common/packet_info.h"
-#include "transports/common/resolver.h"
 #include "transports/verbs/address.h"
 
 namespace rpc::verbs {

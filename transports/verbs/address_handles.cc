@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <atomic>
 
-#include "transports/common/detached_thread.h"
+#include "lib/net/detached_thread.h"
 
 namespace rpc::verbs {
 

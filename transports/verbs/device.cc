@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "lib/diagnostics/host_checks.h"
-#include "transports/common/system_error.h"
+#include "lib/net/system_error.h"
 #include "transports/verbs/port.h"
 
 namespace rpc::verbs {

@@ -9,8 +9,8 @@
 
 #include "lib/base/text.h"
 #include "lib/diagnostics/host_checks.h"
+#include "lib/net/placement.h"
 #include "librpc/diagnostics.h"
-#include "transports/common/placement.h"
 #include "transports/verbs/settings.h"
 #include "transports/verbs/verbs_transport.h"
 
@@ -216,5 +216,9 @@ TransportDriver driver_for() {
 
 TransportDriver roce_driver() { return driver_for<LinkLayer::kEthernet>(); }
 TransportDriver infiniband_driver() { return driver_for<LinkLayer::kInfiniband>(); }
+
+// For stub.cc.
+extern "C" LIBRPC_API const auto librpc_roce_driver = &roce_driver;
+extern "C" LIBRPC_API const auto librpc_infiniband_driver = &infiniband_driver;
 
 }  // namespace rpc::verbs

@@ -8,8 +8,8 @@
 #include <tuple>
 
 #include "lib/diagnostics/sysfs.h"
-#include "transports/common/socket_address.h"
-#include "transports/common/system_error.h"
+#include "lib/net/socket_address.h"
+#include "lib/net/system_error.h"
 
 namespace rpc::verbs {
 namespace {

@@ -3,7 +3,7 @@
 #include <netinet/ip.h>
 
 #include "lib/memory/region.h"
-#include "transports/common/system_error.h"
+#include "lib/net/system_error.h"
 
 namespace rpc::verbs {
 namespace {

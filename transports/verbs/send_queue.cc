@@ -1,7 +1,7 @@
 #include "transports/verbs/send_queue.h"
 
 #include "lib/base/bytes.h"
-#include "transports/common/system_error.h"
+#include "lib/net/system_error.h"
 
 namespace rpc::verbs {
 namespace {

@@ -6,7 +6,7 @@
 #include <thread>
 
 #include "lib/base/log.h"
-#include "transports/common/system_error.h"
+#include "lib/net/system_error.h"
 
 namespace rpc::verbs {
 namespace {

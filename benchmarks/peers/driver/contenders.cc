@@ -103,6 +103,10 @@ class Roster {
     add_client("channel_rate", "rate --client channel");
     add_client("session_rate", "rate --client session");
     add_client("blocking_latency", "latency --client blocking");
+    for (const char* test : {"latency", "rate"}) {
+      add_program(absl::StrCat("librpc ", transport, " proto_", test), "rpc-parcels-librpc",
+                  absl::StrCat(test, " --transport ", transport));
+    }
     if (transport != "shm") return;
     const std::string shared = "bulk --client shared --bulk_bytes ";
     add_client("shared_small", absl::StrCat(shared, kSmallSharedBytes));
@@ -154,6 +158,8 @@ Contenders standard_contenders(const Conditions& conditions) {
   roster.add_echo("bare dpdk", "rpc-floor-dpdk", 1472);
   roster.add_echo("gRPC tcp", "rpc-echo-grpc", 1472);
   roster.add_program("gRPC tcp blocking", "rpc-echo-grpc", "latency --client blocking");
+  roster.add_program("gRPC tls proto_latency", "rpc-parcels-grpc", "latency");
+  roster.add_program("gRPC tls proto_rate", "rpc-parcels-grpc", "rate");
   roster.add_ucx("UCX shm latency", {"sm", "tag_lat", kMessageBytes, 2000});
   roster.add_ucx("UCX shm rate", {"sm", "tag_bw", kMessageBytes, 8000});
   roster.add_ucx("UCX shm bulk", {"sm", "tag_bw", kBulkBytes, 1});

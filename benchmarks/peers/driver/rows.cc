@@ -33,6 +33,8 @@ void add_self_comparisons(std::list<Row>& rows, const std::string& transport) {
   rows.push_back(compare(transport, "stream", "own_rate", self + " rate", 1.5));
   rows.push_back(compare(transport, "channel_rate", "own_session", self + " session_rate", 0.9));
   rows.push_back(compare(transport, "blocking_latency", "grpc", "gRPC tcp blocking", 0.25));
+  rows.push_back(compare(transport, "proto_latency", "grpc", "gRPC tls proto_latency", 0.25));
+  rows.push_back(compare(transport, "proto_rate", "grpc", "gRPC tls proto_rate", 20));
   rows.push_back(compare(transport, "sealed_latency", "own_latency", self + " latency"));
   rows.push_back(compare(transport, "sealed_rate", "own_rate", self + " rate"));
   if (transport != "shm") rows.back().target = 0.8;

@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.22)
 project(primes CXX)
 if(NOT TARGET librpc::rpc)
-  find_package(librpc 0.1 REQUIRED)
+  find_package(librpc 0.2 REQUIRED)
 endif()
 
 foreach(program server client parallel)

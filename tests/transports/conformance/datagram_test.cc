@@ -4,8 +4,8 @@
 #include <optional>
 #include <vector>
 
+#include "lib/net/host_port.h"
 #include "tests/transports/conformance/fabric.h"
-#include "transports/common/host_port.h"
 
 namespace rpc::conformance {
 namespace {

@@ -11,8 +11,8 @@
 #include <string>
 
 #include "lib/base/file_descriptor.h"
+#include "lib/net/host_port.h"
 #include "librpc/sim.h"
-#include "transports/common/host_port.h"
 
 namespace rpc::conformance {
 namespace {

@@ -1,7 +1,7 @@
 rpc_add_test(dpdk_test OPTIMIZE
   SOURCES fake_nic.cc frame_test.cc memif_test.cc nic_test.cc restart_test.cc setup_test.cc
           wire_test.cc
-  LIBRARIES rpc_dpdk_flags ${CMAKE_DL_LIBS})
+  LIBRARIES rpc_dpdk rpc_memif rpc_dpdk_flags ${CMAKE_DL_LIBS})
 set_target_properties(dpdk_test PROPERTIES UNITY_BUILD ON)
 # A process can start only one EAL.
 rpc_add_test_command(dpdk_own_eal COMMAND dpdk_test [own_eal])

@@ -10,9 +10,9 @@
 #include <thread>
 
 #include "lib/diagnostics/sysfs.h"
+#include "lib/net/host_port.h"
 #include "librpc/endpoint.h"
 #include "tests/support/bare_transport.h"
-#include "transports/common/host_port.h"
 #include "transports/shm/poll_set.h"
 #include "transports/shm/rendezvous.h"
 

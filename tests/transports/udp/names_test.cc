@@ -2,9 +2,9 @@
 #include <atomic>
 #include <future>
 
+#include "lib/net/resolver.h"
 #include "tests/support/forked.h"
 #include "tests/transports/udp/support.h"
-#include "transports/common/resolver.h"
 
 namespace rpc::test::names {
 namespace {

@@ -10,7 +10,7 @@ endforeach()
 rpc_add_test(verbs_test
   SOURCES addressing_test.cc bulk_test.cc choice_test.cc direct_test.cc endpoint_test.cc
           queue_test.cc rig.cc
-  LIBRARIES fake_verbs rpc_test_credentials PkgConfig::RPC_VERBS
+  LIBRARIES rpc_verbs fake_verbs rpc_test_credentials PkgConfig::RPC_VERBS
   LABELS threads)
 
 set(preloaded LD_PRELOAD=$<TARGET_FILE:fake_verbs> ASAN_OPTIONS=verify_asan_link_order=0)

@@ -21,7 +21,7 @@ count() {
     "$program" "$1://127.0.0.2:0" "$1://127.0.0.1:0")
   # The line after "calls=" is the cost of the callee.
   PROGRAM=$program awk -v calls="$calls" '
-    /^ob=/ { is_own = substr($0, 4) == ENVIRON["PROGRAM"] }
+    /^ob=/ { is_own = substr($0, 4) == ENVIRON["PROGRAM"] || /\/librpc-[a-z]*\.so/ }
     /^fn=/ { is_transport = /rpc::(verbs|dpdk|net)::/ }
     /^calls=/ { getline; next }
     /^[0-9]/ && is_own && is_transport { total += $2 }

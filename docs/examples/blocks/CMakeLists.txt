@@ -1,0 +1,10 @@
+cmake_minimum_required(VERSION 3.22)
+project(blocks C)
+if(NOT TARGET librpc::rpc)
+  find_package(librpc 0.2 REQUIRED)
+endif()
+
+foreach(program server client)
+  add_executable(blocks-${program} ${program}.c)
+  target_link_libraries(blocks-${program} PRIVATE librpc::rpc)
+endforeach()

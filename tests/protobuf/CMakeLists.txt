@@ -1,0 +1,15 @@
+if(NOT RPC_PROTOC_FOUND)
+  rpc_add_test_command(protobuf_test
+    COMMAND sh -c "echo 'skipped: built without Protocol Buffers' && exit 77")
+  return()
+endif()
+
+add_library(rpc_test_protos STATIC)
+librpc_generate(TARGET rpc_test_protos PROTOS greeting.proto counter.proto nested/odd_names.proto)
+rpc_mark_generated(rpc_test_protos)
+target_compile_options(rpc_test_protos PRIVATE -O0)
+
+rpc_add_test(protobuf_test SOURCES codec_test.cc service_test.cc LIBRARIES rpc_test_protos)
+get_target_property(protoc protobuf::protoc LOCATION)
+rpc_add_test_command(protoc_plugin LABELS process
+  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/plugin.sh ${protoc} $<TARGET_FILE:protoc-gen-librpc>)

@@ -1,0 +1,150 @@
+#include "transports/dpdk/memif/memif_link.h"
+
+#include <unistd.h>
+
+#include <bit>
+#include <map>
+#include <random>
+
+#include "lib/base/text.h"
+#include "transports/dpdk/eal.h"
+#include "transports/dpdk/prefault.h"
+
+namespace rpc::dpdk {
+namespace {
+
+using namespace std::chrono_literals;
+
+// From the memif protocol, whose header DPDK does not install.
+constexpr std::uint16_t kAddRegionMessage = 4;
+constexpr std::uint16_t kConnectMessage = 6;
+constexpr std::uint16_t kConnectedMessage = 7;
+constexpr std::uint16_t kDisconnectMessage = 8;
+constexpr std::size_t kDisconnectReasonOffset = 6;
+constexpr std::size_t kInterfaceNameOffset = 2;
+
+// Each end names its interface in its last message, only for display. Ours all take this name, by
+// which they know each other.
+constexpr std::array<char, 32> kInterfaceName = {"librpc endpoint"};
+
+constexpr std::chrono::milliseconds kHandshakePatience = 30s;
+
+// A server that is closed leaves its listening socket behind in DPDK 22.11, so servers are kept
+// for the next link with the same arguments. The control lock guards them.
+std::multimap<std::string, MemifLink::End>& idle_servers() {
+  static auto* const servers = new std::multimap<std::string, MemifLink::End>;
+  return *servers;
+}
+
+}  // namespace
+
+std::uint32_t memif_buffer_bytes(std::uint16_t mtu) {
+  const std::uint32_t lines = (mtu + RTE_ETHER_HDR_LEN + 63) / 64;
+  return (lines | 1) * 64;
+}
+
+Devargs memif_client(std::uint16_t mtu, std::uint16_t descriptors) {
+  return Devargs(detail::concat("net_memif,role=client,bsize=", memif_buffer_bytes(mtu),
+                                ",rsize=", std::countr_zero(descriptors)));
+}
+
+absl::StatusOr<std::unique_ptr<MemifLink>> MemifLink::establish(Devargs device, int peer,
+                                                                rte_mempool* pool,
+                                                                const StopSignal& stop) {
+  device.rename("net_memif");
+  device.erase("socket");
+  device.erase("socket-abstract");
+  std::unique_ptr<MemifLink> link(new MemifLink(std::move(device)));
+  net::FileDescriptor rings;
+  absl::Status status = link->open_device();
+  if (status.ok()) status = link->start_driver(pool);
+  if (status.ok()) status = link->relay_handshake(peer, stop, rings);
+  if (status.ok()) status = link->wait_until_up(stop);
+  if (!status.ok()) return status;
+  // Otherwise each of the first few hundred calls may wait for page faults on both sides.
+  prefault_mappings_of(rings.get());
+  return link;
+}
+
+MemifLink::~MemifLink() {
+  if (end_.port == nullptr) return;
+  const Control control;
+  end_.port->stop();
+  if (is_server()) idle_servers().emplace(device_.text(), std::move(end_));
+}
+
+absl::Status MemifLink::open_device() {
+  const Control control;
+  if (auto idle = idle_servers().extract(device_.text())) {
+    end_ = std::move(idle.mapped());
+    return absl::OkStatus();
+  }
+  if (rte_eth_dev_count_total() == RTE_MAX_ETHPORTS) {
+    return absl::ResourceExhaustedError(detail::concat(
+        "each peer process takes a port, and this build of DPDK has only ", RTE_MAX_ETHPORTS));
+  }
+  Devargs device = device_;
+  device.rename(unique_name("net_memif_"));
+  end_.socket.path = detail::concat("librpc-memif/", getpid(), "/", std::random_device()());
+  device.set("socket", end_.socket.path);
+  absl::StatusOr<std::unique_ptr<Port>> port = Port::open(device);
+  if (!port.ok()) return port.status();
+  end_.port = *std::move(port);
+  return absl::OkStatus();
+}
+
+absl::Status MemifLink::start_driver(rte_mempool* pool) {
+  absl::StatusOr<net::FileDescriptor> listener = net::FileDescriptor();
+  if (!is_server()) listener = listen_on(end_.socket);
+  if (!listener.ok()) return listener.status();
+  // The ring's size is an argument of the client, so the number of descriptors means nothing.
+  const Port::Plan plan{
+      .pool = pool, .descriptors = kBurst, .tx_offloads = RTE_ETH_TX_OFFLOAD_MULTI_SEGS};
+  if (absl::Status status = end_.port->start(plan); !status.ok()) return status;
+  driver_ = is_server() ? connect_to(end_.socket) : accept_from(listener->get());
+  if (peer_of(driver_.get()).pid == getpid()) return absl::OkStatus();
+  return absl::UnavailableError("cannot reach the memif driver of this process");
+}
+
+absl::Status MemifLink::relay_handshake(int peer, const StopSignal& stop,
+                                        net::FileDescriptor& rings) {
+  for (std::uint16_t type = 0; type != kConnectedMessage;) {
+    const std::optional<int> from = stop.wait_for({driver_.get(), peer}, kHandshakePatience);
+    std::optional<SocketMessage> message = from ? receive_message(*from) : std::nullopt;
+    if (message) std::memcpy(&type, message->data.data(), sizeof(type));
+    if (message && (type == kConnectMessage || type == kConnectedMessage)) {
+      std::byte* const name = &message->data[kInterfaceNameOffset];
+      if (*from == peer) {
+        peer_is_librpc_ = std::memcmp(name, kInterfaceName.data(), kInterfaceName.size()) == 0;
+      } else {
+        std::memcpy(name, kInterfaceName.data(), kInterfaceName.size());
+      }
+    }
+    if (!message || !send_message(*from == peer ? driver_.get() : peer, message->bytes(),
+                                  message->descriptor.get())) {
+      return absl::AbortedError("the memif handshake was cut short");
+    }
+    if (type == kAddRegionMessage && !rings) rings = std::move(message->descriptor);
+    if (type == kDisconnectMessage) {
+      const std::string_view reason =
+          as_text(Bytes(message->data).subspan(kDisconnectReasonOffset));
+      return absl::FailedPreconditionError(
+          detail::concat("memif refused the link: ", reason.substr(0, reason.find('\0'))));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status MemifLink::wait_until_up(const StopSignal& stop) {
+  for (auto waited = 0ms; end_.port->link().link_status != RTE_ETH_LINK_UP; ++waited) {
+    if (stop.wait_for({driver_.get()}, 1ms) || stop.is_raised() || waited > kHandshakePatience) {
+      return absl::AbortedError("the memif driver did not bring its link up");
+    }
+  }
+  // A client offers its buffers to the server only when it polls.
+  rte_mbuf* none = nullptr;
+  rte_eth_rx_burst(end_.port->id(), kSharedQueue, &none, 0);
+  return absl::OkStatus();
+}
+
+}  // namespace rpc::dpdk

@@ -1,0 +1,68 @@
+// One net_memif connection that survives the death of its peer.
+//
+// When its control socket closes, the driver unmaps the rings at once, under whichever thread is
+// polling them. So the driver never gets the peer's socket. It gets a private one, the handshake is
+// relayed between the two, and the driver is stopped only after the endpoints have let go.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <memory>
+
+#include "transports/dpdk/memif/unix_socket.h"
+#include "transports/dpdk/port.h"
+#include "transports/dpdk/switchboard.h"
+
+namespace rpc::dpdk {
+
+/// The `bsize` for frames of `mtu`. It is an odd number of cache lines, so that the first lines of
+/// successive buffers fall into different cache sets.
+std::uint32_t memif_buffer_bytes(std::uint16_t mtu);
+
+/// The arguments of a client, which chooses the sizes for both ends.
+Devargs memif_client(std::uint16_t mtu, std::uint16_t descriptors);
+
+class MemifLink {
+ public:
+  /// Runs memif's handshake with `peer`, a connected socket. `device` gives the role and the other
+  /// arguments of the driver; its name and socket are not used.
+  static absl::StatusOr<std::unique_ptr<MemifLink>> establish(Devargs device, int peer,
+                                                              rte_mempool* pool,
+                                                              const StopSignal& stop);
+
+  MemifLink(const MemifLink&) = delete;
+  MemifLink& operator=(const MemifLink&) = delete;
+  /// No endpoint may be using the port.
+  ~MemifLink();
+
+  /// What the switchboard needs.
+  Link link(std::uint16_t mtu) const {
+    return {.port = end_.port->id(),
+            .max_datagram_bytes = static_cast<std::uint16_t>(mtu - kIpAndUdpBytes)};
+  }
+
+  bool peer_is_librpc() const { return peer_is_librpc_; }
+
+  /// A device, and the private socket that its driver uses.
+  struct End {
+    std::unique_ptr<Port> port;
+    SocketName socket;
+  };
+
+ private:
+  explicit MemifLink(Devargs device) : device_(std::move(device)) {}
+
+  bool is_server() const { return device_.get("role") == "server"; }
+  absl::Status open_device();
+  absl::Status start_driver(rte_mempool* pool);
+  /// Keeps the file that holds the rings and their buffers.
+  absl::Status relay_handshake(int peer, const StopSignal& stop, net::FileDescriptor& rings);
+  absl::Status wait_until_up(const StopSignal& stop);
+
+  Devargs device_;
+  End end_;
+  net::FileDescriptor driver_;
+  bool peer_is_librpc_ = false;
+};
+
+}  // namespace rpc::dpdk
