@@ -24,6 +24,9 @@ if(RPC_PROTOC_FOUND)
     $<TARGET_FILE:parcels-server> $<TARGET_FILE:parcels-client>)
 endif()
 
+rpc_add_test_command(docs-architecture LABELS process
+  COMMAND python3 ${CMAKE_CURRENT_SOURCE_DIR}/include_directions.py)
+
 # Appends the sources of every target in `directory` and below to the file `list`.
 function(rpc_list_sources directory list)
   get_directory_property(targets DIRECTORY ${directory} BUILDSYSTEM_TARGETS)
