@@ -47,10 +47,10 @@ set(call_path
   call/caller_waiting.cc
   call/connection_frames.cc
   call/connection_transfers.cc
-  call/contention.cc
   call/engine.cc
   call/inbound_message.cc
   call/outbound_message.cc
+  call/transfer_shedder.cc
   congestion/send_control.cc
   endpoint/dispatcher.cc
   endpoint/dispatcher_admission.cc

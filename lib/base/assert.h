@@ -1,4 +1,4 @@
-// Invariants of the library's own state. Nothing that a peer sends may be able to break one.
+// Asserts the library's internal invariants. No input from a peer may be able to violate one.
 #pragma once
 
 #include <cstdio>

@@ -1,4 +1,4 @@
-// Bytes that are added at the back, and whose memory is reused.
+// A growable byte buffer that keeps its memory for reuse.
 #pragma once
 
 #include <algorithm>
@@ -12,14 +12,14 @@
 
 namespace rpc::detail {
 
-/// Unlike a vector, it does not clear the bytes that are about to be written.
+/// Unlike std::vector, it does not zero the bytes that are about to be written.
 class ByteBuffer {
  public:
   bool empty() const { return size_ == 0; }
   std::size_t size() const { return size_; }
   Bytes bytes() const { return {data_.get(), size_}; }
 
-  /// Room for `size` more bytes, which the caller must fill in.
+  /// Appends `size` uninitialized bytes, which the caller must fill in.
   std::byte* extend(std::size_t size) {
     if (rarely(size > capacity_ - size_)) reserve(std::max(size_ + size, 2 * capacity_));
     return data_.get() + std::exchange(size_, size_ + size);
@@ -39,7 +39,7 @@ class ByteBuffer {
     if (size != 0 && size_ != 0) std::memmove(data_.get(), data_.get() + size, size_);
   }
 
-  /// Also frees its memory, if that is more than `kept_bytes`.
+  /// Also frees the memory if the capacity exceeds `kept_bytes`.
   void clear(std::size_t kept_bytes) {
     size_ = 0;
     if (capacity_ <= kept_bytes) return;

@@ -1,4 +1,4 @@
-// Copies bytes, and the structs that travel as bytes.
+// Copies bytes, and loads and stores wire structs.
 #pragma once
 
 #include <algorithm>
@@ -18,8 +18,8 @@ inline std::byte* copy_bytes(Bytes from, std::byte* to) {
   return std::copy(from.begin(), from.end(), to);
 }
 
-/// The same, for bytes that are often few. Two pieces of a fixed size, which may overlap, cost less
-/// than a call of `memcpy`.
+/// Like `copy_bytes`, for sizes that are usually small. Two fixed-size copies, which may overlap,
+/// cost less than a call to `memcpy`.
 inline void copy_short(Bytes from, std::byte* to) {
   const auto copy_both_ends = [&](std::size_t piece) {
     std::memcpy(to, from.data(), piece);

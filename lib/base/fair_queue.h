@@ -1,4 +1,4 @@
-// How peers take turns at something that they wait for, such as a worker.
+// A queue that serves peers fairly while they wait for a resource, such as a worker.
 #pragma once
 
 #include <absl/container/btree_map.h>
@@ -15,7 +15,7 @@
 
 namespace rpc::detail {
 
-/// The base class of what a FairQueue holds. It must leave the queue before it is destroyed.
+/// The base class of a FairQueue's items. An item must be removed before it is destroyed.
 class FairQueueNode : public ListNode<FairQueueNode> {
  public:
   explicit FairQueueNode(PeerId peer) : peer_(peer) {}
@@ -50,7 +50,7 @@ class FairQueue {
   /// The item whose turn it is.
   Item& front() const { return turns_.begin()->second->items.front(); }
 
-  /// The first of the peers' first items, in turn, for which `is_wanted(item)` holds, or null.
+  /// Searches the first item of each peer, in service order. Returns the first match, or null.
   template <typename Predicate>
   Item* find(Predicate is_wanted) const {
     for (const auto& [turn, flow] : turns_) {
@@ -78,11 +78,11 @@ class FairQueue {
   /// Removes any item, at no cost to its peer.
   void remove(Item& item) { unlink(flows_.at(item.peer()), item); }
 
-  /// About how much would be served before a new item of this cost.
+  /// Estimates the total cost that would be served before a new item of this cost.
   std::uint64_t cost_ahead(PeerId peer, std::uint64_t cost) const {
     const auto own = flows_.find(peer);
     const std::uint64_t own_cost = own != flows_.end() ? own->second.cost : 0;
-    // Each other peer is served as much as this one. A few of them stand for all.
+    // Each other peer is served at most as much as this one. A sample of the peers stands for all.
     constexpr std::size_t kSample = 16;
     std::uint64_t sum = 0;
     std::size_t count = 0;
@@ -93,7 +93,7 @@ class FairQueue {
   }
 
  private:
-  /// A time on the clock, and a serial number that breaks ties.
+  /// A virtual finish time, and a serial number that breaks ties.
   using Turn = std::pair<std::uint64_t, std::uint64_t>;
 
   struct Flow {
@@ -102,7 +102,7 @@ class FairQueue {
     Turn turn;
   };
 
-  // The cost is asked for again, since it may be an estimate that has improved meanwhile.
+  // Reads the cost again, since it may be an estimate that has improved since `push`.
   void schedule(Flow& flow) {
     flow.turn = {clock_ + std::max<std::uint64_t>(flow.items.front().cost(), 1), ++serial_};
     turns_.emplace(flow.turn, &flow);
@@ -120,7 +120,7 @@ class FairQueue {
 
   absl::node_hash_map<PeerId, Flow> flows_;
   absl::btree_map<Turn, Flow*> turns_;
-  /// The cost that a peer which always had items would have been served.
+  /// The virtual time: the total cost that a peer which always had items would have been served.
   std::uint64_t clock_ = 0;
   std::uint64_t serial_ = 0;
 };

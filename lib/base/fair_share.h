@@ -1,4 +1,4 @@
-// How peers share something that they hold, such as memory or sessions.
+// Divides a limited resource, such as memory or sessions, fairly among peers.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
@@ -10,7 +10,7 @@
 
 namespace rpc::detail {
 
-/// Stands for another endpoint, however many sessions it has.
+/// Identifies a remote endpoint, however many sessions it has.
 enum class PeerId : std::uint64_t {};
 
 /// A peer may hold up to four times what is left free. This is the dynamic threshold with which
@@ -20,7 +20,8 @@ constexpr bool is_within_share(std::size_t held, std::size_t free) {
   return held <= 4 * (free + 1);
 }
 
-/// A number for each peer. The last one used stays out of the map, so a lone peer costs no lookup.
+/// A count for each peer. The most recently used is cached outside the map, so that a lone peer
+/// costs no lookup.
 class PeerCounts {
  public:
   std::size_t of(PeerId peer) const {
@@ -29,22 +30,22 @@ class PeerCounts {
     return entry != others_.end() ? entry->second : 0;
   }
 
-  /// How many are not zero.
+  /// How many peers have a nonzero count.
   std::size_t peers() const { return others_.size() + (recent_ != 0 ? 1 : 0); }
 
   void add(PeerId peer, std::size_t amount) {
-    if (peer != recent_peer_) turn_to(peer);
+    if (peer != recent_peer_) switch_to(peer);
     recent_ += amount;
   }
 
   void subtract(PeerId peer, std::size_t amount) {
-    if (peer != recent_peer_) turn_to(peer);
+    if (peer != recent_peer_) switch_to(peer);
     RPC_ASSERT(amount <= recent_);
     recent_ -= amount;
   }
 
  private:
-  [[gnu::noinline]] void turn_to(PeerId peer) {
+  [[gnu::noinline]] void switch_to(PeerId peer) {
     if (recent_ != 0) others_.emplace(recent_peer_, recent_);
     const auto entry = others_.extract(peer);
     recent_ = entry.empty() ? 0 : entry.mapped();
@@ -85,7 +86,7 @@ class FairQuota {
   }
 
  private:
-  // A peer that holds nothing may take all that is free, or the largest need could never be met.
+  // A peer that holds nothing may take all that is free, or a large request could never succeed.
   bool allows(std::size_t held, std::size_t amount) const {
     if (used_ + amount > limit_) return false;
     return held == 0 || is_within_share(held + amount, limit_ - used_ - amount);

@@ -40,7 +40,7 @@ class ForkSafeMutex::Registry {
     return false;
   }
 
-  // They have no order, so it lets go of all whenever one's holder may be waiting for another.
+  // The mutexes have no lock order. To avoid a deadlock, release them all and retry if one is busy.
   void lock_all() {
     while (true) {
       mutex_.lock();

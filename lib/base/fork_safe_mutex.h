@@ -1,4 +1,4 @@
-// A mutex that the child of a `fork` can take.
+// A mutex that is safe to lock in the child of a `fork`.
 #pragma once
 
 #include <absl/functional/any_invocable.h>
@@ -9,8 +9,8 @@
 
 namespace rpc::detail {
 
-/// A `fork` waits until no thread holds one, so the child finds it free and its data whole. It must
-/// be held only briefly, and never while the application's code runs.
+/// `fork` waits until no thread holds any of these, so the child finds each unlocked and its data
+/// consistent. Hold one only briefly, and never while the application's code runs.
 class ForkSafeMutex : public std::mutex, public ListNode<ForkSafeMutex> {
  public:
   /// `in_child` runs in each child, before `fork` returns there. It must be async-signal-safe.

@@ -5,7 +5,7 @@
 
 namespace rpc::detail {
 
-/// A base class that lets an object be in one list of each `Tag`. It leaves when destroyed.
+/// A base class that lets an object be in one list for each `Tag`. The destructor unlinks it.
 template <typename Tag>
 class ListNode {
  public:
@@ -48,7 +48,7 @@ class List {
   void push_back(Item& item) { insert_before(head_, item); }
   void push_front(Item& item) { insert_before(*head_.next_, item); }
 
-  /// Puts `item` after the last one that it does not precede, searching from the back.
+  /// Inserts `item` after the last item that it does not precede, searching from the back.
   template <typename Precedes>
   void insert_sorted(Item& item, Precedes precedes) {
     ListNode<Tag>* next = &head_;
@@ -66,7 +66,7 @@ class List {
     }
   }
 
-  /// Calls `visit(item)` for each, which may remove that item and no other.
+  /// Calls `visit(item)` for each item. `visit` may remove that item, but no other.
   template <typename Visit>
   void for_each(Visit visit) {
     for (ListNode<Tag>* node = head_.next_; node != &head_;) {

@@ -5,10 +5,10 @@
 
 namespace rpc::detail {
 
-/// A burst may use all the time that its calls can spare. But in a queue that stays that long,
-/// every answer is only just in time, and any jitter makes it late. So once a queue has failed a
-/// call, it lets calls use half of their spare time, until it has failed none for four of that
-/// call's timeouts. Calls with much longer timeouts are not affected.
+/// In a burst, calls may wait for all of their slack. But if a queue stays that long, every answer
+/// is only just in time, and any jitter makes it late. So once a call is shed or late, calls may
+/// wait for only half of their slack, until four of its timeouts pass without another failure.
+/// Calls with much longer timeouts are not affected.
 class LoadShedder {
  public:
   bool is_overloaded(Duration timeout, Time now) const {
@@ -20,7 +20,7 @@ class LoadShedder {
     return is_overloaded(slack, now) ? slack / 2 : slack;
   }
 
-  /// A call was shed, or missed its deadline.
+  /// Records that a call was shed, or missed its deadline.
   void on_overload(Duration timeout, Time now) {
     if (now + 4 * timeout < until_) return;
     until_ = now + 4 * timeout;

@@ -10,14 +10,14 @@ namespace rpc::detail {
 
 enum class LogLevel : std::uint8_t { kInfo, kWarning, kError };
 
-/// Ask before formatting a message that may well be discarded.
+/// Check this before formatting a message that is likely to be discarded.
 bool log_enabled(LogLevel level);
 void log(LogLevel level, std::string_view message);
 
-/// Keeps something that a peer can provoke from flooding the log.
+/// Limits the rate of a log message that a peer can trigger.
 class LogLimiter {
  public:
-  /// Whether to log now. The counters hold the full number.
+  /// Whether to log now. Suppressed events still show in the endpoint's counters.
   bool allow(Time now) {
     if (now < next_allowed_) return false;
     next_allowed_ = now + kInterval;

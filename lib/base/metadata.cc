@@ -13,7 +13,7 @@ struct EntryHeader {
   std::uint32_t value_bytes = 0;
 };
 
-/// Takes the first entry off `rest`, unless there is no whole one.
+/// Removes and returns the first entry of `rest`, or returns nullopt if it is incomplete.
 std::optional<Metadata::Entry> take_entry(std::string_view& rest) {
   if (rest.size() < sizeof(EntryHeader)) return std::nullopt;
   const auto [key_bytes, value_bytes] = detail::load<EntryHeader>(as_bytes(rest).data());
@@ -59,7 +59,7 @@ std::vector<Metadata::Entry> Metadata::entries() const {
   return all;
 }
 
-// The arguments may be views of this map, so the result is built apart from it.
+// The arguments may point into this map, so the result is built in a separate string.
 void Metadata::set(std::string_view key, std::string_view value) {
   std::string bytes = without_key(bytes_, key);
   append_entry(bytes, {key, value});

@@ -1,4 +1,4 @@
-// A growing queue whose items keep their position numbers.
+// A growable ring buffer whose items are addressed by stable positions.
 #pragma once
 
 #include <cstdint>
@@ -7,8 +7,8 @@
 
 namespace rpc::detail {
 
-/// Positions count every item ever pushed, and wrap at 2^32. An unused ring holds no memory, and
-/// one that has reached its size allocates no more, neither of which holds for std::deque.
+/// Positions count every item ever pushed, and wrap at 2^32. Unlike std::deque, an unused ring
+/// holds no memory, and a ring in a steady state does not allocate.
 template <typename T>
 class Ring {
  public:

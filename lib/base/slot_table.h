@@ -11,8 +11,8 @@
 
 namespace rpc::detail {
 
-/// A vector that holds its first item in place, since most sessions use one slot. Unlike
-/// absl::InlinedVector, it does not ask where its items are on every access.
+/// A vector that stores a single item inline, since most sessions use one slot. Unlike
+/// absl::InlinedVector, it needs no branch on each access to find its storage.
 template <typename Slot>
 class SlotTable {
  public:

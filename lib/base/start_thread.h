@@ -9,8 +9,8 @@
 
 namespace rpc::detail {
 
-/// Starts a thread that takes none of the application's signals. Faults stay unblocked, so that a
-/// crash handler still runs, and so does a profiler's timer. Throws as `std::thread` does.
+/// Starts a thread that blocks the application's signals. Fault signals and SIGPROF stay unblocked,
+/// so that crash handlers and profilers still work. Throws as `std::thread` does.
 template <typename Work>
 std::thread start_thread(Work work) {
   sigset_t blocked{};

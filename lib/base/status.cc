@@ -71,7 +71,7 @@ absl::StatusCode detail::code_of(Cause cause) { return info_of(cause).code; }
 
 absl::Status detail::make_status(Cause cause, absl::StatusCode code, std::string_view message) {
   absl::Status status(code, absl::string_view(message.data(), message.size()));
-  // Not from a std::string: Clang 18 and later give that constructor another symbol than GCC does.
+  // Avoids Cord's std::string constructor, which Clang 18 and later mangle differently from GCC.
   const std::string_view name = to_string(cause);
   status.SetPayload(kCausePayload, absl::Cord(absl::string_view(name.data(), name.size())));
   return status;
@@ -97,8 +97,8 @@ std::string detail::call_message(std::string_view peer, const MethodInfo& method
   return concat(peer, ", ", describe_method(method), ": ", reason);
 }
 
-absl::Status detail::name_call(const absl::Status& status, std::string_view peer,
-                               const MethodInfo& method) {
+absl::Status detail::with_call_message(const absl::Status& status, std::string_view peer,
+                                       const MethodInfo& method) {
   const std::string_view reason(status.message().data(), status.message().size());
   return make_status(cause_of(status), status.code(), call_message(peer, method, reason));
 }

@@ -25,15 +25,16 @@ inline absl::Status make_status(Cause cause, std::string_view message) {
   return make_status(cause, code_of(cause), message);
 }
 
-/// The application's own status as a failure, with its code and payloads, and another cause.
+/// Copies an application's status and its payloads, and sets the cause. OK becomes UNKNOWN.
 absl::Status with_cause(Cause cause, const absl::Status& status);
 
 /// "method 7", or with a name, "method 7 (Get)".
 std::string describe_method(const MethodInfo& method);
-/// The message of an error that ends one call.
+/// Formats the error message of one call, as "peer, method 7: reason".
 std::string call_message(std::string_view peer, const MethodInfo& method, std::string_view reason);
-/// `status` with such a message.
-absl::Status name_call(const absl::Status& status, std::string_view peer, const MethodInfo& method);
+/// Returns `status` with its message formatted by `call_message`.
+absl::Status with_call_message(const absl::Status& status, std::string_view peer,
+                               const MethodInfo& method);
 
 /// `what` is "request", "response" or "buffer".
 absl::Status too_large(std::string_view what, std::size_t size, std::size_t limit);
@@ -59,11 +60,12 @@ struct MessageSizes {
 /// OK unless a part of a message is too large.
 absl::Status check_size(std::string_view what, MessageSizes sizes, std::size_t max_message_bytes);
 
-/// Overload makes these three common, so they are made once. A caller adds the peer and the method.
+/// These three are common under overload, so each is built once. The calling side adds the peer and
+/// the method to the message.
 const absl::Status& deadline_exceeded();
 const absl::Status& shed_by_callee();
 const absl::Status& shed_by_caller();
-/// For a transport's error in looking up or resolving `name`.
+/// Wraps a transport's error in looking up or resolving `name`.
 absl::Status unreachable(std::string_view name, const absl::Status& reason);
 absl::Status identity_refused();
 absl::Status unknown_method(MethodId method);

@@ -10,7 +10,7 @@
 namespace rpc::detail {
 
 void log_task_exception(const char* what) noexcept {
-  // A task belongs to no endpoint, so the limit is the process's, like the logger.
+  // A task belongs to no endpoint, so the rate limit is process-wide, like the logger.
   static ForkSafeMutex mutex;
   static LogLimiter limiter;
   std::unique_lock lock(mutex);

@@ -1,4 +1,4 @@
-// Builds messages.
+// String helpers for error and log messages.
 #pragma once
 
 #include <absl/strings/str_cat.h>

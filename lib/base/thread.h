@@ -1,4 +1,4 @@
-// Tells threads apart cheaply enough to do it on every call.
+// Tracks which thread owns an object, cheaply enough to check on every call.
 #pragma once
 
 #include <absl/functional/function_ref.h>
@@ -13,8 +13,8 @@ namespace rpc::detail {
 
 class OwnerThread {
  public:
-  /// While it lasts, `is_current()` keeps its answer on this thread. It is for what an owner may do
-  /// without knowing that another thread is about to take over. Holds may nest.
+  /// If this thread is the owner, a Hold keeps it so, by making `adopt` on other threads wait. It
+  /// guards what an owner may do while another thread is taking over. Holds may nest.
   class Hold {
    public:
     explicit Hold(OwnerThread& owner) {
@@ -48,7 +48,7 @@ class OwnerThread {
   /// Whether another thread is waiting in `adopt`, so that a long Hold should end.
   bool is_wanted() const { return adopters_.load(std::memory_order_relaxed) != 0; }
 
-  /// Waits for the owner's Holds to end, and if there are any, first calls `wake`.
+  /// Makes this thread the owner. If the owner has Holds, calls `wake` and waits for them to end.
   void adopt(absl::FunctionRef<void()> wake = [] {}) {
     if (is_current()) return;
     ++adopters_;
@@ -70,11 +70,11 @@ class OwnerThread {
  private:
   static constexpr std::uint32_t kChanging = 1U << 31;
 
-  // One load, where std::this_thread::get_id() is a call into libc.
+  // This is one load, whereas std::this_thread::get_id() is a call into libc.
   static const void* current() { return __builtin_thread_pointer(); }
 
   std::atomic<const void*> owner_ = current();
-  /// Not a mutex, which the child of a `fork` in a callback could neither take nor release.
+  /// Not a mutex, because after a `fork` in a callback the child could neither lock nor unlock one.
   std::atomic<std::uint32_t> holds_ = 0;
   std::atomic<std::uint32_t> adopters_ = 0;
 };

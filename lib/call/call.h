@@ -1,4 +1,4 @@
-// The record of a call that this endpoint has made, and the ways to find one.
+// The record of an outgoing call, and the directory that finds one by its id.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
@@ -27,18 +27,18 @@ struct DeadlineTag;
 struct CallerTimerTag;
 struct WaitingTag;
 
-/// The part of a Call that its start sets with one store.
+/// The fields of a Call that are initialized with one 64-bit store when the call starts.
 struct CallStage {
   enum class State : std::uint8_t {
     kAwaited = 0,
-    /// It also has a timer, or uses a member after `retained`, which its end must clear.
+    /// Awaited, with a timer or a member after `Call::retained` that must be cleared at completion.
     kAwaitedWithExtras,
-    /// The application has been told of its end. It holds its slot until the callee answers.
+    /// The application has been given an error, but the slot stays taken until the callee answers.
     kAbandoned,
     kFree,
   };
 
-  /// Whether its request is retained, and if so, whether its method is idempotent.
+  /// Whether a copy of the request is kept for a retry, and if so, whether it is idempotent.
   enum class Retention : std::uint8_t { kNone = 0, kNotIdempotent, kIdempotent };
 
   void await(MethodId called) { store(reinterpret_cast<std::byte*>(this), std::uint64_t{called}); }
@@ -46,16 +46,17 @@ struct CallStage {
 
   MethodId method = 0;
   State state = State::kFree;
-  /// Whether it spent over half of its timeout at this side.
+  /// Whether the call was queued locally for over half of its timeout.
   bool was_delayed = false;
   Retention retention = Retention::kNone;
-  /// A request's header is made from the method as a whole word, so that is the store's size.
+  /// Pads the struct to a word, because the request's header is built from a whole-word load.
   std::byte unused{};
   std::uint16_t retained_bytes = 0;
 };
 static_assert(sizeof(CallStage) == sizeof(std::uint64_t) && offsetof(CallStage, method) == 0);
 
-/// What few calls have. It is kept to the end, since a callee that returns a call leaves it out.
+/// The optional parts of a call. They are kept until it completes, because a Return frame does not
+/// carry them back.
 struct CallAttachments {
   static CallAttachments of(const CallOptions& options, std::shared_ptr<StreamFlow> stream);
 
@@ -65,8 +66,8 @@ struct CallAttachments {
   std::shared_ptr<StreamFlow> stream;
 };
 
-/// The record of a slot serves one call after another. A call that has to wait has a record of its
-/// own, which later takes over a slot.
+/// Each slot has a record that successive calls reuse. A call that must wait for a slot gets its
+/// own record, which later replaces the slot's.
 struct Call : Timer<DeadlineTag>, ListNode<WaitingTag>, CallStage {
   explicit Call(Caller& owner);
   ~Call();
@@ -79,17 +80,17 @@ struct Call : Timer<DeadlineTag>, ListNode<WaitingTag>, CallStage {
   Callback on_done;
   wire::CallKey key = {};
   Time deadline = kNever;
-  /// Where its request was written to the link, if that fitted a packet. For a long one, the
-  /// bytes that the link had sent before it.
+  /// For a short request, its `Link::write_position`. For a long one, `Link::bytes_sent` when it
+  /// was queued. Used to tell whether the callee can have received the request.
   std::uint64_t position = 0;
   Call* next_free = nullptr;
   RetainedRequest retained;
 
   /// Holds a short request until it can be written, and a long one until it is answered.
   MsgBuf request;
-  /// Null if it has none.
+  /// Null for most calls.
   std::unique_ptr<CallAttachments> attachments;
-  /// Zero if the call was started with no checks.
+  /// Zero if the call was started on the fast path.
   Duration timeout{};
   std::unique_ptr<OutboundMessage> long_request;
   std::unique_ptr<InboundMessage> long_response;
@@ -105,8 +106,8 @@ inline MessageSizes request_sizes(Bytes payload, const CallOptions& options) {
           options.body != nullptr ? options.body->size() : 0};
 }
 
-/// Moves a response's payload into `buffer`, unless that is empty. If the payload does not fit, or
-/// the body is too large for `body_room` and that is not 0, it makes the response a failure.
+/// Copies a response's payload into `buffer`, unless that is empty. Sets an error in `response` if
+/// the payload does not fit, or if the body exceeds a nonzero `body_room`.
 void fit_response(ResponseParts& response, std::span<std::byte> buffer, std::size_t body_room = 0);
 
 /// Completes a call that has no record.
@@ -115,11 +116,12 @@ inline void fail_callback(Callback& on_done, absl::Status status, Execution exec
   if (on_done) on_done({}, nullptr, &parts);
 }
 
-/// Finds the calls whose id is not their key: it was given before they had a slot, or is the key
-/// that they had until the callee returned them.
+/// Finds calls by alias, which is an id that differs from the call's current key. A call has one if
+/// it started without a slot, or if the callee returned it and so its key changed.
 class CallDirectory {
  public:
-  /// An alias has a slot that no key has. Other threads draw theirs from a separate sequence.
+  /// A generated alias has a slot number that no key can have. Aliases for calls from other threads
+  /// ("foreign") use a second such number, so the two sequences cannot collide.
   static constexpr bool is_alias(CallId id) {
     return wire::slot_of(wire::CallKey{id.value}) > wire::CallLimits::kLastSlot;
   }
@@ -132,7 +134,7 @@ class CallDirectory {
 
   CallId new_alias() { return {++serial_ << wire::kSlotBits | (kForeignSlot - 1)}; }
 
-  /// The default id removes it.
+  /// Passing `CallId()` removes the call's alias.
   void set_alias(Call& call, CallId alias) {
     if (call.alias != CallId()) aliases_.erase(call.alias.value);
     call.alias = alias;

@@ -1,4 +1,4 @@
-// The parts that the call layers of an endpoint's sessions share. Each keeps its own state.
+// The call-layer state that all the sessions of an endpoint share.
 #pragma once
 
 #include <cstddef>
@@ -25,9 +25,9 @@
 namespace rpc::detail {
 
 class SessionObserver;
-struct Unfinished;
+struct ActiveCall;
 
-/// lib/settings/core_settings.h describes them.
+/// lib/settings/core_settings.h describes these settings.
 struct CallConfig {
   wire::CallLimits limits;
   std::uint32_t receive_window_bytes = 0;
@@ -60,31 +60,31 @@ struct CallContext {
 
   /// The slots that peers use, beyond each session's first.
   FairQuota inbound_slots;
-  /// The long responses on their way out whose memory is not the pool's.
+  /// The bytes of outgoing long responses that are stored outside the pool.
   FairQuota unpooled_bytes;
   MemoryShares memory{pool};
   HoldBackLog held_back;
   PeerTransfersTable peer_transfers;
-  Contention inbound_requests;
-  Contention outbound_responses;
+  TransferShedder inbound_requests;
+  TransferShedder outbound_responses;
   ReceiveBudget budget;
   MemoryRegistry registry;
   /// Null if the endpoint makes no direct transfers.
   DirectTransfers* const direct;
-  /// Those that wait for the transport.
+  /// The direct transfers that are waiting for the transport.
   List<DirectTransfer, DirectTransfer> direct_transfers;
   std::uint32_t sessions_made = 0;
-  /// How many deferred requests have lost their callers.
+  /// How many deferred requests have been abandoned by their callers.
   std::uint64_t abandoned_requests = 0;
   CallDirectory directory;
-  /// Saves an allocation for each deferred call of a steady stream.
-  std::unique_ptr<Unfinished> spare_unfinished;
-  /// Whether each client is to be asked to move to another server.
+  /// Kept for reuse, which saves an allocation for each deferred call.
+  std::unique_ptr<ActiveCall> spare_active_call;
+  /// Whether clients are sent GoAway, which asks them to move to another server.
   bool is_draining = false;
   MethodNames method_names;
 
-  /// Ticks of 16 µs. Most calls end long before their deadlines and are never in a wheel: a caller
-  /// is scheduled for its earliest deadline, and only then gives its calls timers of their own.
+  /// Ticks of 16 µs. Most calls end long before their deadlines, so only each Caller has a timer,
+  /// for its earliest deadline. Its remaining calls get their own timers when that one fires.
   TimingWheel<Caller, CallerTimerTag, 14> callers;
   TimingWheel<Call, DeadlineTag, 14> deadlines;
 };

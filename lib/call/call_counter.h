@@ -1,4 +1,4 @@
-// Counts an endpoint's own calls, bounds them, and picks those whose latency is sampled.
+// Counts and limits an endpoint's outgoing calls, and picks those whose latency is sampled.
 #pragma once
 
 #include <algorithm>
@@ -9,8 +9,8 @@
 
 namespace rpc::detail {
 
-/// It works out how many calls may start before either the bound or the next sample can be
-/// reached, so that each of those costs one decrement.
+/// Precomputes how many calls can start before the limit or the next sample is reached, so that
+/// starting one of them costs only a decrement.
 class CallCounter {
  public:
   explicit CallCounter(std::uint64_t limit) : limit_(limit) {}
@@ -27,7 +27,7 @@ class CallCounter {
   bool check() {
     const std::uint64_t next_call = started();
     const bool is_sampled = next_call == next_sample_;
-    // One call in 64. The gaps are random, so as not to follow the pattern of a batch.
+    // One call in 64 on average. Random gaps avoid always sampling the same position in a batch.
     if (is_sampled) next_sample_ += 1 + random_() % 127;
     until_check_ = std::min(next_sample_ - next_call, limit_ - pending());
     next_check_ = next_call + until_check_;

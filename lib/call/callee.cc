@@ -30,7 +30,7 @@ void Callee::open(const wire::CallLimits& limits) {
   const std::uint32_t size = wire::slot_of(key) + 1U;
   if (size > max_slots_) return Admission::kNoSuchSlot;
   const std::uint64_t too_old = std::max(floor_, returned_);
-  if (wire::generation_of(key) <= too_old) return judge_old(key);
+  if (wire::generation_of(key) <= too_old) return classify_old(key);
   const std::uint32_t old_size = slots_.size();
   if (!context_.inbound_slots.has_room(link_.peer(), size - old_size)) {
     returned_ = wire::generation_of(key);
@@ -62,38 +62,38 @@ void Callee::clear(const absl::Status& reason) {
   shrink(1);
 }
 
-Unfinished* Callee::unfinished_in(std::uint32_t slot) const {
-  return slot < slots_.size() ? slots_[slot].unfinished.get() : nullptr;
+ActiveCall* Callee::active_call_in(std::uint32_t slot) const {
+  return slot < slots_.size() ? slots_[slot].active.get() : nullptr;
 }
 
 InboundMessage* Callee::long_request_in(std::uint32_t slot) const {
-  const Unfinished* const call = unfinished_in(slot);
+  const ActiveCall* const call = active_call_in(slot);
   return call != nullptr ? call->request.get() : nullptr;
 }
 
 OutboundMessage* Callee::long_response_in(std::uint32_t slot) const {
-  const Unfinished* const call = unfinished_in(slot);
+  const ActiveCall* const call = active_call_in(slot);
   return call != nullptr ? call->response.get() : nullptr;
 }
 
 StreamFlow* Callee::stream_in(std::uint32_t slot) const {
-  const Unfinished* const call = unfinished_in(slot);
+  const ActiveCall* const call = active_call_in(slot);
   return call != nullptr && call->deferral != nullptr ? call->deferral->stream : nullptr;
 }
 
-Unfinished& Callee::keep_open(wire::CallKey key) {
+ActiveCall& Callee::activate(wire::CallKey key) {
   Slot& slot = slots_[wire::slot_of(key)];
-  RPC_ASSERT(slot.key == key && slot.unfinished == nullptr);
-  ++unfinished_;
-  std::unique_ptr<Unfinished>& spare = context_.spare_unfinished;
-  slot.unfinished = spare != nullptr ? std::move(spare) : std::make_unique<Unfinished>();
-  return *slot.unfinished;
+  RPC_ASSERT(slot.key == key && slot.active == nullptr);
+  ++active_calls_;
+  std::unique_ptr<ActiveCall>& spare = context_.spare_active_call;
+  slot.active = spare != nullptr ? std::move(spare) : std::make_unique<ActiveCall>();
+  return *slot.active;
 }
 
 [[gnu::noinline]] void Callee::finish(Slot& slot, const absl::Status* reason) {
-  if (slot.unfinished == nullptr) return;
-  --unfinished_;
-  std::unique_ptr<Unfinished> call = std::move(slot.unfinished);
+  if (slot.active == nullptr) return;
+  --active_calls_;
+  std::unique_ptr<ActiveCall> call = std::move(slot.active);
   const PeerId peer = link_.peer();
   if (call->deferral != nullptr) {
     call->deferral->is_abandoned = true;
@@ -114,15 +114,15 @@ Unfinished& Callee::keep_open(wire::CallKey key) {
     if (call->is_unpooled) context_.unpooled_bytes.release(peer, call->transfer.size);
   }
   *call = {};
-  context_.spare_unfinished = std::move(call);
+  context_.spare_active_call = std::move(call);
 }
 
 InboundMessage& Callee::expect_fragments(const WholeRequest& request, wire::MessageShape shape,
                                          bool awaits_place) {
-  Unfinished& call = keep_open(request.key);
+  ActiveCall& call = activate(request.key);
   call.request = std::make_unique<InboundMessage>(
       transfers_.inbound(link_, context_), request.key, false, shape,
-      InboundMessage::Landing{.awaits_place = awaits_place}, max_message_bytes_);
+      InboundMessage::BulkTarget{.awaits_place = awaits_place}, max_message_bytes_);
   call.deadline = request.deadline;
   call.method = request.method;
   call.transfer =
@@ -131,14 +131,14 @@ InboundMessage& Callee::expect_fragments(const WholeRequest& request, wire::Mess
 }
 
 WholeRequest Callee::announced(wire::CallKey key) const {
-  const Unfinished& call = *unfinished_in(wire::slot_of(key));
+  const ActiveCall& call = *active_call_in(wire::slot_of(key));
   return {key, call.deadline, call.method, {}};
 }
 
 AssembledMessage Callee::take_assembled(wire::CallKey key) {
   Slot& slot = slots_[wire::slot_of(key)];
-  AssembledMessage request = slot.unfinished->request->take();
-  context_.inbound_requests.on_complete(slot.unfinished->transfer, peer().inbound,
+  AssembledMessage request = slot.active->request->take();
+  context_.inbound_requests.on_complete(slot.active->transfer, peer().inbound,
                                         context_.clock.now());
   finish(slot);
   return request;
@@ -148,8 +148,8 @@ void Callee::on_cancel(wire::CallKey key, Admission admission, bool is_late) {
   if (!is_current(key)) return;
   Slot& slot = slots_[wire::slot_of(key)];
   // An answer that is already on its way confirms the cancellation just as well.
-  if (admission != Admission::kNew && slot.unfinished == nullptr) return;
-  if (const Unfinished* const call = is_late ? slot.unfinished.get() : nullptr) {
+  if (admission != Admission::kNew && slot.active == nullptr) return;
+  if (const ActiveCall* const call = is_late ? slot.active.get() : nullptr) {
     const Time now = context_.clock.now();
     if (call->request != nullptr) {
       context_.inbound_requests.on_missed_deadline(call->transfer, peer().inbound, now);
@@ -164,23 +164,23 @@ void Callee::on_cancel(wire::CallKey key, Admission admission, bool is_late) {
 void Callee::on_release(wire::CallKey key) {
   if (!is_current(key) || long_response_in(wire::slot_of(key)) == nullptr) return;
   Slot& slot = slots_[wire::slot_of(key)];
-  context_.outbound_responses.on_complete(slot.unfinished->transfer, peer().outbound,
+  context_.outbound_responses.on_complete(slot.active->transfer, peer().outbound,
                                           context_.clock.now());
   finish(slot);
 }
 
-void Callee::defer(wire::CallKey key, Deferral& deferral) { keep_open(key).deferral = &deferral; }
+void Callee::defer(wire::CallKey key, Deferral& deferral) { activate(key).deferral = &deferral; }
 
 void Callee::resume(wire::CallKey key) {
   RPC_ASSERT(is_current(key));
   Slot& slot = slots_[wire::slot_of(key)];
-  const Deferral& deferral = *std::exchange(slot.unfinished->deferral, nullptr);
+  const Deferral& deferral = *std::exchange(slot.active->deferral, nullptr);
   if (deferral.stream != nullptr) deferral.stream->detach();
   finish(slot);
 }
 
 bool Callee::respond_short(wire::CallKey key, Bytes payload) {
-  RPC_ASSERT(is_current(key) && unfinished_in(wire::slot_of(key)) == nullptr);
+  RPC_ASSERT(is_current(key) && active_call_in(wire::slot_of(key)) == nullptr);
   if (rarely(!is_short(payload))) return false;
   write_frame(link_, wire::FrameType::kResponse, key, payload);
   return true;
@@ -213,7 +213,7 @@ bool Callee::respond_short(wire::CallKey key, Bytes payload) {
   }
   if (is_unpooled) context_.unpooled_bytes.acquire(peer, size);
   context_.memory.acquire(peer, size);
-  Unfinished& call = keep_open(key);
+  ActiveCall& call = activate(key);
   call.transfer = context_.outbound_responses.start(peer, size, context_.clock.now());
   call.is_unpooled = is_unpooled;
   call.response = std::make_unique<OutboundMessage>(transfers_.outbound(link_, context_),
@@ -224,7 +224,7 @@ bool Callee::respond_short(wire::CallKey key, Bytes payload) {
 
 [[gnu::noinline]] void Callee::fail(wire::CallKey key, const absl::Status& status,
                                     Execution execution, const Metadata& metadata) {
-  RPC_ASSERT(is_current(key) && unfinished_in(wire::slot_of(key)) == nullptr);
+  RPC_ASSERT(is_current(key) && active_call_in(wire::slot_of(key)) == nullptr);
   const std::size_t room = wire::short_message_bytes(link_.max_payload_bytes());
   write_frame(link_, wire::FrameType::kError, key,
               as_bytes(encode_error(status, execution, metadata, room)));

@@ -50,8 +50,8 @@ void Caller::open(const wire::CallLimits& limits) {
   short_message_bytes_ =
       std::min(wire::short_message_bytes(link_.max_payload_bytes()), max_message_bytes_);
   end_throttle();
-  // A key is also the call's id. Starting at random keeps it from naming a call of another session,
-  // and leaves three quarters of the generations.
+  // A key is also the call's id. A random first generation keeps ids from matching those of another
+  // session, and still leaves three quarters of the range.
   floor_ = link_.token() >> (wire::kSlotBits + 2);
   waiting_.for_each([&](Call& call) {
     const OutboundParts parts = parts_of(call);
@@ -67,7 +67,7 @@ void Caller::open(const wire::CallLimits& limits) {
   }
 }
 
-// Whether a call needs nothing but a free slot and a frame.
+// Whether a call can take the fast path, which needs only a free slot and one frame.
 bool Caller::is_plain(Bytes payload, const CallOptions& options) const {
   return usually(free_ != nullptr) && usually(payload.size() < checked_from_bytes_) &&
          usually(options.response_buffer.empty()) && !is_expired(options);
@@ -86,7 +86,7 @@ StartedCall Caller::start_retained(MethodId method, bool is_idempotent, Bytes pa
                                    const CallOptions& options,
                                    const std::shared_ptr<FailureHandler>& on_failure) {
   if (!is_plain(payload, options)) return {};
-  // Such a call takes the first free slot.
+  // A plain call always takes the first free slot, so its record is known in advance.
   Call& call = *free_;
   if (rarely(call.retained.capacity <= payload.size()))
     make_room_to_retain(call, payload.size(), on_failure);
@@ -112,7 +112,8 @@ StartedCall Caller::start_retained(MethodId method, bool is_idempotent, Bytes pa
     ++context_.counters.calls_shed;
     return start_failed(method, shed_by_caller());
   }
-  if (free_ == nullptr && (parked_ == nullptr || may_pass_returned(payload.size()))) open_slot();
+  if (free_ == nullptr && (parked_ == nullptr || may_overtake_returned(payload.size())))
+    open_slot();
   std::unique_ptr<CallAttachments> attachments = attachments_of(options, stream);
   Call* const call =
       has_free_slot() && payload.size() <= short_message_bytes_ && attachments == nullptr
@@ -133,14 +134,15 @@ Call& Caller::start_short(MethodId method, Bytes payload, const CallOptions& opt
   return call;
 }
 
-// For a request that cannot be written now, since it is long, has attachments or has no slot.
+// Starts a call whose request must be buffered, since it is long, has attachments or has no slot.
 Call* Caller::start_held(MethodId method, Bytes payload, MsgBuf* buffer, const CallOptions& options,
                          std::unique_ptr<CallAttachments> attachments) {
   std::optional<MsgBuf> request = hold_payload(payload, buffer, [&](std::size_t size) {
     return context_.pool.allocate(size, Purpose::kRequest);
   });
   if (!request) return nullptr;
-  // A record that waits is given its timer at once, and may be freed at any moment.
+  // A waiting record gets its timer at once and may be freed at any time, so the DeadlineClock must
+  // not keep a pointer to its deadline.
   context_.deadline_clock.stop_sharing();
   const bool waits = !has_free_slot();
   if (waits && spare_ == nullptr) spare_ = std::make_unique<Call>(*this);
@@ -159,7 +161,7 @@ Call* Caller::start_held(MethodId method, Bytes payload, MsgBuf* buffer, const C
   return &call;
 }
 
-// Such a call needs no record.
+// Starts a call that fails at once, and so needs no record.
 StartedCall Caller::start_failed(MethodId method, const absl::Status& reason) {
   const absl::Status status = overload_error(reason, method);
   context_.calls.count_start();
@@ -238,12 +240,12 @@ Call& Caller::acquire_slot() {
   return call;
 }
 
-// The callback stays in the record, from which the caller of this function may still run it.
+// Leaves the callback in the record, so that it can still be run afterwards.
 void Caller::release_slot(Call& call) {
   context_.calls.count_end();
   --calls_;
   call.state = Call::State::kFree;
-  if (rarely(!waiting_.empty())) return pass_slot_on(call);
+  if (rarely(!waiting_.empty())) return hand_off_slot(call);
   add_free(call);
 }
 
@@ -278,11 +280,12 @@ void Caller::complete_with_parts(Call& call, ResponseParts parts) {
   fit_response(parts, call.response_buffer,
                call.attachments != nullptr ? call.attachments->response_body.size() : 0);
   if (parts.status.ok()) return complete(call, {}, &parts);
-  parts.status = name_call(parts.status, peer_name(), context_.method_names.find(call.method));
+  parts.status =
+      with_call_message(parts.status, peer_name(), context_.method_names.find(call.method));
   complete_with_failure(call, std::move(parts));
 }
 
-// For a call that the callee has answered.
+// Fails a call that the callee has answered, so its slot can be released.
 void Caller::complete_with_failure(Call& call, ResponseParts outcome) {
   absl::AnyInvocable<void()> tell =
       call.is_awaited() ? take_failure(call, std::move(outcome)) : nullptr;
@@ -299,7 +302,8 @@ bool Caller::on_error(wire::CallKey key, Bytes body, Time arrived_at) {
   ResponseParts parts{
       .payload = {}, .execution = error->header.execution, .metadata = error->metadata()};
   if (call->deadline <= arrived_at) {
-    // The callee gives up when the caller does, and must not race with the caller's timer.
+    // The callee's deadline expires with the caller's. Report the same error whether its answer or
+    // the local timer comes first.
     parts.status = overload_error(deadline_exceeded(), call->method);
   } else if (error->header.cause == Cause::kApplication ||
              error->header.cause == Cause::kRejected) {
@@ -323,20 +327,20 @@ bool Caller::on_fragment(wire::CallKey key, const Fragment& fragment) {
 }
 
 [[gnu::noinline]] void Caller::expect_fragments(Call& call, wire::MessageShape shape) {
-  // The callee has the whole request, and its memory may be what the response needs.
+  // The callee has the whole request, so free it: the response may need that memory.
   call.long_request.reset();
   call.request = {};
   call.state = Call::State::kAwaitedWithExtras;
-  InboundMessage::Landing landing;
+  InboundMessage::BulkTarget target;
   if (call.attachments != nullptr) call.attachments->body = {};
   if (!shape.has(wire::kHasBody)) {
-    landing.destination = Destination(call.response_buffer);
+    target.destination = Destination(call.response_buffer);
   } else if (call.attachments != nullptr) {
-    landing.destination = call.attachments->response_body;
+    target.destination = call.attachments->response_body;
   }
   call.long_response =
       std::make_unique<InboundMessage>(transfers_.inbound(link_, context_), call.key, true, shape,
-                                       std::move(landing), max_message_bytes_);
+                                       std::move(target), max_message_bytes_);
 }
 
 [[gnu::noinline]] bool Caller::on_progress(wire::CallKey key, InboundMessage::Progress progress) {
@@ -357,7 +361,7 @@ bool Caller::on_fragment(wire::CallKey key, const Fragment& fragment) {
   return true;
 }
 
-// Ends a call that has succeeded: with `parts`, or else borrowing `payload` from its packet.
+// Completes a successful call with `parts`, or if that is null, with `payload` in its packet.
 void Caller::complete(Call& call, Bytes payload, ResponseParts* parts) {
   if (rarely(call.state == Call::State::kAbandoned)) return release_slot(call);
   if (rarely(call.state == Call::State::kAwaitedWithExtras)) clear_extras(call, true);
@@ -387,14 +391,14 @@ void Caller::complete(Call& call, Bytes payload, ResponseParts* parts) {
   context_.directory.set_alias(call, {});
 }
 
-// Whether the callee can have seen all of the request.
+// Whether the callee can have received the whole request.
 bool Caller::was_sent(const Call& call) const {
   if (call.is_waiting()) return false;
   return call.long_request != nullptr ? call.long_request->was_all_sent()
                                       : link_.has_sent(call.position);
 }
 
-// The callback runs later, since whatever ended the call may be in the middle of a change.
+// Defers the callback, since the code that failed the call may still be modifying the session.
 void Caller::report_failure(Call& call, absl::Status status, bool none_ran) {
   Execution execution = none_ran || !was_sent(call) ? Execution::kNotExecuted : Execution::kUnknown;
   if (call.long_response != nullptr) execution = Execution::kExecuted;
@@ -402,7 +406,7 @@ void Caller::report_failure(Call& call, absl::Status status, bool none_ran) {
       take_failure(call, {.payload = {}, .status = std::move(status), .execution = execution}));
 }
 
-// Leaves the call abandoned, and returns the task that tells the application.
+// Marks the call abandoned, and returns the task that reports the failure to the application.
 [[gnu::noinline]] absl::AnyInvocable<void()> Caller::take_failure(Call& call,
                                                                   ResponseParts outcome) {
   // A call that the callee has returned keeps its first key as its alias.
@@ -437,11 +441,11 @@ void Caller::count_failure(MethodId method, const absl::Status& status) {
   report_failure(call, std::move(status), false);
   if (call.is_waiting()) return remove_waiting(call);
   write_frame(link_, wire::FrameType::kCancel, call.key, {}, cause);
-  // Its request may still be queued, and must not leave now that it is said not to have run.
+  // A request that is still queued must be dropped, since it has been reported as not executed.
   link_.revise_queued();
 }
 
-// Null unless the application still waits for it.
+// Returns null unless the application is still waiting for the call.
 Call* Caller::find(CallId id) const {
   Call* call = find(wire::CallKey{id.value});
   if (call == nullptr) call = context_.directory.find(id);
@@ -485,7 +489,7 @@ bool Caller::revise_request(wire::CallKey key, std::byte* body) {
   const Time now = context_.clock.now();
   const auto header = load<wire::RequestHeader>(body);
   if (!was_sent(*call) && (call->deadline <= now || sheds(*call, header.timeout()))) {
-    // The callee has not heard of it, so its slot is free at once.
+    // The request was never sent, so the slot can be released without a Cancel.
     const absl::Status& reason = call->deadline <= now ? deadline_exceeded() : shed_by_caller();
     report_failure(*call, overload_error(reason, call->method), true);
     release_slot(*call);

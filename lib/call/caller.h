@@ -22,8 +22,7 @@
 namespace rpc::detail {
 
 /// Gives each call a slot, and completes it exactly once. A slot is reused only after the callee
-/// has answered. caller_waiting.cc has the calls that wait for one, and caller_shedding.cc those
-/// that would be too late.
+/// has answered. See caller_waiting.cc for the slot queue, and caller_shedding.cc for shedding.
 class Caller : public Timer<CallerTimerTag> {
  public:
   Caller(Link& link, CallContext& context, Transfers& transfers)
@@ -33,7 +32,7 @@ class Caller : public Timer<CallerTimerTag> {
         transfers_(transfers) {}
 
   bool is_idle() const { return calls_ == 0; }
-  /// Those that were abandoned count until the callee confirms.
+  /// An abandoned call counts until the callee answers its Cancel.
   std::uint32_t pending_calls() const { return calls_; }
   void prefetch_slot() const {
     if (free_ != nullptr) prefetch_object(*free_);
@@ -42,50 +41,50 @@ class Caller : public Timer<CallerTimerTag> {
   /// Starts the calls that were made before the session opened.
   void open(const wire::CallLimits& limits);
 
-  /// `buffer` holds `payload` and may be taken over, unless it is null. Takes nothing if the
-  /// request is too large, the endpoint has its most calls, or the pool has no buffer for one that
-  /// needs it.
+  /// `buffer`, if not null, holds `payload` and may be moved from. Returns an empty result if the
+  /// request is too large, `max_pending_calls` is reached, or the pool is exhausted.
   StartedCall start_with_checks(MethodId method, Bytes payload, MsgBuf* buffer,
                                 const CallOptions& options,
                                 const std::shared_ptr<StreamFlow>& stream = nullptr);
 
-  /// The same, and quicker, for a call with no attachments.
+  /// The fast path of `start_with_checks`, for a call with no attachments.
   StartedCall start(MethodId method, Bytes payload, MsgBuf* buffer, const CallOptions& options);
 
-  /// The same, and if the call fails, `on_failure` gets it in place of its callback. That must be
-  /// the same handler each time. It takes only a call that can be written to a packet at once.
+  /// Like `start`, but keeps a copy of the request, and a failure goes to `on_failure` instead of
+  /// the callback. `on_failure` must be the same on every call. Returns an empty result unless the
+  /// request can be written to a packet at once.
   StartedCall start_retained(MethodId method, bool is_idempotent, Bytes payload,
                              const CallOptions& options,
                              const std::shared_ptr<FailureHandler>& on_failure);
 
-  /// If the callee has not been heard from for a while, new calls wait for it to answer a Ping.
-  /// Should it have gone meanwhile, they are then known not to have run.
+  /// If the callee has been silent for a while, sends a Ping and holds new calls until the Pong. If
+  /// the callee is dead, those calls are then known not to have run.
   void check_callee_if_quiet();
 
-  /// Lets a call be cancelled by the id that another thread was given for it.
+  /// Gives a call the id that was handed to another thread, so that the thread can cancel it.
   void rename(CallId id, CallId alias);
 
   /// Completes the call with `status`, without waiting for the callee.
   void abandon(Call& call, absl::Status status);
   void cancel(CallId id);
 
-  /// Ends every call. Those whose requests lie beyond `reach` did not run.
+  /// Fails every call. A request that was sent beyond `reach` is reported as not executed.
   void fail_all(const absl::Status& status, Reach reach);
 
   void on_timer();
   void on_deadline(Call& call);
 
-  /// Each may run a callback. Those that return false were given a malformed frame.
+  /// These frame handlers may run a callback. A result of false means a malformed frame.
   void on_response(wire::CallKey key, Bytes payload);
   bool on_response_with_metadata(wire::CallKey key, Bytes body);
   bool on_error(wire::CallKey key, Bytes body, Time arrived_at);
   bool on_fragment(wire::CallKey key, const Fragment& fragment);
-  /// For the long response of the call that has this key.
+  /// Handles the progress of the call's long response.
   bool on_progress(wire::CallKey key, InboundMessage::Progress progress);
   bool on_return(wire::CallKey key, Bytes body);
   void on_pong(wire::CallKey key);
 
-  /// The call that has this key, unless the callee has answered it.
+  /// Returns the call with this key, or null if the callee has answered it.
   Call* find(wire::CallKey key) const {
     Call* const call = record_of(key);
     return call != nullptr && call->state != Call::State::kFree ? call : nullptr;
@@ -95,7 +94,7 @@ class Caller : public Timer<CallerTimerTag> {
     return slot < slots_.size() ? slots_[slot]->long_request.get() : nullptr;
   }
 
-  /// Each brings a queued frame up to date. False if it should no longer be sent.
+  /// Each updates the timeout in a queued frame, or returns false if the frame should be dropped.
   bool revise_request(wire::CallKey key, std::byte* body);
   bool revise_announcement(wire::CallKey key, std::byte* body) const;
 
@@ -103,7 +102,7 @@ class Caller : public Timer<CallerTimerTag> {
   void trim();
 
  private:
-  /// It may be free.
+  /// Unlike `find`, this may return a free record.
   Call* record_of(wire::CallKey key) const {
     if (rarely(wire::slot_of(key) >= slots_.size())) return nullptr;
     Call& call = *slots_[wire::slot_of(key)];
@@ -119,11 +118,11 @@ class Caller : public Timer<CallerTimerTag> {
     if (rarely(time < due())) context_.callers.schedule(*this, time);
   }
 
-  void pass_slot_on(Call& call);
+  void hand_off_slot(Call& call);
   Call& take_waiting(wire::CallKey key);
   void remove_waiting(Call& call);
   void hold_back(Call& call);
-  bool may_pass_returned(std::size_t size) const;
+  bool may_overtake_returned(std::size_t size) const;
   Call& unpark();
   void open_slot();
   bool has_free_slot() const { return free_ != nullptr && !is_checking_callee_; }
@@ -166,20 +165,20 @@ class Caller : public Timer<CallerTimerTag> {
   /// Both are 0 until the session opens.
   std::uint16_t max_slots_ = 0;
   std::uint16_t short_message_bytes_ = 0;
-  /// A request of this size or more takes the path with all the checks.
+  /// A request of this size or more takes `start_with_checks`. Zero turns the fast path off.
   std::uint16_t checked_from_bytes_ = 0;
   bool is_checking_callee_ = false;
   std::uint32_t max_message_bytes_;
   std::uint32_t calls_ = 0;
-  /// It owns them.
+  /// The calls without a slot. The Caller owns their records.
   List<Call, WaitingTag> waiting_;
-  /// The last record to lose its slot to a waiting call.
+  /// A record that a waiting call displaced from its slot, kept for reuse.
   std::unique_ptr<Call> spare_;
-  /// No call that was returned, or is from before the last `trim`, has a later generation.
+  /// An upper bound on the generations of returned calls, and of calls before the last `trim`.
   std::uint64_t floor_ = 0;
-  /// Null unless the callee has lately returned a call.
+  /// Null unless the callee has recently returned a call.
   std::unique_ptr<ParkedSlots> parked_;
-  /// Null unless a call has lately missed its deadline.
+  /// Null unless a call has recently missed its deadline.
   std::unique_ptr<Throttle> throttle_;
   Transfers& transfers_;
 };

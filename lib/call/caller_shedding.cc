@@ -1,4 +1,4 @@
-// The calls that a Caller refuses by itself, because they would be answered too late.
+// Load shedding in the Caller, which refuses calls that would be answered too late.
 #include <memory>
 
 #include "lib/base/status.h"
@@ -9,7 +9,7 @@
 namespace rpc::detail {
 
 void Caller::on_deadline(Call& call) {
-  // Many streams are meant to last until their deadlines, which then say nothing of load.
+  // Many streams are meant to last until their deadlines, so those do not indicate overload.
   if (max_slots_ != 0 && call.stream() == nullptr) {
     if (throttle_ == nullptr) throttle_ = std::make_unique<Throttle>();
     checked_from_bytes_ = 0;
@@ -28,11 +28,11 @@ void Caller::note_overload(const Call& call) {
       .own_requests.on_overload(call.timeout, context_.clock.now());
 }
 
-// Adds the peer and the method to `reason`, which is one of the shared statuses. Under overload
-// most calls end so, and making a status for each would add to it.
+// Adds the peer and the method to `reason`, which must be one of the static statuses. The result is
+// cached, because under overload most calls fail, and building each status would add to the load.
 absl::Status Caller::overload_error(const absl::Status& reason, MethodId method) {
   const auto make = [&] {
-    return name_call(reason, peer_name(), context_.method_names.find(method));
+    return with_call_message(reason, peer_name(), context_.method_names.find(method));
   };
   return throttle_ != nullptr ? throttle_->errors().find(reason, method, make) : make();
 }
@@ -44,11 +44,11 @@ void Caller::end_throttle() {
   checked_from_bytes_ = is_checking_callee_ ? 0 : short_message_bytes_ + 1;
 }
 
-// For a new call.
+// Whether the throttle refuses a new call.
 bool Caller::refuses(std::optional<Duration> timeout) {
   if (throttle_ == nullptr) return false;
   const Time now = context_.clock.now();
-  if (throttle_->has_lapsed(now)) {
+  if (throttle_->has_expired(now)) {
     end_throttle();
     return false;
   }
@@ -66,7 +66,7 @@ void Caller::on_pong(wire::CallKey key) {
                      context_.clock.now());
 }
 
-// For a call that has waited here, and is about to be sent for the first time.
+// Whether to shed a call that has been queued locally, and is about to be sent for the first time.
 bool Caller::sheds(Call& call, Duration timeout) {
   const Time now = context_.clock.now();
   if (call.deadline == kNever || call.deadline <= now || call.deadline - now >= timeout / 2) {

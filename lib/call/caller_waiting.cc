@@ -1,5 +1,5 @@
-// The calls of a Caller that wait for a slot, because it has none free, the callee returned them,
-// or the callee may have gone.
+// The Caller's queue of calls that wait for a slot: because none is free, because the callee
+// returned them, or because the callee's liveness is being checked.
 #include <algorithm>
 #include <chrono>
 #include <utility>
@@ -11,8 +11,8 @@
 
 namespace rpc::detail {
 
-// `call` is the record of a slot that has become free.
-[[gnu::noinline]] void Caller::pass_slot_on(Call& call) {
+// Gives the freed slot whose record is `call` to the first waiting call that is not shed.
+[[gnu::noinline]] void Caller::hand_off_slot(Call& call) {
   context_.deadline_clock.stop_sharing();
   while (!waiting_.empty() && sheds(waiting_.front(), waiting_.front().timeout)) {
     abandon(waiting_.front(), overload_error(shed_by_caller(), waiting_.front().method));
@@ -48,7 +48,7 @@ void Caller::remove_waiting(Call& call) {
   if (call->long_request != nullptr) {
     call->long_request.reset();
   } else {
-    // A body that is too short for its header wraps round, and so is too long.
+    // If the body is shorter than its header, the subtraction wraps and the check fails too.
     if (body.size() - sizeof(wire::RequestHeader) > short_message_bytes_) return false;
     call->request = copy_anywhere(&context_.pool, body.subspan(sizeof(wire::RequestHeader)));
   }
@@ -57,7 +57,7 @@ void Caller::remove_waiting(Call& call) {
   return true;
 }
 
-// Puts a returned call first in line, and parks its slot.
+// Puts a returned call at the front of the queue, and parks its slot.
 void Caller::hold_back(Call& call) {
   context_.deadline_clock.stop_sharing();
   const Time now = context_.clock.now();
@@ -77,30 +77,31 @@ void Caller::hold_back(Call& call) {
   parked_->park(slot, now, retry_round_trip());
   parked_->returns_tiny_calls |= call.request.size() <= MemoryShares::kTinyBytes;
   wake_by(parked_->retry_at());
-  if (free_ != nullptr) pass_slot_on(take_free());
+  if (free_ != nullptr) hand_off_slot(take_free());
 }
 
-bool Caller::may_pass_returned(std::size_t size) const {
+bool Caller::may_overtake_returned(std::size_t size) const {
   return size <= MemoryShares::kTinyBytes && !parked_->returns_tiny_calls;
 }
 
 Call& Caller::unpark() {
   Call& record = *slots_[parked_->unpark()];
-  // The callee returns whatever is no newer than a call that it had no slot for.
+  // On a new slot, the callee returns any generation up to the last that it had no slot for.
   record.key = std::max(record.key, wire::make_key(wire::slot_of(record.key), floor_));
   return record;
 }
 
-// Frees a parked slot, or else adds one, if there is any left.
+// Unparks a slot, or else adds one if the limit allows.
 void Caller::open_slot() {
   parked_ == nullptr || parked_->empty() ? add_slot() : add_free(unpark());
 }
 
 [[gnu::noinline]] void Caller::retry_held_back() {
-  // Long after the last answer, what the callee waits for may be a tiny call further back.
+  // After a long back-off, the callee may be waiting for a tiny call that is further back in the
+  // queue, so move one to the front.
   if (parked_->is_stuck()) {
     waiting_.visit_while([this](Call& call) {
-      if (!may_pass_returned(call.request.size())) return true;
+      if (!may_overtake_returned(call.request.size())) return true;
       call.ListNode<WaitingTag>::unlink();
       waiting_.push_front(call);
       return false;
@@ -111,12 +112,12 @@ void Caller::open_slot() {
        left != 0 && !waiting_.empty(); --left) {
     open_slot();
     if (free_ == nullptr) break;
-    pass_slot_on(take_free());
+    hand_off_slot(take_free());
   }
   const bool uses_every_slot = parked_->empty() && slots_.size() == max_slots_;
   if (was_backing_off || (!waiting_.empty() && !uses_every_slot)) return;
-  // The calls that have just left may yet be returned, which starts it afresh.
-  // These slots go last, or they could keep the calls from those that the callee has room for.
+  // The back-off ends here, and starts again if another call is returned. The parked slots go to
+  // the end of the free list, so that calls prefer the slots that the callee has already allocated.
   Call** end = &free_;
   while (*end != nullptr) end = &(*end)->next_free;
   for (; !parked_->empty(); end = &(*end)->next_free) *end = &unpark();
@@ -126,7 +127,7 @@ void Caller::open_slot() {
 
 void Caller::check_callee_if_quiet() {
   if (!is_idle() || is_checking_callee_) return;
-  // The check takes a round trip, which is little beside a pause this long.
+  // The check costs a round trip, which is small compared with a silence this long.
   const Duration quiet = std::max<Duration>(32 * link_.min_rtt(), std::chrono::milliseconds(10));
   if (context_.clock.now() - link_.heard_at() < quiet) return;
   is_checking_callee_ = true;
@@ -140,7 +141,7 @@ void Caller::end_callee_check() {
   while (!waiting_.empty()) {
     if (free_ == nullptr) open_slot();
     if (free_ == nullptr) return;
-    pass_slot_on(take_free());
+    hand_off_slot(take_free());
   }
 }
 

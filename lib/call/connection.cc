@@ -1,4 +1,4 @@
-// The life of a Connection: opening, and the ways in which it ends.
+// How a Connection opens and ends.
 #include "lib/call/connection.h"
 
 #include <algorithm>
@@ -11,7 +11,7 @@
 namespace rpc::detail {
 namespace {
 
-/// Whether a session that ends for this reason has closed, and not failed.
+/// Whether a session that ends with this cause counts as closed, rather than failed.
 constexpr bool is_orderly(Cause cause) {
   return cause == Cause::kSessionClosed || cause == Cause::kShuttingDown;
 }
@@ -47,8 +47,8 @@ SessionStats Connection::stats() const {
 
 void Connection::on_open() {
   const wire::CallLimits limits = agreed_limits();
-  // For each slot, in each direction, a peer that follows the protocol can have a message queued
-  // here, and a Cancel, Release or grant. A whole window may also be queued again after a loss.
+  // A well-behaved peer can cause two packets to be queued for each slot and direction: a message,
+  // and a Cancel, Release or grant. A whole window may also be queued for retransmission.
   constexpr std::uint32_t kPacketsPerSlot = 4;
   constexpr std::uint32_t kOtherPackets = 64 + StreamQueue::kMaxPacketsAtOnce;
   link_.set_queue_limit(kPacketsPerSlot * limits.slots() + link_.window_packets() + kOtherPackets);
@@ -90,7 +90,7 @@ void Connection::on_peer_reset() {
 }
 
 void Connection::on_peer_lost(Cause cause, std::string_view how) {
-  // After a Drain, this only means that every Close was lost.
+  // After a Drain, this only means that the peer's Close packets were all lost.
   const bool was_closing = !status_.ok() && caller_.is_idle();
   end(was_closing ? status_ : make_status(cause, concat(peer_name(), how)),
       Link::CloseMode::kSilent);
@@ -112,7 +112,7 @@ void Connection::send_go_away() {
 void Connection::close(Cause cause) {
   if (has_ended() || closing_ != Cause::kNone) return;
   closing_ = cause;
-  has_chores_ = true;
+  needs_slow_path_ = true;
   if (status_.ok()) {
     status_ = make_status(cause, cause == Cause::kShuttingDown
                                      ? "this endpoint is shutting down"
@@ -135,18 +135,18 @@ void Connection::on_drain(Cause cause) {
 
 void Connection::queue(StreamFlow& stream) {
   transfers_.streams(link_, context_).add(stream);
-  has_chores_ = true;
+  needs_slow_path_ = true;
   link_.make_ready();
 }
 
-void Connection::transmit_with_chores() {
+void Connection::transmit_slow_path() {
   StreamQueue* streams = transfers_.ready_streams();
   if (streams != nullptr && streams->may_fill(link_)) streams->fill(link_);
   link_.transmit();
-  // A link that could not send them all will be made ready by whatever it waits for.
+  // If the link is blocked, the event that unblocks it will schedule it again.
   streams = transfers_.ready_streams();
   if (streams != nullptr && streams->may_fill(link_)) link_.make_ready();
-  has_chores_ = streams != nullptr || closing_ != Cause::kNone;
+  needs_slow_path_ = streams != nullptr || closing_ != Cause::kNone;
   if (closing_ != Cause::kNone) end_if_drained();
 }
 
@@ -163,7 +163,7 @@ void Connection::on_peer_closed(Cause cause, bool is_clean, Reach reach) {
                Link::CloseMode::kSilent, reach);
   }
   if (is_live()) on_drain(cause);
-  // Every request that ran has been answered, so for the rest it is as if nothing had arrived.
+  // A clean Close means that every request that ran was answered, so the others did not run.
   if (is_clean || caller_.is_idle()) return end(status_, Link::CloseMode::kSilent, Reach{0, 0});
   end(make_status(Cause::kShuttingDown, concat(peer_name(), " shut down")),
       Link::CloseMode::kSilent, reach);

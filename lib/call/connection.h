@@ -24,15 +24,15 @@ class RequestSink {
  public:
   virtual ~RequestSink() = default;
 
-  /// With `kAnswered`, the call has been refused or returned.
+  /// What to do with a long request. `kAnswered` means that it has been refused or returned.
   enum class Welcome : std::uint8_t { kAnswered, kIntoPool, kToBePlaced };
 
-  /// For a long request that has just begun to arrive, and has no payload yet.
+  /// Called when a long request begins to arrive, before it has a payload.
   virtual Welcome on_announcement(Connection& connection, const WholeRequest& request,
                                   wire::MessageShape shape) = 0;
 
-  /// For one that is to be placed, once its payload and metadata have arrived. The result is empty,
-  /// or holds `size` bytes. An error must be passed on to `refuse_body`.
+  /// Called for a `kToBePlaced` request once its payload and metadata have arrived. Returns memory
+  /// for `size` bytes, or an empty Destination for the pool. An error must go to `refuse_body`.
   virtual absl::StatusOr<Destination> place_body(Connection& connection,
                                                  const WholeRequest& request, std::size_t size) = 0;
   virtual void refuse_body(Connection& connection, const WholeRequest& request,
@@ -42,24 +42,24 @@ class RequestSink {
   virtual void on_request(Connection& connection, const WholeRequest& request) = 0;
 };
 
-/// Follows the sessions that the application knows of.
+/// Is notified of changes to the sessions that the application can see.
 class SessionObserver {
  public:
   virtual ~SessionObserver() = default;
 
-  /// Only a change to "connected" may run the application's code at once. Once the session has
-  /// ended, the observer must forget the connection.
+  /// Only a change to "connected" may run the application's code synchronously. Once the session
+  /// has ended, the observer must drop its references to `connection`.
   virtual void on_state_change(Connection& connection) = 0;
 
-  /// It may be told more than once.
+  /// May be called more than once for a session.
   virtual void on_peer_draining(Connection& connection) = 0;
 
   /// The address by which the application knows the peer.
   virtual std::string peer_name(const Connection& connection) const = 0;
 };
 
-/// Passes each frame to the side that it is for, and keeps the session's state. Nothing that the
-/// application can call ends it at once, so it stays whole during a callback.
+/// Passes each frame to the Caller or the Callee, and keeps the session's state. Nothing that the
+/// application can call ends a session synchronously, so it stays valid during a callback.
 class Connection final : public LinkOwner {
  public:
   Connection(LinkContext& links, CallContext& context, const PreparedAlgorithm& algorithm)
@@ -77,11 +77,11 @@ class Connection final : public LinkOwner {
   Callee& callee() { return callee_; }
   CallContext& context() const { return context_; }
 
-  /// Unlike its link's id, it is not given to a later session.
+  /// Identifies the session. Unlike the link's id, it is not reused.
   std::uint64_t serial() const { return std::uint64_t{serial_} << 32 | link_.id(); }
 
   SessionState state() const;
-  /// OK while it takes calls.
+  /// OK while the session accepts new calls.
   const absl::Status& status() const { return status_; }
   /// Why this side is closing, if it is.
   Cause closing() const { return closing_; }
@@ -90,43 +90,43 @@ class Connection final : public LinkOwner {
   std::string peer_name() const;
   SessionStats stats() const;
 
-  /// Whether the application knows of it, and it has not ended.
+  /// Whether the session is visible to the application and has not ended.
   bool is_live() const {
     return link_.state() == Link::State::kOpen || link_.state() == Link::State::kDialing;
   }
 
-  /// Whether a call is under way, or a frame is waiting to leave.
-  bool is_unfinished() const { return has_calls() || (is_live() && link_.has_unsent()); }
+  /// Whether a call is in progress, or a frame is waiting to be sent.
+  bool has_pending_work() const { return has_calls() || (is_live() && link_.has_unsent()); }
 
-  /// Asks a client to make its calls elsewhere. It changes nothing on either side.
+  /// Asks a client to make its calls elsewhere. The session's state does not change on either side.
   void send_go_away();
 
-  /// Refuses new calls, and ends once those under way have.
+  /// Refuses new calls, and ends the session once the calls in progress have finished.
   void close(Cause cause);
 
-  /// Ends at once, and tells the peer once. Not during a callback.
+  /// Ends the session at once, and sends a single Close. Must not be called from a callback.
   void abort(const absl::Status& status);
 
-  /// Takes in the payload of a packet, and returns whether it was well formed. The type of `sink`
-  /// is a parameter so that a request reaches its handler with no virtual call.
+  /// Processes the payload of a packet, and returns whether it was well formed. `Sink` is a
+  /// template parameter so that a request reaches its handler with no virtual call.
   template <std::derived_from<RequestSink> Sink>
   bool receive(Bytes frames, const Arrival& arrival, Sink& sink);
 
-  /// Starts to fetch what a call will touch beside this object, so that the cache misses overlap.
+  /// Prefetches the memory that a call will touch, so that the cache misses overlap.
   void prefetch_for_send() const {
     if (!caller_.is_idle()) return;
     caller_.prefetch_slot();
     link_.prefetch_buffers();
   }
 
-  /// For one of its transfers, whose transport has reported progress.
+  /// Continues one of this session's direct transfers after the transport has reported progress.
   void advance(DirectTransfer& transfer, RequestSink& sink);
 
-  /// For one of its streams that has something to send.
+  /// Schedules one of this session's streams, which has frames to send.
   void queue(StreamFlow& stream);
 
   void transmit() {
-    if (rarely(has_chores_)) return transmit_with_chores();
+    if (rarely(needs_slow_path_)) return transmit_slow_path();
     link_.transmit();
   }
 
@@ -167,12 +167,12 @@ class Connection final : public LinkOwner {
                      std::optional<wire::RequestHeader> request = {}, Bytes payload = {});
   bool revise_frame(wire::FrameType type, wire::CallKey key, std::byte* body);
 
-  /// Each is null unless the call with this key has such a thing.
+  /// Each returns null if the call with this key has no such message or stream.
   OutboundMessage* find_outbound(wire::CallKey key, bool is_response) const;
   InboundMessage* find_inbound(wire::CallKey key, bool is_response) const;
   StreamFlow* find_stream(wire::CallKey key, bool is_caller) const;
 
-  void transmit_with_chores();
+  void transmit_slow_path();
   void on_peer_lost(Cause cause, std::string_view how);
   void on_drain(Cause cause);
   void end_if_drained();
@@ -182,8 +182,8 @@ class Connection final : public LinkOwner {
   CallContext& context_;
   absl::Status status_;
   Cause closing_ = Cause::kNone;
-  /// Whether it is closing, or may have streams with something to send.
-  bool has_chores_ = false;
+  /// Whether the session is closing, or may have streams with frames to send.
+  bool needs_slow_path_ = false;
   std::uint32_t serial_;
   Transfers transfers_;
   Caller caller_;
@@ -201,7 +201,7 @@ bool Connection::receive(Bytes frames, const Arrival& arrival, Sink& sink) {
     if (rarely(type != wire::FrameType::kRequest)) {
       return on_other_frame(type, key, body, arrival.latest, sink);
     }
-    // A body that is too short for its header wraps round, and so is too long.
+    // If the body is shorter than its header, the subtraction wraps and the check fails too.
     if (rarely(body.size() - sizeof(wire::RequestHeader) > max_message_bytes())) return false;
     const Callee::Admission admission = callee_.admit(key);
     const auto request = load<wire::RequestHeader>(body.data());

@@ -1,4 +1,4 @@
-// What a Connection does with the frames that are rare, and with those that were lost or delayed.
+// How a Connection handles the less common frames, and frames that were lost or delayed.
 #include <bit>
 #include <cstring>
 #include <optional>
@@ -10,8 +10,8 @@ namespace rpc::detail {
 
 using wire::FrameType;
 
-// Only a short request has the last two arguments. False stops the rest of the packet from being
-// read.
+// Handles a call that `Callee::admit` did not find new. `request` and `payload` are given only for
+// a short request. Returns false if the packet is malformed.
 [[gnu::noinline]] bool Connection::on_unadmitted(Callee::Admission admission, wire::CallKey key,
                                                  std::optional<wire::RequestHeader> request,
                                                  Bytes payload) {
@@ -84,9 +84,9 @@ using wire::FrameType;
     case FrameType::kReturn:
       return caller_.on_return(key, body);
     case FrameType::kCancel: {
-      // One that overtakes its request takes the slot, so the request will look like a repeat.
+      // A Cancel that overtakes its request takes the slot, so the request becomes a duplicate.
       const Callee::Admission admission = callee_.admit(key);
-      if (admission > Callee::Admission::kRepeat) return on_unadmitted(admission, key);
+      if (admission > Callee::Admission::kDuplicate) return on_unadmitted(admission, key);
       callee_.on_cancel(key, admission,
                         !body.empty() && load<Cause>(body.data()) == Cause::kDeadlineExceeded);
       return true;
@@ -144,8 +144,8 @@ StreamFlow* Connection::find_stream(wire::CallKey key, bool is_caller) const {
   return call != nullptr ? call->stream() : nullptr;
 }
 
-// Every frame is safe to receive twice, so the lost ones are simply queued again. Those that have
-// become obsolete are dropped when the packet is revised.
+// Every frame is idempotent, so the lost ones are simply queued again. `revise` drops those that
+// have become obsolete.
 void Connection::on_lost(Bytes payload) {
   copy_bytes(payload, link_.write(payload.size()));
   link_.revise_queued();

@@ -1,4 +1,4 @@
-// How a Connection takes in long requests, and the frames of direct transfers.
+// How a Connection receives long requests, and the frames of direct transfers.
 #include <utility>
 
 #include "lib/base/status.h"
@@ -8,12 +8,12 @@ namespace rpc::detail {
 
 using Progress = InboundMessage::Progress;
 
-// For a kAnnounce, and for each fragment of a request, since any may be the first to come.
+// Called for a kAnnounce, and for whichever fragment of a request arrives first.
 [[gnu::noinline]] bool Connection::on_announcement(wire::CallKey key,
                                                    wire::Announcement announcement, Time arrived_at,
                                                    RequestSink& sink, bool awaits_grant) {
   const Callee::Admission admission = callee_.admit(key);
-  if (admission == Callee::Admission::kRepeat) return true;
+  if (admission == Callee::Admission::kDuplicate) return true;
   if (admission != Callee::Admission::kNew) return on_unadmitted(admission, key);
   const wire::RequestHeader header = announcement.request;
   const WholeRequest request{key, header.deadline(arrived_at), header.method(), {}};
@@ -74,7 +74,7 @@ void Connection::place_request(wire::CallKey key, InboundMessage& message, Reque
   const absl::Status refusal = destination.status();
   if (refusal.ok() && message.place(*std::move(destination))) return;
   callee_.drop_unassembled(key);
-  // Like any call with no deadline, it waits at its caller while the pool is full.
+  // A call with no deadline is never failed for load, so it waits at its caller for memory.
   if (refusal.ok() && request.deadline == kNever) {
     return callee_.send_back(key, "memory_limit_bytes");
   }
@@ -110,7 +110,7 @@ bool Connection::on_progress(wire::CallKey key, bool is_response, Progress progr
 
 void Connection::advance(DirectTransfer& transfer, RequestSink& sink) {
   if (transfer.is_sender) return static_cast<DirectSender&>(transfer).advance();
-  // A transfer that ends is destroyed.
+  // These are copied because a transfer is destroyed when it ends.
   const wire::CallKey key = transfer.key;
   const bool is_response = transfer.is_response;
   on_progress(key, is_response, find_inbound(key, is_response)->advance_direct(), sink);

@@ -11,8 +11,8 @@
 namespace rpc::detail {
 
 /// Reading the clock costs nearly as much as the rest of a short call. So while handlers and
-/// callbacks are quick, all the deadlines of a burst share one reading. After a slow burst, and
-/// outside of bursts, each has its own. Either way no call times out early.
+/// callbacks are quick, all the deadlines of a receive burst share one reading. After a slow burst,
+/// and outside bursts, each deadline reads the clock. Either way no call times out early.
 class DeadlineClock {
  public:
   static constexpr Duration kQuickBurst = std::chrono::microseconds(16);
@@ -22,7 +22,7 @@ class DeadlineClock {
   /// The clock must have just been read.
   void begin_burst() {
     quick_until_ = clock_.now() + kQuickBurst;
-    if (rarely(own_readings_left_ != 0)) return;
+    if (rarely(unshared_readings_left_ != 0)) return;
     first_shared_ = kMaxShared;
     horizon_ = quick_until_;
   }
@@ -34,42 +34,42 @@ class DeadlineClock {
     horizon_ = kLatestDeadline;
   }
 
-  /// For the rest of the burst.
+  /// Makes the remaining deadlines of this burst read the clock.
   void stop_sharing() {
     if (is_sharing()) end_burst();
   }
 
-  /// `deadline` may be moved later, and so must exist, until the sharing stops.
+  /// `deadline` must stay alive until sharing stops, because a slow burst postpones it.
   void set(Time& deadline, Duration timeout) {
     if (usually(first_shared_ != 0)) {
       shared_[--first_shared_] = &deadline;
       deadline = quick_until_ + timeout;
     } else {
-      deadline = own_reading() + timeout;
+      deadline = unshared_reading() + timeout;
     }
   }
 
   bool has_passed(Time deadline) {
-    return rarely(deadline <= horizon_) && deadline <= own_reading();
+    return rarely(deadline <= horizon_) && deadline <= unshared_reading();
   }
 
  private:
   static constexpr std::uint32_t kMaxShared = 128;
-  /// After a slow burst, this many deadlines read the clock for themselves. On a host that often
-  /// stalls the thread, more would slow every call.
-  static constexpr std::uint32_t kOwnReadings = 4096;
+  /// After a slow burst, this many deadlines read the clock before sharing resumes. A larger number
+  /// would slow every call on a host that often preempts the thread.
+  static constexpr std::uint32_t kUnsharedReadings = 4096;
   static constexpr Time kLatestDeadline = kNever - Duration(1);
 
   bool is_sharing() const { return horizon_ != kLatestDeadline; }
 
-  Time own_reading() {
-    if (own_readings_left_ != 0) --own_readings_left_;
+  Time unshared_reading() {
+    if (unshared_readings_left_ != 0) --unshared_readings_left_;
     return clock_.refresh();
   }
 
-  // Any of the calls may have been made at the very end of the burst.
+  // Postpones the shared deadlines, since their calls may have started at the end of the burst.
   [[gnu::noinline]] void on_slow_burst() {
-    own_readings_left_ = kOwnReadings;
+    unshared_readings_left_ = kUnsharedReadings;
     if (!is_sharing()) return;
     for (Time* deadline : std::span(shared_).subspan(first_shared_)) {
       if (*deadline != kNever) *deadline += clock_.now() - quick_until_;
@@ -78,10 +78,10 @@ class DeadlineClock {
 
   LoopClock& clock_;
   Time quick_until_;
-  /// A deadline after this is taken not to have passed. It is `kLatestDeadline` unless sharing.
+  /// A later deadline is assumed not to have passed. It is `kLatestDeadline` unless sharing.
   Time horizon_ = kLatestDeadline;
-  std::uint32_t own_readings_left_ = kOwnReadings;
-  /// `shared_` fills from its end. At 0 it takes no more, because it is full or no burst is shared.
+  std::uint32_t unshared_readings_left_ = kUnsharedReadings;
+  /// `shared_` fills from its end. Zero means that it is full, or that the burst is not shared.
   std::uint32_t first_shared_ = 0;
   std::array<Time*, kMaxShared> shared_{};
 };

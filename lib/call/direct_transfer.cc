@@ -7,7 +7,7 @@
 
 namespace rpc::detail {
 
-// Any pull but the one that follows the last offer is a repeat.
+// A Pull is a duplicate unless it starts where the last Offer ended.
 void DirectSender::on_pull(std::uint32_t offset, Bytes request) {
   if (offset != offset_ || is_linked() || has_declined_) return;
   exposure_.reset();
@@ -87,7 +87,7 @@ DirectState DirectReceiver::advance() {
   return state == DirectState::kDone ? finish_step() : state;
 }
 
-// The last pull asks for nothing, and lets the sender take its memory back.
+// The last Pull requests nothing, and tells the sender to revoke access to its memory.
 DirectState DirectReceiver::finish_step() {
   offset_ += step_bytes_;
   if (!is_response) context_.inbound_requests.on_moved(step_bytes_);

@@ -17,7 +17,7 @@ namespace rpc::detail {
 
 struct CallContext;
 
-/// While it waits for the transport, it is in `CallContext::direct_transfers`.
+/// Linked into `CallContext::direct_transfers` while it waits for the transport.
 struct DirectTransfer : ListNode<DirectTransfer> {
   DirectTransfer(Link& session, wire::CallKey call, bool of_response, bool sends)
       : link(session), key(call), is_response(of_response), is_sender(sends) {}
@@ -53,8 +53,8 @@ class DirectSender : public DirectTransfer {
 /// Pulls one range of the bulk after another.
 class DirectReceiver : public DirectTransfer {
  public:
-  /// Null if the transport cannot read from this peer. `may_borrow` allows it to leave the bulk in
-  /// the sender's memory, and `destination` unused.
+  /// Returns null if the transport cannot read from this peer. With `may_borrow`, the transport may
+  /// leave the bulk in the sender's memory instead of copying it to `destination`.
   static std::unique_ptr<DirectReceiver> start(Link& session, CallContext& context,
                                                wire::CallKey call, bool of_response,
                                                const PieceList& destination, bool may_borrow);
@@ -70,7 +70,7 @@ class DirectReceiver : public DirectTransfer {
   DirectState on_offer(wire::DirectHeader header, Bytes offer);
   DirectState advance();
 
-  /// How much has been read since this was last asked.
+  /// Returns the bytes read since the previous call.
   std::uint32_t take_new_bytes() { return offset_ - std::exchange(reported_, offset_); }
   bool is_reading() const { return is_linked(); }
   std::optional<Body> take_borrowed() { return std::move(borrowed_); }

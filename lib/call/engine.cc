@@ -60,7 +60,7 @@ void Engine::prefetch(std::span<const RxPacket> packets) const {
       }
     }
   };
-  // The second round reads what the first one fetched.
+  // The second loop reads pointers that the first one prefetched.
   for_each_session([](const Connection& connection) { prefetch_object(connection); });
   for_each_session([](const Connection& connection) { connection.link().prefetch_buffers(); });
 }
@@ -77,10 +77,10 @@ void Engine::run_deadlines() {
 
 bool Engine::advance_direct_transfers(RequestSink& sink) {
   if (context_.direct_transfers.empty()) return false;
-  // One that completes runs the application's code, which may end any other.
+  // A transfer that completes runs the application's code, which may destroy any other transfer.
   List<DirectTransfer, DirectTransfer> due;
   due.splice_back(context_.direct_transfers);
-  // A transport may do only so much in a pass, so they take turns to be first.
+  // A transport may limit its work in each pass, so rotate which transfer goes first.
   due.push_back(due.pop_front());
   while (!due.empty()) {
     DirectTransfer& transfer = due.pop_front();
@@ -95,7 +95,7 @@ void Engine::run_timers(Time received_at) {
   if (rarely(context_.budget.next_check() <= received_at)) context_.budget.service(received_at);
 }
 
-[[gnu::noinline]] bool Engine::run_leftovers() {
+[[gnu::noinline]] bool Engine::run_deferred_work() {
   context_.upcalls.run_deferred();
   for (const std::uint32_t id : multiplexer_.context().links.take_finished())
     connections_[id].reset();
@@ -103,7 +103,7 @@ void Engine::run_timers(Time received_at) {
 }
 
 Time Engine::next_timer() const {
-  if (has_leftovers()) return Time();
+  if (has_deferred_work()) return Time();
   return std::min({multiplexer_.next_timer(), context_.callers.next_check(),
                    context_.deadlines.next_check(), context_.budget.next_check()});
 }
@@ -119,11 +119,11 @@ bool Engine::close_sessions(bool initiated) {
 }
 
 std::size_t Engine::count_unfinished() {
-  // If the transport is refusing packets, they may be anyone's.
+  // Packets that the transport has not yet accepted may belong to any session.
   const bool has_refused = !multiplexer_.context().tx.empty();
   std::size_t count = 0;
   for_each([&](const Connection& connection) {
-    if (has_refused ? connection.is_live() : connection.is_unfinished()) ++count;
+    if (has_refused ? connection.is_live() : connection.has_pending_work()) ++count;
   });
   return count;
 }

@@ -26,7 +26,7 @@ class Engine {
     const PreparedAlgorithm* default_algorithm = nullptr;
   };
 
-  /// About this many sessions stay in the cache. With more, it pays to prefetch them.
+  /// About this many sessions fit in the CPU cache. With more, it pays to prefetch them.
   static constexpr std::uint32_t kCachedSessions = 256;
 
   Engine(const Config& config, Transport& transport, const Clock& clock, Alarm& alarm,
@@ -37,21 +37,21 @@ class Engine {
 
   absl::StatusOr<Connection*> connect(std::string_view address, std::string server_name);
 
-  /// From now on, it neither accepts sessions nor makes any.
+  /// Stops accepting and initiating sessions.
   void begin_shutdown() {
     is_shutting_down_ = true;
     multiplexer_.acceptor().stop_accepting();
   }
   bool is_shutting_down() const { return is_shutting_down_; }
 
-  /// By the id of its link. No id reaches `id_limit()`.
+  /// Finds a session by its link's id, which is below `id_limit()`.
   Connection* find(std::uint32_t id) const {
     return id < connections_.size() ? connections_[id].get() : nullptr;
   }
   std::size_t id_limit() const { return connections_.size(); }
   std::size_t session_count() const { return multiplexer_.context().links.size(); }
 
-  /// Starts to fetch the sessions of a burst, so that their cache misses overlap.
+  /// Prefetches the sessions of a burst, so that their cache misses overlap.
   void prefetch(std::span<const RxPacket> packets) const;
 
   template <typename Sink>
@@ -61,40 +61,40 @@ class Engine {
     });
   }
 
-  /// Returns whether the transport took anything.
+  /// Sends what is ready, and returns whether the transport accepted any packet.
   bool flush();
 
-  /// Ends the calls whose time is up.
+  /// Fails the calls whose deadlines have passed.
   void run_deadlines();
 
-  /// For when the transport has reported progress. Returns whether any was waiting.
+  /// Call this when the transport has reported progress. Returns whether any transfer was waiting.
   bool advance_direct_transfers(RequestSink& sink);
 
-  /// Runs timeouts, so what has arrived should be received first.
+  /// Receive pending packets before calling this, or a timeout may fire spuriously.
   void run_timers(Time received_at);
 
   /// Runs deferred upcalls and frees finished sessions. Returns whether there were any.
-  bool finish_pass() { return has_leftovers() && run_leftovers(); }
+  bool finish_pass() { return has_deferred_work() && run_deferred_work(); }
 
-  /// When there is next something to do, apart from sending, pacing and receiving.
+  /// The next time that there is work other than sending, pacing and receiving.
   Time next_timer() const;
 
-  /// Closes, after their calls, the sessions that this endpoint made or else those that it
-  /// accepted. Returns whether there were any.
+  /// Gracefully closes the sessions that this endpoint initiated, or if `initiated` is false, those
+  /// that it accepted. Returns whether there were any.
   bool close_sessions(bool initiated);
 
-  /// The sessions with a call under way or something to send.
+  /// Counts the sessions with a call in progress or something to send.
   std::size_t count_unfinished();
 
-  /// Ends every session at once. Not during a callback.
+  /// Ends every session at once. Must not be called from a callback.
   void abort_all(Cause cause, std::string_view reason);
 
  private:
   Connection& add_connection();
-  bool has_leftovers() const {
+  bool has_deferred_work() const {
     return context_.upcalls.has_deferred() || multiplexer_.context().links.has_finished();
   }
-  bool run_leftovers();
+  bool run_deferred_work();
 
   /// `visit` may add sessions, and may not remove any.
   template <typename Visit>

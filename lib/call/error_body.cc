@@ -16,7 +16,7 @@ constexpr absl::string_view kMetadataPayload = "librpc/metadata";
 
 bool is_reserved(absl::string_view url) { return url == kCausePayload || url == kMetadataPayload; }
 
-/// Calls `visit(type_url, value)` for each. Returns whether they filled `bytes` exactly.
+/// Calls `visit(type_url, value)` for each payload. Returns whether they filled `bytes` exactly.
 template <typename Visit>
 bool for_each_payload(Bytes bytes, Visit visit) {
   while (bytes.size() >= sizeof(wire::PayloadHeader)) {
@@ -63,7 +63,7 @@ Metadata ErrorBody::metadata() const {
 
 std::string encode_error(const absl::Status& status, Execution execution, const Metadata& metadata,
                          std::size_t room) {
-  // Abseil varies their order on purpose, and a simulation must repeat exactly.
+  // Abseil randomizes the order of payloads, but a simulation must be deterministic.
   std::map<std::string, absl::Cord> sorted;
   status.ForEachPayload([&](absl::string_view url, const absl::Cord& value) {
     if (!is_reserved(url)) sorted.emplace(std::string(url), value);

@@ -13,10 +13,10 @@
 namespace rpc::detail {
 
 struct ErrorBody {
-  /// Nothing if `body` is malformed. The result views it.
+  /// Returns nullopt if `body` is malformed. The result points into `body`.
   static std::optional<ErrorBody> parse(Bytes body);
 
-  /// With the code, cause and payloads that were sent.
+  /// Builds a status with the code, cause and payloads that were received.
   absl::Status to_status(std::string_view with_message) const;
 
   Metadata metadata() const;
@@ -26,8 +26,8 @@ struct ErrorBody {
   std::string_view message;
 };
 
-/// At most `room` bytes follow the header. A message is cut to fit. A payload cannot be, so one
-/// that does not fit is left out, and the message says so. The same goes for the metadata.
+/// At most `room` bytes follow the header. The message is truncated to fit. A status payload or
+/// metadata that does not fit is omitted, and a note in the message says so.
 std::string encode_error(const absl::Status& status, Execution execution, const Metadata& metadata,
                          std::size_t room);
 

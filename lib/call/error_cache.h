@@ -1,4 +1,4 @@
-// The statuses with which a session's calls have lately failed.
+// Caches the error statuses of a session's recent failures, which are costly to build.
 #pragma once
 
 #include <absl/status/status.h>
@@ -12,7 +12,7 @@ namespace rpc::detail {
 
 class ErrorCache {
  public:
-  /// `reason` is known by its address. `make()` gives the status if none is kept.
+  /// Returns the cached status, or else caches `make()`. `reason` is compared by address.
   template <typename Make>
   absl::Status find(const absl::Status& reason, MethodId method, Make make) {
     for (const Entry& entry : entries_) {
@@ -23,7 +23,7 @@ class ErrorCache {
   }
 
  private:
-  /// Searching this many costs a small part of making one.
+  /// A linear search of this many entries costs much less than building a status.
   static constexpr std::size_t kMaxEntries = 16;
 
   struct Entry {

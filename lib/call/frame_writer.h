@@ -1,4 +1,4 @@
-// The one way in which a frame is queued.
+// Writes frames into a link's send buffer.
 #pragma once
 
 #include <cstddef>
@@ -24,7 +24,7 @@ FrameSpace reserve_frame(Link& link, wire::FrameType type, wire::CallKey key,
   const std::size_t body_bytes = (rest_bytes + ... + sizeof(Headers));
   std::byte* next = link.write(sizeof(wire::FrameHeader) + body_bytes);
   const std::uint64_t position = link.write_position();
-  // Two words, where a FrameHeader would be stored field by field.
+  // Two stores suffice, whereas the compiler would store a FrameHeader field by field.
   static_assert(offsetof(wire::FrameHeader, size) == 2 && offsetof(wire::FrameHeader, key) == 4);
   next =
       store(next, static_cast<std::uint32_t>(body_bytes << 16 | static_cast<std::uint8_t>(type)));
@@ -33,7 +33,7 @@ FrameSpace reserve_frame(Link& link, wire::FrameType type, wire::CallKey key,
   return {next, position};
 }
 
-/// The same with the rest at hand. Returns the frame's position.
+/// Like `reserve_frame`, but also copies `rest`. Returns the frame's position.
 template <typename... Headers>
 std::uint64_t write_frame(Link& link, wire::FrameType type, wire::CallKey key, Bytes rest = {},
                           const Headers&... headers) {

@@ -66,13 +66,13 @@ struct [[gnu::packed]] FrameHeader {
   FrameType type = {};
   /// A receiver ignores the flags that it does not know. There are none so far.
   std::uint8_t flags = 0;
-  /// Of the body that follows.
+  /// The size of the body that follows.
   std::uint16_t size = 0;
   CallKey key = {};
 };
 
-/// Starts the body of a kRequest, and of a kReturn that carries one back. It holds the method, and
-/// above that the time that the caller has left, rounded down to units of 1,024 ns.
+/// Starts the body of a kRequest, and of a kReturn that carries a request back. The low 16 bits are
+/// the method, and the rest is the remaining timeout, rounded down to units of 1,024 ns.
 class [[gnu::packed]] RequestHeader {
  public:
   /// About nine years. It is the largest value, and stands for no limit.
@@ -105,9 +105,9 @@ class [[gnu::packed]] RequestHeader {
 /// What a message has beside its payload and metadata.
 enum MessageFlag : std::uint16_t {
   kOpensStream = 1,
-  /// These two are for long messages only.
+  /// This flag and the next are for long messages only.
   kHasBody = 2,
-  /// Its sender waits to be asked for a direct transfer, or else for a grant.
+  /// The sender holds the bulk back until it gets a Pull or a grant.
   kOffersDirect = 4,
 };
 
@@ -126,7 +126,7 @@ struct [[gnu::packed]] ErrorHeader {
   std::uint16_t payload_bytes = 0;
 };
 
-/// Starts each of those payloads. Its type URL and its value follow.
+/// Starts each payload of a status. The type URL and the value follow.
 struct PayloadHeader {
   std::uint16_t url_bytes = 0;
   std::uint16_t value_bytes = 0;
@@ -154,31 +154,31 @@ struct [[gnu::packed]] FragmentHeader {
   RequestHeader request{};
 };
 
-/// The body of a kAnnounce, which stands in for the first fragments of a long request.
+/// The body of a kAnnounce, which is sent instead of a long request's unscheduled fragments.
 struct [[gnu::packed]] Announcement {
   RequestHeader request{};
   MessageShape shape;
 };
 
-/// Starts the body of a pull or an offer, whose rest is the transport's. A pull asks for the bulk
-/// from `offset` on, and says that all before it has been read. An offer of no bytes declines.
+/// Starts the body of a Pull or an Offer. The transport defines the rest. A Pull requests the bulk
+/// from `offset` on, and acknowledges all before it. An Offer of zero bytes declines.
 struct DirectHeader {
   std::uint32_t offset = 0;
   std::uint32_t bytes = 0;
 };
 
-/// Starts the body of a stream's data, where it is the offset of the bytes that follow. It is all
-/// of a credit, where it is the offset up to which data may be sent.
+/// In a stream's data frame, the offset of the bytes that follow. In a credit frame, which holds
+/// nothing else, the flow control limit: the offset up to which data may be sent.
 class StreamOffset {
  public:
-  /// What a caller can take before it has given any credit. A callee starts with none.
+  /// The caller's receive window before it sends any credit. The callee's starts at zero.
   static constexpr std::uint32_t kInitialWindow = 16 << 10;
 
   constexpr explicit StreamOffset(std::uint64_t offset = 0, bool is_final = false)
       : word_(offset << 1 | (is_final ? 1 : 0)) {}
 
   constexpr std::uint64_t offset() const { return word_ >> 1; }
-  /// In data: no more will follow. In a credit: all of it, with that end, has arrived.
+  /// In data, this is the FIN bit. In a credit, it says that all data and the FIN have arrived.
   constexpr bool is_final() const { return (word_ & 1) != 0; }
 
  private:
@@ -254,7 +254,7 @@ constexpr FragmentPlace place_of(std::uint32_t index, MessageShape shape,
   return {false, offset, std::min<std::size_t>(full_size, shape.bulk_bytes - offset)};
 }
 
-/// The sizes within its head are checked when that has arrived.
+/// The sizes inside the head are checked later, by `MessageHead::parse`.
 constexpr bool is_valid(MessageShape shape, std::size_t max_message_bytes) {
   if (shape.bulk_bytes > max_message_bytes) return false;
   if (usually(shape.head_bytes == 0)) return shape.flags == 0 && shape.bulk_bytes != 0;
@@ -265,12 +265,12 @@ constexpr bool is_valid(MessageShape shape, std::size_t max_message_bytes) {
          (shape.bulk_bytes != 0 || !needs_bulk);
 }
 
-/// At least one, which announces the message.
+/// Returns at least one, because the first fragment announces the message.
 constexpr std::uint32_t unscheduled_fragments(std::uint32_t bytes, std::uint32_t payload_bytes) {
   return std::max(bytes / fragment_bytes(payload_bytes), 1U);
 }
 
-/// How many fragments a sender may send before any grant, if it could send `unscheduled`.
+/// How many fragments may be sent before any grant. A direct transfer sends only its head.
 constexpr std::uint32_t first_grant(MessageShape shape, std::uint32_t unscheduled,
                                     std::uint32_t payload_bytes) {
   if ((shape.flags & kOffersDirect) == 0) return unscheduled;

@@ -9,7 +9,8 @@
 namespace rpc::detail {
 namespace {
 
-// It claims only the larger of its two parts, since the budget may be no more than one message.
+// A message is charged only for the larger of its head and bulk, since the whole budget may be as
+// small as `max_message_bytes`.
 std::size_t cost_of(wire::MessageShape shape, const Destination& destination,
                     std::size_t max_message_bytes) {
   if (!destination.empty() && destination.size() >= shape.bulk_bytes) return 0;
@@ -33,24 +34,23 @@ std::optional<Fragment> Fragment::parse(Bytes body, std::uint32_t payload_bytes,
 }
 
 InboundMessage::InboundMessage(InboundQueue& queue, wire::CallKey key, bool is_response,
-                               wire::MessageShape shape, Landing landing,
+                               wire::MessageShape shape, BulkTarget target,
                                std::size_t max_message_bytes)
-    : Claim(queue.link_.peer(), cost_of(shape, landing.destination, max_message_bytes),
-            is_response),
+    : Claim(queue.link_.peer(), cost_of(shape, target.destination, max_message_bytes), is_response),
       queue_(queue),
       key_(key),
       shape_(shape),
       max_message_bytes_(static_cast<std::uint32_t>(max_message_bytes)),
       count_(wire::fragment_count(shape, queue.link_.max_payload_bytes())),
-      is_placed_by_application_(landing.awaits_place),
-      awaits_place_(landing.awaits_place),
+      is_placed_by_application_(target.awaits_place),
+      awaits_place_(target.awaits_place),
       wants_direct_(shape.has(wire::kOffersDirect)) {
   const std::uint32_t payload_bytes = queue.link_.max_payload_bytes();
   grant_.fragments = wire::first_grant(
       shape,
       wire::unscheduled_fragments(queue.context_.config.limits.unscheduled_bytes, payload_bytes),
       payload_bytes);
-  if (landing.destination.size() >= shape.bulk_bytes) destination_ = std::move(landing.destination);
+  if (target.destination.size() >= shape.bulk_bytes) destination_ = std::move(target.destination);
 }
 
 InboundMessage::~InboundMessage() {
@@ -69,7 +69,7 @@ InboundMessage::Progress InboundMessage::add(const Fragment& fragment) {
     if (!is_queued()) queue_.context_.budget.enter(*this);
     has_discarded_ = !is_admitted();
     if (has_discarded_) return Progress::kIncomplete;
-    // The admission is already answered, by this fragment.
+    // Admission has just set the flag again, but this fragment is the one that it waits for.
     queue_.awaits_first_fragment_ = false;
   }
   if (rarely(!takes_bulk()) && !fragment.place.is_head) {
@@ -142,7 +142,7 @@ InboundMessage::Progress InboundMessage::on_direct_state(DirectState state) {
   if (state == DirectState::kFailed) {
     give_up_direct();
     start_bulk();
-    // The time that the read took is not the sender's fault.
+    // Restart the stall timer, since the sender is not to blame for the time of the failed read.
     queue_.progress_at_ = queue_.context_.clock.now();
   }
   return Progress::kIncomplete;
@@ -239,7 +239,7 @@ void InboundMessage::on_admitted() {
 
 void InboundMessage::on_evicted() {
   give_up_direct();
-  // Only a fragment brings it back, and the sender may have sent all that it was allowed.
+  // Only a new fragment requeues the message, and the sender may have used up its grant.
   grant(std::min(grant_.fragments + 1, count_));
   queue_.remove(*this);
   target_.clear();
@@ -250,10 +250,10 @@ void InboundMessage::on_evicted() {
   arrived_.clear();
   received_ = 0;
   has_discarded_ = true;
-  evictions_ = std::min<std::uint8_t>(evictions_ + 1, kMaxPatienceDoublings);
+  evictions_ = std::min<std::uint8_t>(evictions_ + 1, kMaxBackoffExponent);
 }
 
-// A read that is under way needs nothing of the sender, and the transport limits its time.
+// A direct read in progress does not depend on the sender, and has the transport's own timeout.
 Time InboundMessage::stalls_at() const {
   const bool is_reading = direct_ != nullptr && direct_->is_reading();
   return (is_reading ? queue_.context_.clock.now() : queue_.progress_at_) +
@@ -264,8 +264,9 @@ void InboundQueue::add(InboundMessage& message) {
   context_.memory.acquire(message.peer(), message.held_bytes());
   if (by_age_.empty()) {
     context_.budget.add_session(message.peer());
-    // Time runs from the first admission that the peer has not answered, so one that announces many
-    // messages and sends none is waited for only once. Nor does a small message excuse a large one.
+    // The stall timer restarts only if a fragment has arrived since the last admission. So a peer
+    // that announces many messages and sends none is waited for only once. Resetting the byte count
+    // keeps an earlier small message from counting as progress for a large one.
     if (!std::exchange(awaits_first_fragment_, true)) {
       progress_at_ = context_.clock.now();
       stored_bytes_ = 0;

@@ -37,67 +37,67 @@ struct Fragment {
 
 /// A long message that has arrived.
 struct AssembledMessage {
-  /// It lies in `buffer`, or if that is empty, in the destination that was given.
+  /// Points into `buffer`, or if that is empty, into the application's destination.
   Bytes payload;
   MsgBuf buffer;
   Metadata metadata;
   Body body;
-  /// Whether the body takes any of this endpoint's pool.
+  /// Whether the body is stored in this endpoint's pool.
   bool is_body_pooled = false;
 };
 
-/// Collects fragments in any order, once the receive budget has admitted it. It may read its bulk
-/// by a direct transfer instead.
+/// Reassembles a long message from fragments in any order, once the receive budget has admitted it.
+/// The bulk may come by a direct transfer instead.
 class InboundMessage final : public ReceiveBudget::Claim,
                              public ListNode<ByAgeTag>,
                              public ListNode<ByLengthTag> {
  public:
   enum class Progress : std::uint8_t {
     kIncomplete,
-    /// Its head has arrived. It must be given to `place`, or be destroyed.
+    /// The head has arrived. The owner must call `place`, or destroy the message.
     kNeedsPlace,
     kComplete,
     kMalformed,
   };
 
-  /// Where its bulk goes. The default is the pool.
-  struct Landing {
-    /// It is used if the bulk fits, and the message then needs no budget.
+  /// Where the bulk is stored. The default is the pool.
+  struct BulkTarget {
+    /// Used if the bulk fits, in which case the message takes none of the receive budget.
     Destination destination = {};
-    /// Whether the application will choose, once it has seen the head.
+    /// Whether the application will choose the destination after seeing the head.
     bool awaits_place = false;
   };
 
   InboundMessage(InboundQueue& queue, wire::CallKey key, bool is_response, wire::MessageShape shape,
-                 Landing landing, std::size_t max_message_bytes);
+                 BulkTarget target, std::size_t max_message_bytes);
   ~InboundMessage() override;
 
   wire::MessageShape shape() const { return shape_; }
 
-  /// For a new message whose sender waits for a grant before it sends any fragment.
+  /// Called for a new message whose sender sends no fragment until it gets a grant.
   void on_announced();
 
-  /// The fragment must be of a message of this shape.
+  /// The fragment's shape must equal `shape()`.
   Progress add(const Fragment& fragment);
   Progress on_offer(wire::DirectHeader header, Bytes offer);
   Progress advance_direct() { return on_direct_state(direct_->advance()); }
 
   /// Valid once the head has arrived.
   const MessageHead& head() const { return head_; }
-  /// The bulk must fit `destination`, unless that is empty and so stands for the pool. False if the
-  /// pool has no room.
+  /// Sets where the bulk is stored. It must fit `destination`, or if that is empty, goes to the
+  /// pool. Returns false if the pool has no room.
   bool place(Destination destination);
 
-  /// For a complete message, which must then be destroyed.
+  /// The message must be complete, and must be destroyed afterwards.
   AssembledMessage take();
 
-  /// An earlier grant that was lost need not be sent again.
+  /// Only the latest grant is worth retransmitting.
   bool is_latest(const wire::Grant& grant) const { return grant == grant_; }
 
  private:
   friend class InboundQueue;
 
-  static constexpr std::uint8_t kMaxPatienceDoublings = 10;
+  static constexpr std::uint8_t kMaxBackoffExponent = 10;
 
   bool is_within_memory_share() override;
   bool take_memory() override;
@@ -105,10 +105,10 @@ class InboundMessage final : public ReceiveBudget::Claim,
   void on_evicted() override;
   Time stalls_at() const override;
 
-  /// What it adds to the memory that its peer holds. A response is this side's own doing.
+  /// The bytes charged to the peer's memory share. A response is free, as this side asked for it.
   std::size_t held_bytes() const { return is_response() ? 0 : cost(); }
   std::uint32_t fragments_left() const { return count_ - received_; }
-  /// Its bulk is not granted until it has somewhere to land, nor while it may be read directly.
+  /// The bulk is not granted until it has a destination, nor while it may be read directly.
   bool takes_bulk() const { return !awaits_place_ && !wants_direct_; }
   std::uint32_t fragments_to_grant() const { return takes_bulk() ? fragments_left() : head_left_; }
   void note_held_back();
@@ -119,7 +119,7 @@ class InboundMessage final : public ReceiveBudget::Claim,
   Progress on_direct_state(DirectState state);
   void give_up_direct();
 
-  /// Lets the sender go on up to this many fragments.
+  /// Allows the sender to send the fragments with an index below `fragments`.
   void grant(std::uint32_t fragments);
   void start_new_round();
 
@@ -137,7 +137,7 @@ class InboundMessage final : public ReceiveBudget::Claim,
   bool has_discarded_ = false;
   bool was_held_back_ = false;
   std::uint8_t evictions_ = 0;
-  /// The bulk lands in one of these two, which `target_` views.
+  /// The bulk is stored in one of these two, and `target_` points into it.
   Destination destination_;
   MsgBuf buffer_;
   PieceList target_;
@@ -147,9 +147,9 @@ class InboundMessage final : public ReceiveBudget::Claim,
   absl::InlinedVector<std::uint64_t, 2> arrived_;
 };
 
-/// A session's admitted messages. As in Homa, its part of the receive window goes to the one with
-/// the least left, and only what that cannot use goes to the next. An eighth goes to the oldest,
-/// so that none starves.
+/// Issues the grants for a session's admitted messages. As in Homa, the session's part of the
+/// receive window goes first to the message with the fewest fragments left, and the surplus to the
+/// next. An eighth goes to the oldest message, so that none starves.
 class InboundQueue {
  public:
   InboundQueue(Link& link, CallContext& context) : link_(link), context_(context) {}
@@ -157,7 +157,7 @@ class InboundQueue {
  private:
   friend class InboundMessage;
 
-  /// If any fragment counted as progress, a trickle could hold the budget for hours.
+  /// If every fragment counted as progress, a trickle could hold the budget for hours.
   static constexpr std::uint32_t kProgressBytes = 16 << 10;
 
   void add(InboundMessage& message);
@@ -169,13 +169,14 @@ class InboundQueue {
   Link& link_;
   CallContext& context_;
   List<InboundMessage, ByAgeTag> by_age_;
-  /// Sorted by what each had left when a later one came.
+  /// Sorted by remaining fragments on insertion, and not re-sorted afterwards.
   List<InboundMessage, ByLengthTag> by_length_;
   std::uint32_t fragments_until_grant_ = 0;
 
-  /// The peer's last progress, or the first admission after its last fragment.
+  /// When the stall timer started: at the last progress, or at the first admission since the peer's
+  /// last fragment.
   Time progress_at_;
-  /// What has been stored since then.
+  /// The bytes stored since `progress_at_`.
   std::size_t stored_bytes_ = 0;
   bool awaits_first_fragment_ = false;
 };

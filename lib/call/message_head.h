@@ -10,7 +10,7 @@
 namespace rpc::detail {
 
 struct MessageHead {
-  /// Nothing if `head` is malformed. The result views it.
+  /// Returns nullopt if `head` is malformed. The result points into `head`.
   static std::optional<MessageHead> parse(Bytes head, wire::MessageShape shape,
                                           std::size_t max_message_bytes) {
     if (head.empty()) return MessageHead();

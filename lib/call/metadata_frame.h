@@ -10,9 +10,9 @@
 
 namespace rpc::detail {
 
-/// What follows a MetadataHeader. It views the frame.
+/// The parts that follow a MetadataHeader. They point into the frame.
 struct MetadataFrame {
-  /// `body` starts with the header. Nothing if it is malformed.
+  /// `body` starts with the MetadataHeader. Returns nullopt if it is malformed.
   static std::optional<MetadataFrame> parse(Bytes body, std::size_t max_message_bytes) {
     if (body.size() < sizeof(wire::MetadataHeader)) return std::nullopt;
     const auto header = load<wire::MetadataHeader>(body.data());
@@ -29,7 +29,7 @@ struct MetadataFrame {
            wire::short_message_bytes(link.max_payload_bytes());
   }
 
-  /// As `write_frame`. It must fit.
+  /// Like `write_frame`. Requires `fits(link)`.
   template <typename... Headers>
   std::uint64_t write(Link& link, wire::FrameType type, wire::CallKey key,
                       const Headers&... headers) const {

@@ -35,7 +35,7 @@ OutboundMessage::OutboundMessage(OutboundQueue& queue, wire::FrameType type, wir
   grant_.fragments = wire::first_grant(shape_, queue_.unscheduled_fragments_, payload_bytes);
 
   const Time now = queue_.context_.clock.now();
-  // Fragments that are sent unasked, and then refused, would fill an overloaded link.
+  // On an overloaded link, unscheduled fragments that the callee then refuses only add to the load.
   if (deadline != kNever && queue_.peer_.own_requests.is_overloaded(deadline - now, now)) {
     grant_.fragments = 0;
     write_frame(
@@ -68,7 +68,7 @@ void OutboundMessage::on_grant(const wire::Grant& grant) {
     lost_.clear();
   }
   grant_.fragments = std::max({grant_.fragments, grant.fragments, 1U});
-  // A receiver that grants any of the bulk has given up on reading it.
+  // A grant for any of the bulk means that the receiver has abandoned the direct transfer.
   if (rarely(direct_ != nullptr) &&
       grant_.fragments >
           wire::fragment_count(shape_.head_bytes, queue_.link_.max_payload_bytes())) {
@@ -78,7 +78,7 @@ void OutboundMessage::on_grant(const wire::Grant& grant) {
 }
 
 void OutboundMessage::on_lost(std::uint32_t index) {
-  // A new round will reach such a fragment by itself.
+  // A new round has rewound `next_`, so this fragment will be sent again anyway.
   if (index >= next_) return;
   lost_.push_back(index);
   queue_.place(*this);
@@ -108,7 +108,7 @@ ChunkRun OutboundMessage::next_chunks(std::byte* head) const {
     run.head_bytes = copy_bytes(Bytes(head_).subspan(place.offset, place.size), end) - head;
     return run;
   }
-  // A packet can lend only one piece, so of a fragment that spans several, the rest are copied.
+  // A packet can reference only one piece without copying, so all but the last piece are copied.
   bulk_.for_each_part(place.offset, place.size, [&](const MemoryPiece& part) {
     end = copy_bytes(std::exchange(run.body, part.bytes), end);
     run.hold = bulk_.hold(part);
@@ -148,11 +148,11 @@ OutboundQueue::OutboundQueue(Link& link, CallContext& context)
 ChunkRun OutboundQueue::next_chunks(std::byte* head) {
   RPC_ASSERT(!granted_.empty() || !unscheduled_.empty());
   is_granted_turn_ = unscheduled_.empty() || (!granted_.empty() && !is_granted_turn_);
-  return in_turn().next_chunks(head);
+  return current_message().next_chunks(head);
 }
 
 void OutboundQueue::on_chunks_sent(std::uint32_t count) {
-  OutboundMessage& message = in_turn();
+  OutboundMessage& message = current_message();
   message.on_chunks_sent(count);
   place(message);
 }

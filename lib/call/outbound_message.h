@@ -18,7 +18,7 @@ namespace rpc::detail {
 
 class OutboundQueue;
 
-/// What a long message has beside its payload. It is needed only until the message has been made.
+/// The optional parts of a long message. They need only outlive OutboundMessage's constructor.
 struct OutboundParts {
   Bytes metadata;
   /// Null or empty if there is none.
@@ -26,12 +26,12 @@ struct OutboundParts {
   bool opens_stream = false;
 };
 
-/// Lends its fragments to the link as chunks, as far as its receiver has granted them. Its bulk may
-/// go by a direct transfer instead.
+/// Passes a long message's fragments to the link as chunks, without copying, as the receiver grants
+/// them. The bulk may go by a direct transfer instead.
 class OutboundMessage : public ListNode<OutboundQueue> {
  public:
-  /// What a lost chunk's tag says. The slot may have passed to another call since, which at worst
-  /// sends one fragment for nothing.
+  /// Identifies a lost fragment. Another call may have reused the slot since, which at worst causes
+  /// one spurious retransmission.
   struct Tag {
     std::uint32_t index;
     std::uint16_t slot;
@@ -44,7 +44,7 @@ class OutboundMessage : public ListNode<OutboundQueue> {
                   const OutboundParts& parts, MethodId method = 0, Time deadline = kNever);
   ~OutboundMessage();
 
-  /// Whether all of it has left at some time, so that the peer may have the whole message.
+  /// Whether every byte has been sent or offered at least once, so the peer may have it all.
   bool was_all_sent() const {
     return first_unsent_ == count_ || (direct_ != nullptr && direct_->has_offered_all());
   }
@@ -52,7 +52,7 @@ class OutboundMessage : public ListNode<OutboundQueue> {
   void on_grant(const wire::Grant& grant);
   void on_lost(std::uint32_t index);
 
-  /// Null unless it has offered a direct transfer, and the receiver has not asked for fragments.
+  /// Null unless a direct transfer was offered, and the receiver has not fallen back to fragments.
   DirectSender* direct() const { return direct_.get(); }
 
  private:
@@ -63,7 +63,7 @@ class OutboundMessage : public ListNode<OutboundQueue> {
   void on_chunks_sent(std::uint32_t count);
 
   OutboundQueue& queue_;
-  /// The list of the queue that it is in, or null.
+  /// Which of the queue's lists holds this message, or null.
   List<OutboundMessage, OutboundQueue>* list_ = nullptr;
   PieceList bulk_;
   std::vector<std::byte> head_;
@@ -98,15 +98,17 @@ class OutboundQueue {
   friend class OutboundMessage;
   using Messages = List<OutboundMessage, OutboundQueue>;
 
-  OutboundMessage& in_turn() { return (is_granted_turn_ ? granted_ : unscheduled_).front(); }
-  /// Puts a message in the list that suits its state, where it keeps its place.
+  OutboundMessage& current_message() {
+    return (is_granted_turn_ ? granted_ : unscheduled_).front();
+  }
+  /// Moves a message to the list for its state. If it is already there, it keeps its position.
   void place(OutboundMessage& message);
   void move(OutboundMessage& message, Messages* list);
 
   Link& link_;
   CallContext& context_;
   PeerTransfers& peer_;
-  /// How many fragments of a message the peer takes before it grants any.
+  /// How many fragments of a message the peer accepts without a grant.
   std::uint32_t unscheduled_fragments_;
   bool is_granted_turn_ = false;
   Messages unscheduled_;

@@ -13,9 +13,9 @@
 
 namespace rpc::detail {
 
-/// The slot of a returned call is parked, so the slots left in use are as many as the callee will
-/// take, and each answer lets one more call go. In case it would take more by now, slots are put
-/// back to use at intervals: twice as many each time, until a call is returned again.
+/// The slot of a returned call is parked (taken out of use), which limits concurrency to what the
+/// callee accepts. To probe for more capacity, slots are unparked at intervals: twice as many each
+/// time, until a call is returned again.
 class ParkedSlots {
  public:
   /// `round_trip` is how long it takes to learn that a call was returned.
@@ -29,14 +29,14 @@ class ParkedSlots {
 
   bool empty() const { return slots_.empty(); }
 
-  /// The lowest, which is the likeliest to have a place at the callee.
+  /// Returns the lowest slot, which the callee is the most likely to have allocated already.
   std::uint16_t unpark() {
     const std::uint16_t slot = slots_.top();
     slots_.pop();
     return slot;
   }
 
-  /// Whether the callee has returned a call that takes no share of its memory.
+  /// Whether the callee has returned a call of at most `MemoryShares::kTinyBytes`.
   bool returns_tiny_calls = false;
 
   Time retry_at() const { return retry_at_; }
@@ -45,7 +45,7 @@ class ParkedSlots {
 
   bool is_stuck() const { return is_backing_off_ && backoff_ == kLongestBackoff; }
 
-  /// Returns how many slots to put to use now.
+  /// Returns how many slots to unpark now.
   std::uint32_t retry(Time now, Duration round_trip) {
     if (!std::exchange(is_backing_off_, false)) {
       step_ = std::min(2 * step_, kLargestStep);

@@ -1,4 +1,4 @@
-// What the sessions to a peer know of how its long messages have fared.
+// The load-shedding state for long messages, which all the sessions to one peer share.
 #pragma once
 
 #include <absl/container/node_hash_map.h>
@@ -7,16 +7,16 @@
 
 #include "lib/base/fair_share.h"
 #include "lib/base/load_shedder.h"
-#include "lib/call/contention.h"
+#include "lib/call/transfer_shedder.h"
 
 namespace rpc::detail {
 
 struct PeerTransfers {
   /// For the long requests that this side sends.
   LoadShedder own_requests;
-  /// For the calls that the peer makes.
-  Contention::Capacity inbound;
-  Contention::Capacity outbound;
+  /// For the long requests from the peer, and for the long responses to it.
+  TransferShedder::Capacity inbound;
+  TransferShedder::Capacity outbound;
   std::uint32_t sessions = 0;
 };
 

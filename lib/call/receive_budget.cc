@@ -10,15 +10,15 @@ void ReceiveBudget::enter(Claim& claim) {
     if ((claim.bytes_ == 0 || !has_waiting()) && try_admit(claim, budget_)) return;
     if (claim.bytes_ <= reserve_.limit() / 8 && try_admit(claim, reserve_)) return;
   }
-  lane_of(claim).push(claim);
-  if (next_in_turn() == &claim && try_admit(claim, budget_)) return;
+  queue_of(claim).push(claim);
+  if (next_eligible() == &claim && try_admit(claim, budget_)) return;
   ++counters_.messages_delayed;
   next_check_ = Time();
   alarm_.set_now();
 }
 
 void ReceiveBudget::leave(Claim& claim) {
-  if (claim.is_queued()) lane_of(claim).remove(claim);
+  if (claim.is_queued()) queue_of(claim).remove(claim);
   if (claim.is_admitted()) {
     claim.ListNode<ReceiveBudget>::unlink();
     std::exchange(claim.quota_, nullptr)->release(claim.peer(), claim.bytes_);
@@ -28,11 +28,11 @@ void ReceiveBudget::leave(Claim& claim) {
 }
 
 void ReceiveBudget::service(Time now) {
-  // Nothing says when the application frees a buffer, so a full pool has to be asked again.
+  // There is no notification when the application frees a buffer, so a full pool is polled.
   constexpr Duration kPoolRetry = std::chrono::milliseconds(1);
   while (has_waiting()) {
     awaits_memory_ = false;
-    Claim* const claim = next_in_turn();
+    Claim* const claim = next_eligible();
     if ((claim != nullptr && try_admit(*claim, budget_)) || evict_stalled(now)) continue;
     next_check_ = std::min(next_stall_at_, awaits_memory_ ? now + kPoolRetry : kNever);
     return;
@@ -40,9 +40,9 @@ void ReceiveBudget::service(Time now) {
   next_check_ = kNever;
 }
 
-// A peer that has its share is passed over. One that holds nothing is not, even if its message
-// does not fit yet, or smaller ones could keep it out for ever.
-ReceiveBudget::Claim* ReceiveBudget::next_in_turn() {
+// Skips a peer that has used up its share. A peer that holds nothing is not skipped even if its
+// message does not fit yet, or smaller messages could starve it.
+ReceiveBudget::Claim* ReceiveBudget::next_eligible() {
   const auto is_eligible = [this](Claim& claim) {
     if (budget_.held_by(claim.peer()) != 0 && !budget_.has_room(claim.peer(), claim.bytes_)) {
       return false;
@@ -61,7 +61,7 @@ bool ReceiveBudget::try_admit(Claim& claim, FairQuota& quota) {
     awaits_memory_ = true;
     return false;
   }
-  if (claim.is_queued()) lane_of(claim).serve(claim);
+  if (claim.is_queued()) queue_of(claim).serve(claim);
   admitted_.push_back(claim);
   quota.acquire(claim.peer(), claim.bytes_);
   claim.quota_ = &quota;
@@ -76,12 +76,12 @@ bool ReceiveBudget::evict_stalled(Time now) {
   next_stall_at_ = kNever;
   admitted_.for_each([&](Claim& claim) {
     if (claim.bytes_ == 0) return;
-    // The pause may have been this endpoint's own, so its grants are given time to take effect.
-    constexpr Duration kSecondChance = std::chrono::milliseconds(10);
+    // This endpoint may itself have been paused, so allow time for its grants to take effect.
+    constexpr Duration kGracePeriod = std::chrono::milliseconds(10);
     Time evict_at = claim.stalls_at();
     if (evict_at <= now) {
       if (claim.suspected_at_ < evict_at) claim.suspected_at_ = now;
-      evict_at = claim.suspected_at_ + kSecondChance;
+      evict_at = claim.suspected_at_ + kGracePeriod;
     }
     if (evict_at > now) {
       next_stall_at_ = std::min(next_stall_at_, evict_at);

@@ -14,11 +14,11 @@
 
 namespace rpc::detail {
 
-/// Waiting messages take turns by peer, responses first. A small one need not wait for large ones:
-/// it can use a reserve, which is a sixteenth of the budget and comes on top of it.
+/// Waiting messages are queued fairly by peer, responses first. So that a small message need not
+/// wait for large ones, it can use a reserve of an extra sixteenth of the budget.
 class ReceiveBudget {
  public:
-  /// A message's need for memory. It must `leave` before it is destroyed.
+  /// A message's request for memory. It must be passed to `leave` before it is destroyed.
   class Claim : public ListNode<ReceiveBudget>, public FairQueueNode {
    public:
     Claim(PeerId peer, std::size_t bytes, bool is_response)
@@ -32,19 +32,19 @@ class ReceiveBudget {
    private:
     friend class ReceiveBudget;
 
-    /// Whether its peer may have the memory, beside what it holds already.
+    /// Whether the peer would stay within its share of memory with this message.
     virtual bool is_within_memory_share() = 0;
-    /// Takes the memory. False if there is none for now.
+    /// Allocates the memory. Returns false if none is available yet.
     virtual bool take_memory() = 0;
     virtual void on_admitted() = 0;
     virtual void on_evicted() = 0;
-    /// When it counts as stalled, unless more of it arrives.
+    /// When the message will count as stalled, unless more of it arrives.
     virtual Time stalls_at() const = 0;
 
     std::size_t bytes_;
     bool is_response_;
     FairQuota* quota_ = nullptr;
-    /// When it was last found stalled.
+    /// When the message was last found stalled, which starts its grace period.
     Time suspected_at_;
   };
 
@@ -60,18 +60,18 @@ class ReceiveBudget {
   void enter(Claim& claim);
   void leave(Claim& claim);
 
-  /// Admits what has come to fit, and evicts what has stalled in its way.
+  /// Admits the waiting claims that fit, and evicts stalled messages to make room for the rest.
   void service(Time now);
   Time next_check() const { return next_check_; }
 
   std::size_t used_bytes() const { return budget_.used() + reserve_.used(); }
 
-  /// The peers that have an admitted message share the receive window equally, and so do the
-  /// sessions of each.
+  /// The receive window is divided equally among the peers that have an admitted message, and each
+  /// peer's part equally among its sessions.
   void add_session(PeerId peer) { sessions_.add(peer, 1); }
   void remove_session(PeerId peer) { sessions_.subtract(peer, 1); }
   std::uint32_t session_window_fragments(PeerId peer, std::uint32_t fragment_bytes) const {
-    // With fewer, a loss would often be found only by a timeout.
+    // With fewer fragments in flight, a loss would often be detected only by a timeout.
     constexpr std::size_t kLeastForPeer = 4;
     const std::size_t for_peer =
         std::max(window_bytes_ / sessions_.peers() / fragment_bytes, kLeastForPeer);
@@ -79,11 +79,11 @@ class ReceiveBudget {
   }
 
  private:
-  FairQueue<Claim>& lane_of(const Claim& claim) {
+  FairQueue<Claim>& queue_of(const Claim& claim) {
     return claim.is_response_ ? responses_ : requests_;
   }
   bool has_waiting() const { return !responses_.empty() || !requests_.empty(); }
-  Claim* next_in_turn();
+  Claim* next_eligible();
   bool try_admit(Claim& claim, FairQuota& quota);
   bool evict_stalled(Time now);
 
@@ -96,7 +96,7 @@ class ReceiveBudget {
   PeerCounts sessions_;
   FairQueue<Claim> responses_;
   FairQueue<Claim> requests_;
-  /// Whether a claim has just been found to lack memory, though the budget had room.
+  /// Whether a claim was just blocked by the pool or by its peer's share, and not by the budget.
   bool awaits_memory_ = false;
   Time next_check_ = kNever;
   Time next_stall_at_ = kNever;

@@ -1,4 +1,4 @@
-// The copy of a short request that lets a Channel make the call again if it fails.
+// The copy of a short request that lets a Channel retry the call if it fails.
 #pragma once
 
 #include <absl/functional/any_invocable.h>
@@ -23,10 +23,10 @@ struct FailedCall {
   ResponseParts outcome;
 };
 
-/// It runs in `poll()`, where the callback would have.
+/// Runs in `poll()`, in place of the call's callback.
 using FailureHandler = absl::AnyInvocable<void(FailedCall&)>;
 
-/// It stays with its slot and serves one call after another, so that a copy is all that it costs.
+/// The buffer stays with its slot and is reused, so that retaining a request costs only a copy.
 struct RetainedRequest {
   std::unique_ptr<std::byte[]> bytes;
   std::size_t capacity = 0;

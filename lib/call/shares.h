@@ -1,4 +1,4 @@
-// What peers hold of an endpoint through the calls that they make.
+// Limits the memory that each peer can occupy through its calls.
 #pragma once
 
 #include <cstddef>
@@ -11,12 +11,12 @@
 
 namespace rpc::detail {
 
-/// The long requests that are arriving, the requests that await an answer, and the long responses
-/// that are leaving. The application uses the pool too, so a share is of what is really free.
+/// Counts, for each peer, incoming long requests, unanswered requests and outgoing long responses.
+/// The application uses the pool too, so a share is also checked against the pool's free memory.
 class MemoryShares {
  public:
-  /// A request up to this size needs no share. `max_pending_requests` bounds those well enough, and
-  /// one may be what frees the rest.
+  /// A request up to this size is exempt. `max_pending_requests` bounds such requests well enough,
+  /// and one of them may be the call that frees the others' memory.
   static constexpr std::size_t kTinyBytes = 1024;
 
   explicit MemoryShares(BufferPool& pool)
@@ -52,10 +52,10 @@ class MemoryShares {
   FairQuota bytes_;
 };
 
-/// Counts the requests that are left with their callers, and now and then logs one.
+/// Counts the requests that are made to wait at their callers, and logs them at a limited rate.
 class HoldBackLog {
  public:
-  /// `setting` names the limit of which the link's peer has its share.
+  /// `setting` names the limit at which the link's peer has used up its share.
   void add(const Link& link, std::string_view setting);
 
  private:

@@ -16,7 +16,7 @@ void StreamFlow::attach(Link& link, wire::CallKey key) {
   link_ = &link;
   context_ = &Connection::of(link).context();
   key_ = key;
-  // A caller sends nothing until the callee reads, so its request can still be made again.
+  // A caller sends no data until the callee reads, so that its request can still be retried.
   send_limit_ = is_caller_ ? 0 : StreamOffset::kInitialWindow;
   receive_limit_ = is_caller_ ? StreamOffset::kInitialWindow : 0;
   received_ = {};
@@ -38,14 +38,14 @@ void StreamFlow::set_charge(std::size_t bytes) {
   context_->memory.acquire(link_->peer(), bytes);
 }
 
-// A large message that has been written is held whole until the last of it has been sent.
+// A large written message stays buffered in full until its last byte is sent, so it is charged.
 void StreamFlow::update_charge() {
   if (is_caller_ || link_ == nullptr) return;
   const std::uint64_t held = written_ - std::min(written_, sent_ - sending_position_);
   set_charge(memory_for(window_) + message_bytes_ + (held > 2 * std::size_t{window_} ? held : 0));
 }
 
-// Windows stop growing well before any peer's calls would be refused for want of memory.
+// Windows stop growing well before any peer's calls would be refused for lack of memory.
 void StreamFlow::grow_window() {
   const std::uint32_t most = context_->config.stream_window_bytes;
   if (window_ >= most || sent_ + read_ - grown_at_ < window_ / 4) return;
@@ -96,7 +96,7 @@ bool StreamFlow::on_data(Bytes body) {
   }
   if (final_size_ && received_.end() >= *final_size_ && !std::exchange(has_received_all_, true)) {
     owner_.on_peer_closed();
-    // The callee holds its answer back until it hears this.
+    // The callee delays its response until a credit confirms that all of its data has arrived.
     is_credit_due_ = is_caller_;
     wake();
   }

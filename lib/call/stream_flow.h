@@ -18,30 +18,30 @@ namespace rpc::detail {
 struct CallContext;
 class StreamQueue;
 
-/// The application's end of a stream. None of this may run the application's code.
+/// The application's end of a stream. These methods must not run the application's code.
 class StreamOwner {
  public:
   virtual ~StreamOwner() = default;
 
-  /// Exchanges `empty` for what has been written. Returns whether that is the last of it.
+  /// Swaps `empty` with the buffer of written bytes. Returns whether the writer has closed.
   virtual bool take_written(ByteBuffer& empty) = 0;
   /// More may be written while the total is below `offset`.
   virtual void on_write_limit(std::uint64_t offset) = 0;
-  /// The peer has all that was written, and knows that no more will be.
+  /// The peer has received all the data, and the end of the stream.
   virtual void on_delivered() = 0;
 
   virtual void on_bytes(Bytes bytes) = 0;
   virtual void on_peer_closed() = 0;
 
-  /// For a callee's stream, when the caller has stopped waiting.
+  /// Called on a callee's stream when the caller has stopped waiting.
   virtual void on_abandoned(const absl::Status& reason) = 0;
 };
 
-/// One side of a stream. A frame that has been written is the link's to repeat, so it keeps only
-/// the bytes that it has yet to send.
+/// Flow control for one side of a stream. The link retransmits frames, so only unsent bytes are
+/// buffered here.
 class StreamFlow : public ListNode<StreamQueue> {
  public:
-  /// It keeps up to a window that is being read, one that waits for that, and one that is leaving.
+  /// A stream buffers up to three windows: one being read, one received, and one being sent.
   static constexpr std::size_t memory_for(std::size_t window_bytes) { return 3 * window_bytes; }
 
   StreamFlow(StreamOwner& owner, bool is_caller) : owner_(owner), is_caller_(is_caller) {}
@@ -49,15 +49,16 @@ class StreamFlow : public ListNode<StreamQueue> {
 
   StreamOwner& owner() const { return owner_; }
 
-  /// Joins it to a call. A caller's may join another, unless it `has_moved`.
+  /// Binds the stream to a call. A caller's stream can be reattached for a retry, unless
+  /// `has_moved`.
   void attach(Link& link, wire::CallKey key);
   void detach();
   bool has_moved() const { return sent_ != 0 || received_.end() != 0; }
 
-  /// For when the owner has written or closed. It has written at least `total` bytes by now.
+  /// Called when the owner has written or closed. It has written at least `total` bytes so far.
   void on_written(std::uint64_t total);
-  /// The reader has taken `total` bytes from the owner, and is putting together a message of
-  /// `message_bytes`. False if there is no memory for that.
+  /// Called when the reader has consumed `total` bytes, and is assembling a message of
+  /// `message_bytes`. Returns false if there is no memory for that message.
   bool on_read(std::uint64_t total, std::size_t message_bytes);
 
   /// Each returns false for a malformed frame.
@@ -79,15 +80,16 @@ class StreamFlow : public ListNode<StreamQueue> {
 
   StreamOwner& owner_;
   const bool is_caller_;
-  /// These three are set while it is attached.
+  /// These three are valid while the stream is attached.
   Link* link_ = nullptr;
   CallContext* context_ = nullptr;
   wire::CallKey key_ = {};
 
-  /// For both directions. It doubles as the stream proves busy, so that idle ones cost little.
+  /// The window of each direction. It doubles with traffic, so that idle streams cost little.
   std::uint32_t window_ = wire::StreamOffset::kInitialWindow;
   std::uint64_t grown_at_ = 0;
-  /// What a callee's stream counts against its peer's share of memory, in all and for a message.
+  /// The bytes that a callee's stream charges to its peer's memory share, and the part of them for
+  /// the message being assembled.
   std::size_t charge_ = 0;
   std::size_t message_bytes_ = 0;
 
@@ -108,8 +110,8 @@ class StreamFlow : public ListNode<StreamQueue> {
   bool is_credit_due_ = false;
 };
 
-/// Gives a session's streams turns to write. A link sends in order, so it is given only a little at
-/// a time, and a call never waits behind more than that.
+/// Serves a session's streams round-robin. A link sends in order, so it is given only a little
+/// stream data at a time, which bounds the head-of-line blocking of calls.
 class StreamQueue {
  public:
   static constexpr std::uint32_t kMaxPacketsAtOnce = 32;
@@ -117,7 +119,7 @@ class StreamQueue {
   bool empty() const { return ready_.empty(); }
   void add(StreamFlow& stream) { ready_.push_back(stream); }
 
-  /// Whether the link has sent what it was last given.
+  /// Whether the link has sent everything from the last `fill`.
   bool may_fill(const Link& link) const { return link.has_sent(position_); }
   void fill(Link& link);
 

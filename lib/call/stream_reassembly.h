@@ -15,13 +15,13 @@
 
 namespace rpc::detail {
 
-/// It keeps only what has come after a gap. Flow control bounds how far ahead that can be.
+/// Buffers only the bytes that arrive after a gap. Flow control bounds how many those can be.
 class StreamReassembly {
  public:
   /// All the bytes before this have been delivered.
   std::uint64_t end() const { return end_; }
 
-  /// Passes on whatever is now in order. False if there are more gaps than a sender could cause.
+  /// Delivers the bytes that are in order. Returns false if there are implausibly many gaps.
   bool add(std::uint64_t offset, Bytes bytes, absl::FunctionRef<void(Bytes)> deliver) {
     if (bytes.empty() || offset + bytes.size() <= end_) return true;
     if (offset < end_) bytes = bytes.subspan(end_ - std::exchange(offset, end_));
@@ -60,7 +60,7 @@ class StreamReassembly {
   std::uint64_t end_ = 0;
   /// The bytes from `end_` on, of which only `ranges_` have arrived.
   std::vector<std::byte> ahead_;
-  /// From the start of each to its end. None touches another.
+  /// Maps the start of each received range to its end. Adjacent ranges are merged.
   absl::btree_map<std::uint64_t, std::uint64_t> ranges_;
 };
 

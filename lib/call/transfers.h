@@ -9,7 +9,7 @@
 
 namespace rpc::detail {
 
-/// Makes the queues on first use, since many sessions never need them.
+/// Allocates the queues on first use, since many sessions never need them.
 class Transfers {
  public:
   OutboundQueue& outbound(Link& link, CallContext& context) {
@@ -22,7 +22,7 @@ class Transfers {
     return queues_ != nullptr && !queues_->streams.empty() ? &queues_->streams : nullptr;
   }
 
-  /// There must be no message or stream.
+  /// Frees the queues, which must hold no message or stream.
   void trim() { queues_.reset(); }
 
  private:

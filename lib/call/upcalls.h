@@ -17,25 +17,25 @@ class Upcalls {
  public:
   explicit Upcalls(Alarm& alarm) : alarm_(alarm) {}
 
-  /// Keeps the first exception for `rethrow`, so that the pass can finish.
+  /// Stores the first exception for `rethrow`, so that the loop's pass can finish.
   template <typename Function>
   void run(Function&& function) noexcept {
     try {
       std::forward<Function>(function)();
     } catch (...) {
-      keep_exception();
+      store_exception();
     }
   }
 
-  /// Runs `task` later in the pass, or in the next, when no session is in the middle of a change.
+  /// Runs `task` later in this pass or in the next, when no session is being modified.
   void defer(absl::AnyInvocable<void()> task) {
     deferred_.push_back(std::move(task));
     alarm_.set_now();
   }
   bool has_deferred() const { return !deferred_.empty(); }
 
-  /// Leaves those that the tasks add, so that a callback that keeps cancelling cannot hold the
-  /// loop.
+  /// Tasks that are added meanwhile wait for the next call, so that a callback that keeps
+  /// cancelling cannot starve the loop.
   void run_deferred() {
     for (std::size_t left = deferred_.size(); left != 0; --left) {
       absl::AnyInvocable<void()> task = std::move(deferred_.front());
@@ -45,15 +45,15 @@ class Upcalls {
   }
 
   void rethrow() {
-    if (rarely(exception_ != nullptr)) throw_kept();
+    if (rarely(exception_ != nullptr)) rethrow_stored();
   }
 
  private:
-  [[noreturn, gnu::noinline]] void throw_kept() {
+  [[noreturn, gnu::noinline]] void rethrow_stored() {
     std::rethrow_exception(std::exchange(exception_, nullptr));
   }
 
-  [[gnu::noinline]] void keep_exception() {
+  [[gnu::noinline]] void store_exception() {
     if (exception_ == nullptr) exception_ = std::current_exception();
   }
 

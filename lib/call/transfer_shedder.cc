@@ -1,29 +1,29 @@
-#include "lib/call/contention.h"
+#include "lib/call/transfer_shedder.h"
 
 #include <algorithm>
 #include <chrono>
 
 namespace rpc::detail {
 
-Contention::Transfer Contention::start(PeerId peer, std::size_t size, Time now) {
+TransferShedder::Transfer TransferShedder::start(PeerId peer, std::size_t size, Time now) {
   messages_.add(peer, 1);
   bytes_.add(peer, size);
   return {size, now, moved_bytes_};
 }
 
-void Contention::end(PeerId peer, const Transfer& transfer) {
+void TransferShedder::end(PeerId peer, const Transfer& transfer) {
   messages_.subtract(peer, 1);
   bytes_.subtract(peer, transfer.size);
 }
 
-double Contention::rate_during(const Transfer& transfer, Time now) const {
+double TransferShedder::rate_during(const Transfer& transfer, Time now) const {
   const Duration time = std::max(now - transfer.started_at, Duration(1));
   return static_cast<double>(moved_bytes_ - transfer.moved_before) /
          static_cast<double>(time.count());
 }
 
-void Contention::on_missed_deadline(const Transfer& transfer, Capacity& capacity, Time now) {
-  // Too little to tell a rate by. The link was not busy, or the time went elsewhere.
+void TransferShedder::on_missed_deadline(const Transfer& transfer, Capacity& capacity, Time now) {
+  // Too few bytes moved to estimate a rate: the link was not busy, or the delay had another cause.
   if (moved_bytes_ - transfer.moved_before <= transfer.size) return;
   const Duration time = now - transfer.started_at;
   capacity = {rate_during(transfer, now),
@@ -31,14 +31,14 @@ void Contention::on_missed_deadline(const Transfer& transfer, Capacity& capacity
   shedder_.on_overload(time, now);
 }
 
-// The link may have become faster. Half of what one message saw is safe from noise.
-void Contention::on_complete(const Transfer& transfer, Capacity& capacity, Time now) const {
+// The link may have become faster. One message's rate is noisy, so only half of it is trusted.
+void TransferShedder::on_complete(const Transfer& transfer, Capacity& capacity, Time now) const {
   if (now >= capacity.valid_until || now == transfer.started_at) return;
   capacity.bytes_per_ns = std::max(capacity.bytes_per_ns, rate_during(transfer, now) / 2);
 }
 
-bool Contention::sheds(PeerId peer, const Capacity& capacity, std::size_t size, Duration timeout,
-                       Time now) {
+bool TransferShedder::sheds(PeerId peer, const Capacity& capacity, std::size_t size,
+                            Duration timeout, Time now) {
   if (now >= capacity.valid_until || messages_.peers() == 0) return false;
   // Peers get equal shares, and a peer's shorter messages go first.
   const std::size_t own_messages = messages_.of(peer);

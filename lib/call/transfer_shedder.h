@@ -10,10 +10,10 @@
 
 namespace rpc::detail {
 
-/// The long requests that are arriving at a callee, or else the long responses that are leaving it.
-/// One that is cut off by its deadline has used the link for nothing, so it is better not begun.
-/// Each peer is judged by its own misses, so one that is slow by itself gets nobody else refused.
-class Contention {
+/// Tracks a callee's long messages in one direction. A message that its deadline cuts off wastes
+/// bandwidth, so it is better refused at the start. Capacity is estimated from each peer's own
+/// missed deadlines, so that one slow peer does not get the others refused.
+class TransferShedder {
  public:
   struct Transfer {
     std::size_t size = 0;
@@ -21,7 +21,7 @@ class Contention {
     std::uint64_t moved_before = 0;
   };
 
-  /// What the link carried for all peers while one peer's message was too slow.
+  /// The total throughput of all peers, measured while one peer's message missed its deadline.
   struct Capacity {
     double bytes_per_ns = 0;
     Time valid_until;
@@ -30,7 +30,7 @@ class Contention {
   Transfer start(PeerId peer, std::size_t size, Time now);
   void on_moved(std::size_t bytes) { moved_bytes_ += bytes; }
 
-  /// Either may precede `end`, and updates what is known of the peer.
+  /// Each updates the peer's `capacity`, and may be called before `end`.
   void on_missed_deadline(const Transfer& transfer, Capacity& capacity, Time now);
   void on_complete(const Transfer& transfer, Capacity& capacity, Time now) const;
   void end(PeerId peer, const Transfer& transfer);
