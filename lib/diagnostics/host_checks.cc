@@ -21,7 +21,7 @@ constexpr std::int64_t kWantedMemlockBytes = std::int64_t{1} << 30;
 constexpr std::int64_t kWantedSocketBufferBytes = std::int64_t{8} << 20;
 
 bool may_pin_without_limit() {
-  // The kernel honours this capability only in the first user namespace.
+  // The kernel honours CAP_IPC_LOCK only in the initial user namespace.
   if (is_in_user_namespace("")) return false;
   __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3, .pid = 0};
   std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{};
@@ -35,7 +35,7 @@ bool is_in_user_namespace(const std::string& root) {
   std::ifstream map(root + "/proc/self/uid_map");
   // A kernel without user namespaces has no such file.
   if (!map) return false;
-  // The first namespace maps every id, in one range.
+  // The initial namespace maps every id, in one range.
   std::uint32_t inside = 0;
   std::uint32_t outside = 0;
   std::uint32_t count = 0;

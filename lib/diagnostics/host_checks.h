@@ -11,10 +11,10 @@
 
 namespace rpc::detail {
 
-/// Whether this process is in a user namespace other than the machine's first.
+/// Whether this process is in a user namespace other than the initial one.
 bool is_in_user_namespace(const std::string& root);
 
-/// How much memory this process may pin. Nothing if no limit applies to it.
+/// How much memory this process may pin, or nullopt if no limit applies.
 std::optional<std::int64_t> memlock_limit_bytes();
 inline constexpr std::string_view kMemlockFix = "sudo prlimit --pid $$ --memlock=unlimited";
 

@@ -24,7 +24,7 @@ void add_state_and_addresses(DeviceSurvey& device) {
     if (entry->ifa_name != device.name) continue;
     if ((entry->ifa_flags & IFF_RUNNING) != 0) state = "up";
     std::array<char, NI_MAXHOST> host{};
-    // It fails for an address that is not IP.
+    // getnameinfo fails for an address that is not IP, which skips it.
     if (entry->ifa_addr != nullptr &&
         getnameinfo(entry->ifa_addr, sizeof(sockaddr_in6), host.data(), host.size(), nullptr, 0,
                     NI_NUMERICHOST) == 0) {
@@ -86,7 +86,7 @@ DeviceSurvey survey_interface(const std::string& name) {
 
 std::vector<DeviceSurvey> survey_interfaces() {
   std::vector<DeviceSurvey> devices;
-  // Unlike /sys, this follows the caller's network namespace.
+  // Unlike /sys, if_nameindex reflects the calling thread's network namespace.
   struct if_nameindex* list = if_nameindex();
   if (list == nullptr) return devices;
   const absl::Cleanup free_list = [list] { if_freenameindex(list); };

@@ -1,4 +1,4 @@
-// Reads the one-line files of /sys and /proc. What is missing or unreadable is simply unknown.
+// Reads the one-line files of /sys and /proc. A missing or unreadable file gives an empty result.
 #pragma once
 
 #include <cstdint>
@@ -20,7 +20,7 @@ std::vector<std::string> list_directory(const std::string& path);
 /// The last part of a symbolic link's target, such as a driver's name or a PCI address.
 std::optional<std::string> read_link_name(const std::string& path);
 
-/// The kernel's network interfaces, or one of them.
+/// Describes one of the kernel's network interfaces, or all of them.
 DeviceSurvey survey_interface(const std::string& name);
 std::vector<DeviceSurvey> survey_interfaces();
 

@@ -1,4 +1,4 @@
-// The library's way into the private parts of public types.
+// Gives the library access to the private members of public types.
 #pragma once
 
 #include <cstddef>
@@ -16,7 +16,7 @@
 namespace rpc::detail {
 
 struct Access {
-  /// Wraps one existing reference.
+  /// Takes over an existing reference to `block`.
   static MsgBuf adopt(Block* block, std::size_t size) {
     MsgBuf buffer;
     buffer.block_ = block;
@@ -41,8 +41,8 @@ struct Access {
     return hold;
   }
 
-  /// These two do what assignment does, with no call for each packet of a message. `to` must be
-  /// empty.
+  /// Inline forms of assignment and reset, which save a function call for each packet of a message.
+  /// `to` must be empty.
   static void copy_hold(const BodyHold& from, BodyHold& to) {
     to.block_ = from.block_;
     to.key_ = from.key_;
@@ -89,17 +89,17 @@ struct Access {
     return object.parts_;
   }
 
-  /// Hands a response on with no move, which would copy a payload that it borrows.
+  /// Passes a response to `to` without moving it, since a move would copy a borrowed payload.
   static void forward(Response& response, Callback& to) {
     if (to) to(response.payload_, response.pool_, response.parts_ ? &*response.parts_ : nullptr);
   }
 };
 
-/// A copy of `bytes`, in `pool` if it has room and is this thread's, otherwise on the heap.
+/// Copies `bytes` into `pool` if this thread owns it and it has room, otherwise to the heap.
 MsgBuf copy_anywhere(BufferPool* pool, Bytes bytes);
 
-/// Takes over `buffer`, which holds `payload`. If that is null, it copies `payload` into a block
-/// from `allocate(size)`, and gives nothing if there is none.
+/// Moves from `buffer`, which holds `payload`. If `buffer` is null, copies `payload` into a block
+/// from `allocate(size)`. Returns nullopt if that allocation fails.
 template <typename Allocate>
 std::optional<MsgBuf> hold_payload(Bytes payload, MsgBuf* buffer, Allocate allocate) {
   if (buffer != nullptr) return std::move(*buffer);

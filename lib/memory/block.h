@@ -1,4 +1,4 @@
-// The counted piece of memory behind a MsgBuf, and behind each message that the library holds.
+// The reference-counted memory behind a MsgBuf, and behind each message that the library holds.
 #pragma once
 
 #include <absl/functional/any_invocable.h>
@@ -12,8 +12,8 @@ namespace rpc::detail {
 class BufferPool;
 class Region;
 
-/// The count is not atomic: a block with several references has all of them on its endpoint's
-/// thread.
+/// The reference count is not atomic, so a block with several references must have all of them on
+/// its endpoint's thread.
 struct Block {
   std::byte* data = nullptr;
   /// Null for memory from the heap or from the application.

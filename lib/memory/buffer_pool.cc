@@ -17,10 +17,10 @@ Block* BufferPool::allocate_slowly(std::size_t size, Purpose purpose) {
   const std::size_t index = size_class::of(size);
   if (free_[index] == nullptr) add_free_block(index);
   if (free_[index] == nullptr) return nullptr;
-  return lend(std::exchange(free_[index], free_[index]->next_free));
+  return mark_in_use(std::exchange(free_[index], free_[index]->next_free));
 }
 
-// It adds none at the limit, or if the kernel refuses.
+// Adds no block if the limit is reached or the mapping fails.
 void BufferPool::add_free_block(std::size_t index) {
   const std::size_t size = size_class::bytes(index);
   if (Region::kUnitBytes % size > Region::kUnitBytes / 10) {
@@ -102,7 +102,7 @@ void BufferPool::recycle_from_any_thread(Block* block) {
   if (const OwnerThread::Hold hold(owner_); hold) return recycle(block);
   std::unique_lock lock(mutex_);
   if (!closed_) {
-    block->next_free = std::exchange(freed_elsewhere_, block);
+    block->next_free = std::exchange(remote_frees_, block);
   } else if (--blocks_in_use_ == 0) {
     lock.unlock();
     delete this;
@@ -111,15 +111,15 @@ void BufferPool::recycle_from_any_thread(Block* block) {
 
 void BufferPool::collect() {
   std::unique_lock lock(mutex_);
-  Block* block = std::exchange(freed_elsewhere_, nullptr);
+  Block* block = std::exchange(remote_frees_, nullptr);
   lock.unlock();
   while (block != nullptr) recycle(std::exchange(block, block->next_free));
 }
 
 void BufferPool::close() {
   std::unique_lock lock(mutex_);
-  while (freed_elsewhere_ != nullptr) {
-    recycle(std::exchange(freed_elsewhere_, freed_elsewhere_->next_free));
+  while (remote_frees_ != nullptr) {
+    recycle(std::exchange(remote_frees_, remote_frees_->next_free));
   }
   unmap_regions([](const Region&) { return true; });
   for (const std::unique_ptr<Region>& region : regions_) {

@@ -25,10 +25,10 @@
 namespace rpc::detail {
 
 /// Buffers share a region if that wastes little of it, and otherwise have one each. Freed buffers
-/// are kept for reuse until `trim`, or until the limit calls for their memory.
+/// are kept for reuse until `trim`, or until their memory is needed to stay within the limit.
 ///
-/// One thread allocates, and frees without a lock. Others may free too, even after the endpoint has
-/// gone, which is why the pool deletes itself.
+/// The owner's thread allocates, and frees without a lock. Other threads may free too, even after
+/// the endpoint is destroyed, so the pool deletes itself when its last buffer is freed.
 class BufferPool {
  public:
   struct Closer {
@@ -36,7 +36,7 @@ class BufferPool {
   };
   using Owner = std::unique_ptr<BufferPool, Closer>;
 
-  /// Regions are registered with `transport`, if there is one, until the owner lets go.
+  /// Regions are registered with `transport`, if there is one, until the `Owner` is destroyed.
   static Owner create(std::size_t limit_bytes, const Region::Placement& placement = {},
                       Transport* transport = nullptr);
 
@@ -48,7 +48,7 @@ class BufferPool {
     const std::size_t index = size_class::of(size);
     if (index < free_.size() && free_[index] != nullptr && size <= account_->free_bytes(purpose))
         [[likely]] {
-      return lend(std::exchange(free_[index], free_[index]->next_free));
+      return mark_in_use(std::exchange(free_[index], free_[index]->next_free));
     }
     return allocate_slowly(size, purpose);
   }
@@ -59,11 +59,11 @@ class BufferPool {
     ASAN_POISON_MEMORY_REGION(block->data, block->capacity);
     --blocks_in_use_;
     --block->region->blocks_in_use;
-    account_->refund(block->capacity);
+    account_->uncharge(block->capacity);
     block->next_free = std::exchange(free_[block->size_class], block);
   }
 
-  /// The same, from any thread.
+  /// Like `recycle`, for any thread.
   void recycle_from_any_thread(Block* block);
 
   /// Takes back what other threads have freed.
@@ -73,7 +73,7 @@ class BufferPool {
   void trim();
   bool is_trimmed() const { return mapped_bytes_ <= kReserveBytes; }
 
-  /// The key of the region that `bytes` lie in, if it is one of this pool's and has a key.
+  /// Returns the key of the registered region of this pool that contains `bytes`, if there is one.
   std::optional<MemoryKey> key_of(Bytes bytes) const;
 
   OwnerThread& owner() { return owner_; }
@@ -92,7 +92,7 @@ class BufferPool {
         transport_(transport) {}
   ~BufferPool() = default;
 
-  Block* lend(Block* block) {
+  Block* mark_in_use(Block* block) {
     ASAN_UNPOISON_MEMORY_REGION(block->data, block->capacity);
     block->references = 1;
     ++blocks_in_use_;
@@ -106,7 +106,7 @@ class BufferPool {
   void add_free_block(std::size_t index);
   void carve(Region& region, std::size_t index);
   Region* map_region(std::size_t size);
-  /// Unmaps those with no buffer in use for which `is_spare(region)` holds.
+  /// Unmaps each region that has no buffer in use and satisfies `is_spare`.
   void unmap_regions(absl::FunctionRef<bool(const Region&)> is_spare);
   void close();
 
@@ -117,16 +117,16 @@ class BufferPool {
 
   Region::Placement placement_;
   Transport* transport_;
-  /// In the order of mapping, so that a simulation repeats exactly.
+  /// In the order of mapping, so that a simulation is deterministic.
   std::vector<std::unique_ptr<Region>> regions_;
-  /// Those that have keys, by their ends.
+  /// The regions that have keys, by end address.
   absl::btree_map<const std::byte*, const Region*> registered_;
   Region* shared_region_ = nullptr;
   std::size_t mapped_bytes_ = 0;
   std::size_t hugepage_bytes_ = 0;
 
   ForkSafeMutex mutex_;
-  Block* freed_elsewhere_ = nullptr;
+  Block* remote_frees_ = nullptr;
   bool closed_ = false;
 };
 

@@ -1,4 +1,4 @@
-// What an endpoint's messages take of its memory_limit_bytes.
+// Counts an endpoint's message memory against its memory_limit_bytes.
 #pragma once
 
 #include <algorithm>
@@ -11,11 +11,11 @@
 
 namespace rpc::detail {
 
-/// A request leaves a quarter of the limit to responses, since a response is what frees a
-/// request's memory.
+/// Requests may not use the last quarter of the limit. It is reserved for responses, which must be
+/// able to proceed because they free the requests' memory.
 enum class Purpose : std::uint8_t { kRequest, kResponse };
 
-/// Counts the pool's buffers, and those that other threads take from the heap in their place.
+/// Counts the pool's buffers, and the heap buffers that other threads allocate instead.
 class MemoryAccount : public std::enable_shared_from_this<MemoryAccount> {
  public:
   explicit MemoryAccount(std::size_t limit_bytes) : limit_bytes_(limit_bytes) {}
@@ -32,7 +32,7 @@ class MemoryAccount : public std::enable_shared_from_this<MemoryAccount> {
   void charge(std::size_t bytes) {
     pool_bytes_.store(pool_bytes() + bytes, std::memory_order_relaxed);
   }
-  void refund(std::size_t bytes) {
+  void uncharge(std::size_t bytes) {
     pool_bytes_.store(pool_bytes() - bytes, std::memory_order_relaxed);
   }
 

@@ -20,7 +20,7 @@ absl::StatusOr<std::shared_ptr<Registration>> MemoryRegistry::add(Bytes memory) 
   if (!remove_withdrawn(memory)) {
     return absl::AlreadyExistsError("the memory overlaps memory that is already registered");
   }
-  // The library writes to it only where the application gives it as a destination.
+  // The library writes to this memory only if the application passes it as a destination.
   const std::span writable(const_cast<std::byte*>(memory.data()), memory.size());
   return insert(writable, transport_.register_memory(writable));
 }

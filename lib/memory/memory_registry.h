@@ -1,4 +1,4 @@
-// The application's memory that an endpoint's transport can reach in place.
+// The application's memory that is registered with an endpoint's transport for zero-copy use.
 #pragma once
 
 #include <absl/container/btree_map.h>
@@ -21,15 +21,15 @@ struct Registration {
   std::optional<MemoryKey> key;
   /// Set if the library allocated the memory.
   std::shared_ptr<void> mapping;
-  /// If set, a peer could see all of the memory, so only this session may use the key.
+  /// If set, only this session may use the key, because its peer can see all of the memory.
   std::optional<std::uint64_t> reader;
-  /// Set, on any thread, when the application lets go. It may then unmap the memory, and other
-  /// memory may appear at the same address.
+  /// Set, on any thread, when the application drops its handle. The application may then unmap the
+  /// memory, and another mapping may reuse the address.
   std::atomic<bool> is_withdrawn = false;
 };
 
-/// Finds a registration by address. A transfer holds the ones that it uses, which keeps them
-/// registered. The transport must be quiet when this is destroyed.
+/// Finds a registration by address. Transfers hold references to the registrations that they use,
+/// which keeps those registered. The transport must be idle when the registry is destroyed.
 class MemoryRegistry {
  public:
   explicit MemoryRegistry(Transport& transport) : transport_(transport) {}
@@ -43,12 +43,12 @@ class MemoryRegistry {
                                                                 std::uint64_t reader,
                                                                 DirectTransfers* direct);
 
-  /// Removes the withdrawn registrations that overlap `memory`. Returns whether that leaves none.
+  /// Removes the withdrawn registrations that overlap `memory`. Returns whether no overlap remains.
   bool remove_withdrawn(Bytes memory);
-  /// Unregisters those that were removed, once no transfer uses them.
+  /// Unregisters the removed registrations that no transfer uses any more.
   void collect();
 
-  /// Null unless `bytes` lie in a registration that has a key for this session.
+  /// Returns the registration that contains `bytes`, or null if none has a key for this session.
   std::shared_ptr<Registration> find(Bytes bytes, std::uint64_t session) const;
 
  private:
@@ -56,7 +56,7 @@ class MemoryRegistry {
   void unregister(const Registration& registration);
 
   Transport& transport_;
-  /// By their ends.
+  /// By end address.
   absl::btree_map<const std::byte*, std::shared_ptr<Registration>> active_;
   std::vector<std::shared_ptr<Registration>> removed_;
 };

@@ -13,7 +13,7 @@ namespace rpc {
 namespace detail {
 namespace {
 
-/// What every block without a pool really is.
+/// The actual type of every Block whose `pool` is null.
 struct ForeignBlock : Block {
   absl::AnyInvocable<void()> on_release;
   /// Null for the application's memory.

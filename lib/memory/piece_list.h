@@ -17,17 +17,18 @@
 
 namespace rpc::detail {
 
-/// What finds the keys of the memory that one session uses.
+/// Where to look up the memory keys for one session's messages.
 struct KeySources {
   const BufferPool& pool;
   const MemoryRegistry& registry;
   std::uint64_t session;
 };
 
-/// Pieces with their keys, which it keeps alive and registered. Endpoint's thread only.
+/// A scatter-gather list with memory keys. It keeps the memory alive and registered. Endpoint's
+/// thread only.
 class PieceList {
  public:
-  /// It must be empty.
+  /// The list must be empty.
   void assign(MsgBuf buffer, const KeySources& keys) {
     const Bytes bytes = buffer.bytes();
     assign({&bytes, bytes.empty() ? 0U : 1U}, std::move(buffer), keys);
@@ -44,7 +45,7 @@ class PieceList {
   std::size_t size() const { return ends_.empty() ? 0 : ends_.back(); }
   std::span<const MemoryPiece> pieces() const { return pieces_; }
 
-  /// Keeps all of the memory, and has the key of one piece.
+  /// Returns a reference that keeps the whole list's memory alive, and carries the key of `piece`.
   BodyHold hold(const MemoryPiece& piece) const { return Access::hold(owner_, piece.key); }
 
   /// The bytes from `offset` to the end of its piece.

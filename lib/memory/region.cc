@@ -29,7 +29,7 @@ std::byte* map_aligned(std::size_t size) {
   return wide + lead;
 }
 
-// A preference only, so a kernel that declines changes nothing that matters.
+// The node is only a preference, so a failure is ignored.
 void prefer_node(std::span<std::byte> memory, int node) {
   constexpr int kMaskBits = sizeof(std::uint64_t) * CHAR_BIT;
   if (node < 0 || node >= kMaskBits) return;

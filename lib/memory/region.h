@@ -14,12 +14,12 @@ namespace rpc::detail {
 
 class Region {
  public:
-  /// The hugepage size that is asked for.
+  /// The hugepage size that regions use.
   static constexpr std::size_t kUnitBytes = std::size_t{2} << 20;
 
   struct Placement {
     bool hugepages = true;
-    /// Negative leaves it to the kernel.
+    /// A negative value lets the kernel choose.
     int numa_node = -1;
   };
 
@@ -38,7 +38,7 @@ class Region {
   Block* carve(std::size_t size);
   std::size_t uncarved_bytes() const { return memory_.size() - carved_bytes_; }
 
-  /// These three are the pool's.
+  /// The BufferPool maintains these three.
   std::optional<MemoryKey> key;
   std::size_t blocks_in_use = 0;
   bool was_used = false;

@@ -7,8 +7,8 @@
 
 namespace rpc::detail::size_class {
 
-/// Classes are whole cache lines, and from 512 bytes on there are eight to each doubling. So
-/// rounding adds less than an eighth to all but the smallest sizes.
+/// Size classes are multiples of a cache line, and from 512 bytes on there are eight for each power
+/// of two. So rounding adds less than an eighth to all but the smallest sizes.
 constexpr std::size_t kLineBits = 6;
 constexpr std::size_t kPerDoubling = 8;
 
@@ -24,7 +24,7 @@ constexpr std::size_t bytes(std::size_t index) {
   return (index - shift * kPerDoubling + 1) << shift << kLineBits;
 }
 
-/// The largest message there can be.
+/// The upper limit of `max_message_bytes`.
 constexpr std::size_t kLargestBytes = std::size_t{1} << 30;
 constexpr std::size_t kCount = of(kLargestBytes) + 1;
 

@@ -10,7 +10,7 @@ FileDescriptor new_socket(int domain) {
   return FileDescriptor(::socket(domain, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
 }
 
-// Invalid if IPv6 is absent, or if a sandbox leaves no way to have both families.
+// Returns an invalid descriptor if IPv6 is absent, or if a sandbox forbids dual-stack sockets.
 FileDescriptor new_dual_stack_socket() {
   FileDescriptor socket = new_socket(AF_INET6);
   int only = 0;

@@ -11,7 +11,7 @@
 
 namespace rpc::net {
 
-/// It never blocks.
+/// The socket is non-blocking.
 struct DatagramSocket {
   /// Chooses the family and the local address, but does not bind yet. With no host in `address`,
   /// it will listen on every address of both families.
@@ -21,9 +21,9 @@ struct DatagramSocket {
   absl::Status bind(std::string_view transport);
 
   FileDescriptor fd = {};
-  /// With the real port, once it is bound.
+  /// After `bind`, this has the port that the kernel chose.
   SocketAddress local = {};
-  /// The peers that it can reach.
+  /// The address family of the peers that the socket can reach.
   Family family = Family::kAny;
 };
 

@@ -12,8 +12,8 @@
 
 namespace rpc::net {
 
-/// Nothing waits for the thread, so `work` must own all that it uses. `purpose` completes the
-/// error "cannot start a thread to ...".
+/// Nothing joins the thread, so `work` must own all that it uses. `purpose` completes the error
+/// "cannot start a thread to ...".
 template <typename Work>
 absl::Status start_detached_thread(std::string_view purpose, Work work) {
   try {

@@ -26,7 +26,7 @@ bool is_name_character(unsigned char c) {
   return absl::ascii_isalnum(c) || c == '-' || c == '.' || c == '_';
 }
 
-// What is wrong with a host that had no brackets, or nothing.
+// Describes what is wrong with a host that had no brackets. Returns an empty string if it is valid.
 std::string_view problem_with_host(std::string_view host) {
   if (host.find(':') != std::string_view::npos) {
     return "has several colons; an IPv6 address needs brackets, as in [::1]:31850";

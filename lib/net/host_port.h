@@ -22,7 +22,7 @@ struct HostPort {
 /// Space around it is ignored. An error quotes the address and says what is wrong with it.
 absl::StatusOr<HostPort> parse_local_address(std::string_view text);
 
-/// The same for a peer, which needs a host and a port other than 0.
+/// Like `parse_local_address`, but requires a host and a nonzero port.
 absl::StatusOr<HostPort> parse_peer_address(std::string_view text);
 
 /// The text that parses back into `address`.

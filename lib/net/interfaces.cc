@@ -15,7 +15,7 @@ FileDescriptor socket_for_ioctl() {
   return FileDescriptor(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
 }
 
-bool ask_interface(const std::string& interface, unsigned command, ifreq& request) {
+bool interface_ioctl(const std::string& interface, unsigned command, ifreq& request) {
   interface.copy(request.ifr_name, IFNAMSIZ - 1);
   return ioctl(socket_for_ioctl().get(), command, &request) == 0;
 }
@@ -26,7 +26,7 @@ void add_if_up(std::vector<HostAddress>& addresses, std::string_view label, cons
   if ((family != AF_INET && family != AF_INET6) || (flags & IFF_UP) == 0) return;
   KernelAddress kernel{};
   std::memcpy(&kernel, address, family == AF_INET ? sizeof(kernel.ipv4) : sizeof(kernel.ipv6));
-  // IFF_RUNNING follows this flag, which <net/if.h> lacks, by up to a second.
+  // IFF_LOWER_UP, which <net/if.h> lacks. IFF_RUNNING can lag behind it by up to a second.
   constexpr unsigned kLowerUp = 1U << 16;
   // An IPv4 alias is listed as eth0:1.
   addresses.push_back({.interface = std::string(label.substr(0, label.find(':'))),
@@ -48,7 +48,7 @@ std::vector<HostAddress> host_addresses() {
 }
 
 std::vector<HostAddress> ipv4_addresses(int socket) {
-  // With no buffer, it gives the size.
+  // With no buffer, SIOCGIFCONF returns the size that it needs.
   ifconf list{};
   if (ioctl(socket, SIOCGIFCONF, &list) != 0) return {};
   std::vector<ifreq> entries(list.ifc_len / sizeof(ifreq));
@@ -66,7 +66,7 @@ std::vector<HostAddress> ipv4_addresses(int socket) {
 
 std::optional<std::uint32_t> interface_mtu(const std::string& interface) {
   ifreq request{};
-  if (!ask_interface(interface, SIOCGIFMTU, request) || request.ifr_mtu <= 0) return std::nullopt;
+  if (!interface_ioctl(interface, SIOCGIFMTU, request) || request.ifr_mtu <= 0) return std::nullopt;
   return request.ifr_mtu;
 }
 
@@ -75,7 +75,7 @@ std::string interface_driver(const std::string& interface) {
   info.cmd = ETHTOOL_GDRVINFO;
   ifreq request{};
   request.ifr_data = reinterpret_cast<char*>(&info);
-  return ask_interface(interface, SIOCETHTOOL, request) ? info.driver : "";
+  return interface_ioctl(interface, SIOCETHTOOL, request) ? info.driver : "";
 }
 
 }  // namespace rpc::net

@@ -16,15 +16,15 @@ struct HostAddress {
   bool has_carrier = false;
 };
 
-/// Those of the interfaces that are up. Where netlink is denied, only those of IPv4.
+/// Returns the addresses of the interfaces that are up. If netlink is denied, only the IPv4 ones.
 std::vector<HostAddress> host_addresses();
 
-/// The same for IPv4 alone, without netlink, in the namespace of `socket`.
+/// Like `host_addresses`, for IPv4 only, without netlink, and in the namespace of `socket`.
 std::vector<HostAddress> ipv4_addresses(int socket);
 
 std::optional<std::uint32_t> interface_mtu(const std::string& interface);
 
-/// Such as "bridge" or "veth". Empty if the kernel does not say.
+/// Returns a name such as "bridge" or "veth", or an empty string if the kernel gives none.
 std::string interface_driver(const std::string& interface);
 
 }  // namespace rpc::net

@@ -14,7 +14,7 @@
 namespace rpc::net {
 namespace {
 
-// A question about a route, or the start of its answer.
+// An RTM_GETROUTE request, or the start of its reply.
 struct RouteMessage {
   void add(std::uint16_t type, std::span<const std::byte> value) {
     const rtattr attribute{.rta_len = static_cast<std::uint16_t>(RTA_LENGTH(value.size())),
@@ -51,28 +51,28 @@ struct RouteMessage {
   std::array<std::byte, 512> attributes{};
 };
 
-RouteMessage route_question(const SocketAddress& source, const SocketAddress& destination,
-                            std::uint32_t interface) {
-  RouteMessage question;
-  question.header.nlmsg_len = offsetof(RouteMessage, attributes);
-  question.header.nlmsg_type = RTM_GETROUTE;
-  question.header.nlmsg_flags = NLM_F_REQUEST;
-  question.route.rtm_family = destination.is_ipv4() ? AF_INET : AF_INET6;
-  question.route.rtm_dst_len = question.add(RTA_DST, destination);
-  if (interface != 0) question.add(RTA_OIF, std::as_bytes(std::span(&interface, 1)));
-  // Given a source, IPv6 takes the interface as a mere preference, which a bound socket does not.
+RouteMessage route_query(const SocketAddress& source, const SocketAddress& destination,
+                         std::uint32_t interface) {
+  RouteMessage query;
+  query.header.nlmsg_len = offsetof(RouteMessage, attributes);
+  query.header.nlmsg_type = RTM_GETROUTE;
+  query.header.nlmsg_flags = NLM_F_REQUEST;
+  query.route.rtm_family = destination.is_ipv4() ? AF_INET : AF_INET6;
+  query.route.rtm_dst_len = query.add(RTA_DST, destination);
+  if (interface != 0) query.add(RTA_OIF, std::as_bytes(std::span(&interface, 1)));
+  // Given a source, IPv6 treats the interface as only a preference, unlike a bound socket.
   if (!source.is_wildcard() && source.is_ipv4() == destination.is_ipv4() &&
       (source.is_ipv4() || interface == 0)) {
-    question.route.rtm_src_len = question.add(RTA_SRC, source);
+    query.route.rtm_src_len = query.add(RTA_SRC, source);
   }
-  return question;
+  return query;
 }
 
-std::optional<RouteMessage> ask_route(const FileDescriptor& netlink, const SocketAddress& source,
-                                      const SocketAddress& destination, std::uint32_t device) {
-  RouteMessage message = route_question(source, destination,
-                                        destination.scope_id != 0 ? destination.scope_id : device);
-  // The kernel queues its one answer before `send` returns. What does not fit here is discarded.
+std::optional<RouteMessage> query_route(const FileDescriptor& netlink, const SocketAddress& source,
+                                        const SocketAddress& destination, std::uint32_t device) {
+  RouteMessage message =
+      route_query(source, destination, destination.scope_id != 0 ? destination.scope_id : device);
+  // The kernel queues its one reply before `send` returns. A longer reply is truncated.
   if (!netlink || send(netlink.get(), &message, message.header.nlmsg_len, 0) < 0 ||
       recv(netlink.get(), &message, sizeof(message), 0) <= 0 ||
       message.header.nlmsg_type != RTM_NEWROUTE) {
@@ -105,16 +105,16 @@ LocalRoutes::LocalRoutes(const SocketAddress& source, const std::string& device)
   const bool has_loopback = is_loopback_up(plain ? plain.get() : netlink_.get());
   reaches_loopback_ = has_loopback && (device.empty() || device == "lo");
   const SocketAddress loopback = SocketAddress::from_ipv4({htonl(INADDR_LOOPBACK)}, 0);
-  if (!netlink_ || (has_loopback && !is_local(ask_route(netlink_, {}, loopback, 0)))) {
+  if (!netlink_ || (has_loopback && !is_local(query_route(netlink_, {}, loopback, 0)))) {
     netlink_.reset();
     ioctl_socket_ = std::move(plain);
   }
 }
 
 bool LocalRoutes::contains(const SocketAddress& destination) {
-  // The kernel sends to loopback what is addressed to the wildcard.
+  // The kernel delivers a datagram for the wildcard address to loopback.
   if (reaches_loopback_ && (destination.is_loopback() || destination.is_wildcard())) return true;
-  if (netlink_) return is_local(ask_route(netlink_, source_, destination, device_index_));
+  if (netlink_) return is_local(query_route(netlink_, source_, destination, device_index_));
   return std::ranges::any_of(ipv4_addresses(ioctl_socket_.get()), [&](const HostAddress& host) {
     return host.address.ip == destination.ip &&
            (device_index_ == 0 || if_nametoindex(host.interface.c_str()) == device_index_);
@@ -122,7 +122,7 @@ bool LocalRoutes::contains(const SocketAddress& destination) {
 }
 
 std::optional<SocketAddress> LocalRoutes::source_for(const SocketAddress& destination) {
-  const auto answer = ask_route(netlink_, source_, destination, device_index_);
+  const auto answer = query_route(netlink_, source_, destination, device_index_);
   if (!answer) return std::nullopt;
   const std::span<const std::byte> ip = answer->find(RTA_PREFSRC);
   if (ip.size() != destination.ip_bytes().size()) return std::nullopt;

@@ -1,5 +1,5 @@
-// Lets a socket that listens on every address answer from the one that was asked. By itself the
-// kernel takes the source of its route, and a firewall or NAT would not know that for an answer.
+// Lets a wildcard socket reply from the address to which the request was sent. Otherwise the kernel
+// picks the source by its route, and a firewall or NAT may not recognize the datagram as a reply.
 #pragma once
 
 #include <netinet/in.h>
@@ -13,7 +13,7 @@
 
 namespace rpc::net {
 
-/// The room for either control message.
+/// The space for an IP_PKTINFO or IPV6_PKTINFO control message.
 inline constexpr std::size_t kPacketInfoBytes = CMSG_SPACE(sizeof(in6_pktinfo));
 
 template <typename T>
@@ -35,7 +35,7 @@ void append_control(msghdr& header, int level, int type, const T& value) {
   header.msg_controllen += CMSG_SPACE(sizeof(value));
 }
 
-/// If the kernel declines, `destination_of` finds nothing.
+/// Enables `destination_of` on a wildcard socket. If the kernel refuses, that returns nullopt.
 inline void ask_for_destinations(const DatagramSocket& socket) {
   if (!socket.local.is_wildcard()) return;
   const int on = 1;
@@ -63,7 +63,7 @@ inline std::optional<SocketAddress> destination_of(msghdr header) {
   return std::nullopt;
 }
 
-/// Has a message sent from `source`. The routes still choose the interface.
+/// Sets a message's source address. The routing table still chooses the interface.
 inline void append_source(msghdr& header, const SocketAddress& source) {
   if (source.is_ipv4()) {
     in_pktinfo info{};

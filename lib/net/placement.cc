@@ -14,8 +14,8 @@
 namespace rpc::net {
 namespace {
 
-// The sources of the default routes, which are those to addresses that nobody has (RFC 7600 and
-// RFC 3849). Nothing is sent there.
+// Finds the source addresses of the default routes, by looking up the routes to reserved addresses
+// (RFC 7600 and RFC 3849). No packet is sent.
 std::vector<SocketAddress> default_sources() {
   LocalRoutes routes;
   std::vector<SocketAddress> sources;
@@ -27,28 +27,35 @@ std::vector<SocketAddress> default_sources() {
   return sources;
 }
 
-// By the names that Docker, Podman, Kubernetes, libvirt and LXC give their networks.
+// Matches the names that Docker, Podman, Kubernetes, libvirt and LXC give their networks.
 bool is_for_guests(std::string_view interface) {
   constexpr std::array kPrefixes = {"docker",  "br-",   "podman", "cni", "flannel",
                                     "cilium_", "kube-", "virbr",  "lxc", "lxd"};
   return std::ranges::any_of(kPrefixes, [&](const char* p) { return interface.starts_with(p); });
 }
 
-// How far an address is likely to reach, the furthest first.
-enum class Reach : std::uint8_t { kNetwork, kVirtualNetwork, kLink, kGuests, kHost, kNeedsScope };
+// How widely an address is likely to be reachable, the widest first.
+enum class Reachability : std::uint8_t {
+  kNetwork,
+  kVirtualNetwork,
+  kLink,
+  kGuests,
+  kHost,
+  kNeedsScope
+};
 
-Reach reach_of(const HostAddress& host, bool has_default_route) {
+Reachability reachability_of(const HostAddress& host, bool has_default_route) {
   // A scope names an interface of this host, so a peer cannot use the address as it is.
-  if (host.address.scope_id != 0) return Reach::kNeedsScope;
-  if (host.address.is_loopback()) return Reach::kHost;
+  if (host.address.scope_id != 0) return Reachability::kNeedsScope;
+  if (host.address.is_loopback()) return Reachability::kHost;
   if (host.address.is_ipv4() && ntohl(host.address.ipv4().s_addr) >> 16 == (169 << 8 | 254)) {
-    return Reach::kLink;
+    return Reachability::kLink;
   }
-  if (has_default_route) return Reach::kNetwork;
-  if (is_for_guests(host.interface)) return Reach::kGuests;
+  if (has_default_route) return Reachability::kNetwork;
+  if (is_for_guests(host.interface)) return Reachability::kGuests;
   const std::string driver = interface_driver(host.interface);
   const bool is_virtual = host.interface == "lo" || driver == "bridge" || driver == "dummy";
-  return is_virtual ? Reach::kVirtualNetwork : Reach::kNetwork;
+  return is_virtual ? Reachability::kVirtualNetwork : Reachability::kNetwork;
 }
 
 const HostAddress& most_reachable(std::span<const HostAddress> hosts) {
@@ -63,7 +70,7 @@ const HostAddress& most_reachable(std::span<const HostAddress> hosts) {
   }
   return *std::ranges::min_element(hosts, {}, [&](const HostAddress& host) {
     const bool is_routed = std::ranges::count(routed, host.interface) != 0;
-    return std::tuple(!host.has_carrier, reach_of(host, is_routed), !host.address.is_ipv4(),
+    return std::tuple(!host.has_carrier, reachability_of(host, is_routed), !host.address.is_ipv4(),
                       !is_source(host), !is_routed);
   });
 }

@@ -1,4 +1,4 @@
-// Where a socket's address puts it among the host's interfaces.
+// Finds the address to advertise for a socket, its interface and its MTU.
 #pragma once
 
 #include <cstdint>
@@ -10,10 +10,10 @@
 namespace rpc::net {
 
 struct Placement {
-  /// What peers connect to: the socket's own address or, for a wildcard, the one of the host's
-  /// that the most peers are likely to reach.
+  /// The address that peers connect to: the socket's own or, for a wildcard, the host's most widely
+  /// reachable one.
   SocketAddress address;
-  /// Empty if the socket may use any.
+  /// Empty if the socket may use any interface.
   std::string interface = {};
   /// The smallest MTU among the interfaces that the socket may use.
   std::uint32_t link_mtu = 65535;
@@ -22,7 +22,7 @@ struct Placement {
 /// `device` is the interface that the socket is bound to, or empty.
 Placement place(const SocketAddress& local, Family family, const std::string& device);
 
-/// The fix for a wrong device or address: what the host does have.
+/// Lists the host's addresses and interfaces, for an error about a wrong device or address.
 std::string describe_interfaces();
 
 }  // namespace rpc::net

@@ -71,7 +71,7 @@ absl::StatusOr<SocketAddress> resolve_blocking(const HostPort& address, Family f
 }
 
 struct Resolver::Answer {
-  /// Publishes the other fields.
+  /// Set with release order once the other fields are written.
   std::atomic<bool> ready = false;
   absl::StatusOr<Addresses> addresses;
   Duration took{};
@@ -102,7 +102,7 @@ absl::StatusOr<Addresses> Resolver::addresses_of(std::string_view address, Time 
     return require_family(*numeric, family_);
   }
 
-  // The child of a fork lacks the threads, whose look-ups would never end.
+  // The child of a fork has no look-up threads, so the pending look-ups would never finish.
   if (const pid_t process = getpid(); std::exchange(process_, process) != process) {
     names_.clear();
     running_ = std::make_shared<const int>();

@@ -23,26 +23,25 @@ namespace rpc::net {
 /// The addresses that a transport can use.
 enum class Family : std::uint8_t { kAny, kIpv4, kIpv6 };
 
-/// The addresses of `address`, whose host is not empty. There is at least one. Those of IPv4 come
-/// first, so that a server and its clients agree on the best. For a name it waits for the system's
-/// resolver, so it suits only the opening of a transport.
+/// Resolves `address`, whose host must not be empty, to at least one IP address. IPv4 comes first,
+/// so that a server and its clients prefer the same one. It blocks on the system's resolver for a
+/// name, so it suits only the opening of a transport.
 absl::StatusOr<std::vector<SocketAddress>> resolve_all_blocking(const HostPort& address,
                                                                 Family family);
 
-/// The one to listen on: the first that this host has, or else the first.
+/// Picks the address to listen on: the first that is local to this host, or else the first.
 absl::StatusOr<SocketAddress> resolve_blocking(const HostPort& address, Family family);
 
-/// Runs each look-up of a name on a thread of its own, which nothing ever waits for. One thread at
-/// a time may use it.
+/// Runs each name look-up on its own detached thread, and caches the results. Not thread-safe.
 class Resolver {
  public:
-  /// Further names wait for one of these to end. Numeric and remembered ones never wait.
+  /// The limit on concurrent look-ups. Numeric addresses and cached names never wait for it.
   static constexpr std::size_t kMaxLookUps = 32;
   static constexpr std::size_t kMaxNames = 1024;
-  /// From when an answer or an error is first used. Long enough to serve all the sessions that wait
-  /// for it, and short enough that a peer that moved is found before a handshake gives up.
+  /// How long a result is cached after its first use. Long enough to serve all the sessions that
+  /// wait for it, and short enough that a peer that moved is found before a handshake gives up.
   static constexpr Duration kLifetime = std::chrono::seconds(1);
-  /// How long one may wait for its first use, since the endpoint may not poll for a while.
+  /// How long a result may wait for its first use, since the endpoint may not poll for a while.
   static constexpr Duration kMaxAge = std::chrono::seconds(3);
 
   using LookUp = std::function<absl::StatusOr<std::vector<SocketAddress>>(const HostPort&, Family)>;

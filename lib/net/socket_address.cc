@@ -14,7 +14,7 @@ std::optional<SocketAddress> SocketAddress::from_numeric(std::string_view host,
   if (in_addr ipv4{}; inet_pton(AF_INET, text.c_str(), &ipv4) == 1) return from_ipv4(ipv4, port);
   if (text.find(':') == std::string::npos) return std::nullopt;
 
-  // Unlike inet_pton, this knows scopes. With AI_NUMERICHOST it does not block.
+  // Unlike inet_pton, getaddrinfo parses scopes. With AI_NUMERICHOST it does not block.
   addrinfo hints{};
   hints.ai_flags = AI_NUMERICHOST;
   hints.ai_family = AF_INET6;

@@ -14,7 +14,7 @@
 
 namespace rpc::net {
 
-/// What the socket calls take and fill in.
+/// The address types of the socket API.
 union KernelAddress {
   sockaddr_in6 ipv6;
   sockaddr_in ipv4;
@@ -31,7 +31,7 @@ struct SocketAddress {
   std::uint16_t port = 0;
   std::uint16_t reserved = 0;
 
-  /// Nothing unless `host` is `a.b.c.d`, or IPv6 without brackets and with an optional
+  /// Returns nullopt unless `host` is `a.b.c.d`, or IPv6 without brackets and with an optional
   /// `%interface`.
   static std::optional<SocketAddress> from_numeric(std::string_view host, std::uint16_t port);
 
@@ -80,7 +80,7 @@ struct SocketAddress {
     return result;
   }
 
-  /// 4 or 16 of them.
+  /// Returns 4 bytes for IPv4, and 16 for IPv6.
   std::span<const std::byte> ip_bytes() const {
     return std::as_bytes(std::span(ip)).subspan(is_ipv4() ? kIpv4Offset : 0);
   }

@@ -12,12 +12,12 @@
 
 namespace rpc::net {
 
-/// Whether it is how a sandbox answers a call that it does not allow.
+/// Whether `error` is one with which a sandbox denies a system call.
 inline bool is_denial(int error) {
   return error == ENOSYS || error == EPERM || error == EACCES || error == EOPNOTSUPP;
 }
 
-/// "`action`: Reason", then "; `fix`" if there is one. Save errno before building the texts.
+/// Formats "`action`: Reason", then "; `fix`" if given. Save errno before building the texts.
 inline absl::Status system_error(int error, std::string_view action, std::string_view fix = {}) {
   return {absl::ErrnoToStatusCode(error),
           detail::concat(action, ": ", std::generic_category().message(error),

@@ -7,11 +7,11 @@
 
 namespace rpc::detail {
 
-/// Whether a setting's name may end in `word`, as it does in "bytes" or "ms".
+/// Whether `word` is a unit, such as "bytes" or "ms", in which a setting's name may end.
 bool is_unit(std::string_view word);
 
-/// Converts `text` to `unit`, which a plain number has already. Nothing unless it is a number,
-/// followed by at most a unit of the same kind.
+/// Converts `text` to `unit`. A bare number is taken to be in `unit`. Returns nullopt unless `text`
+/// is a number with an optional unit of the same dimension.
 std::optional<double> parse_quantity(std::string_view text, std::string_view unit);
 
 /// The units that convert to `unit`, as a list for a message. Empty if there are none.

@@ -1,5 +1,5 @@
-// How transports and controllers read their settings. It is apart from the parsing, because each
-// transport module has its own copy of this file.
+// How transports and controllers read their settings. This is separate from the parser, because
+// each transport module links its own copy of this file.
 #include <utility>
 
 #include "lib/base/text.h"

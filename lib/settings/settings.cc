@@ -29,7 +29,7 @@ namespace {
 using detail::concat;
 using detail::to_absl;
 
-// The shortest text that reads back exactly.
+// Returns the shortest text that parses back to exactly `value`.
 std::string real_to_string(double value, std::chars_format format) {
   std::array<char, 512> text{};
   return {text.data(), std::to_chars(text.begin(), text.end(), value, format).ptr};
@@ -60,7 +60,7 @@ absl::Status bad_number(const SettingSpec& spec, std::string_view text, std::str
 // Tools that rewrite numbers turn 1000000 into 1000000.0 or 1e+06.
 std::optional<std::int64_t> parse_whole_number(std::string_view text, std::string_view unit) {
   if (std::int64_t plain = 0; absl::SimpleAtoi(to_absl(text), &plain)) return plain;
-  // In much of the world, 2.000 is two thousand.
+  // "2.000" is ambiguous, since in much of the world it means two thousand.
   if (text.ends_with(".000") && text.find('.') <= 3) return std::nullopt;
   const std::optional<double> number = detail::parse_quantity(text, unit);
   constexpr double kLargestExact = 0x1p53;
@@ -78,7 +78,7 @@ std::string variable_of(const SettingSpec& spec) {
   return concat(kVariablePrefix, absl::AsciiStrToUpper(to_absl(spec.name)));
 }
 
-// The variables that have a value and our prefix, in either case.
+// Returns the non-empty environment variables that start with the prefix, ignoring case.
 std::vector<std::string> prefixed_variables() {
   std::vector<std::string> variables;
   for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
@@ -90,8 +90,9 @@ std::vector<std::string> prefixed_variables() {
   return variables;
 }
 
-// A process makes many endpoints, and only some may declare a controller's or transport's settings.
-bool is_first_sight_of(const std::string& variable) {
+// Returns whether `variable` is new to this process. Only a new one is warned about, since a
+// process has many endpoints, and only some may declare a controller's or transport's settings.
+bool mark_seen(const std::string& variable) {
   // Never destroyed, so that an endpoint can be made while the program exits.
   static auto* const kSeen = new std::set<std::string>;
   static auto* const kMutex = new detail::ForkSafeMutex;
@@ -150,12 +151,12 @@ absl::Status check_environment(std::span<const SettingSpec> more) {
   for (const std::string& variable : prefixed_variables()) {
     const bool is_declared = std::ranges::find(specs, variable, variable_of) != specs.end();
     const std::string name = variable.substr(kVariablePrefix.size());
-    if (const SettingSpec* meant = is_declared ? nullptr : detail::meant_setting(name, specs)) {
+    if (const SettingSpec* closest = is_declared ? nullptr : detail::closest_setting(name, specs)) {
       return absl::InvalidArgumentError(concat("the environment variable ", variable,
                                                " names no setting; did you mean ",
-                                               variable_of(*meant), "?"));
+                                               variable_of(*closest), "?"));
     }
-    if (is_first_sight_of(variable) && !is_declared && variable.starts_with(kVariablePrefix)) {
+    if (mark_seen(variable) && !is_declared && variable.starts_with(kVariablePrefix)) {
       detail::log(detail::LogLevel::kWarning,
                   concat("the environment variable ", variable, " names no setting of this build"));
     }
@@ -171,7 +172,7 @@ absl::StatusOr<Settings> Settings::load(std::span<const SettingSpec> specs,
   Settings settings;
   for (const SettingSpec& spec : specs) {
     const std::string variable = variable_of(spec);
-    // NOLINTNEXTLINE(concurrency-mt-unsafe): unsafe only beside setenv, which the library shuns.
+    // NOLINTNEXTLINE(concurrency-mt-unsafe): races only with setenv, which the library never calls.
     const char* from_environment = read_environment ? std::getenv(variable.c_str()) : nullptr;
     Entry entry{.value = empty_value(spec.type)};
     std::string_view text = spec.default_value;
@@ -196,10 +197,10 @@ absl::StatusOr<Settings> Settings::load(std::span<const SettingSpec> specs,
   }
   for (const auto& [name, text] : given) {
     if (settings.entries_.contains(name)) continue;
-    const SettingSpec* meant = detail::meant_setting(name, specs);
+    const SettingSpec* closest = detail::closest_setting(name, specs);
     return absl::InvalidArgumentError(
         concat("there is no setting named '", name, "'",
-               meant != nullptr ? concat("; did you mean '", meant->name, "'?") : ""));
+               closest != nullptr ? concat("; did you mean '", closest->name, "'?") : ""));
   }
   return settings;
 }

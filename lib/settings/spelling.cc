@@ -12,7 +12,7 @@
 namespace rpc::detail {
 namespace {
 
-// How many letters must be added, dropped, replaced or swapped with the next.
+// Counts the insertions, deletions, substitutions and swaps of adjacent letters.
 std::size_t edit_distance(std::string_view from, std::string_view to) {
   std::vector cost(from.size() + 1, std::vector<std::size_t>(to.size() + 1));
   for (std::size_t row = 0; row <= from.size(); ++row) {
@@ -31,7 +31,7 @@ std::size_t edit_distance(std::string_view from, std::string_view to) {
   return cost.back().back();
 }
 
-// As in peer_timeout or max_message_size.
+// Whether `name` is `setting` with a missing or wrong unit, as in peer_timeout or max_message_size.
 bool differs_in_unit(std::string_view name, std::string_view setting) {
   const std::size_t last = setting.rfind('_');
   if (last == std::string_view::npos || !is_unit(setting.substr(last + 1))) return false;
@@ -41,22 +41,22 @@ bool differs_in_unit(std::string_view name, std::string_view setting) {
 
 }  // namespace
 
-const SettingSpec* meant_setting(std::string_view name, std::span<const SettingSpec> specs) {
-  // A digit is no slip. It marks a variant, such as the settings of a controller named swift2.
+const SettingSpec* closest_setting(std::string_view name, std::span<const SettingSpec> specs) {
+  // A digit is not a typo. It marks a variant, such as the settings of a controller named swift2.
   if (std::ranges::any_of(name, absl::ascii_isdigit)) return nullptr;
   constexpr std::size_t kLongName = 8;
   const std::string typed = absl::AsciiStrToLower(to_absl(name));
-  const SettingSpec* meant = nullptr;
+  const SettingSpec* closest = nullptr;
   std::size_t least = std::string::npos;
   for (const SettingSpec& spec : specs) {
     const std::size_t distance = edit_distance(typed, spec.name);
     const std::size_t allowed = spec.name.size() >= kLongName ? 2 : 1;
     if (distance < least && (distance <= allowed || differs_in_unit(typed, spec.name))) {
-      meant = &spec;
+      closest = &spec;
       least = distance;
     }
   }
-  return meant;
+  return closest;
 }
 
 }  // namespace rpc::detail

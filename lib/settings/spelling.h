@@ -8,8 +8,8 @@
 
 namespace rpc::detail {
 
-/// The setting whose name differs from `name` only by a slip of typing, by case, or in its unit.
-/// Null if there is none.
-const SettingSpec* meant_setting(std::string_view name, std::span<const SettingSpec> specs);
+/// Returns the setting whose name differs from `name` only by a typo, by case, or in its unit.
+/// Returns null if there is none.
+const SettingSpec* closest_setting(std::string_view name, std::span<const SettingSpec> specs);
 
 }  // namespace rpc::detail

@@ -12,7 +12,7 @@
 
 namespace rpc::detail {
 
-/// Only the endpoint's thread changes it, so that thread reads it with no lock.
+/// Only the endpoint's thread modifies the names, so that thread reads them without the lock.
 class MethodNames {
  public:
   /// An empty name changes nothing.

@@ -19,7 +19,7 @@ inline void count_outcome(Outcomes& outcomes, absl::StatusCode code) {
   ++outcomes.counts[is_known ? index : static_cast<std::size_t>(absl::StatusCode::kUnknown)];
 }
 
-/// The calls that an endpoint has made. Successes are kept apart, where counting one is cheapest.
+/// Counts an endpoint's outgoing calls. Successes are in a flat array, which is cheapest to update.
 class MethodTally {
  public:
   void count_success(MethodId method) {
@@ -29,7 +29,7 @@ class MethodTally {
   void count_failure(MethodId method, absl::StatusCode code) { count_outcome(rest_[method], code); }
   void record_latency(MethodId method, Duration time) { rest_[method].latency.record(time); }
 
-  /// Calls `visit(MethodId, Outcomes)` for each method that has any, in no order.
+  /// Calls `visit(MethodId, Outcomes)` for each method that has been called, in no set order.
   template <typename Visit>
   void for_each(Visit visit) {
     for (std::uint32_t method = 0; method < size_; ++method) {

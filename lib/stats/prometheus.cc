@@ -159,7 +159,7 @@ std::string method_families(std::string_view noun, Outcomes MethodStats::* side,
                 counts, heading(latency_name, "histogram", latency_help), latencies);
 }
 
-// The samples of one name must stand together, so the endpoints are the inner loop.
+// Prometheus requires a metric's samples to be adjacent, so the endpoints are the inner loop.
 std::string page(std::span<const Series> all) {
   std::string text;
   for (const CounterSpec& spec : counter_specs()) text += counter_family(spec, all);

@@ -11,11 +11,11 @@
 
 namespace rpc::detail {
 
-/// Most requests are answered inline, by a handler that succeeds. Those are counted in advance,
-/// many at a time, and the count is put right for each that ends in another way.
+/// Most requests are answered inline by a handler that succeeds. Those are counted in advance, in
+/// batches, and the count is corrected for each request that ends in another way.
 class RequestTally {
  public:
-  /// A negative number takes some back.
+  /// A negative `count` withdraws answers that were counted in advance.
   void expect_inline_answers(std::int64_t count) { inline_answers_ += count; }
 
   void count_inline_failure(absl::StatusCode code) {
@@ -23,14 +23,15 @@ class RequestTally {
     count(code);
   }
 
-  /// `time` stands for all the inline answers since the last. None may be counted in advance.
+  /// Records `time` as the latency of every inline answer since the previous call. No answer that
+  /// was counted in advance may still be outstanding.
   void time_inline_answers(Duration time) {
     if (inline_answers_ == timed_answers_) return;
     outcomes().latency.record(time, inline_answers_ - timed_answers_);
     timed_answers_ = inline_answers_;
   }
 
-  /// For the requests that were refused, and those that were deferred.
+  /// Counts a request that was refused or deferred.
   void count(absl::StatusCode code) { count_outcome(outcomes(), code); }
   void count(absl::StatusCode code, Duration time) {
     count(code);
@@ -53,7 +54,7 @@ class RequestTally {
   std::int64_t inline_answers_ = 0;
   std::int64_t inline_failures_ = 0;
   std::int64_t timed_answers_ = 0;
-  /// Made on first use, since its histogram is large.
+  /// Allocated on first use, since its histogram is large.
   std::unique_ptr<Outcomes> outcomes_;
 };
 
