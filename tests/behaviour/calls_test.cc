@@ -26,7 +26,7 @@ TEST_CASE("the default limit is 64 MiB") {
   bed.check_nothing_left();
 }
 
-// Hidden, since it takes 2 GiB of memory. Run it by its tag.
+// Hidden, since it takes 2 GiB of memory. `./run test-full scale` runs it.
 TEST_CASE("the limit can be raised to 1 GiB", "[.][huge]") {
   const SettingTexts settings{{"max_message_bytes", "1073741824"}, {"hugepages", "on"}};
   Testbed bed({.server = settings, .client = settings, .network = {.mtu = 9000}});

@@ -5,6 +5,10 @@ rpc_add_test(rpc-conformance NO_CTEST OPTIMIZE SOURCES call_test.cc datagram_tes
 function(rpc_add_conformance_test name)
   rpc_add_test_command(conformance_${name}
     COMMAND ${CMAKE_COMMAND} -E env ${ARGN} $<TARGET_FILE:rpc-conformance>)
+  if(RPC_SANITIZE MATCHES "thread" AND NOT name STREQUAL "sim")
+    rpc_add_test_command(conformance_${name}_threads LABELS threads
+      COMMAND ${CMAKE_COMMAND} -E env ${ARGN} $<TARGET_FILE:rpc-conformance> [threads])
+  endif()
 endfunction()
 
 # The same for the calls alone, with encryption.

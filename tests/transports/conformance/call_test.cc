@@ -282,7 +282,7 @@ TEST_CASE_METHOD(Calls, "a forked child destroys its copies, and the parent carr
   require_echoes();
 }
 
-TEST_CASE_METHOD(Calls, "a server's threads share the sessions to its address", "[call][many]") {
+TEST_CASE_METHOD(Calls, "a server's threads share the sessions to its address", "[call][many][threads]") {
   constexpr std::size_t kThreads = 3;
   Server& threaded = fabric().make_server(kThreads);
   threaded.on_each_thread([](ServerThread& thread) {
@@ -313,7 +313,7 @@ TEST_CASE_METHOD(Calls, "a server's threads share the sessions to its address", 
   }
 }
 
-TEST_CASE_METHOD(Calls, "endpoints that sleep wake each other", "[call]") {
+TEST_CASE_METHOD(Calls, "endpoints that sleep wake each other", "[call][threads]") {
   start({{"wait", GENERATE("epoll", "poll")}, {"spin_us", "0"}});
   std::thread serving;
   const absl::Cleanup join = [&] {

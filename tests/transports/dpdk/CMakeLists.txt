@@ -3,6 +3,11 @@ rpc_add_test(dpdk_test OPTIMIZE
           wire_test.cc
   LIBRARIES rpc_dpdk rpc_memif rpc_dpdk_flags ${CMAKE_DL_LIBS})
 set_target_properties(dpdk_test PROPERTIES UNITY_BUILD ON)
+if(RPC_SANITIZE MATCHES "thread")
+  target_compile_options(rpc_dpdk_flags INTERFACE
+    -include${CMAKE_CURRENT_SOURCE_DIR}/tsan_annotations.h)
+  rpc_add_test_command(dpdk_threads_test COMMAND dpdk_test [threads] LABELS threads)
+endif()
 # A process can start only one EAL.
 rpc_add_test_command(dpdk_own_eal COMMAND dpdk_test [own_eal])
 rpc_add_test_command(dpdk_nic_doubles COMMAND dpdk_test [nic])

@@ -40,7 +40,7 @@ std::size_t stream_and_count(BareTransport& own, const Route& route, std::uint32
   return in_order;
 }
 
-TEST_CASE("threads that share a port each get all of their own datagrams, in order") {
+TEST_CASE("threads that share a port each get all of their own datagrams, in order", "[threads]") {
   constexpr std::uint32_t kDatagrams = 3000;
   std::deque<BareTransport> ends;
   std::vector<Route> routes;
@@ -109,7 +109,7 @@ TEST_CASE("endpoints that stop polling starve no other") {
   exchange(sender, live);
 }
 
-TEST_CASE("a frame that another endpoint takes from the port wakes its sleeping owner") {
+TEST_CASE("a frame that another endpoint takes from the port wakes its sleeping owner", "[threads]") {
   BareTransport sender = open_dpdk(kThere);
   BareTransport awake = open_dpdk(kHere);
   BareTransport asleep = open_dpdk(kHere);
@@ -187,7 +187,7 @@ TEST_CASE("the end of a link is reported, and only its own routes are gone") {
   CHECK(eventually([&] { return client->presence_of(route, client.now()) == Presence::kGone; }));
 }
 
-TEST_CASE("links come and go, more than there are ports, under a thread that polls") {
+TEST_CASE("links come and go, more than there are ports, under a thread that polls", "[threads]") {
   BareTransport server = open_dpdk(kHere);
   const std::string address = server.address();
   const std::jthread echo([&](const std::stop_token& stop) {

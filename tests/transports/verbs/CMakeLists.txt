@@ -10,8 +10,10 @@ endforeach()
 rpc_add_test(verbs_test
   SOURCES addressing_test.cc bulk_test.cc choice_test.cc direct_test.cc endpoint_test.cc
           queue_test.cc rig.cc
-  LIBRARIES rpc_verbs fake_verbs rpc_test_credentials PkgConfig::RPC_VERBS
-  LABELS threads)
+  LIBRARIES rpc_verbs fake_verbs rpc_test_credentials PkgConfig::RPC_VERBS)
+if(RPC_SANITIZE MATCHES "thread")
+  rpc_add_test_command(verbs_threads_test COMMAND verbs_test [threads] LABELS threads)
+endif()
 
 set(preloaded LD_PRELOAD=$<TARGET_FILE:fake_verbs> ASAN_OPTIONS=verify_asan_link_order=0)
 set(roce ${preloaded} LIBRPC_TRANSPORT=roce

@@ -113,7 +113,7 @@ TEST_CASE_METHOD(Rig, "a restarted peer is found at its new queue pair") {
   require_round_trip(client, *must(try_open({{"device", "b"}}, address)));
 }
 
-TEST_CASE_METHOD(Rig, "an address handle that blocks holds up no other peer") {
+TEST_CASE_METHOD(Rig, "an address handle that blocks holds up no other peer", "[threads]") {
   Node& client = open();
   Node& away = open({{"device", "b"}});
   Node& present = open({{"device", "c"}});
@@ -140,7 +140,7 @@ TEST_CASE_METHOD(Rig, "an address handle that blocks holds up no other peer") {
   }
 }
 
-TEST_CASE_METHOD(Rig, "answers to a new host wait for its handle, up to a bound") {
+TEST_CASE_METHOD(Rig, "answers to a new host wait for its handle, up to a bound", "[threads]") {
   Node& server = open();
   Node& client = open({{"device", "b"}});
   const Route back = deliver(client, must(resolve(client, server)), server).from;
@@ -158,7 +158,7 @@ TEST_CASE_METHOD(Rig, "answers to a new host wait for its handle, up to a bound"
   if (!fails) CHECK(test::same_bytes(client.arrivals.back().data, pattern(300, kKept - 1)));
 }
 
-TEST_CASE_METHOD(Rig, "handles are bounded and renewed, and outlive the sends that use them") {
+TEST_CASE_METHOD(Rig, "handles are bounded and renewed, and outlive the sends that use them", "[threads]") {
   std::vector<fake::Device> devices;
   for (int host = 1; host <= 9; ++host) {
     devices.push_back({std::to_string(host), {fake::roce_port("10.1.0." + std::to_string(host))}});
