@@ -19,14 +19,15 @@ wire::Verdict Acceptor::receive(const wire::Handshake& message, std::size_t size
   if (is_open && message.cookie != cookie) return wire::Verdict::kStray;
   Link* link = context_.links.by_cookie.find(cookie);
 
-  const Cause objection = objection_to(message, route);
-  if (!is_open && (objection == Cause::kNone || objection == Cause::kOverloaded) &&
-      redirect(message, cookie, objection == Cause::kNone, route)) {
+  const Cause cause = refusal_cause(message, route);
+  if (!is_open && (cause == Cause::kNone || cause == Cause::kOverloaded) &&
+      redirect(message, cookie, cause == Cause::kNone, route)) {
     return wire::Verdict::kAccepted;
   }
-  // A repeated Hello may come from the very peer that took the last place.
-  if (objection != Cause::kNone && (objection != Cause::kOverloaded || link == nullptr)) {
-    refuse(message, objection, route);
+  // A peer that already has a link is not refused for overload, since it may have taken the last
+  // place itself.
+  if (cause != Cause::kNone && (cause != Cause::kOverloaded || link == nullptr)) {
+    refuse(message, cause, route);
     return wire::Verdict::kAccepted;
   }
   if (!is_open) {
@@ -40,12 +41,13 @@ wire::Verdict Acceptor::receive(const wire::Handshake& message, std::size_t size
     return wire::Verdict::kMalformed;
   }
   if (link == nullptr) {
-    if (!context_.config.security.seals() && objection_to(PeerIdentity()) != Cause::kNone) {
+    if (!context_.config.security.seals() && refusal_cause(PeerIdentity()) != Cause::kNone) {
       refuse(message, Cause::kPermissionDenied, route);
       return wire::Verdict::kAccepted;
     }
-    if (!make_room_for_stranger(peer_at(route))) {
-      // The peer will ask again. If it heard nothing, it would blame the size of its Open.
+    if (!make_room_for_unauthenticated(peer_at(route))) {
+      // The peer will retry. Without a reply, it would conclude that its Open is too large for the
+      // path.
       constexpr auto kBusy = static_cast<std::uint8_t>(Cause::kOverloaded);
       reply(message, {.kind = wire::Kind::kChallenge, .cause = kBusy}, sizeof(message), route);
       return wire::Verdict::kAccepted;
@@ -68,7 +70,7 @@ wire::Verdict Acceptor::receive(const wire::Handshake& message, std::size_t size
   return wire::Verdict::kAccepted;
 }
 
-Cause Acceptor::objection_to(const wire::Handshake& message, const Route& route) {
+Cause Acceptor::refusal_cause(const wire::Handshake& message, const Route& route) {
   if (message.version != wire::kVersion) return Cause::kVersionMismatch;
   const bool is_for_another_group = message.kind == wire::Kind::kHello &&
                                     wire::Routing{message.cause} == wire::Routing::kRedirected &&
@@ -90,22 +92,22 @@ Cause Acceptor::objection_to(const wire::Handshake& message, const Route& route)
 }
 
 std::uint64_t Acceptor::lead(const std::vector<Spreader::Member>& members) {
-  spreader_ = std::make_unique<Spreader>(members);
+  distributor_ = std::make_unique<Spreader>(members);
   return secrets_.draw();
 }
 
 bool Acceptor::redirect(const wire::Handshake& hello, std::uint64_t cookie, bool has_room,
                         const Route& route) {
-  if (spreader_ == nullptr) return false;
+  if (distributor_ == nullptr) return false;
   const wire::Routing routing{hello.cause};
   if (routing == wire::Routing::kReturned && hello.token == group_) warn_of_return(hello, route);
   if (routing != wire::Routing::kAnywhere) return false;
-  const std::size_t member = spreader_->choose(cookie, has_room, context_.clock.now());
+  const std::size_t member = distributor_->choose(cookie, has_room, context_.clock.now());
   if (member == 0) return false;
   reply(hello,
         {.kind = wire::Kind::kRedirect,
          .token = *group_,
-         .acceptor_link = spreader_->port_of(member),
+         .acceptor_link = distributor_->port_of(member),
          .time_ns = hello.time_ns},
         sizeof(hello), route);
   return true;
@@ -114,8 +116,8 @@ bool Acceptor::redirect(const wire::Handshake& hello, std::uint64_t cookie, bool
 void Acceptor::warn_of_return(const wire::Handshake& hello, const Route& route) {
   if (!returned_log_.allow(context_.clock.now())) return;
   std::vector<std::uint16_t> ports;
-  for (std::size_t member = 1; member < spreader_->size(); ++member) {
-    ports.push_back(spreader_->port_of(member));
+  for (std::size_t member = 1; member < distributor_->size(); ++member) {
+    ports.push_back(distributor_->port_of(member));
   }
   log(LogLevel::kWarning,
       concat(context_.transport.describe(route), " could not reach port ", hello.acceptor_link,
@@ -148,22 +150,22 @@ void Acceptor::on_refused(const Route& route, const absl::Status& reason) {
                                  ": ", reason.message()));
 }
 
-Cause Acceptor::objection_to(const PeerIdentity& identity) {
+Cause Acceptor::refusal_cause(const PeerIdentity& identity) {
   if (is_full()) return Cause::kOverloaded;
-  // The copy lets an authorizer replace itself.
+  // The copy keeps the authorizer alive if it calls `set_authorizer`.
   const std::shared_ptr<Authorizer> authorizer = authorizer_;
   return authorizer == nullptr || (*authorizer)(identity) ? Cause::kNone : Cause::kPermissionDenied;
 }
 
-// Peers that never finish cannot keep others out, and those that are merely waiting for their turn
-// are not pushed out by each other.
-bool Acceptor::make_room_for_stranger(PeerId peer) {
-  constexpr Duration kFairChance = std::chrono::milliseconds(500);
+// Evicts the oldest unauthenticated links, so that stuck handshakes cannot lock new peers out. The
+// grace period keeps handshakes that are merely queued from evicting each other.
+bool Acceptor::make_room_for_unauthenticated(PeerId peer) {
+  constexpr Duration kGracePeriod = std::chrono::milliseconds(500);
   KeyExchangeQueue& exchanges = context_.exchanges;
-  while (!exchanges.has_room_for_stranger(peer)) {
-    KeyExchange& oldest = exchanges.oldest_stranger();
-    if (context_.clock.now() - oldest.started_at() < kFairChance) return false;
-    oldest.link().give_up_half_open();
+  while (!exchanges.has_room_for_unauthenticated(peer)) {
+    KeyExchange& oldest = exchanges.oldest_unauthenticated();
+    if (context_.clock.now() - oldest.started_at() < kGracePeriod) return false;
+    oldest.link().drop_half_open();
   }
   return true;
 }

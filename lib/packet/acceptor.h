@@ -21,8 +21,8 @@
 
 namespace rpc::detail {
 
-/// Until a cookie comes back, it sends no more bytes than it was sent, and keeps nothing but what
-/// a `Spreader` remembers.
+/// Validates addresses with a cookie, like QUIC's Retry. Until the peer has echoed the cookie, no
+/// reply is larger than its request, and only the `Spreader` keeps any state.
 class Acceptor {
  public:
   using NewLink = absl::AnyInvocable<Link&()>;
@@ -31,17 +31,17 @@ class Acceptor {
   Acceptor(LinkContext& context, Secrets& secrets, NewLink new_link)
       : context_(context), secrets_(secrets), new_link_(std::move(new_link)) {}
 
-  /// Takes a Hello or an Open that came in a datagram of `size` bytes.
+  /// Handles a Hello or an Open that arrived in a datagram of `size` bytes.
   wire::Verdict receive(const wire::Handshake& message, std::size_t size, const Route& route);
 
-  /// Until this is called, the endpoint is only a client. Any thread.
+  /// Until this is called, the endpoint is only a client. Any thread may call it.
   void listen() { is_listening_ = true; }
 
-  /// While it is paused it answers no handshake, so its peers wait as for one that is not polled.
+  /// A paused acceptor ignores handshakes, so peers retry as if the endpoint were not being polled.
   void set_paused(bool is_paused) { is_paused_ = is_paused; }
 
-  /// Makes this the endpoint whose address stands for a group, and returns the group's id. It is
-  /// the first of `members`, each of which must then `join`.
+  /// Makes this endpoint the leader of a group, whose address clients dial, and returns the group's
+  /// id. The leader is the first of `members`, each of which must then `join`.
   std::uint64_t lead(const std::vector<Spreader::Member>& members);
   void join(std::uint64_t group) {
     group_ = group;
@@ -49,11 +49,11 @@ class Acceptor {
   }
   bool is_in_group() const { return group_.has_value(); }
 
-  /// It is asked about every peer, authenticated or not, and must not throw.
+  /// The authorizer is called for every peer, authenticated or not, and must not throw.
   void set_authorizer(std::shared_ptr<Authorizer> authorizer) {
     authorizer_ = std::move(authorizer);
   }
-  Cause objection_to(const PeerIdentity& identity);
+  Cause refusal_cause(const PeerIdentity& identity);
 
   /// Counts and logs a refusal for reasons of security.
   void on_refused(const Route& route, const absl::Status& reason);
@@ -63,18 +63,19 @@ class Acceptor {
   bool is_full() const { return free_links() == 0; }
 
  private:
-  /// Strangers have a bound of their own, so those that fail take no place from others.
+  /// Unauthenticated links have a separate limit, so failing handshakes do not use up `max_links`.
   std::size_t free_links() const {
     const std::size_t limit = context_.config.max_links;
-    return limit - std::min(limit, context_.links.size() - context_.exchanges.stranger_count());
+    return limit -
+           std::min(limit, context_.links.size() - context_.exchanges.unauthenticated_count());
   }
-  Cause objection_to(const wire::Handshake& message, const Route& route);
-  /// Returns whether it sent the Hello on to another member of the group.
+  Cause refusal_cause(const wire::Handshake& message, const Route& route);
+  /// Returns whether the Hello was redirected to another member of the group.
   bool redirect(const wire::Handshake& hello, std::uint64_t cookie, bool has_room,
                 const Route& route);
   void warn_of_return(const wire::Handshake& hello, const Route& route);
   void refuse(const wire::Handshake& message, Cause cause, const Route& route);
-  bool make_room_for_stranger(PeerId peer);
+  bool make_room_for_unauthenticated(PeerId peer);
   void reply(const wire::Handshake& request, wire::Handshake answer, std::size_t size,
              const Route& route);
 
@@ -85,8 +86,8 @@ class Acceptor {
   std::atomic<bool> is_listening_ = false;
   bool is_paused_ = false;
   std::optional<std::uint64_t> group_;
-  /// Null unless this is the first of a group.
-  std::unique_ptr<Spreader> spreader_;
+  /// Null unless this endpoint leads a group.
+  std::unique_ptr<Spreader> distributor_;
   LogLimiter returned_log_;
   std::map<Cause, LogLimiter> refusal_logs_;
 };

@@ -9,7 +9,7 @@
 namespace rpc::detail {
 namespace {
 
-// Asked before each Hello, because on some transports a peer that restarts has a new route.
+// Runs before each Hello, because on some transports a restarted peer has a new route.
 absl::Status find_route(LinkContext& context, std::string_view name,
                         Candidates::Candidate& candidate) {
   const Time now = context.clock.now();
@@ -41,15 +41,15 @@ absl::Status Candidates::refresh(LinkContext& context, std::string_view name) {
   }
   started_at_ = std::min(started_at_, now);
   absl::Status first_error;
-  bool has_hope = false;
+  bool is_any_usable = false;
   for (Candidate& candidate : candidates_) {
     const absl::Status status = find_route(context, name, candidate);
     candidate.wants_hello = candidate.route.has_value();
     first_error.Update(status);
-    has_hope |= status.ok();
-    if (has_hope && now < started_at_ + kHeadStart) break;
+    is_any_usable |= status.ok();
+    if (is_any_usable && now < started_at_ + kHeadStart) break;
   }
-  return has_hope ? absl::OkStatus() : first_error;
+  return is_any_usable ? absl::OkStatus() : first_error;
 }
 
 // A name's addresses may change while it is being dialed.

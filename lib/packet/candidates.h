@@ -15,25 +15,25 @@
 
 namespace rpc::detail {
 
-/// The addresses of a name race, much as in Happy Eyeballs (RFC 8305): the first has a head start,
-/// and the first to answer is kept. A candidate keeps its index until then.
+/// Races the addresses of a name, much as in Happy Eyeballs (RFC 8305): the first has a head start,
+/// and the first to answer wins. Indexes are stable until then.
 class Candidates {
  public:
   struct Candidate {
     std::string address;
-    /// Nothing until it is in the race and has been resolved.
+    /// Empty until the candidate has entered the race and been resolved.
     std::optional<Route> route = {};
     bool wants_hello = false;
   };
 
-  /// Looks `name` up again, resolves the candidates that are in the race, and has each that has a
-  /// route want a Hello. An error means that none can be reached.
+  /// Looks `name` up again, resolves the candidates in the race, and sets `wants_hello` on each
+  /// that has a route. An error means that none is reachable.
   absl::Status refresh(LinkContext& context, std::string_view name);
 
   /// Ends the race. The winner's index is then 0.
   void choose(std::size_t index);
 
-  /// Each moves the winner, which then has no route until the next `refresh`.
+  /// Follow a Redirect, or undo it. The winner then has no route until the next `refresh`.
   void move_to_port(std::uint16_t port);
   void move_back();
 
@@ -41,10 +41,10 @@ class Candidates {
   std::span<Candidate> all() { return candidates_; }
   std::span<const Candidate> all() const { return candidates_; }
 
-  /// That of the best candidate that has one.
+  /// The route of the first candidate that has one.
   std::optional<Route> route() const;
 
-  /// For a message: the addresses that were tried, if `name` was not itself the only one.
+  /// Lists the addresses that were tried, other than `name` itself, for an error message.
   std::string describe(std::string_view name) const;
 
  private:
@@ -54,7 +54,7 @@ class Candidates {
   void add(std::span<const std::string> addresses);
 
   std::vector<Candidate> candidates_;
-  /// Where the winner was before it moved.
+  /// The winner's address before the Redirect.
   std::string first_address_;
   Time started_at_ = kNever;
   bool has_chosen_ = false;

@@ -17,9 +17,10 @@ void CryptoStream::resend(bool asks_peer_to_resend, Send send) const {
 }
 
 void CryptoStream::send_from(std::uint32_t offset, std::uint8_t last_flags, Send send) const {
-  // More could overflow the TxQueue, which would drop the last and its flags every time.
-  constexpr std::size_t kMostPackets = 32;
-  const std::size_t end = std::min(output_.size(), offset + kMostPackets * payload_bytes_);
+  // A longer burst could overflow the TxQueue, which would always drop the last packet and its
+  // flags.
+  constexpr std::size_t kMaxPackets = 32;
+  const std::size_t end = std::min(output_.size(), offset + kMaxPackets * payload_bytes_);
   std::vector<std::byte> datagram;
   do {
     const Bytes rest = Bytes(output_).first(end).subspan(offset);
@@ -41,8 +42,8 @@ bool CryptoStream::receive(const wire::PacketHeader& header, Bytes payload) {
   if (acknowledges) acked_ = header.ack;
   const std::uint64_t end = std::uint64_t{header.number} + payload.size();
   if (header.number > received_ || end <= received_ || end > kMaxBytes) return acknowledges;
-  const Bytes news = payload.last(end - received_);
-  input_.insert(input_.end(), news.begin(), news.end());
+  const Bytes new_bytes = payload.last(end - received_);
+  input_.insert(input_.end(), new_bytes.begin(), new_bytes.end());
   received_ = end;
   return true;
 }

@@ -13,8 +13,8 @@
 
 namespace rpc::detail {
 
-/// A handshake is a few packets, so this is go-back-N: what arrives out of order is dropped, and
-/// all that is unacknowledged is sent again. It has no timer. The initiator's retries drive it.
+/// A handshake is only a few packets, so go-back-N is enough: out-of-order packets are dropped, and
+/// all unacknowledged bytes are retransmitted. The initiator's retry timer drives both sides.
 class CryptoStream {
  public:
   /// Enough for the longest chain of certificates, and the rest of a handshake.
@@ -22,13 +22,14 @@ class CryptoStream {
 
   using Send = absl::FunctionRef<void(Bytes datagram)>;
 
-  /// `header` has the kind, id and token of every packet.
+  /// `header` supplies the kind, link id and token of every packet.
   CryptoStream(const wire::PacketHeader& header, std::uint32_t datagram_bytes)
       : header_(header), payload_bytes_(datagram_bytes - sizeof(header)) {}
 
   void write(Bytes bytes, Send send);
 
-  /// It sends at least one packet, whose header acknowledges.
+  /// Retransmits the unacknowledged bytes. With none, it sends an empty packet as an
+  /// acknowledgement.
   void resend(bool asks_peer_to_resend, Send send) const;
 
   /// Returns whether the packet brought or acknowledged new bytes.

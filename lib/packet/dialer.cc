@@ -10,6 +10,7 @@
 #include "lib/base/status.h"
 #include "lib/base/text.h"
 #include "lib/packet/link.h"
+#include "lib/time/arithmetic.h"
 
 namespace rpc::detail {
 
@@ -43,11 +44,11 @@ Dialer::~Dialer() {
 absl::Status Dialer::run_timers(Time now) {
   const LinkConfig& config = context_.config;
   started_at_ = std::min(started_at_, now);
-  // Those that wait are woken by their turn, which comes when the ones before them give up.
+  // A queued dialer needs no timer, since it is woken when a running one ends.
   if (!has_turn()) return absl::OkStatus();
   const Time since = std::max(started_at_, destination_.second.last_success_at);
   const Time give_up_at = since + config.peer_timeout;
-  // An endpoint that was itself paused tries again before it blames the peer.
+  // If this endpoint was paused and could not retry, it tries again before reporting a timeout.
   const bool was_paused = last_try_at_ < since + config.peer_timeout / 2;
   if (now >= give_up_at) {
     if (!was_paused) return give_up();
@@ -56,21 +57,21 @@ absl::Status Dialer::run_timers(Time now) {
   }
   if (now >= retry_at_) {
     last_try_at_ = now;
-    if (is_path_narrow()) offer_less();
+    if (is_open_too_large()) lower_datagram_size();
     absl::Status status = resolve();
-    if (detour_.is_overdue(now) || (detour_.is_under_way() && !status.ok())) {
-      go_back(/*was_reached=*/false);
+    if (redirect_.is_overdue(now) || (redirect_.is_under_way() && !status.ok())) {
+      fall_back(/*was_reached=*/false);
       status = resolve();
     }
     if (!status.ok()) return status;
     constexpr Duration kLongestResolveWait = std::chrono::milliseconds(2);
     Duration longest = route_ ? config.busy_probe_interval : kLongestResolveWait;
-    if (detour_.is_unanswered()) {
-      detour_.count_try();
-      longest = std::min(longest, detour_.retry_interval());
+    if (redirect_.is_unanswered()) {
+      redirect_.count_try();
+      longest = std::min(longest, redirect_.retry_interval());
     }
     retry_later(now, longest);
-    // A restarted peer no longer honours its cookie, so Hello is always repeated.
+    // A restarted peer rejects its old cookie, so every retry repeats the Hello too.
     wants_open_ = datagram_bytes_ != 0;
     if (route_) link_.make_ready();
     if (exchange_ != nullptr) exchange_->retry();
@@ -79,26 +80,27 @@ absl::Status Dialer::run_timers(Time now) {
   return absl::OkStatus();
 }
 
-bool Dialer::is_path_narrow() const {
-  // Fewer than this could be bad luck with loss. A peer that died half-way has answered none.
+bool Dialer::is_open_too_large() const {
+  // Fewer lost Opens could be random loss. A peer that died mid-handshake answers no Hellos either.
   constexpr std::uint32_t kConclusiveHellos = 5;
   return answered_hellos_ >= kConclusiveHellos && exchange_ == nullptr && !is_peer_busy_;
 }
 
-void Dialer::offer_less() {
-  // What UDP can carry in IP packets of 1,500, 1,400, 1,280 and 576 bytes, and every transport.
+void Dialer::lower_datagram_size() {
+  // The UDP payloads for MTUs of 1,500, 1,400, 1,280 and 576, and a size that every transport
+  // carries.
   constexpr std::array<std::uint16_t, 5> kSteps = {1452, 1352, 1232, 548, 256};
   const auto* const step = std::ranges::upper_bound(kSteps, datagram_bytes_, std::greater());
   if (step == kSteps.end()) return;
   offered_bytes_ = *step;
-  // On a long path, all the steps do not fit in one timeout.
+  // The timeout restarts, since on a long path the steps would not all fit in one.
   started_at_ = context_.clock.now();
-  start_afresh();
+  restart_handshake();
   back_off_ = {};
 }
 
-// A new nonce leaves behind whatever the peer has made of the earlier Opens.
-void Dialer::start_afresh() {
+// A new nonce abandons any half-open link that the earlier Opens created at the peer.
+void Dialer::restart_handshake() {
   exchange_.reset();
   ++nonce_;
   datagram_bytes_ = 0;
@@ -109,23 +111,23 @@ void Dialer::start_afresh() {
 
 void Dialer::follow(const wire::Handshake& redirect, Time now) {
   const std::uint32_t port = redirect.acceptor_link;
-  if (!detour_.is_allowed() || port == 0 || port > std::numeric_limits<std::uint16_t>::max())
+  if (!redirect_.is_allowed() || port == 0 || port > std::numeric_limits<std::uint16_t>::max())
     return;
   const auto clock = static_cast<std::uint32_t>(now.time_since_epoch().count());
-  detour_.begin(redirect, Duration(clock - redirect.time_ns), context_.config.peer_timeout, now);
+  redirect_.begin(redirect, Duration(clock - redirect.time_ns), context_.config.peer_timeout, now);
   candidates_.move_to_port(static_cast<std::uint16_t>(port));
   on_moved();
 }
 
-void Dialer::go_back(bool was_reached) {
-  detour_.end(was_reached);
+void Dialer::fall_back(bool was_reached) {
+  redirect_.end(was_reached);
   candidates_.move_back();
   on_moved();
 }
 
-// The new nonce keeps a late answer from one port from being taken for the other's.
+// The new nonce keeps a late reply from the old port from being mistaken for one from the new.
 void Dialer::on_moved() {
-  start_afresh();
+  restart_handshake();
   route_.reset();
   is_peer_busy_ = false;
   back_off_ = {};
@@ -143,7 +145,7 @@ absl::Status Dialer::resolve() {
 }
 
 void Dialer::retry_later(Time now, Duration longest) {
-  // Nothing is known of the path yet, and a look-up is cheaper to ask about than a peer.
+  // The RTT is still unknown. Polling a pending look-up sends nothing, so it can be more frequent.
   const Duration shortest = std::chrono::microseconds(route_ ? 1000 : 125);
   back_off_ = std::min(std::max(2 * back_off_, shortest), longest);
   retry_at_ = now + back_off_ - back_off_ / 1024 * (context_.jitter() % 256);
@@ -157,7 +159,7 @@ absl::Status Dialer::give_up() const {
   if (is_peer_busy_ && exchange_ == nullptr) {
     return make_status(Cause::kOverloaded, prefix + "it has too many handshakes under way");
   }
-  if (is_path_narrow()) {
+  if (is_open_too_large()) {
     return make_status(Cause::kSettingsMismatch,
                        concat(prefix, "small datagrams get through, but those of ", datagram_bytes_,
                               " bytes do not"));
@@ -186,7 +188,7 @@ void Dialer::transmit() {
     wants_hello = false;
     const auto clock = static_cast<std::uint32_t>(now.time_since_epoch().count());
     if (std::exchange(unanswered_hello_, clock)) answered_hellos_ = 0;
-    wire::Handshake hello = detour_.hello();
+    wire::Handshake hello = redirect_.hello();
     hello.time_ns = clock;
     send(hello, sizeof(hello), index);
   }
@@ -223,9 +225,10 @@ Dialer::Outcome Dialer::receive(const wire::Handshake& message) {
       !message.limits.is_usable()) {
     absl::Status status = refusal(message);
     const Cause cause = cause_of(status);
-    // A verdict on this endpoint's identity would be the same at the first address.
-    if (!detour_.is_under_way() || cause == Cause::kPermissionDenied) return status;
-    go_back(/*was_reached=*/cause != Cause::kPeerUnreachable && cause != Cause::kVersionMismatch);
+    // The original address would refuse this endpoint's identity too, so there is no point in
+    // falling back.
+    if (!redirect_.is_under_way() || cause == Cause::kPermissionDenied) return status;
+    fall_back(/*was_reached=*/cause != Cause::kPeerUnreachable && cause != Cause::kVersionMismatch);
     return std::nullopt;
   }
   const Time now = context_.clock.refresh();
@@ -234,7 +237,7 @@ Dialer::Outcome Dialer::receive(const wire::Handshake& message) {
     return std::nullopt;
   }
   if (message.kind == wire::Kind::kChallenge) {
-    detour_.on_challenge();
+    redirect_.on_challenge();
     is_peer_busy_ |= message.cause != 0;
     if (message.cause != 0) return std::nullopt;
     const auto clock = static_cast<std::uint32_t>(now.time_since_epoch().count());
@@ -261,34 +264,34 @@ Dialer::Outcome Dialer::receive(const wire::Handshake& message) {
                     .rtt = std::min(rtt_, now - first_open_at_)});
 }
 
-Dialer::Outcome Dialer::on_accept(const Agreement& agreement) {
-  if (!context_.config.security.seals()) return succeed(agreement, nullptr);
-  if (exchange_ == nullptr && !has_renounced(~agreement.token)) {
-    exchange_ = std::make_unique<KeyExchange>(link_, context_, agreement, server_name_);
+Dialer::Outcome Dialer::on_accept(const NegotiatedParameters& negotiated) {
+  if (!context_.config.security.seals()) return succeed(negotiated, nullptr);
+  if (exchange_ == nullptr && !is_token_retired(~negotiated.token)) {
+    exchange_ = std::make_unique<KeyExchange>(link_, context_, negotiated, server_name_);
     on_progress();
-  } else if (exchange_ == nullptr || exchange_->agreement().token != agreement.token) {
-    // The peer has lost its half, and a repeated Open made another. Which of the two is the newer
-    // cannot be told, so both are left behind. So is a token whose Reset is known.
-    start_afresh();
+  } else if (exchange_ == nullptr || exchange_->negotiated().token != negotiated.token) {
+    // Either the peer lost its half-open link and a repeated Open created another, or the token is
+    // retired. Nothing shows which link is the newer, so the handshake restarts.
+    restart_handshake();
     on_progress();
   }
   return std::nullopt;
 }
 
-bool Dialer::renounce(std::uint64_t peer_token) {
-  if (has_renounced(peer_token)) return true;
-  const bool is_in_use = exchange_ != nullptr && peer_token == ~exchange_->agreement().token;
-  if (is_in_use || renounced_.size() == kMaxRenounced) return false;
-  renounced_.push_back(peer_token);
+bool Dialer::retire_token(std::uint64_t peer_token) {
+  if (is_token_retired(peer_token)) return true;
+  const bool is_in_use = exchange_ != nullptr && peer_token == ~exchange_->negotiated().token;
+  if (is_in_use || retired_tokens_.size() == kMaxRetiredTokens) return false;
+  retired_tokens_.push_back(peer_token);
   return true;
 }
 
-bool Dialer::has_renounced(std::uint64_t peer_token) const {
-  return std::ranges::find(renounced_, peer_token) != renounced_.end();
+bool Dialer::is_token_retired(std::uint64_t peer_token) const {
+  return std::ranges::find(retired_tokens_, peer_token) != retired_tokens_.end();
 }
 
 wire::Verdict Dialer::receive_crypto(const wire::PacketHeader& header, Bytes payload) {
-  if (exchange_ == nullptr || header.token != ~exchange_->agreement().token) {
+  if (exchange_ == nullptr || header.token != ~exchange_->negotiated().token) {
     return wire::Verdict::kStray;
   }
   if (exchange_->receive(header, payload)) on_progress();
@@ -296,22 +299,24 @@ wire::Verdict Dialer::receive_crypto(const wire::PacketHeader& header, Bytes pay
 }
 
 Dialer::Outcome Dialer::run_key_exchange() {
-  // The initiator has chosen its peer, and TLS has checked the name.
+  // The initiator needs no authorizer, since it chose the peer and TLS has verified the name.
   auto keys = exchange_->run([](const PeerIdentity&) { return Cause::kNone; });
   if (!keys.ok()) {
     return make_status(cause_of(keys.status()),
                        concat("cannot connect to ", address(), ": ", keys.status().message()));
   }
   if (*keys == nullptr) return std::nullopt;
-  return succeed(exchange_->agreement(), *std::move(keys));
+  return succeed(exchange_->negotiated(), *std::move(keys));
 }
 
-Dialer::Result Dialer::succeed(const Agreement& agreement, std::unique_ptr<LinkKeys> keys) {
+Dialer::Result Dialer::succeed(const NegotiatedParameters& negotiated,
+                               std::unique_ptr<LinkKeys> keys) {
   destination_.second.last_success_at = context_.clock.now();
-  return {agreement, std::move(keys)};
+  return {negotiated, std::move(keys)};
 }
 
-// Each round trip of a key exchange starts its back-off afresh, or loss would use up the timeout.
+// The back-off resets on each round trip of the key exchange, or a few losses would use up the
+// timeout.
 void Dialer::on_progress() {
   back_off_ = std::min(rtt_, context_.config.busy_probe_interval);
   retry_later(context_.clock.now(), context_.config.busy_probe_interval);

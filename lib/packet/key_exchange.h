@@ -12,8 +12,8 @@
 #include "lib/base/fair_queue.h"
 #include "lib/base/fair_share.h"
 #include "lib/base/list.h"
-#include "lib/packet/agreement.h"
 #include "lib/packet/crypto_stream.h"
+#include "lib/packet/negotiated_parameters.h"
 #include "lib/packet/packet_protection.h"
 #include "lib/security/tls_session.h"
 #include "lib/time/alarm.h"
@@ -25,80 +25,79 @@ namespace rpc::detail {
 class KeyExchange;
 class Link;
 struct LinkContext;
-struct StrangerTag;
+struct UnauthenticatedTag;
 
-/// What a key exchange leaves with its link.
+/// The result of a key exchange, which the link keeps.
 struct LinkKeys {
   PacketProtection protection;
-  /// What the peer will show in a Reset, once it no longer has the keys.
-  wire::ResetProof peer_reset_proof;
+  /// The value that authenticates a Reset from the peer after it has lost its keys.
+  wire::ResetProof peer_reset_token;
   std::shared_ptr<const PeerIdentity> peer_identity;
 };
 
-/// An endpoint's key exchanges. It bounds the time that they take from one pass, and the memory
-/// that peers can hold before they have proved anything. Peers get fair shares of both.
+/// Schedules an endpoint's key exchanges. It bounds their time in each loop pass, and the memory
+/// that unauthenticated peers can hold. Peers get fair shares of both.
 class KeyExchangeQueue {
  public:
   static constexpr std::size_t kMaxStrangers = 1024;
 
   explicit KeyExchangeQueue(Alarm& alarm) : alarm_(alarm) {}
 
-  Time next_run() const { return runnable_.empty() ? kNever : rests_until_; }
+  Time next_run() const { return runnable_.empty() ? kNever : next_step_at_; }
 
-  /// Has `run(KeyExchange&)` take one step, if one is due. That lasts as long as thousands of
-  /// calls.
+  /// Calls `run` for at most one exchange, since one TLS step costs as much as thousands of calls.
   void run_one(LoopClock& clock, absl::FunctionRef<void(KeyExchange&)> run);
   void make_runnable(KeyExchange& exchange);
 
-  /// A stranger is a peer that was accepted and is not yet authenticated.
-  void add_stranger(KeyExchange& exchange);
-  void remove_stranger(KeyExchange& exchange);
-  std::size_t stranger_count() const { return places_.used(); }
-  bool has_room_for_stranger(PeerId peer) const { return places_.has_room(peer); }
-  /// There must be one.
-  KeyExchange& oldest_stranger() { return strangers_.front(); }
+  /// These track the accepted links whose peers have not authenticated yet.
+  void add_unauthenticated(KeyExchange& exchange);
+  void remove_unauthenticated(KeyExchange& exchange);
+  std::size_t unauthenticated_count() const { return quota_.used(); }
+  bool has_room_for_unauthenticated(PeerId peer) const { return quota_.has_room(peer); }
+  /// Requires at least one unauthenticated link.
+  KeyExchange& oldest_unauthenticated() { return unauthenticated_.front(); }
 
-  /// For an exchange that is being destroyed.
+  /// Called when `exchange` is destroyed.
   void remove(KeyExchange& exchange);
 
  private:
   FairQueue<KeyExchange> runnable_;
-  List<KeyExchange, StrangerTag> strangers_;
-  FairQuota places_{kMaxStrangers};
-  Time rests_until_;
+  List<KeyExchange, UnauthenticatedTag> unauthenticated_;
+  FairQuota quota_{kMaxStrangers};
+  Time next_step_at_;
   Alarm& alarm_;
 };
 
-/// Runs TLS, and then each side sends a wire::Confirmation inside it. Receiving only stores bytes:
-/// the costly work waits for its turn in the KeyExchangeQueue.
-class KeyExchange : public FairQueueNode, public ListNode<StrangerTag> {
+/// Runs the TLS handshake, and then exchanges a wire::Confirmation over TLS. `receive` only buffers
+/// bytes, and the KeyExchangeQueue schedules the expensive work.
+class KeyExchange : public FairQueueNode, public ListNode<UnauthenticatedTag> {
  public:
-  /// Why an acceptor refuses a peer that has proved who it is, or `Cause::kNone`.
-  using Objection = absl::FunctionRef<Cause(const PeerIdentity&)>;
+  /// Returns why an acceptor refuses an authenticated peer, or `Cause::kNone`.
+  using RefusalCheck = absl::FunctionRef<Cause(const PeerIdentity&)>;
 
   /// Only an initiator uses `server_name`.
-  KeyExchange(Link& link, LinkContext& context, const Agreement& agreement,
+  KeyExchange(Link& link, LinkContext& context, const NegotiatedParameters& negotiated,
               std::string server_name);
   ~KeyExchange();
 
   Link& link() const { return link_; }
-  const Agreement& agreement() const { return agreement_; }
+  const NegotiatedParameters& negotiated() const { return negotiated_; }
   Time started_at() const { return started_at_; }
-  /// For the queue, in which all steps count alike.
+  /// The FairQueue charges every step the same.
   static std::uint64_t cost() { return 1; }
 
-  /// Takes a kCrypto packet, and returns whether the exchange has moved on.
+  /// Handles a kCrypto packet, and returns whether the exchange made progress.
   bool receive(const wire::PacketHeader& header, Bytes payload);
 
-  /// For the initiator's timer.
+  /// Retransmits, and asks the peer to do so too. Only the initiator calls it.
   void retry();
 
-  /// Returns the keys when it is over, and null before that. An acceptor's exchange must outlast
-  /// even an error, since the initiator may ask for the last packet again.
-  absl::StatusOr<std::unique_ptr<LinkKeys>> run(Objection objection_to);
+  /// Returns the keys once the exchange is complete, and null before that. An acceptor must keep
+  /// the exchange even after an error, since its last packet may need retransmitting.
+  absl::StatusOr<std::unique_ptr<LinkKeys>> run(RefusalCheck refusal_cause);
 
  private:
-  absl::StatusOr<std::unique_ptr<LinkKeys>> advance(Objection objection_to);
+  absl::StatusOr<std::unique_ptr<LinkKeys>> advance(RefusalCheck refusal_cause);
   void confirm(Cause verdict);
   bool agrees_with(const wire::Confirmation& confirmation) const;
   wire::Offer own_offer() const;
@@ -108,11 +107,11 @@ class KeyExchange : public FairQueueNode, public ListNode<StrangerTag> {
 
   Link& link_;
   LinkContext& context_;
-  const Agreement agreement_;
+  const NegotiatedParameters negotiated_;
   const Time started_at_;
   std::string server_name_;
   CryptoStream stream_;
-  /// It exists from the first run to the last, since it takes tens of kilobytes.
+  /// Takes tens of kilobytes, so it exists only from the first `run` to the last.
   std::optional<TlsSession> tls_;
   bool is_established_ = false;
   bool is_over_ = false;

@@ -1,4 +1,4 @@
-// The traffic of an open Link: sending, acknowledgements, loss and probes.
+// The data path of an open Link: sending, acknowledgements, loss detection and probes.
 #include "lib/packet/link.h"
 
 #include <algorithm>
@@ -14,7 +14,7 @@ namespace {
 constexpr std::size_t kHeaderBytes = sizeof(wire::PacketHeader);
 constexpr std::uint32_t kPacketsPerAck = 16;
 
-/// A packet that leaves sooner than this after it was written is sent as it is.
+/// A packet that is sent within this time of being written is not revised.
 constexpr Duration kPromptDeparture = std::chrono::microseconds(16);
 
 /// The least time between two round-trip samples, unless the controller wants them all.
@@ -33,18 +33,18 @@ void Link::open_packet(std::size_t size) {
 
 void Link::transmit() {
   if (rarely(state_ != State::kOpen)) return transmit_while_not_open();
-  if (rarely(peer_->has_several_links())) return transmit_beside_others();
+  if (rarely(peer_->has_several_links())) return transmit_with_shared_window();
   take_turn();
 }
 
 void Link::take_turn() {
-  // A list of ranges does not fit beside a full payload, so it goes first and alone.
+  // ACK ranges do not fit beside a full payload, so they go first in a packet of their own.
   if (rarely(received_.has_gaps()) && received_.has_news()) {
     send_ack();
-    wants_probe_ |= has_unwatched_reply();
+    wants_probe_ |= has_reply_without_ack_request();
   }
   const Time now = context_.clock.now();
-  // The header of the last packet, which the transport has not yet been given.
+  // The header of the last packet queued. Its flags can change until the batch is sent.
   std::byte* last = nullptr;
   while (has_unsent()) {
     if (const Blocker blocker = find_blocker(now); rarely(blocker != Blocker::kNone)) {
@@ -62,7 +62,7 @@ void Link::take_turn() {
 }
 
 void Link::end_turn(Time now) {
-  // With nothing awaited, the timer still has to notice that the owner may have become busy.
+  // Even if no acknowledgement is expected, the timer must check whether the owner has become busy.
   wake_by(now + (sent_.awaits_ack() ? probe_timeout() : context_.config.ack_delay));
   if (rarely(wants_probe_) || received_.is_urgent()) send_ack_or_probe();
 }
@@ -76,7 +76,7 @@ Blocker Link::find_blocker(Time now) const {
   return usually(context_.tx.has_room()) ? Blocker::kNone : Blocker::kQueue;
 }
 
-// Ends a turn in which something held the link back, or has just stopped doing so.
+// Ends a turn in which the link was blocked, or has just become unblocked.
 [[gnu::noinline]] void Link::on_blocked(Blocker blocker, std::byte* last, Time now) {
   if (buffer_.size() > queue_limit_) return owner_.on_flooded();
   update_backlog();
@@ -88,7 +88,8 @@ Blocker Link::find_blocker(Time now) const {
     if (last != nullptr && control_.next_send_at() - now >= rtt_.smoothed_delay())
       request_ack(last);
   }
-  // Only an acknowledgement can open the window, which may have shrunk after the last packet left.
+  // Only an acknowledgement can open the window. None may have been requested, if the window shrank
+  // after the last packet was sent.
   if (blocker == Blocker::kWindow && !sent_.awaits_ack() && control_.window_bytes() != 0) {
     wants_probe_ = true;
     if (last != nullptr) request_ack(last);
@@ -96,16 +97,16 @@ Blocker Link::find_blocker(Time now) const {
   end_turn(now);
 }
 
-// Sends one packet, and those that can follow it with no new look at the limits. Only the last can
-// ask for an acknowledgement. Like the functions that call it, it returns that one's header.
+// Sends one packet, and as many more as fit without rechecking the limits. Only the last may
+// request an acknowledgement. Returns the last packet's header, as its callers do.
 template <typename SendNext, typename HasNext>
 std::byte* Link::send_run(Time now, SendNext send_next, HasNext has_next) {
   const std::uint32_t bytes_per_ack = control_.window_bytes() / 4;
   const std::uint64_t bytes_before = sent_.bytes_sent();
-  // A lone reply carries the acknowledgement that the peer is timing. If it is lost, the peer will
-  // probe, so it need not be acknowledged soon. That keeps an exchange to two packets. There can
-  // be only one such reply, since the next carries the same acknowledgement.
-  bool is_lone_reply = received_.is_requested() && sent_.unrequested_packets() == 0;
+  // A single reply that carries a requested acknowledgement need not request one itself: if it is
+  // lost, the peer will probe. That keeps a call to two packets. It holds for only one reply, since
+  // a second would repeat the acknowledgement and hide the loss of the first.
+  bool is_lone_reply = received_.is_requested() && sent_.packets_since_ack_request() == 0;
   std::byte* last = send_next();
   if (rarely(control_.is_paced())) {
     control_.on_paced_send(sent_.bytes_sent() - bytes_before, now);
@@ -115,15 +116,17 @@ std::byte* Link::send_run(Time now, SendNext send_next, HasNext has_next) {
     };
     const std::uint64_t end_offset =
         sent_.bytes_sent() + std::min(room(control_.window_bytes(), sent_.bytes_in_flight()),
-                                      room(bytes_per_ack, sent_.unrequested_bytes()));
-    std::size_t left = std::min<std::size_t>({sent_.window_room(), context_.tx.room(),
-                                              room(kPacketsPerAck, sent_.unrequested_packets())});
+                                      room(bytes_per_ack, sent_.bytes_since_ack_request()));
+    std::size_t left =
+        std::min<std::size_t>({sent_.window_room(), context_.tx.room(),
+                               room(kPacketsPerAck, sent_.packets_since_ack_request())});
     for (; left != 0 && sent_.bytes_sent() < end_offset && has_next(); --left) last = send_next();
     is_lone_reply = false;
   }
   received_.on_ack_sent();
-  if ((!is_lone_reply && !has_unsent()) || rarely(sent_.unrequested_packets() >= kPacketsPerAck) ||
-      rarely(sent_.unrequested_bytes() >= bytes_per_ack)) {
+  if ((!is_lone_reply && !has_unsent()) ||
+      rarely(sent_.packets_since_ack_request() >= kPacketsPerAck) ||
+      rarely(sent_.bytes_since_ack_request() >= bytes_per_ack)) {
     request_ack(last);
   }
   return last;
@@ -141,13 +144,13 @@ std::byte* Link::send_buffered(Time now) {
       [this] { return !buffer_.empty(); });
 }
 
-// Returns null if the owner revised all of the packet away.
+// Returns null if the owner removed the whole payload.
 [[gnu::flatten, gnu::noinline]] std::byte* Link::send_revised(Time now) {
   const std::span<std::byte> packet = buffer_.front();
   const std::size_t payload_bytes = owner_.revise(packet.subspan(kHeaderBytes));
   if (payload_bytes == 0) {
     buffer_.pop();
-    // The packet before this one was not the last, and so may have asked for nothing.
+    // The previous packet expected a successor, and so may not have requested an acknowledgement.
     if (!has_unsent()) hasten_acks();
     return nullptr;
   }
@@ -162,9 +165,9 @@ std::byte* Link::send_buffered(Time now) {
 
 void Link::send_from_buffer(std::span<std::byte> packet, Time now) {
   buffer_.pop();
-  stamp(packet.data(), {.sent_at = now,
-                        .origin = reinterpret_cast<std::uintptr_t>(packet.data()),
-                        .size = static_cast<std::uint32_t>(packet.size())});
+  prepare_packet(packet.data(), {.sent_at = now,
+                                 .origin = reinterpret_cast<std::uintptr_t>(packet.data()),
+                                 .size = static_cast<std::uint32_t>(packet.size())});
   context_.tx.add(route(), packet);
 }
 
@@ -186,14 +189,15 @@ void Link::send_from_buffer(std::span<std::byte> packet, Time now) {
       std::memcpy(head + kHeaderBytes, model.data(), model.size());
       store(head + kHeaderBytes + ChunkRun::kNumberOffset, first_number + sent);
     }
-    stamp(head, {.sent_at = now,
-                 .origin = run.tag + sent,
-                 .size = static_cast<std::uint32_t>(head_bytes + run.body.size()),
-                 .content = SentPacket::Content::kChunk});
+    prepare_packet(head, {.sent_at = now,
+                          .origin = run.tag + sent,
+                          .size = static_cast<std::uint32_t>(head_bytes + run.body.size()),
+                          .content = SentPacket::Content::kChunk});
     context_.tx.add(route(), {head, head_bytes},
                     {run.body.data() + sent * run.body.size(), run.body.size()}, run.hold,
                     run.zero_copy);
-    // Whether the last packet asks for an acknowledgement depends on what the owner has left.
+    // `send_run` must know whether the owner has more chunks, to decide on requesting an
+    // acknowledgement.
     if (++sent == run.count) owner_.on_chunks_sent(sent);
     return head;
   };
@@ -204,7 +208,7 @@ void Link::send_from_buffer(std::span<std::byte> packet, Time now) {
 }
 
 // Numbers a data packet, starts to track it, and writes its header.
-void Link::stamp(std::byte* head, SentPacket packet) {
+void Link::prepare_packet(std::byte* head, SentPacket packet) {
   const wire::PacketNumber number = sent_.next_number();
   packet.local_delay_ns = context_.tx.backlog_ns();
   packet.size += trailer_bytes_;
@@ -228,13 +232,15 @@ void Link::request_ack(std::byte* head) {
 
 [[gnu::flatten, gnu::noinline]] void Link::send_ack_or_probe() {
   if (!context_.tx.has_room()) return make_ready();
-  // A peer that is heard from again is asked at once, however far the probes have backed off.
-  if (!wants_probe_ && !liveness_.has_probed() && !has_unwatched_reply()) return send_ack();
+  // If probes are unanswered, the Ack is sent as another probe. The peer is evidently back, so the
+  // link need not wait out the back-off.
+  if (!wants_probe_ && !liveness_.has_probed() && !has_reply_without_ack_request())
+    return send_ack();
   if (sent_.span() > 3 * kMaxWindowPackets) return owner_.on_flooded();
   std::byte* const head = context_.tx.scratch();
-  stamp(head, {.sent_at = context_.clock.now(),
-               .size = kHeaderBytes,
-               .content = SentPacket::Content::kProbe});
+  prepare_packet(head, {.sent_at = context_.clock.now(),
+                        .size = kHeaderBytes,
+                        .content = SentPacket::Content::kProbe});
   request_ack(head);
   received_.on_ack_sent();
   context_.tx.add(route(), {head, kHeaderBytes});
@@ -251,7 +257,8 @@ void Link::request_ack(std::byte* head) {
   header.number = next_control_number_++;
   header.ack = received_.ack();
   header.marks = received_.marks();
-  // The delay is the newest packet's, so it says nothing if the list stops short of that.
+  // The ack delay refers to the largest packet number, so it is omitted if the ranges were
+  // truncated.
   if (bytes == received_.range_count() * sizeof(wire::NumberRange)) {
     header.ack_delay_ns = received_.ack_delay_ns(departure());
   }
@@ -270,10 +277,10 @@ void Link::request_ack(std::byte* head) {
 
 wire::Verdict Link::on_ack(const wire::PacketHeader& header, Bytes ranges, const Arrival& arrival) {
   if (state_ != State::kOpen && !open_on_packet()) return wire::Verdict::kAccepted;
-  // A later acknowledgement has said all that an earlier one does.
+  // A reordered Ack adds nothing to the later one that was already processed.
   if (wire::precedes(header.number, peer_control_end_)) return wire::Verdict::kDuplicate;
   if (ranges.size() % sizeof(wire::NumberRange) != 0 ||
-      !take_ranges(ack_of(header), ranges, arrival)) {
+      !process_ack_ranges(ack_of(header), ranges, arrival)) {
     return wire::Verdict::kMalformed;
   }
   peer_control_end_ = header.number + 1;
@@ -282,14 +289,14 @@ wire::Verdict Link::on_ack(const wire::PacketHeader& header, Bytes ranges, const
   return wire::Verdict::kAccepted;
 }
 
-// Each of these two returns false if it acknowledges what was never sent.
-bool Link::take_ack(Ack ack, const Arrival& arrival) {
-  if (!sent_.is_in_order(ack.end)) return take_ranges(ack, {}, arrival);
+// This and `process_ack_ranges` return false if the peer acknowledges a packet that was never sent.
+bool Link::process_ack(Ack ack, const Arrival& arrival) {
+  if (!sent_.is_in_order(ack.end)) return process_ack_ranges(ack, {}, arrival);
   on_acked(sent_.acknowledge_in_order(ack.end), ack, arrival);
   return true;
 }
 
-[[gnu::noinline]] bool Link::take_ranges(Ack ack, Bytes ranges, const Arrival& arrival) {
+[[gnu::noinline]] bool Link::process_ack_ranges(Ack ack, Bytes ranges, const Arrival& arrival) {
   SentPackets::Acked acked;
   const bool is_well_formed = sent_.acknowledge(ack.end, ranges, acked);
   if (acked.packets == 0 && acked.spurious == 0) return is_well_formed;
@@ -304,7 +311,7 @@ void Link::on_acked(SentPackets::Acked acked, Ack ack, const Arrival& arrival) {
   const Time now = arrival.noticed;
   if (rarely(now >= measure_from_) || rarely(ack.marks != marks_seen_))
     measure(acked, ack, arrival);
-  // The timer had backed off.
+  // After a probe the timer is backed off, and has to be brought forward.
   const bool had_probed = liveness_.has_probed();
   liveness_.heard(now);
   if (rarely(had_probed)) {
@@ -315,10 +322,10 @@ void Link::on_acked(SentPackets::Acked acked, Ack ack, const Arrival& arrival) {
   if (rarely(control_.blocker() != Blocker::kNone) && has_unsent()) make_ready();
 }
 
-// Takes a round-trip sample, and tells the controller if it wants to know.
+// Takes an RTT sample, and calls the controller if its wake-up conditions are met.
 [[gnu::noinline]] void Link::measure(SentPackets::Acked acked, Ack ack, const Arrival& arrival) {
   if (acked.packets == 0) return;
-  if (acked.is_further && ack.delay_ns != wire::PacketHeader::kNoAckDelay) {
+  if (acked.is_new_largest && ack.delay_ns != wire::PacketHeader::kNoAckDelay) {
     take_sample(sent_.newest_acked(), Duration(ack.delay_ns), arrival);
     measure_from_ = arrival.noticed + kSampleInterval;
   }
@@ -364,7 +371,7 @@ void Link::take_sample(const SentPacket& packet, Duration ack_delay, const Arriv
                  .sent_at = {},
                  .smoothed_rtt = rtt_.smoothed_delay(),
                  .after_timeout = after_timeout};
-  sent_.detect_lost(now, rtt_.for_loss(), [&](const SentPacket& packet) {
+  sent_.detect_lost(now, rtt_.loss_detection_rtt(), [&](const SentPacket& packet) {
     if (packet.content == SentPacket::Content::kProbe) return;
     loss.sent_at = packet.sent_at;
     loss.lost_bytes += packet.size;
@@ -379,12 +386,12 @@ void Link::take_sample(const SentPacket& packet, Duration ack_delay, const Arriv
   ++context_.counters.congestion_events;
   control_.on_loss(loss);
   if (peer_->has_several_links()) peer_->window.on_loss(loss.sent_at, now);
-  suspect_path(now);
+  detect_black_hole(now);
   measure_from_ = Time();
   make_ready();
 }
 
-// The latest that it can have left this host.
+// The latest time at which `packet` can have left this host.
 Time Link::departure_of(const SentPacket& packet) const {
   return std::max(packet.sent_at + Duration(packet.local_delay_ns),
                   context_.tx.slow_sends().left_at(packet.sent_at));
@@ -402,16 +409,16 @@ Time Link::probe_at(bool is_busy) const {
   Duration timeout = probe_timeout();
   if (peer_->has_several_links()) timeout = std::max(timeout, peer_->window.probe_timeout());
   if (!sent_.awaits_ack() && !sent_.has_gaps()) timeout += 2 * kMaxAckDelay;
-  // With gaps, what is in flight may all be older than the largest acknowledged number.
+  // With gaps, every packet in flight may be older than the largest acknowledged.
   const SentPacket* const unanswered = sent_.oldest_unanswered();
   return liveness_.probe_at(unanswered != nullptr ? departure_of(*unanswered) : Time(), timeout,
                             is_busy, config);
 }
 
-// The peer cannot be blamed for a probe that is still waiting here. If it waits for the shared
-// window, the links that fill that are asking in its place. If the transport takes nothing, the
-// silence counts, since nothing else would end the link.
-void Link::excuse_unsent_probe(Time now) {
+// A probe that has not left this host must not count toward the peer's timeout. If the probe waits
+// for the shared window, acknowledgements on the peer's other links count instead. If the transport
+// has long accepted nothing, the timeout does run, since nothing else would end the link.
+void Link::discount_unsent_probe(Time now) {
   if (awaits_shared_window()) return liveness_.heard_since_probe(peer_->heard_at);
   if (context_.tx.refusing_since() > now - context_.config.busy_probe_interval) {
     liveness_.heard_since_probe(now);
@@ -422,12 +429,12 @@ void Link::run_open_timers(Time now) {
   const LinkConfig& config = context_.config;
   const bool is_busy = owner_.is_busy();
   if (!is_busy) liveness_.awaiting(now, false);
-  if (wants_probe_) excuse_unsent_probe(now);
-  // An idle link backs off for so long that it must not keep part of the shared window. Nor must
-  // one that was acknowledged while it was the only link.
+  if (wants_probe_) discount_unsent_probe(now);
+  // An idle link's probes back off for so long that it must release its share of the window. The
+  // share is also stale if the acknowledgements arrived while this was the peer's only link.
   if (window_cost_ != 0) set_window_cost(!is_busy && liveness_.has_probed() ? 0 : cost_in_flight());
   if (liveness_.dead_at(is_busy, config) <= now) return owner_.on_peer_silent();
-  if (presence_ == Presence::kGone) look_for_peer();
+  if (presence_ == Presence::kGone) check_peer_presence();
   if (presence_ == Presence::kGone) return owner_.on_peer_gone();
   if (context_.stalls.since(id_) <= now - config.stall_timeout()) return owner_.on_stalled();
   if (sent_.loss_time() <= now) detect_lost(now, liveness_.has_probed());
@@ -437,11 +444,12 @@ void Link::run_open_timers(Time now) {
   }
   if (probe_at(is_busy) <= now) {
     if (sent_.packets_in_flight() != 0) ++context_.counters.probes_sent;
-    // The peer's gaps may fill its Acks, which then cannot reach the probes until `oldest` moves.
+    // Old gaps may fill the peer's Acks and leave no room for the probes' range. Advancing `oldest`
+    // lets the peer drop those gaps.
     if (liveness_.has_probed()) sent_.forget_lost();
-    if (liveness_.has_probed()) look_for_peer();
-    if (is_initiator_ && liveness_.is_unheard() && !wants_probe_) {
-      send_path_message(route(), {wire::PathMessage::Type::kUnheard});
+    if (liveness_.has_probed()) check_peer_presence();
+    if (is_initiator_ && liveness_.is_unresponsive() && !wants_probe_) {
+      send_path_message(route(), {wire::PathMessage::Type::kRebindHint});
     }
     liveness_.awaiting(now, is_busy);
     liveness_.probed(now, static_cast<std::uint8_t>(context_.jitter()), is_busy, config);
@@ -457,9 +465,10 @@ void Link::run_open_timers(Time now) {
     received_.trim();
     owner_.on_idle();
   }
-  // Answering a probe expands the keys again, though it needs none of the buffers.
+  // Answering a probe expands the keys again without allocating buffers, so the keys are trimmed
+  // separately.
   if (may_trim && trim_at_ == kNever && keys_ != nullptr) keys_->protection.trim();
-  // Settling does not move the timer, so it has to look again.
+  // The last acknowledgement does not reschedule the timer, so the timer polls until it can trim.
   wake_by(std::min({may_trim ? trim_at_ : now + kTrimDelay, liveness_.dead_at(is_busy, config),
                     sent_.loss_time(), ack_due_at(), probe_at(is_busy)}));
 }

@@ -29,8 +29,8 @@ class Secrets;
 /// Carries opaque bytes at the pace that congestion control allows. Each packet is delivered at
 /// most once, and is either acknowledged or reported lost to the owner.
 ///
-/// link.cc has the traffic of an open link, link_lifetime.cc its opening and closing,
-/// link_sharing.cc its dealings with the other links to its peer, and link_path.cc changes of path.
+/// link.cc has the data path, link_lifetime.cc opening and closing, link_sharing.cc what the links
+/// to one peer share, and link_path.cc path MTU discovery and migration.
 class Link : public ListNode<ReadyTag>,
              public ListNode<SharedWindowTag>,
              public Timer<LinkTimerTag>,
@@ -39,20 +39,20 @@ class Link : public ListNode<ReadyTag>,
   enum class State : std::uint8_t {
     kOpen,
     kDialing,
-    /// It was accepted, and no data has come yet. Its key exchange may be running, or have failed.
+    /// Accepted, but no data has arrived yet. The key exchange may be running, or have failed.
     kHalfOpen,
-    /// It has ended for the owner, and is telling the peer.
+    /// The owner has closed the link, and the Close is being sent.
     kClosing,
     kFinished,
   };
 
-  /// What the peer is told of an end. A clean Close is repeated until the peer confirms it.
+  /// Whether to send no Close, one, or a clean Close that is repeated until the peer confirms it.
   enum class CloseMode : std::uint8_t { kSilent, kOnce, kClean };
 
-  /// Whether the owner has chunks. Time spent `kBlocked` is counted as waiting for grants.
+  /// Whether the owner has chunks to send. Time spent `kBlocked` counts as waiting for grants.
   enum class Chunks : std::uint8_t { kNone, kReady, kBlocked };
 
-  /// It then needs `dial` or `accept`.
+  /// Must be followed by `dial` or `accept`.
   Link(LinkContext& context, LinkOwner& owner, const PreparedAlgorithm& algorithm);
   ~Link();
 
@@ -61,17 +61,17 @@ class Link : public ListNode<ReadyTag>,
   std::uint32_t id() const { return id_; }
   State state() const { return state_; }
   bool is_initiator() const { return is_initiator_; }
-  /// These two are known once the link has been accepted or has opened.
+  /// The route and the peer are valid once the link has been accepted or has opened.
   const Route& route() const { return peer_->route; }
   PeerId peer() const { return peer_->id; }
   std::uint64_t token() const { return token_; }
-  /// Null if it was accepted, or once it has opened.
+  /// Null unless the link is an initiator that has not opened.
   const Dialer* dialer() const { return dialer_.get(); }
 
-  /// Null unless the link seals its packets, and has finished its key exchange.
+  /// Null unless the link is encrypted and has finished its key exchange.
   LinkKeys* keys() const { return keys_.get(); }
 
-  /// These three are known once the link has opened.
+  /// The next three are valid once the link has opened.
   std::uint32_t window_packets() const { return sent_.window(); }
   std::uint32_t max_payload_bytes() const {
     return wire::max_payload_bytes(datagram_bytes_, trailer_bytes_);
@@ -80,12 +80,12 @@ class Link : public ListNode<ReadyTag>,
 
   void dial(DialQueues& destinations, std::string_view address, std::string server_name,
             std::uint64_t nonce);
-  void accept(const Agreement& agreement, std::uint64_t cookie);
+  void accept(const NegotiatedParameters& negotiated, std::uint64_t cookie);
   void close(Cause cause, CloseMode mode);
-  /// Nobody is told, since the owner has not yet heard of the link.
-  void give_up_half_open() { finish(); }
+  /// Drops the link silently, since the owner has not had `on_open` yet.
+  void drop_half_open() { finish(); }
 
-  /// How long an acknowledgement that was asked for may take.
+  /// The probe timeout (PTO): how long a requested acknowledgement may take.
   Duration probe_timeout() const { return rtt_.probe_timeout(); }
 
   std::uint32_t window_bytes() const { return control_.window_bytes(); }
@@ -97,29 +97,30 @@ class Link : public ListNode<ReadyTag>,
   void set_congestion_control(const PreparedAlgorithm& algorithm, double rate_limit_gbps);
   SessionStats stats() const;
 
-  /// Room for up to `max_payload_bytes()`, which stay together in one packet. They must be filled
-  /// in before the link next transmits.
+  /// Reserves up to `max_payload_bytes()` contiguous bytes in one packet. The caller must fill them
+  /// before the link next transmits.
   std::byte* write(std::size_t size) {
     RPC_ASSERT(state_ == State::kOpen && size != 0 && size <= max_payload_bytes());
     if (!buffer_.has_room(size)) open_packet(size);
     return buffer_.append(size);
   }
 
-  /// Starts to fetch the memory in which the next packet will be built and tracked.
+  /// Prefetches the memory in which the next packet will be built and tracked.
   void prefetch_buffers() const {
     buffer_.prefetch_next();
     sent_.prefetch_next();
   }
 
-  /// Names the last write, for `has_sent`. A packet has not been sent while it is being revised.
+  /// Identifies the packet of the last write, for `has_sent`. A packet counts as unsent during
+  /// `LinkOwner::revise`.
   std::uint64_t write_position() const { return buffer_.position(); }
   bool has_sent(std::uint64_t position) const { return buffer_.was_popped(position); }
   std::uint64_t bytes_sent() const { return sent_.bytes_sent(); }
 
-  /// Has the owner revise each packet that is now queued, just before it leaves.
+  /// Makes every packet that is now queued go through `LinkOwner::revise` before it is sent.
   void revise_queued() { revise_from_ = Time::min(); }
 
-  /// Chunks take turns with the written packets.
+  /// The link alternates between chunks and written packets.
   void set_chunks(Chunks chunks) {
     if (std::exchange(chunks_, chunks) != chunks) make_ready();
   }
@@ -129,15 +130,18 @@ class Link : public ListNode<ReadyTag>,
   /// Whether every packet has been acknowledged or reported lost.
   bool is_settled() const { return !has_unsent() && sent_.packets_in_flight() == 0; }
 
-  /// Asks for the acknowledgements that the peer would otherwise delay.
+  /// Sends a probe if necessary, so that the peer acknowledges at once what it would otherwise
+  /// delay.
   void hasten_acks() {
-    if (sent_.unrequested_packets() != 0 && !sent_.awaits_ack() && !wants_probe_) send_probe();
+    if (sent_.packets_since_ack_request() != 0 && !sent_.awaits_ack() && !wants_probe_)
+      send_probe();
   }
 
-  /// The owner is told `on_flooded` if more packets than this are held back.
+  /// `LinkOwner::on_flooded` is called if the link is blocked with more packets than this queued.
   void set_queue_limit(std::uint32_t packets) { queue_limit_ = packets; }
 
-  /// Has `transmit` called in its turn. Peers take turns, and a peer's links share that peer's.
+  /// Schedules a call of `transmit`. Scheduling is round-robin among peers, and then among each
+  /// peer's links.
   void make_ready() {
     if (ListNode<ReadyTag>::is_linked()) return;
     if (rarely(peer_->first_ready != nullptr)) return peer_->other_ready.push_back(*this);
@@ -145,14 +149,16 @@ class Link : public ListNode<ReadyTag>,
     context_.ready.push_back(*this);
   }
 
-  /// For the link at the front of the endpoint's queue, just before it transmits.
-  void pass_turn_on() {
+  /// Takes the link off the endpoint's ready queue, and queues the next ready link of the same
+  /// peer.
+  void dequeue_ready() {
     ListNode<ReadyTag>::unlink();
     peer_->first_ready = nullptr;
     if (rarely(!peer_->other_ready.empty())) peer_->other_ready.pop_front().make_ready();
   }
 
-  /// Has it called after every later packet and timer too, for an owner that is waiting to close.
+  /// Schedules `transmit` after every later packet and timer, for an owner that is waiting to
+  /// close.
   void transmit_after_each_event() {
     is_always_ready_ = true;
     make_ready();
@@ -161,20 +167,20 @@ class Link : public ListNode<ReadyTag>,
   /// Sends what the limits allow. The TxQueue must have room.
   void transmit();
 
-  /// If its path has narrowed, `fit_to_path` must be given its datagrams once they are sealed.
-  bool is_too_wide() const { return peer_->mtu.limit_bytes() < datagram_bytes_; }
+  /// If true, the link's datagrams must go through `fit_to_path` after they are sealed.
+  bool exceeds_path_mtu() const { return peer_->mtu.limit_bytes() < datagram_bytes_; }
   void fit_to_path(std::size_t first);
 
-  /// Whether a packet with this header belongs to it, if the handshake has given it a token.
+  /// Whether the packet belongs to this link. Valid once the handshake has assigned a token.
   bool matches(const wire::PacketHeader& header) const { return header.token == ~token_; }
 
-  /// Takes in a kData that matches. `deliver()` returns whether the payload was well formed.
+  /// Handles a kData that `matches`. `deliver()` returns whether the payload was well formed.
   template <typename Deliver>
   wire::Verdict on_data(const wire::PacketHeader& header, const Arrival& arrival, Deliver deliver);
-  /// Follows `on_data`, for a packet that came with a CE mark.
+  /// Called after `on_data` if the packet had an ECN CE mark.
   void on_congestion_mark(wire::PacketNumber number);
   wire::Verdict on_ack(const wire::PacketHeader& header, Bytes ranges, const Arrival& arrival);
-  /// Fills in `whole` if this was the last piece.
+  /// Fills in `whole` if this piece completes a datagram.
   wire::Verdict on_piece(const wire::PieceHeader& header, Bytes bytes,
                          std::vector<std::byte>& whole);
   wire::Verdict on_path_message(const wire::PacketHeader& header, Bytes payload,
@@ -183,29 +189,30 @@ class Link : public ListNode<ReadyTag>,
   wire::Verdict on_crypto(const wire::PacketHeader& header, Bytes payload);
   void on_close(const wire::PacketHeader& header);
   wire::Verdict on_reset(Bytes proof);
-  /// For a link that is dialing.
-  bool renounce(std::uint64_t peer_token) { return dialer_->renounce(peer_token); }
+  /// See `Dialer::retire_token`. The link must be dialing.
+  bool retire_token(std::uint64_t peer_token) { return dialer_->retire_token(peer_token); }
 
-  /// Asks the transport whether the peer is still there, and if not, has the timer look again.
-  void look_for_peer();
+  /// Asks the transport whether the peer still exists. If not, the timer checks again and reports
+  /// it.
+  void check_peer_presence();
 
-  /// For its turn in the KeyExchangeQueue.
+  /// Runs one step of the key exchange, when the KeyExchangeQueue schedules it.
   void run_key_exchange(Acceptor& acceptor);
 
-  /// A timeout is judged against `received_at`, when the endpoint last looked for packets.
+  /// Timeouts are compared with `received_at`, the last time that the endpoint polled for packets.
   void on_timer(Time received_at);
 
-  /// The timer finds its real time when it fires, and need not move later. So traffic that keeps a
-  /// timeout from being reached costs no work in the wheel.
+  /// Only moves the timer earlier. It recomputes its deadline when it fires, so traffic that
+  /// postpones a timeout costs no work in the timing wheel.
   void wake_by(Time time) {
     if (rarely(time < Timer<LinkTimerTag>::due())) context_.timers.schedule(*this, time);
   }
 
  private:
-  void open(const Agreement& agreement);
+  void open(const NegotiatedParameters& negotiated);
   void on_dial_outcome(Dialer::Outcome outcome);
   void start_controller(std::uint32_t max_window_bytes);
-  /// For a packet that finds the link in another state. Returns whether it is open now.
+  /// Handles a packet that arrives while the link is not open. Returns whether that opened it.
   bool open_on_packet();
   void transmit_while_not_open();
   void finish();
@@ -213,10 +220,10 @@ class Link : public ListNode<ReadyTag>,
   void join_peer(const Route& route);
   void leave_peer();
   void leave_ready_queue() {
-    peer_->first_ready == this ? pass_turn_on() : ListNode<ReadyTag>::unlink();
+    peer_->first_ready == this ? dequeue_ready() : ListNode<ReadyTag>::unlink();
   }
   void release_shares();
-  void transmit_beside_others();
+  void transmit_with_shared_window();
   void transmit_within_share();
   bool has_several_packets() const { return buffer_.size() > 1 || chunks_ != Chunks::kNone; }
   bool awaits_shared_window() const { return ListNode<SharedWindowTag>::is_linked(); }
@@ -229,8 +236,8 @@ class Link : public ListNode<ReadyTag>,
   void send_path_message(const Route& to, wire::PathMessage message,
                          std::size_t datagram_bytes = 0);
   void probe_sizes(std::uint32_t least, std::uint32_t most);
-  void suspect_path(Time now);
-  void follow_peer(const Route& from, std::uint64_t proof, const Secrets& secrets);
+  void detect_black_hole(Time now);
+  void validate_and_migrate(const Route& from, std::uint64_t proof, const Secrets& secrets);
 
   void open_packet(std::size_t size);
   void take_turn();
@@ -242,12 +249,14 @@ class Link : public ListNode<ReadyTag>,
   template <typename SendNext, typename HasNext>
   std::byte* send_run(Time now, SendNext send_next, HasNext has_next);
   void send_from_buffer(std::span<std::byte> packet, Time now);
-  void stamp(std::byte* head, SentPacket packet);
+  void prepare_packet(std::byte* head, SentPacket packet);
   void request_ack(std::byte* head);
   void on_blocked(Blocker blocker, std::byte* last, Time now);
-  /// Whether the last packet asked for no acknowledgement, and none follows it. A bare Ack would
-  /// stop the peer's probes, and then nobody would notice if that packet was lost.
-  bool has_unwatched_reply() const { return sent_.unrequested_packets() != 0 && !has_unsent(); }
+  /// Whether the last packet requested no acknowledgement, and nothing is queued behind it. A bare
+  /// Ack would then stop the peer's probes, and a loss of that packet would go unnoticed.
+  bool has_reply_without_ack_request() const {
+    return sent_.packets_since_ack_request() != 0 && !has_unsent();
+  }
   bool is_probe(const wire::PacketHeader& header) const {
     return header.length == sizeof(header) + trailer_bytes_;
   }
@@ -264,7 +273,7 @@ class Link : public ListNode<ReadyTag>,
 
   Time departure_of(const SentPacket& packet) const;
 
-  /// The fields of a header that acknowledge.
+  /// The acknowledgement fields of a header.
   struct Ack {
     wire::PacketNumber end;
     std::uint32_t delay_ns;
@@ -273,21 +282,21 @@ class Link : public ListNode<ReadyTag>,
   static Ack ack_of(const wire::PacketHeader& header) {
     return {header.ack, header.ack_delay_ns, header.marks};
   }
-  bool take_ack(Ack ack, const Arrival& arrival);
-  bool take_ranges(Ack ack, Bytes ranges, const Arrival& arrival);
+  bool process_ack(Ack ack, const Arrival& arrival);
+  bool process_ack_ranges(Ack ack, Bytes ranges, const Arrival& arrival);
   void on_acked(SentPackets::Acked acked, Ack ack, const Arrival& arrival);
   void measure(SentPackets::Acked acked, Ack ack, const Arrival& arrival);
   void take_sample(const SentPacket& packet, Duration ack_delay, const Arrival& arrival);
   void detect_lost(Time now, bool after_timeout);
 
   void run_open_timers(Time now);
-  void excuse_unsent_probe(Time now);
+  void discount_unsent_probe(Time now);
   Time ack_due_at() const;
   Time probe_at(bool is_busy) const;
 
   LinkContext& context_;
   LinkOwner& owner_;
-  /// What this side's packets carry. The peer's carry its complement.
+  /// The token in this side's packets. The peer's packets carry its complement.
   std::uint64_t token_ = 0;
   std::uint32_t id_;
   std::uint32_t peer_id_ = 0;
@@ -302,9 +311,10 @@ class Link : public ListNode<ReadyTag>,
   std::uint8_t marks_seen_ = 0;
   bool is_initiator_ : 1 = false;
   bool saw_malformed_ : 1 = false;
-  /// Whether it was accepted and has opened, and so counts in the endpoint's `Intake`.
-  bool is_taken_in_ : 1 = false;
-  /// What the transport last saw of the peer. It stays `kUnknown` unless it saw it at the opening.
+  /// Whether the link was accepted and has opened, and so is counted in `AcceptStats`.
+  bool is_in_accept_stats_ : 1 = false;
+  /// Whether the transport last found the peer. Stays `kUnknown` if it could not tell when the link
+  /// opened.
   Presence presence_ : 2 = Presence::kUnknown;
   /// The Close that is being sent.
   struct {
@@ -317,30 +327,31 @@ class Link : public ListNode<ReadyTag>,
   std::unique_ptr<LinkKeys> keys_;
 
   SendBuffer buffer_;
-  /// Queued packets that leave after this have waited long enough to be revised.
+  /// Packets that are still queued after this time are revised before they are sent.
   Time revise_from_;
   SentPackets sent_;
   ReceivedPackets received_;
   [[no_unique_address]] Liveness liveness_;
-  /// Its part of the peer's shared window.
+  /// This link's share of `Peer::window`.
   std::uint32_t window_cost_ = 0;
-  /// When to free the buffers, or `kNever` once that is done. Probes do not put it off.
+  /// When to free the buffers, or `kNever` once they are freed. Probes do not postpone it.
   Time trim_at_ = kNever;
-  /// Acknowledgements from this time on are measured, and shown to the controller if it asks.
+  /// Acknowledgements before this time skip RTT sampling and the controller, unless they report ECN
+  /// marks.
   Time measure_from_;
   SendControl control_;
   RttEstimator rtt_;
 
-  /// The second sequence of numbers, in each direction.
+  /// The packet number space of Ack, Path and Close packets, in each direction.
   wire::PacketNumber next_control_number_ = wire::kFirstNumber;
   wire::PacketNumber peer_control_end_ = wire::kFirstNumber;
-  /// Its part of the peer's backlog.
+  /// This link's share of `Peer::backlog_bytes`.
   std::uint32_t backlog_bytes_ = 0;
   wire::Parameters peer_parameters_{};
   const PreparedAlgorithm* algorithm_;
   std::uint64_t retransmissions_ = 0;
   std::unique_ptr<Dialer> dialer_;
-  /// An accepted link's, until it opens. An initiator's is part of its dialer.
+  /// Set while an accepted link is half-open. An initiator's exchange belongs to its Dialer.
   std::unique_ptr<KeyExchange> exchange_;
   std::uint64_t cookie_ = 0;
 };
@@ -350,13 +361,13 @@ wire::Verdict Link::on_data(const wire::PacketHeader& header, const Arrival& arr
                             Deliver deliver) {
   if (rarely(state_ != State::kOpen) && !open_on_packet()) return wire::Verdict::kAccepted;
   if (rarely(!received_.is_new(header.number))) return wire::Verdict::kDuplicate;
-  if (header.ack != sent_.oldest() && rarely(!take_ack(ack_of(header), arrival))) {
+  if (header.ack != sent_.oldest() && rarely(!process_ack(ack_of(header), arrival))) {
     return wire::Verdict::kMalformed;
   }
   if (rarely(peer_->is_backlogged) && !is_initiator_ && !is_probe(header)) {
     return wire::Verdict::kDeclined;
   }
-  // An acknowledgement says that the payload took effect, so a bad packet must not get one.
+  // An acknowledgement means that the payload was processed, so a malformed packet gets none.
   if (rarely(!deliver())) {
     saw_malformed_ = true;
     return wire::Verdict::kMalformed;
@@ -365,7 +376,7 @@ wire::Verdict Link::on_data(const wire::PacketHeader& header, const Arrival& arr
   if (received_.is_urgent() || rarely(is_always_ready_)) {
     make_ready();
   } else {
-    // The acknowledgement will be due, and the payload may have made the owner busy.
+    // The timer sends the delayed acknowledgement, and notices if the payload made the owner busy.
     wake_by(arrival.latest + context_.config.ack_delay);
   }
   return wire::Verdict::kAccepted;

@@ -1,4 +1,4 @@
-// The parts that an endpoint's links share. Each keeps its own state.
+// The components that all the links of an endpoint share.
 #pragma once
 
 #include <cstdint>
@@ -7,12 +7,12 @@
 
 #include "lib/base/list.h"
 #include "lib/base/log.h"
-#include "lib/packet/intake.h"
+#include "lib/packet/accept_stats.h"
 #include "lib/packet/key_exchange.h"
 #include "lib/packet/link_config.h"
 #include "lib/packet/link_table.h"
 #include "lib/packet/peer.h"
-#include "lib/packet/stalls.h"
+#include "lib/packet/stall_detector.h"
 #include "lib/packet/tx_queue.h"
 #include "lib/time/loop_clock.h"
 #include "lib/time/timing_wheel.h"
@@ -52,7 +52,7 @@ struct LinkContext {
   TxQueue tx;
   std::minstd_rand jitter;
   Histogram rtt;
-  Stalls stalls;
+  StallDetector stalls;
   LogLimiter backlog_log;
   LogLimiter path_log;
 
@@ -60,8 +60,8 @@ struct LinkContext {
   TimingWheel<Link, PacingTag, 8> pacing;
   TimingWheel<Link, LinkTimerTag, 12> timers;
 
-  /// Shared, since the first endpoint of a group may outlive this one.
-  const std::shared_ptr<Intake> intake = std::make_shared<Intake>();
+  /// Shared, since the leader of the group reads it and may outlive this endpoint.
+  const std::shared_ptr<AcceptStats> intake = std::make_shared<AcceptStats>();
 };
 
 }  // namespace rpc::detail

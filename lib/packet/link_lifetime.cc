@@ -21,7 +21,7 @@ Link::Link(LinkContext& context, LinkOwner& owner, const PreparedAlgorithm& algo
       algorithm_(&algorithm) {}
 
 Link::~Link() {
-  if (is_taken_in_) ++context_.intake->ended;
+  if (is_in_accept_stats_) ++context_.intake->ended;
   leave_peer();
   context_.stalls.end(id_);
   context_.links.by_token.remove(token_, *this);
@@ -36,31 +36,31 @@ void Link::dial(DialQueues& destinations, std::string_view address, std::string 
                                      nonce);
 }
 
-void Link::accept(const Agreement& agreement, std::uint64_t cookie) {
-  open(agreement);
+void Link::accept(const NegotiatedParameters& negotiated, std::uint64_t cookie) {
+  open(negotiated);
   state_ = State::kHalfOpen;
   cookie_ = cookie;
   context_.links.by_cookie.add(cookie, *this);
   if (context_.config.security.seals()) {
-    exchange_ = std::make_unique<KeyExchange>(*this, context_, agreement, "");
+    exchange_ = std::make_unique<KeyExchange>(*this, context_, negotiated, "");
   }
-  // The initiator's first packet may be held up by a pause of its own, so this is generous.
+  // The timeout is generous, since the initiator may be paused before it sends its first packet.
   wake_by(context_.clock.now() + 2 * context_.config.peer_timeout);
 }
 
-void Link::open(const Agreement& agreement) {
-  const wire::Limits& peer = agreement.peer_limits;
-  join_peer(agreement.route);
-  token_ = agreement.token;
-  peer_id_ = agreement.peer_id;
-  peer_parameters_ = agreement.peer_parameters;
-  datagram_bytes_ = agreement.datagram_bytes;
+void Link::open(const NegotiatedParameters& negotiated) {
+  const wire::Limits& peer = negotiated.peer_limits;
+  join_peer(negotiated.route);
+  token_ = negotiated.token;
+  peer_id_ = negotiated.peer_id;
+  peer_parameters_ = negotiated.peer_parameters;
+  datagram_bytes_ = negotiated.datagram_bytes;
   peer_->window.configure(peer.window_bytes, peer.window_packets, datagram_bytes_);
   trailer_bytes_ = context_.config.security.trailer_bytes();
   sent_.set_window(std::min<std::uint32_t>(peer.window_packets, kMaxWindowPackets));
   buffer_.set_packing_bytes(
       std::min<std::uint32_t>(context_.config.packing_bytes, datagram_bytes_ - trailer_bytes_));
-  rtt_.seed(agreement.rtt, context_.config.min_probe_timeout);
+  rtt_.seed(negotiated.rtt, context_.config.min_probe_timeout);
   liveness_.heard(context_.clock.now());
   const Presence presence = context_.transport.presence_of(route(), context_.clock.now());
   if (presence == Presence::kPresent || presence == Presence::kGone) presence_ = Presence::kPresent;
@@ -120,8 +120,8 @@ wire::Verdict Link::on_crypto(const wire::PacketHeader& header, Bytes payload) {
 void Link::run_key_exchange(Acceptor& acceptor) {
   if (state_ == State::kDialing) return on_dial_outcome(dialer_->run_key_exchange());
   if (state_ != State::kHalfOpen) return;
-  auto keys =
-      exchange_->run([&](const PeerIdentity& identity) { return acceptor.objection_to(identity); });
+  auto keys = exchange_->run(
+      [&](const PeerIdentity& identity) { return acceptor.refusal_cause(identity); });
   if (!keys.ok()) return acceptor.on_refused(route(), keys.status());
   keys_ = *std::move(keys);
 }
@@ -129,18 +129,19 @@ void Link::run_key_exchange(Acceptor& acceptor) {
 void Link::on_dial_outcome(Dialer::Outcome outcome) {
   if (!outcome.ok()) return owner_.on_dial_failed(outcome.status());
   if (!outcome->has_value()) return;
-  open((*outcome)->agreement);
+  open((*outcome)->negotiated);
   keys_ = std::move((*outcome)->keys);
   dialer_.reset();
   state_ = State::kOpen;
-  // The acceptor learns of the link from its first packet.
+  // The acceptor's link stays half-open until it receives a packet.
   send_probe();
   owner_.on_open();
 }
 
 [[gnu::noinline]] bool Link::open_on_packet() {
   if (state_ != State::kHalfOpen) {
-    // The peer has missed the Close. Unlike a Reset, another one tells it which calls did not run.
+    // The peer missed the Close, so it is sent again. A Reset would not say which calls did not
+    // run.
     close_.is_due = state_ == State::kClosing;
     make_ready();
     return false;
@@ -148,25 +149,25 @@ void Link::on_dial_outcome(Dialer::Outcome outcome) {
   context_.links.by_cookie.remove(cookie_, *this);
   exchange_.reset();
   state_ = State::kOpen;
-  is_taken_in_ = true;
+  is_in_accept_stats_ = true;
   ++context_.intake->opened;
   wake_by(context_.clock.now() + context_.config.busy_probe_interval);
   owner_.on_open();
   return true;
 }
 
-void Link::look_for_peer() {
+void Link::check_peer_presence() {
   if (presence_ == Presence::kUnknown || state_ != State::kOpen) return;
   const Time now = context_.clock.now();
   const Presence presence = context_.transport.presence_of(route(), now);
-  // A NAT on this host may have given an initiator another port. One that waits for an answer
-  // shows that with its next probe, and one that is idle has no reason to.
+  // A NAT on this host may have rebound the initiator to another port. An initiator that awaits a
+  // reply reveals that with its next probe, so it is given that long. An idle one would not.
   const bool may_have_moved =
       !is_initiator_ && liveness_.asked_at() > now - context_.config.busy_probe_interval * 5 / 4;
   const bool is_gone =
       presence == Presence::kGone || (presence == Presence::kAbsent && !may_have_moved);
   presence_ = is_gone ? Presence::kGone : Presence::kPresent;
-  // Any delay lets the endpoint first receive what the peer sent before it ended.
+  // The delay lets the endpoint first receive what the peer sent before it exited.
   if (is_gone) wake_by(now + std::chrono::milliseconds(1));
 }
 
@@ -196,20 +197,20 @@ void Link::on_timer(Time received_at) {
 
 void Link::on_close(const wire::PacketHeader& header) {
   if (state_ >= State::kClosing) return finish();
-  // A packet that was revised away is not counted here, which can only overstate the reach.
-  Reach reach{.position = buffer_.popped(), .bytes = bytes_sent()};
+  // Packets that `revise` emptied are not subtracted, which errs on the safe side.
+  Reach bound{.position = buffer_.popped(), .bytes = bytes_sent()};
   sent_.visit_unacknowledged(header.ack, [&](const SentPacket& packet) {
     if ((header.flags & wire::PacketHeader::kSawMalformed) != 0) return;
-    if (packet.content == SentPacket::Content::kBuffered) --reach.position;
-    reach.bytes -= packet.size;
+    if (packet.content == SentPacket::Content::kBuffered) --bound.position;
+    bound.bytes -= packet.size;
   });
   owner_.on_peer_closed(static_cast<Cause>(header.cause),
-                        (header.flags & wire::PacketHeader::kCleanClose) != 0, reach);
+                        (header.flags & wire::PacketHeader::kCleanClose) != 0, bound);
 }
 
 wire::Verdict Link::on_reset(Bytes proof) {
   if (context_.config.security.seals() &&
-      (keys_ == nullptr || !equal_in_constant_time(proof, keys_->peer_reset_proof))) {
+      (keys_ == nullptr || !equal_in_constant_time(proof, keys_->peer_reset_token))) {
     return wire::Verdict::kForged;
   }
   if (state_ >= State::kClosing) {
@@ -247,15 +248,16 @@ void Link::close(Cause cause, CloseMode mode) {
   header.cause = static_cast<std::uint8_t>(close_.cause);
   context_.tx.add_copy(route(), bytes_of(header), sizeof(header));
   if (!close_.is_clean) return finish();
-  // A lost Close turns a clean end into a failure, so its tries outlast a short pause of the peer.
-  constexpr Duration kLeastWait = std::chrono::milliseconds(1);
-  wake_by(context_.clock.now() + std::max(probe_timeout(), kLeastWait) * (1 << close_.tries));
+  // A lost Close turns a clean shutdown into a failure, so the retries must outlast a short pause
+  // of the peer.
+  constexpr Duration kMinWait = std::chrono::milliseconds(1);
+  wake_by(context_.clock.now() + std::max(probe_timeout(), kMinWait) * (1 << close_.tries));
   close_.is_due = false;
   if (close_.tries < kMaxCloseTries) ++close_.tries;
 }
 
 void Link::finish() {
-  // Another stranger may now take its place, and its cookie.
+  // The place among the unauthenticated links, and the cookie, are released at once for reuse.
   exchange_.reset();
   context_.links.by_cookie.remove(cookie_, *this);
   if (std::exchange(state_, State::kFinished) != State::kFinished) context_.links.set_finished(id_);

@@ -12,67 +12,71 @@
 
 namespace rpc::detail {
 
-/// Payloads that the owner keeps, and lends for one packet each. Bulk data travels so, with no
-/// copy. The chunks of a run are alike, so that the owner's work is done once for all of them.
+/// Consecutive chunks of bulk data. A chunk is the payload of one packet, sent from the owner's
+/// memory without a copy. The chunks of a run have the same size and layout, so the owner prepares
+/// only the first.
 struct ChunkRun {
-  /// Where in its head a chunk has its 32-bit number. That and its tag go up by one each time.
+  /// The offset of the 32-bit chunk number in the head. The number and the tag increase by one with
+  /// each chunk.
   static constexpr std::size_t kNumberOffset = 20;
-  /// The size of the heads of a run of several.
+  /// The required head size when `count` is more than 1.
   static constexpr std::size_t kHeadBytes = 32;
 
   std::uint32_t count = 1;
-  /// What the owner wrote in front of the first body.
+  /// The size of the head that the owner wrote for the first chunk.
   std::size_t head_bytes = 0;
-  /// The first one. The others follow it in memory.
+  /// The body of the first chunk. The other bodies follow it in memory.
   Bytes body;
   BodyHold hold;
   bool zero_copy = false;
-  /// Comes back in `on_chunk_lost`.
+  /// Passed back to `on_chunk_lost`.
   std::uint64_t tag = 0;
 };
 
-/// How much of what a link sent may have reached its peer. The default is all of it.
+/// An upper bound on how much of a link's data reached the peer. By default, all of it may have.
 struct Reach {
-  /// No write with a later `Link::write_position` did.
+  /// Writes with a later `Link::write_position` did not arrive.
   std::uint64_t position = ~std::uint64_t{0};
-  /// No packet did that left once `Link::bytes_sent` had reached this.
+  /// Packets sent after `Link::bytes_sent` had reached this value did not arrive.
   std::uint64_t bytes = ~std::uint64_t{0};
 };
 
-/// None of this is called for an ordinary packet. Each method may write to the link.
+/// The callbacks of a link. None is on the path of an ordinary packet, and each may write to the
+/// link.
 class LinkOwner {
  public:
   virtual ~LinkOwner() = default;
 
-  /// The handshake is over, and the peer is known to receive.
+  /// The handshake is complete, and the peer's address is validated.
   virtual void on_open() = 0;
 
-  /// After each of these seven, the owner must close the link.
+  /// The owner must close the link in each of the next seven callbacks.
   virtual void on_dial_failed(const absl::Status& status) = 0;
   virtual void on_peer_silent() = 0;
   /// The peer answers probes, and has acknowledged nothing else for `stall_timeout`.
   virtual void on_stalled() = 0;
-  /// The transport knows that the peer has ended. That says nothing of what it had received.
+  /// The transport reports that the peer has exited. It is unknown which packets the peer received.
   virtual void on_peer_gone() = 0;
-  virtual void on_peer_closed(Cause cause, bool is_clean, Reach reach) = 0;
+  virtual void on_peer_closed(Cause cause, bool is_clean, Reach bound) = 0;
   virtual void on_peer_reset() = 0;
-  /// More has piled up than a peer that follows the protocol can cause.
+  /// More packets are queued or unacknowledged than a correct peer can cause.
   virtual void on_flooded() = 0;
 
-  /// A packet was declared lost, though it may have arrived. The link never sends it again.
+  /// A packet was declared lost, though it may have arrived. Retransmission is up to the owner.
   virtual void on_lost(Bytes payload) = 0;
   virtual void on_chunk_lost(std::uint64_t tag) = 0;
 
-  /// Called just before a packet leaves, if it has waited or `Link::revise_queued` asked for that.
+  /// Called just before a packet is sent, if it was delayed or `Link::revise_queued` was called.
   /// The owner may change and shorten the payload, and returns its new size.
   virtual std::size_t revise(std::span<std::byte> payload) = 0;
 
-  /// Called only while the owner says that it has chunks ready. `on_chunks_sent` follows at once,
-  /// and says how many of the run the link took.
+  /// Called only in the state `Chunks::kReady`. `on_chunks_sent` follows at once, with the number
+  /// of chunks that the link sent.
   virtual ChunkRun next_chunks(std::byte* head) = 0;
   virtual void on_chunks_sent(std::uint32_t count) = 0;
 
-  /// Whether the owner waits for the peer, whose silence then counts sooner.
+  /// Whether the owner is waiting for the peer. If so, `peer_timeout` applies instead of
+  /// `idle_timeout`.
   virtual bool is_busy() const = 0;
 
   /// The link has been quiet for a while, and has freed its buffers.

@@ -1,4 +1,4 @@
-// How a Link carries on when its path narrows, or its peer's address changes.
+// How a Link handles a drop in the path MTU, and migration of its peer to a new address.
 #include <algorithm>
 #include <memory>
 
@@ -11,7 +11,7 @@ namespace rpc::detail {
 
 using PathType = wire::PathMessage::Type;
 
-// It passes the link's queues and limits, and is not repeated if it is lost.
+// A path message bypasses the send buffer and congestion control, and is never retransmitted.
 [[gnu::noinline]] void Link::send_path_message(const Route& to, wire::PathMessage message,
                                                std::size_t datagram_bytes) {
   struct Packet {
@@ -25,7 +25,7 @@ using PathType = wire::PathMessage::Type;
   if (keys_ != nullptr) context_.tx.seal_from(first, keys_->protection);
 }
 
-// The steps are the sizes that cut a full datagram in 1, 2, 4 and so on.
+// Probes the sizes that split a full datagram into 1, 2, 4, ... pieces.
 void Link::probe_sizes(std::uint32_t least, std::uint32_t most) {
   std::uint32_t size = datagram_bytes_;
   for (std::uint32_t count = 2; size >= least; count *= 2) {
@@ -34,14 +34,14 @@ void Link::probe_sizes(std::uint32_t least, std::uint32_t most) {
   }
 }
 
-void Link::suspect_path(Time now) {
+void Link::detect_black_hole(Time now) {
   context_.stalls.on_loss(id_, now);
   PathMtu& mtu = peer_->mtu;
   const std::uint32_t size = std::min(mtu.limit_bytes(), datagram_bytes_);
   const PathMtu::Probes probes = mtu.on_loss(datagram_bytes_, probe_timeout(), now);
   if (probes != PathMtu::Probes::kNone)
     send_path_message(route(), {PathType::kSizeProbe, size}, size);
-  if (probes == PathMtu::Probes::kAll) probe_sizes(kLeastPieceBytes, size - 1);
+  if (probes == PathMtu::Probes::kAll) probe_sizes(kMinPieceBytes, size - 1);
   if (mtu.limit_bytes() >= size || !context_.path_log.allow(now)) return;
   log(LogLevel::kWarning,
       concat("the path to ", context_.transport.describe(route()), " drops datagrams of ", size,
@@ -50,7 +50,7 @@ void Link::suspect_path(Time now) {
 
 [[gnu::noinline]] void Link::fit_to_path(std::size_t first) {
   context_.tx.cut_from(first, peer_->mtu.limit_bytes());
-  if (state_ == State::kOpen && peer_->mtu.tries_to_raise(context_.clock.now())) {
+  if (state_ == State::kOpen && peer_->mtu.should_probe_larger(context_.clock.now())) {
     probe_sizes(peer_->mtu.limit_bytes() + 1U, datagram_bytes_);
   }
 }
@@ -74,25 +74,26 @@ wire::Verdict Link::on_path_message(const wire::PacketHeader& header, Bytes payl
       send_path_message(route(), {PathType::kSizeEcho, header.length});
       return wire::Verdict::kAccepted;
     case PathType::kSizeEcho:
-      if (value < kLeastPieceBytes || value > datagram_bytes_) return wire::Verdict::kMalformed;
+      if (value < kMinPieceBytes || value > datagram_bytes_) return wire::Verdict::kMalformed;
       peer_->mtu.on_echo(static_cast<std::uint16_t>(value), context_.clock.now());
       return wire::Verdict::kAccepted;
     case PathType::kChallenge:
       send_path_message(route(), {PathType::kResponse, value});
       return wire::Verdict::kAccepted;
-    case PathType::kUnheard:
+    case PathType::kRebindHint:
     case PathType::kResponse:
-      // A replay must not take the link back to an old address.
+      // A replayed packet must not migrate the link back to an old address.
       if (wire::precedes(header.number, peer_control_end_)) return wire::Verdict::kDuplicate;
       peer_control_end_ = header.number + 1;
-      if (!is_initiator_) follow_peer(context_.transport.route_of(source), value, secrets);
+      if (!is_initiator_) validate_and_migrate(context_.transport.route_of(source), value, secrets);
       return wire::Verdict::kAccepted;
   }
   return wire::Verdict::kMalformed;
 }
 
-// Until the peer proves that it receives at `from`, that gets no more bytes than it sent.
-void Link::follow_peer(const Route& from, std::uint64_t proof, const Secrets& secrets) {
+// Path validation, as in RFC 9000, section 8.2. Until the peer echoes the challenge from `from`,
+// that address is sent no more bytes than it sent.
+void Link::validate_and_migrate(const Route& from, std::uint64_t proof, const Secrets& secrets) {
   if (from == route() || (!context_.config.security.allows_other_hosts &&
                           !context_.transport.is_on_this_host(from, context_.clock.now()))) {
     return;
@@ -101,7 +102,7 @@ void Link::follow_peer(const Route& from, std::uint64_t proof, const Secrets& se
   if (proof != challenge) return send_path_message(from, {PathType::kChallenge, challenge});
   log(LogLevel::kInfo, concat(context_.transport.describe(route()), " has moved to ",
                               context_.transport.describe(from)));
-  // It keeps its id, under which the layers above hold its shares.
+  // The PeerId stays the same, since the layers above account the peer's quotas under it.
   const PeerId id = peer();
   leave_peer();
   peer_ = &context_.peers.add_link(from, id);

@@ -16,7 +16,7 @@ void Link::join_peer(const Route& route) {
 void Link::leave_peer() {
   leave_ready_queue();
   release_shares();
-  // A link that is left alone no longer waits for the shared window.
+  // The shared window does not apply to a peer's only link, so the remaining link stops waiting.
   if (peer_->links == 2 && !peer_->awaiting_window.empty()) {
     peer_->awaiting_window.pop_front().make_ready();
   }
@@ -29,9 +29,9 @@ void Link::release_shares() {
   set_backlog(0);
 }
 
-[[gnu::flatten, gnu::noinline]] void Link::transmit_beside_others() {
+[[gnu::flatten, gnu::noinline]] void Link::transmit_with_shared_window() {
   const SharedWindow& window = peer_->window;
-  // One packet goes whenever there is any room.
+  // A single packet may be sent whenever the shared window has any room.
   if (rarely(has_several_packets()) || rarely(!window.has_room()) ||
       rarely(!peer_->awaiting_window.empty()) ||
       rarely(window.is_congested(context_.clock.now()))) {
@@ -45,9 +45,10 @@ void Link::release_shares() {
   SharedWindow& window = peer_->window;
   List<Link, SharedWindowTag>& waiting = peer_->awaiting_window;
   const bool has_turn = window.has_room() && (waiting.empty() || &waiting.front() == this);
-  // A link that holds part of the window must be able to find out that its packets were lost.
+  // A link that holds part of the window may always probe, or it could never detect its losses.
   const bool probe_waits = !has_turn && window_cost_ == 0 && std::exchange(wants_probe_, false);
-  // A reply that asks for no acknowledgement is not counted, which a congested path cannot afford.
+  // A reply that requests no acknowledgement escapes the shared window, so under congestion every
+  // reply requests one.
   if (rarely(window.is_congested(context_.clock.now()))) received_.forget_request();
 
   control_.cap_window(has_turn ? sent_.bytes_in_flight() + window.room() : 0);
@@ -66,7 +67,7 @@ void Link::release_shares() {
   set_window_cost(cost_in_flight());
 }
 
-// What asks for no acknowledgement may get none for a long time, and is left out.
+// Packets count only while an acknowledgement is requested, since it may otherwise be long delayed.
 std::uint32_t Link::cost_in_flight() const {
   if (!sent_.awaits_ack()) return 0;
   return peer_->window.cost_of(sent_.bytes_in_flight(), sent_.packets_in_flight());
@@ -87,14 +88,15 @@ void Link::set_window_cost(std::uint32_t cost) {
   set_window_cost(cost_in_flight());
 }
 
-// A single late packet is left out, or a peer with very many sessions could not pause.
+// A packet or two overdue is no backlog, or a short pause would put a peer with many sessions over
+// the limit.
 [[gnu::noinline]] void Link::update_backlog() {
   const std::uint32_t overdue = liveness_.has_probed() ? sent_.bytes_in_flight() : 0;
   set_backlog(!buffer_.empty() || overdue > 2U * datagram_bytes_ ? buffer_.capacity() : 0);
 }
 
-// Only the side that accepted a link declines packets on it. If both could, each might wait for
-// the other to acknowledge.
+// Only the acceptor of a link declines packets. If both sides could, they might deadlock waiting
+// for each other's acknowledgements.
 void Link::set_backlog(std::uint32_t bytes) {
   if (is_initiator_ || bytes == backlog_bytes_) return;
   peer_->backlog_bytes = peer_->backlog_bytes + bytes - std::exchange(backlog_bytes_, bytes);

@@ -15,10 +15,11 @@ namespace rpc::detail {
 
 class Link;
 
-/// An id is reused at once. The token is what tells a link from the one before it.
+/// Ids are reused at once. The token distinguishes a link from an earlier one with the same id.
 class LinkTable {
  public:
-  /// Finds links by a key that the peer chose, and that two links may therefore share.
+  /// Finds links by a key that the peer can influence. If two links have the same key, the first
+  /// keeps it.
   class Index {
    public:
     void add(std::uint64_t key, Link& link) { links_.try_emplace(key, &link); }
@@ -41,7 +42,7 @@ class LinkTable {
   std::size_t size() const { return links_.size() - free_ids_.size(); }
   std::uint32_t id_limit() const { return id_limit_; }
 
-  /// Returns its id.
+  /// Returns the link's id.
   std::uint32_t add(Link& link) {
     if (free_ids_.empty()) {
       free_ids_.push_back(id_limit_++);
@@ -68,9 +69,10 @@ class LinkTable {
 
   Link* find(std::uint32_t id) const { return usually(id < id_limit_) ? links_[id] : nullptr; }
 
-  /// By the token that a link sends. A Reset comes from a peer that does not know the id.
+  /// Keyed by the token that a link sends, since the sender of a Reset does not know the link's id.
   Index by_token;
-  /// A repeated Open must find the link that the first one made, until that is in use.
+  /// Holds the half-open links, so that a retransmitted Open finds the link that the first one
+  /// created.
   Index by_cookie;
 
  private:

@@ -21,13 +21,13 @@ class Liveness {
     probes_ = 0;
   }
 
-  /// The same, unless that was before the last probe.
+  /// Like `heard`, but ignores a time before the last probe.
   void heard_since_probe(Time time) {
     if (time > probed_at_) heard(time);
   }
 
-  /// Notes that an answer is awaited, just before a probe. The short timeout runs from the first
-  /// such moment while busy, not from the last answer, which may have been long ago.
+  /// Called just before a probe. A busy link's timeout runs from its first unanswered probe, since
+  /// the last acknowledgement may be from long before it became busy.
   void awaiting(Time now, bool is_busy) {
     if (!is_busy) {
       busy_asked_at_ = kNever;
@@ -37,10 +37,10 @@ class Liveness {
     }
   }
 
-  /// `jitter` is any random number. It keeps links that lost packets together from probing
-  /// together.
+  /// Records a probe. `jitter` is a random number, which desynchronizes links that lost packets at
+  /// the same time.
   void probed(Time now, std::uint8_t jitter, bool is_busy, const LinkConfig& config) {
-    if (dead_at(is_busy, config) == kNever) last_chance_at_ = now;
+    if (dead_at(is_busy, config) == kNever) final_probe_at_ = now;
     probed_at_ = now;
     probes_ = std::min<std::uint8_t>(probes_ + 1, kMaxDoublings);
     jitter_ = jitter;
@@ -49,12 +49,12 @@ class Liveness {
   Time heard_at() const { return heard_at_; }
   bool has_probed() const { return probes_ != 0; }
   /// Whether more probes have gone unanswered than loss usually explains.
-  bool is_unheard() const { return probes_ >= 4; }
-  /// Since when a busy link has awaited an answer, or `kNever`.
+  bool is_unresponsive() const { return probes_ >= 4; }
+  /// The time of a busy link's first unanswered probe, or `kNever`.
   Time asked_at() const { return busy_asked_at_; }
 
-  /// When to probe for packets in flight, whose acknowledgement should take `timeout`. It
-  /// runs from the oldest that is unanswered, or a steady trickle would put off the probe for ever.
+  /// When the probe timeout expires, with exponential back-off. `sent_at` is that of the oldest
+  /// unanswered packet, since a steady trickle of new ones would postpone the probe for ever.
   Time probe_at(Time sent_at, Duration timeout, bool is_busy, const LinkConfig& config) const {
     const Duration longest = is_busy ? config.busy_probe_interval : config.idle_timeout / 16;
     Duration wait = std::min(timeout, longest);
@@ -65,7 +65,7 @@ class Liveness {
     return std::max({heard_at_, sent_at, probed_at_}) + wait;
   }
 
-  /// When to look again at a probe that has not left yet.
+  /// When to recheck a probe that is still waiting to be sent.
   Time unsent_probe_check_at(const LinkConfig& config) const {
     return std::max(heard_at_, probed_at_) + config.busy_probe_interval;
   }
@@ -73,18 +73,18 @@ class Liveness {
   /// When to probe with nothing in flight.
   Time keepalive_at(bool is_busy, const LinkConfig& config) const {
     // Linux's conntrack forgets a UDP flow after 120 s, and many NATs after 60 s.
-    constexpr Duration kLongestQuiet = std::chrono::seconds(50);
+    constexpr Duration kMaxKeepaliveInterval = std::chrono::seconds(50);
     return heard_at_ + (is_busy ? config.busy_probe_interval
-                                : std::min(config.idle_timeout / 2, kLongestQuiet));
+                                : std::min(config.idle_timeout / 2, kMaxKeepaliveInterval));
   }
 
-  /// When the peer counts as dead. That takes a probe in the second half of the silence, and time
-  /// to answer it, or an endpoint that was itself paused would blame its peers.
+  /// When to declare the peer dead. A probe must have been sent in the second half of the timeout,
+  /// with time for an answer. Otherwise a pause of this endpoint would time out its peers.
   Time dead_at(bool is_busy, const LinkConfig& config) const {
     const Time since = is_busy ? busy_asked_at_ : heard_at_;
     const Duration silence = is_busy ? config.peer_timeout : config.idle_timeout;
-    if (since == kNever || last_chance_at_ < since + silence / 2) return kNever;
-    return std::max(since + silence, last_chance_at_ + config.busy_probe_interval);
+    if (since == kNever || final_probe_at_ < since + silence / 2) return kNever;
+    return std::max(since + silence, final_probe_at_ + config.busy_probe_interval);
   }
 
  private:
@@ -93,8 +93,8 @@ class Liveness {
   Time heard_at_;
   Time probed_at_;
   Time busy_asked_at_ = kNever;
-  /// The first probe in the second half of the silence, which the peer is given time to answer.
-  Time last_chance_at_;
+  /// When the first probe in the second half of the timeout was sent.
+  Time final_probe_at_;
   std::uint8_t probes_ = 0;
   std::uint8_t jitter_ = 0;
 };

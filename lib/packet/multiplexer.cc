@@ -7,16 +7,17 @@
 
 namespace rpc::detail {
 
-// It goes round from where it last stopped, so that frequent departures starve no link.
+// The sweep resumes where it stopped, so that every link is checked even if peers exit often.
 void Multiplexer::sweep() {
   constexpr int kLinksPerPass = 64;
   for (int count = 0; count < kLinksPerPass && links_to_sweep_ != 0; ++count, --links_to_sweep_) {
     if (sweep_position_ == 0) sweep_position_ = sweep_limit_;
-    if (Link* const link = context_.links.find(--sweep_position_)) link->look_for_peer();
+    if (Link* const link = context_.links.find(--sweep_position_)) link->check_peer_presence();
   }
 }
 
-// Everything but the data packets of known links. Returns the datagram that a piece completed.
+// Handles everything but the data packets of known links. Returns a reassembled datagram, if a
+// piece completed one.
 [[gnu::noinline]] Bytes Multiplexer::on_other_packet(Bytes data, const RxPacket& packet,
                                                      const Arrival& arrival) {
   if (!data.empty() && load<wire::Kind>(data.data()) == wire::Kind::kPiece) return on_piece(packet);
@@ -64,9 +65,10 @@ wire::Verdict Multiplexer::dispatch_other(Bytes data, const RxPacket& packet,
   if (kind == wire::Kind::kCrypto) {
     return link != nullptr ? link->on_crypto(header, payload) : wire::Verdict::kStray;
   }
-  // A Reset reveals the proof that ends a link, so one that is dialing must never take this token.
+  // A Reset reveals the stateless reset token for this id and token, so a link that is dialing must
+  // first promise never to use that token.
   const bool is_dialing = link != nullptr && link->state() == Link::State::kDialing;
-  if (is_dialing && seals_ && !link->renounce(header.token)) return wire::Verdict::kStray;
+  if (is_dialing && seals_ && !link->retire_token(header.token)) return wire::Verdict::kStray;
   if (link != nullptr && !is_dialing && link->matches(header)) {
     return on_control(*link, header, payload, packet, arrival);
   }
@@ -96,7 +98,7 @@ void Multiplexer::send_reset(const wire::PacketHeader& header, const RxPacket& p
     wire::ResetProof proof;
   } reset{.header = {.kind = wire::Kind::kReset, .length = sizeof(header), .token = header.token},
           .proof = {}};
-  // A packet that is too short to have been sealed gets no more bytes than it brought.
+  // To prevent amplification, a packet too short to have been sealed gets only the header.
   if (seals_ && packet.data.size() >= sizeof(reset)) {
     reset.header.length = sizeof(reset);
     reset.proof = context_.config.security.reset_proof(header.link, header.token);
@@ -131,7 +133,7 @@ wire::Verdict Multiplexer::on_handshake(const RxPacket& packet) {
                                             : context_.counters.declined_packets);
     return;
   }
-  // Strays are a normal result of closing and restarting.
+  // Stray packets are normal after a close or a restart.
   const bool is_stray = verdict == wire::Verdict::kStray;
   const bool is_forged = verdict == wire::Verdict::kForged;
   const LogLevel level = is_stray ? LogLevel::kInfo : LogLevel::kWarning;

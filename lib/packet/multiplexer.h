@@ -16,8 +16,8 @@
 
 namespace rpc::detail {
 
-/// Finds the link of each datagram, lets the links that are ready take turns to send, and runs
-/// their timers. The links must be destroyed first.
+/// Routes each datagram to its link, schedules the links that are ready to send, and runs their
+/// timers. The links must be destroyed before the multiplexer.
 class Multiplexer {
  public:
   /// `new_link` makes a link, and its owner, for a peer that has been accepted.
@@ -43,18 +43,19 @@ class Multiplexer {
 
   bool has_output() const { return !context_.ready.empty() || !context_.tx.empty(); }
 
-  /// Sends a few batches, and returns whether the transport took anything. `transmit(Link&)` must
-  /// have the link transmit.
+  /// Sends a few batches, and returns whether the transport accepted anything. `transmit(Link&)`
+  /// must call `Link::transmit`.
   template <typename Transmit>
   bool flush(Transmit transmit);
 
-  /// Makes the links ready whose pace allows another packet.
+  /// Wakes the paced links whose next packet is due.
   void run_pacing(Time now) {
     context_.pacing.expire(now, [](Link& link) { link.make_ready(); });
   }
   Time next_pacing() const { return context_.pacing.next_check(); }
 
-  /// Has every link ask the transport whether its peer is still there, a few in each pass.
+  /// Starts a sweep in which every link checks whether its peer still exists, a few links in each
+  /// pass.
   void look_for_peers() { links_to_sweep_ = sweep_limit_ = context_.links.id_limit(); }
 
   void run_timers(Time received_at) {
@@ -71,7 +72,7 @@ class Multiplexer {
 
  private:
   void sweep();
-  /// Null unless it is a kData, and of a link that it matches.
+  /// Returns null unless `data` is a kData packet of a known link.
   Link* link_of_data_packet(Bytes data) const {
     if (rarely(data.size() < sizeof(wire::PacketHeader))) return nullptr;
     const auto header = load<wire::PacketHeader>(data.data());
@@ -81,7 +82,7 @@ class Multiplexer {
     return usually(link != nullptr) && usually(link->matches(header)) ? link : nullptr;
   }
 
-  /// `data` is that of `packet`, or else the datagram that `packet` was the last piece of.
+  /// `data` is either `packet.data`, or the reassembled datagram that `packet` completed.
   Bytes on_other_packet(Bytes data, const RxPacket& packet, const Arrival& arrival);
   Bytes on_piece(const RxPacket& packet);
   wire::Verdict dispatch_other(Bytes data, const RxPacket& packet, const Arrival& arrival);
@@ -89,7 +90,8 @@ class Multiplexer {
   wire::Verdict on_control(Link& link, const wire::PacketHeader& header, Bytes payload,
                            const RxPacket& packet, const Arrival& arrival);
   void send_reset(const wire::PacketHeader& header, const RxPacket& packet);
-  /// The payload of a sealed packet, until the next call. Its data is null if it was forged.
+  /// Returns the decrypted payload, valid until the next call. Its `data()` is null if
+  /// authentication failed.
   Bytes unseal(const Link& link, const wire::PacketHeader& header, Bytes sealed);
   void count_dropped(const RxPacket& packet, wire::Verdict verdict);
 
@@ -132,7 +134,7 @@ void Multiplexer::receive(const RxPacket& packet, const Arrival& arrival, Delive
 
 template <typename Transmit>
 bool Multiplexer::flush(Transmit transmit) {
-  // More would let a large window keep the endpoint from receiving.
+  // With more batches, a large window would starve the receive path.
   constexpr int kMaxBatches = 4;
   TxQueue& tx = context_.tx;
   int batches = 0;
@@ -140,12 +142,12 @@ bool Multiplexer::flush(Transmit transmit) {
     tx.start_batch();
     while (!context_.ready.empty() && tx.has_room()) {
       Link& link = context_.ready.front();
-      link.pass_turn_on();
+      link.dequeue_ready();
       const std::size_t first = tx.size();
       transmit(link);
-      // Not before, since a link may set a flag in its last header at the end of its turn.
+      // Sealing comes last, since a link may set a flag in its last header at the end of its turn.
       if (link.keys() != nullptr) tx.seal_from(first, link.keys()->protection);
-      if (rarely(link.is_too_wide())) link.fit_to_path(first);
+      if (rarely(link.exceeds_path_mtu())) link.fit_to_path(first);
     }
     if (rarely(tx.empty())) break;
     const TxQueue::Taken taken = tx.send();

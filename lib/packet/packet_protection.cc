@@ -38,7 +38,8 @@ std::optional<Bytes> PacketProtection::open(const wire::PacketHeader& header, By
   if (rarely(sealed.size() < wire::kTrailerBytes) || rarely(forgeries_ == kMaxForgeries)) {
     return std::nullopt;
   }
-  // The cipher may read a byte twice, and on shared memory its sender could change it in between.
+  // The packet is copied first, since the cipher may read a byte twice and a sender on shared
+  // memory could change it in between.
   const Bytes with_tag(output, copy_bytes(sealed, output) - sizeof(std::uint64_t));
   const auto counter = load<std::uint64_t>(with_tag.data() + with_tag.size());
   const std::uint64_t phase = counter >> kPhaseBits;
@@ -58,7 +59,7 @@ std::optional<Bytes> PacketProtection::open(const wire::PacketHeader& header, By
   return Bytes(output, sealed.size() - wire::kTrailerBytes);
 }
 
-// The windows keep a sender from getting a whole phase ahead of its receiver.
+// Flow control keeps a sender from getting a whole key phase ahead of its receiver.
 PacketKey* PacketProtection::other_receive_key(std::uint64_t phase) {
   if (phase + 1 == receive_phase_) return previous_receive_key_.get();
   if (phase != receive_phase_ + 1) return nullptr;

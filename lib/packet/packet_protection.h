@@ -35,26 +35,26 @@ class PacketKey {
   std::unique_ptr<AesGcm> cipher_;
 };
 
-/// Every sealed packet takes the next value of a counter, which it carries after its tag. The
-/// counter makes the nonce, and its high bits are the key's phase, so updates need no agreement.
-/// Replays pass here, and are then caught by the numbers in the header.
+/// Each sealed packet carries the next value of a counter after its tag. The nonce is derived from
+/// the counter, whose high bits are the key phase, so a key update needs no signalling. Replays are
+/// not detected here, but by their packet numbers.
 class PacketProtection {
  public:
   /// The confidentiality and integrity limits of RFC 9001, section 6.6.
   static constexpr int kPhaseBits = 23;
   static constexpr std::uint64_t kMaxForgeries = std::uint64_t{1} << 52;
-  /// Just below the first update, so that every test of any length crosses one.
+  /// Just below the first key update, so that even short tests exercise one.
   static constexpr std::uint64_t kFirstCounter = (1 << kPhaseBits) - 16;
 
   PacketProtection(const Secret& send_secret, const Secret& receive_secret)
       : send_key_(send_secret), receive_key_(receive_secret) {}
 
-  /// `head` starts with the header. Returns the datagram, which it writes at `output`. That may be
-  /// where `head` is.
+  /// Encrypts a packet into `output`, and returns the datagram. `head` starts with the header, and
+  /// `output` may be `head.data()`.
   Bytes seal(Bytes head, Bytes body, std::byte* output);
 
-  /// Takes what follows the header. Returns the payload, or nothing if the peer did not seal this
-  /// packet. It works at `output`, which needs room for all of `sealed`.
+  /// Decrypts `sealed`, the bytes after the header, into `output`, which needs room for all of
+  /// them. Returns the payload, or nothing if authentication fails.
   std::optional<Bytes> open(const wire::PacketHeader& header, Bytes sealed, std::byte* output);
 
   void trim();
@@ -67,9 +67,9 @@ class PacketProtection {
   std::uint64_t forgeries_ = 0;
   PacketKey send_key_;
   PacketKey receive_key_;
-  /// For packets that were overtaken.
+  /// Kept for packets that were reordered across a key update.
   std::unique_ptr<PacketKey> previous_receive_key_;
-  /// It is kept once derived, so that forged packets cannot have it derived again and again.
+  /// Cached, so that forged packets cannot force repeated key derivations.
   std::unique_ptr<PacketKey> next_receive_key_;
 };
 

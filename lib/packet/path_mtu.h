@@ -1,4 +1,4 @@
-// Finds out how large a datagram the path to a peer carries.
+// Path MTU discovery for one peer.
 #pragma once
 
 #include <algorithm>
@@ -10,16 +10,16 @@
 
 namespace rpc::detail {
 
-/// As in RFC 8899, it trusts only padded probes that the peer echoes. Losses start a search, and
-/// drive its rounds, so a healthy path needs no timer and a lossy one costs a probe now and then.
+/// As in RFC 8899, only padded probes that the peer echoes are trusted. Losses start a search and
+/// drive its rounds, so no timer is needed, and a lossy path costs only an occasional probe.
 class PathMtu {
  public:
-  /// Which probes to send: the size in use, or also each smaller step.
+  /// Which probes to send: none, the size in use, or that and every smaller step.
   enum class Probes : std::uint8_t { kNone, kCurrent, kAll };
 
   std::uint16_t limit_bytes() const { return limit_bytes_; }
 
-  /// For a link whose datagrams have up to `datagram_bytes`. It may lower the limit.
+  /// Records a loss on a link that sends up to `datagram_bytes`, and may lower the limit.
   Probes on_loss(std::uint16_t datagram_bytes, Duration round_trip, Time now) {
     if ((rounds_ == 0 && ++losses_ < kLossesToSearch) || now < next_round_at_) return Probes::kNone;
     next_round_at_ = now + round_trip;
@@ -45,8 +45,8 @@ class PathMtu {
     next_round_at_ = now + std::chrono::milliseconds(100);
   }
 
-  /// Whether it is time to try the larger sizes again.
-  bool tries_to_raise(Time now) {
+  /// Returns whether it is time to probe the larger sizes again, and if so backs off the next try.
+  bool should_probe_larger(Time now) {
     if (now < raise_at_) return false;
     raise_wait_ = std::min<Duration>(2 * raise_wait_, std::chrono::minutes(1));
     raise_at_ = now + raise_wait_;
@@ -55,7 +55,7 @@ class PathMtu {
 
  private:
   static constexpr std::uint32_t kLossesToSearch = 4;
-  /// Fewer could be bad luck with loss.
+  /// Fewer unanswered rounds could be random loss.
   static constexpr std::uint32_t kConclusiveRounds = 8;
 
   std::uint16_t limit_bytes_ = wire::kMaxDatagramBytes;

@@ -26,29 +26,30 @@ inline PeerId peer_at(const Route& route) {
   return PeerId{absl::Hash<decltype(route.bytes)>()(route.bytes)};
 }
 
-/// Its links keep it up to date. With it, opening more links gains an endpoint nothing.
+/// The links maintain this state. It holds the per-peer limits, so that an endpoint gains no larger
+/// share by opening more links.
 struct Peer {
   Peer(const Route& to, PeerId peer) : route(to), id(peer) {}
 
   bool has_several_links() const { return links > 1; }
 
   const Route route;
-  /// That of the route which its links had when they opened.
+  /// Derived from the route on which the links opened, and kept across a migration.
   const PeerId id;
   std::uint32_t links = 0;
   /// Whether `backlog_bytes` is over its bound, so that payloads from this peer are declined.
   bool is_backlogged = false;
-  /// Its one link in the endpoint's queue of those that are ready to send, and the others.
+  /// The peer's one link in the endpoint's ready queue, and the ready links that wait behind it.
   Link* first_ready = nullptr;
   List<Link, ReadyTag> other_ready;
-  /// The send buffers of the accepted links that have more than they can send.
+  /// The total size of the send buffers of accepted links that are blocked or unacknowledged.
   std::size_t backlog_bytes = 0;
 
   PathMtu mtu;
-  /// Null until it sends a piece.
+  /// Null until the first piece arrives from this peer.
   std::unique_ptr<Reassembler> pieces;
 
-  /// The rest is used only while it has several links.
+  /// The remaining fields are used only while the peer has several links.
   SharedWindow window;
   List<Link, SharedWindowTag> awaiting_window;
   Time heard_at;

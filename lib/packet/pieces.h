@@ -1,4 +1,4 @@
-// Cuts a datagram up for a path that has narrowed, and puts it together again.
+// Splits a datagram that exceeds the path MTU into pieces, and reassembles it.
 #pragma once
 
 #include <absl/functional/function_ref.h>
@@ -14,8 +14,8 @@
 
 namespace rpc::detail {
 
-/// No path is taken to carry less.
-inline constexpr std::uint32_t kLeastPieceBytes = 128;
+/// Every path is assumed to carry datagrams of this size.
+inline constexpr std::uint32_t kMinPieceBytes = 128;
 
 /// The size of the pieces when a datagram is cut into `count`.
 constexpr std::uint32_t piece_bytes(std::uint32_t whole_bytes, std::uint32_t count) {
@@ -26,10 +26,11 @@ constexpr std::uint32_t piece_bytes(std::uint32_t whole_bytes, std::uint32_t cou
 void cut_into_pieces(Bytes whole, std::uint32_t limit_bytes, std::uint32_t serial,
                      absl::FunctionRef<void(std::vector<std::byte>)> add);
 
-/// It holds the last few datagrams from one peer. An older one that lacks a piece counts as lost.
+/// Reassembles the last few datagrams from one peer. An older incomplete one is dropped, and so
+/// lost.
 class Reassembler {
  public:
-  /// Returns false for a malformed piece, and fills in `whole` with the last one.
+  /// Returns false for a malformed piece. Fills in `whole` when a piece completes its datagram.
   bool add(const wire::PieceHeader& header, Bytes bytes, std::vector<std::byte>& whole);
 
  private:

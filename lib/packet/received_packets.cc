@@ -8,7 +8,7 @@
 namespace rpc::detail {
 namespace {
 
-/// The first gap that reaches past `number`.
+/// Returns the first gap that ends after `number`.
 auto gap_reaching(auto& gaps, wire::PacketNumber number) {
   return std::ranges::upper_bound(gaps, number, wire::precedes, &wire::NumberRange::end);
 }

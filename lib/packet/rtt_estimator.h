@@ -8,8 +8,8 @@
 
 namespace rpc::detail {
 
-/// Keeps two things apart: how long an acknowledgement takes, hosts included, which timeouts must
-/// allow for; and the network's share of that, which is all that congestion control may see.
+/// Keeps two estimates. Timeouts use the full RTT, which includes time in the hosts. Congestion
+/// control uses the network delay, which excludes it.
 class RttEstimator {
  public:
   /// Starts from the handshake's round trip, until real samples replace it.
@@ -31,7 +31,7 @@ class RttEstimator {
     update_probe_timeout(min_probe_timeout);
   }
 
-  /// The network took between `at_least` and `at_most`.
+  /// Records a network delay that is known to lie between `at_least` and `at_most`.
   void add_network_sample(Duration at_least, Duration at_most) {
     at_least = std::max(at_least, Duration::zero());
     delay_ = std::min(at_least, latest_delay_);
@@ -40,8 +40,8 @@ class RttEstimator {
     if (at_most > Duration::zero()) min_ = std::min(min_, at_most);
   }
 
-  /// What loss detection takes for a round trip.
-  Duration for_loss() const { return std::max(smoothed_, latest_); }
+  /// The RTT for the time threshold of loss detection (RFC 9002, section 6.1.2).
+  Duration loss_detection_rtt() const { return std::max(smoothed_, latest_); }
   Duration probe_timeout() const { return probe_timeout_; }
 
   /// The smaller of the last two network samples.

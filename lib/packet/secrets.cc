@@ -11,7 +11,7 @@ std::uint64_t Secrets::draw() {
   return hash(std::as_bytes(std::span(&drawn_, 1)));
 }
 
-// The input is longer than draw's, so no choice of nonce reveals a token.
+// The input is longer than that of `draw`, so no choice of nonce makes a cookie equal a token.
 std::uint64_t Secrets::cookie(std::uint64_t nonce, const Route& route) const {
   const struct {
     std::uint64_t nonce;
@@ -20,7 +20,7 @@ std::uint64_t Secrets::cookie(std::uint64_t nonce, const Route& route) const {
   return hash(std::as_bytes(std::span(&input, 1)));
 }
 
-// Hashed again, with an input of another length, since anyone can ask for a cookie.
+// Anyone can obtain a cookie, so it is hashed again, with an input length that no other use has.
 std::uint64_t Secrets::challenge(std::uint64_t token, const Route& route) const {
   const std::array input{cookie(token, route), token};
   return hash(std::as_bytes(std::span(input)));

@@ -1,4 +1,4 @@
-// The numbers that a stranger must not be able to guess.
+// The nonces, tokens and cookies that an off-path attacker must not be able to guess.
 #pragma once
 
 #include <array>
@@ -9,7 +9,7 @@
 
 namespace rpc::detail {
 
-/// Derives all of them from one key, so a simulated run replays exactly.
+/// Derives every value from one key, so that a simulated run replays exactly.
 class Secrets {
  public:
   using Key = std::array<std::uint64_t, 2>;
@@ -19,10 +19,10 @@ class Secrets {
   /// A fresh nonce or token.
   std::uint64_t draw();
 
-  /// Proves that the sender of `nonce` receives what is sent along `route`.
+  /// Echoing this value proves that the sender of `nonce` receives packets on `route`.
   std::uint64_t cookie(std::uint64_t nonce, const Route& route) const;
 
-  /// The same for a link that would move to `route`.
+  /// The value of the path challenge for a link that would migrate to `route`.
   std::uint64_t challenge(std::uint64_t token, const Route& route) const;
 
  private:

@@ -1,4 +1,4 @@
-// Whom an endpoint's links talk to, and with what protection.
+// Which peers an endpoint's links may talk to, and how their packets are protected.
 #pragma once
 
 #include <cstdint>
@@ -17,22 +17,23 @@ struct SecurityPolicy {
   bool seals() const { return mode != wire::Security::kNone; }
   std::uint32_t trailer_bytes() const { return seals() ? wire::kTrailerBytes : 0; }
 
-  /// For a Reset that answers a packet with this id and token. It needs no state, so an endpoint
-  /// that has restarted can still show it. It must stay secret for as long as such a link lasts.
+  /// The stateless reset token (RFC 9000, section 10.3) for packets with this id and token. A
+  /// restarted endpoint can recompute it. It must stay secret while such a link exists.
   wire::ResetProof reset_proof(std::uint32_t link, std::uint64_t token) const;
 
   wire::Security mode = wire::Security::kNone;
   bool allows_other_hosts = false;
-  /// The rest are for a policy that seals.
+  /// The remaining fields are used only if `seals()`.
   std::shared_ptr<Credentials> credentials = {};
-  /// No two endpoints that run at once may share it, or one would give away the other's proofs.
+  /// Must differ between running endpoints, or one could be made to reveal the other's reset
+  /// tokens.
   SecretBytes<16> reset_key = {};
 };
 
-/// As the `security` setting names it.
+/// Returns the mode's name in the `security` setting.
 std::string_view to_string(wire::Security mode);
 
-/// Speaks of the peer as "it".
+/// Returns error text that refers to the peer as "it".
 std::string describe_mismatch(wire::Security peer, wire::Security own);
 
 /// Ends every message about a peer that was refused for being on another host.

@@ -17,7 +17,7 @@ namespace rpc::detail {
     write_ = begin;
     free_end_ = end;
   } else if (std::less()(oldest, begin) || !std::less()(oldest, end)) {
-    // The oldest packet is in a ring that was replaced, so all of this one is still needed.
+    // The oldest packet is in an earlier ring, so nothing in the current ring can be reused yet.
     return grow(size);
   } else {
     storage_->replaced.reset();
@@ -32,12 +32,12 @@ namespace rpc::detail {
 void SendBuffer::grow(std::size_t size) {
   // Most links of a large server have one short packet in flight, and need no more than this.
   constexpr std::size_t kFirstBytes = 512;
-  constexpr std::size_t kLeastPackets = 4;
+  constexpr std::size_t kMinPackets = 4;
   const std::size_t packet_bytes = sizeof(wire::PacketHeader) + size;
   const std::size_t bytes =
       storage_ == nullptr
           ? std::max(kFirstBytes, 2 * packet_bytes)
-          : std::max(2 * storage_->size, kLeastPackets * (packet_bytes + packing_bytes_));
+          : std::max(2 * storage_->size, kMinPackets * (packet_bytes + packing_bytes_));
   storage_ = std::make_unique<Storage>(
       Storage{std::make_unique_for_overwrite<std::byte[]>(bytes), bytes, std::move(storage_)});
   is_large_ = bytes >= 128 << 10;

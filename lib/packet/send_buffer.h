@@ -16,9 +16,9 @@
 
 namespace rpc::detail {
 
-/// A ring in which packets are built end to end, each with room for its header, so that the
-/// transport can send them from where they were written. A packet never moves: a full ring is
-/// replaced by a larger one, and is kept for the packets that are still in it.
+/// A ring in which packets are built back to back, each with room for its header, so that the
+/// transport can send them in place. Packets never move: when a full ring is replaced by a larger
+/// one, the old ring is kept until its packets are done with.
 class SendBuffer {
  public:
   /// Packets are filled up to `bytes`, though a single write may be larger.
@@ -29,7 +29,7 @@ class SendBuffer {
     return reinterpret_cast<std::uintptr_t>(write_) + size <= limit_;
   }
 
-  /// Adds to the open packet, which must have room or have been opened for this.
+  /// Extends the open packet. Requires `has_room(size)`, or a preceding `open(size)`.
   std::byte* append(std::size_t size) { return std::exchange(write_, write_ + size); }
 
   /// Queues a new packet with room for at least `size` bytes. `oldest_sent()` gives the oldest
@@ -51,13 +51,13 @@ class SendBuffer {
     ++opened_;
   }
 
-  /// Enough for a header and a small message.
+  /// Prefetches enough for a header and a small message.
   void prefetch_next() const { prefetch(write_, 128); }
 
   bool empty() const { return back_ == nullptr; }
   std::uint64_t size() const { return opened_ - popped_; }
 
-  /// The oldest queued packet, with the room for its header. Nothing more is added to it.
+  /// Returns the oldest queued packet, including the room for its header, and closes it to appends.
   std::span<std::byte> front() {
     RPC_ASSERT(!empty());
     if (front_ != back_) return {front_, load<Entry>(front_).end};
@@ -75,24 +75,24 @@ class SendBuffer {
     ++popped_;
   }
 
-  /// Names the newest packet, for `was_popped`.
+  /// Identifies the newest packet, for `was_popped`.
   std::uint64_t position() const { return opened_; }
   std::uint64_t popped() const { return popped_; }
   bool was_popped(std::uint64_t position) const { return position <= popped_; }
 
   std::uint32_t capacity() const { return storage_ != nullptr ? storage_->size : 0; }
 
-  /// Frees the memory. No packet may be needed any more.
+  /// Frees the memory. Requires that no packet is queued or in flight.
   void trim();
 
-  /// The same for a large ring that has lasted a while. If it is still needed it soon grows again,
-  /// and otherwise a link that is never idle would keep the memory of its largest burst.
+  /// Like `trim`, but only for a large ring that has existed for a while. Otherwise a link that is
+  /// never idle would keep the memory of its largest burst.
   void trim_if_oversized(Time now) {
     if (is_large_) trim_if_old(now);
   }
 
  private:
-  /// A queued packet keeps this where its header will be.
+  /// The queue's node, which a queued packet stores in the room for its header.
   struct Entry {
     std::byte* next;
     std::byte* end;
@@ -120,10 +120,10 @@ class SendBuffer {
   std::uint64_t opened_ = 0;
   std::uint64_t popped_ = 0;
   std::uint16_t packing_bytes_ = 0;
-  /// Here, since reading `storage_` would cost each timer of a cold link a cache miss.
+  /// Cached here, since reading `storage_` would cost a cache miss on each timer of an idle link.
   bool is_large_ = false;
-  /// What a packet is filled to: `packing_bytes_`, or less while the ring is small. It is never
-  /// less than a header.
+  /// The size to which a packet is filled: `packing_bytes_`, or less while the ring is small, but
+  /// at least a header.
   std::uint32_t reserve_bytes_ = sizeof(wire::PacketHeader);
   std::unique_ptr<Storage> storage_;
 };

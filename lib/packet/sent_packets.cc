@@ -20,7 +20,7 @@ bool SentPackets::acknowledge(wire::PacketNumber end, Bytes ranges, Acked& acked
   if (next_number() - end < span()) acknowledge_range({oldest(), end}, acked);
   for (; !ranges.empty(); ranges = ranges.subspan(sizeof(wire::NumberRange))) {
     const auto range = load<wire::NumberRange>(ranges.data());
-    // Distances from the previous range cannot be confused by the wrap of numbers.
+    // Comparing distances from the previous range is safe when packet numbers wrap around.
     if (range.first - end >= range.end - end || range.end - end > next_number() - end) break;
     end = range.end;
     if (next_number() - end >= span()) continue;
@@ -45,7 +45,7 @@ void SentPackets::acknowledge_range(wire::NumberRange range, Acked& acked) {
     }
   }
   if (!wire::precedes(acked_end_, range.end)) return;
-  acked.is_further = true;
+  acked.is_new_largest = true;
   set_acked_end(range.end);
 }
 
@@ -80,7 +80,8 @@ void SentPackets::detect_lost(Time now, Duration rtt,
       loss_time_ = packet.sent_at + time_threshold;
       break;
     }
-    // It is still in flight during the call, so that the SendBuffer keeps its bytes.
+    // The packet stays in flight during the callback, so that the SendBuffer does not reuse its
+    // bytes.
     on_lost(packet);
     resolve(packet, SentPacket::State::kLost);
   }

@@ -23,11 +23,11 @@ struct SentPacket {
   const std::byte* buffered() const { return reinterpret_cast<const std::byte*>(origin); }
 
   Time sent_at;
-  /// The owner's tag of a chunk, or else where the packet lies in the SendBuffer.
+  /// For a chunk, the owner's tag. Otherwise the packet's address in the SendBuffer.
   std::uint64_t origin = 0;
-  /// How long it had to wait for the wire.
+  /// The estimated time that the packet queued for the local link.
   std::uint32_t local_delay_ns = 0;
-  /// The link's bytes up to and including this packet, modulo 2^32.
+  /// The total bytes sent up to and including this packet, modulo 2^32.
   std::uint32_t end_offset = 0;
   std::uint32_t size = 0;
   Content content = Content::kBuffered;
@@ -37,19 +37,19 @@ struct SentPacket {
 
 class SentPackets {
  public:
-  /// What one acknowledgement covered for the first time.
+  /// The packets that one acknowledgement newly acknowledged.
   struct Acked {
     std::uint32_t bytes = 0;
     std::uint32_t packets = 0;
     /// Packets that had been declared lost.
     std::uint32_t spurious = 0;
-    /// Whether it reached a larger number than any before.
-    bool is_further = false;
+    /// Whether the largest acknowledged packet number increased.
+    bool is_new_largest = false;
   };
 
   wire::PacketNumber oldest() const { return packets_.begin_position(); }
   wire::PacketNumber next_number() const { return packets_.end_position(); }
-  /// The packets from the oldest that is tracked to the newest.
+  /// The number of packets from the oldest that is tracked to the newest.
   std::uint32_t span() const { return packets_.size(); }
   std::uint32_t bytes_in_flight() const {
     return static_cast<std::uint32_t>(bytes_sent_) - bytes_resolved_;
@@ -64,19 +64,19 @@ class SentPackets {
   }
   std::uint32_t window() const { return window_; }
   bool is_window_full() const { return span() >= span_limit_; }
-  /// For a window that is not overfull.
+  /// Requires that the window is not exceeded.
   std::uint32_t window_room() const { return span_limit_ - span(); }
 
   /// Whether a packet that asked for an acknowledgement is still unanswered.
   bool awaits_ack() const { return wire::precedes(acked_end_, requested_end_); }
 
   /// The packets, and their bytes, that follow the last request for an acknowledgement.
-  std::uint32_t unrequested_packets() const { return next_number() - requested_end_; }
-  std::uint32_t unrequested_bytes() const {
+  std::uint32_t packets_since_ack_request() const { return next_number() - requested_end_; }
+  std::uint32_t bytes_since_ack_request() const {
     return static_cast<std::uint32_t>(bytes_sent_) - requested_offset_;
   }
 
-  /// It stays readable after the acknowledgement that reached it, until the next `add`.
+  /// Valid from the acknowledgement that covered the packet until the next `add`.
   const SentPacket& newest_acked() const { return packets_[acked_end_ - 1]; }
 
   /// Visits the packets from `first` on, unless one of them has been acknowledged.
@@ -101,8 +101,8 @@ class SentPackets {
     requested_offset_ = bytes_sent_;
   }
 
-  /// The oldest packet after the newest that was acknowledged: of those that ask for an
-  /// acknowledgement, if any does. Null if there is none.
+  /// Returns the first packet after the largest acknowledged that requests an acknowledgement. If
+  /// none requests one, returns the first packet after it, or null.
   const SentPacket* oldest_unanswered() const;
 
   /// Whether `end` acknowledges some of the packets in flight, and there are no gaps among them.
@@ -110,20 +110,20 @@ class SentPackets {
     return usually(!has_gaps()) && usually(end - oldest() - 1 < span());
   }
 
-  /// For such an `end`.
+  /// Requires `is_in_order(end)`.
   Acked acknowledge_in_order(wire::PacketNumber end) {
     RPC_ASSERT(is_in_order(end) && resolved_ == 0);
     const std::uint32_t offset = packets_[end - 1].end_offset;
     const Acked acked{.bytes = offset - std::exchange(bytes_resolved_, offset),
                       .packets = end - oldest(),
-                      .is_further = true};
+                      .is_new_largest = true};
     packets_.pop_until(end);
     set_acked_end(end);
     return acked;
   }
 
-  /// Acknowledges every packet before `end`, and then the `ranges` that follow it. Returns false,
-  /// and stops, at one that is malformed or covers a packet that was never sent.
+  /// Acknowledges every packet before `end`, and then the `ranges`. Stops and returns false at a
+  /// range that is malformed or covers a packet that was never sent.
   bool acknowledge(wire::PacketNumber end, Bytes ranges, Acked& acked);
 
   /// Whether a tracked packet is older than an acknowledged one, so `detect_lost` has work.
@@ -137,7 +137,7 @@ class SentPackets {
     while (has_gaps() && packets_.front().state != SentPacket::State::kInFlight) forget_oldest();
   }
 
-  /// When `detect_lost` has more to do without another acknowledgement.
+  /// When `detect_lost` must run again if no acknowledgement arrives first.
   Time loss_time() const { return has_gaps() ? loss_time_ : kNever; }
 
   /// The oldest packet in flight that lies in the SendBuffer, or null.
@@ -165,7 +165,7 @@ class SentPackets {
   /// Positions are packet numbers.
   Ring<SentPacket> packets_{wire::kFirstNumber};
   std::uint64_t bytes_sent_ = 0;
-  /// Acknowledged or lost, modulo 2^32.
+  /// The total bytes acknowledged or lost, modulo 2^32.
   std::uint32_t bytes_resolved_ = 0;
   /// The tracked packets that are no longer in flight. There are none unless there are gaps.
   std::uint32_t resolved_ = 0;

@@ -10,18 +10,18 @@
 
 namespace rpc::detail {
 
-/// A system call, an interruption or a full device holds up packets that have already been given
-/// their time of sending. That must not be taken for delay in the network.
+/// A system call, preemption or a full device queue delays packets after their send time was
+/// recorded. This log keeps that delay from being counted as network delay.
 class SlowSends {
  public:
   [[gnu::noinline]] void add(Time built_at, Time left_at) {
-    // An acknowledgement that comes after this many has taken far longer than any one of them.
+    // An RTT that spans this many slow batches is far longer than the delay of any one of them.
     constexpr std::uint32_t kRemembered = 1024;
     if (batches_.size() == kRemembered) batches_.pop_front();
     batches_.push_back({built_at, left_at});
   }
 
-  /// The latest that a packet which was built at `built_at` can have left.
+  /// The latest time at which a packet built at `built_at` can have left this host.
   Time left_at(Time built_at) const {
     const auto newest = [this](std::uint32_t age) {
       return batches_[batches_.end_position() - 1 - age];

@@ -6,7 +6,7 @@
 namespace rpc::detail {
 
 Spreader::Spreader(const std::vector<Member>& members) {
-  for (const Member& member : members) seats_.push_back({.member = member});
+  for (const Member& member : members) members_.push_back({.member = member});
 }
 
 std::size_t Spreader::choose(std::uint64_t cookie, bool first_has_room, Time now) {
@@ -16,7 +16,7 @@ std::size_t Spreader::choose(std::uint64_t cookie, bool first_has_room, Time now
     cookies_.pop_front();
   }
   const std::size_t index = take_turn(first_has_room, now);
-  seats_[index].expected.push_back(now);
+  members_[index].expected.push_back(now);
   cookies_.push_back(cookie);
   choices_.emplace(cookie, index);
   return index;
@@ -25,30 +25,31 @@ std::size_t Spreader::choose(std::uint64_t cookie, bool first_has_room, Time now
 std::size_t Spreader::take_turn(bool first_has_room, Time now) {
   std::uint64_t total = 0;
   std::uint64_t candidates = 0;
-  for (Seat& seat : seats_) {
-    seat.update(now);
-    if (&seat == &seats_.front() && !first_has_room) seat.is_candidate = false;
-    if (!seat.is_candidate) continue;
-    total += seat.load();
+  for (MemberState& state : members_) {
+    state.update(now);
+    if (&state == &members_.front() && !first_has_room) state.is_candidate = false;
+    if (!state.is_candidate) continue;
+    total += state.load();
     ++candidates;
   }
   if (candidates == 0) return 0;
-  // Some candidate is at or below the mean. The margin keeps the turns regular on a busy server.
+  // The loop ends, since some candidate is at or below the mean. The margin keeps the order
+  // round-robin on a busy server.
   while (true) {
-    const std::size_t index = std::exchange(turn_, (turn_ + 1) % seats_.size());
-    const Seat& seat = seats_[index];
-    if (seat.is_candidate && seat.load() * candidates <= total + total / 16) return index;
+    const std::size_t index = std::exchange(turn_, (turn_ + 1) % members_.size());
+    const MemberState& state = members_[index];
+    if (state.is_candidate && state.load() * candidates <= total + total / 16) return index;
   }
 }
 
-void Spreader::Seat::update(Time now) {
-  // In this order, no link is seen to end before it is seen to open.
+void Spreader::MemberState::update(Time now) {
+  // `ended` is read first, so that it never exceeds `opened`.
   ended = member.intake->ended;
   const std::uint64_t opened_before = std::exchange(opened, member.intake->opened);
   const auto arrived = std::min<std::uint64_t>(opened - opened_before, expected.size());
   expected.erase(expected.begin(), expected.begin() + static_cast<std::ptrdiff_t>(arrived));
   while (!expected.empty() &&
-         (expected.size() > kMaxRemembered || now - expected.front() > kTimeToArrive)) {
+         (expected.size() > kMaxRemembered || now - expected.front() > kArrivalTimeout)) {
     expected.pop_front();
   }
   is_candidate = member.intake->is_accepting;

@@ -48,12 +48,12 @@ void TxQueue::reply(const Route& route, Bytes message, std::size_t size) {
   const std::size_t before = count_;
   add_copy(route, message, size);
   limit_ += count_ - before;
-  needs_tidying_ = true;
+  needs_cleanup_ = true;
 }
 
 void TxQueue::seal_from(std::size_t first, PacketProtection& protection) {
   for (std::size_t index = first; index < count_; ++index) {
-    // The cipher is faster than the memory that a large message comes from.
+    // Prefetches the next body, since the cipher outruns the memory of a large message.
     if (index + 1 < count_)
       prefetch(packets_[index + 1].body.data(), packets_[index + 1].body.size());
     TxPacket& packet = packets_[index];
@@ -66,7 +66,7 @@ void TxQueue::seal_from(std::size_t first, PacketProtection& protection) {
 
 void TxQueue::cut_from(std::size_t first, std::uint32_t limit_bytes) {
   while (first < count_ && packets_[first].size() <= limit_bytes) ++first;
-  // The small ones behind a large one go the same way, so as not to overtake it.
+  // Small datagrams behind a large one also go through `overflow_`, to keep their order.
   for (TxPacket& packet : std::span(packets_.get(), count_).subspan(first)) {
     std::vector<std::byte> whole(packet.size());
     copy_bytes(packet.body, copy_bytes(packet.head, whole.data()));
@@ -87,10 +87,10 @@ void TxQueue::take_overflow() {
     const auto& [route, bytes] = overflow_.front();
     push(route, {scratch(), copy_bytes(bytes, scratch())});
   }
-  needs_tidying_ |= !overflow_.empty();
+  needs_cleanup_ |= !overflow_.empty();
 }
 
-[[gnu::noinline]] bool TxQueue::survives_wire(std::size_t bytes) {
+[[gnu::noinline]] bool TxQueue::apply_wire_model(std::size_t bytes) {
   const auto wire_bytes = static_cast<double>(bytes + wire_overhead_bytes_);
   backlog_ns_ =
       saturated_ns(Duration(backlog_ns_ + static_cast<std::int64_t>(wire_bytes * ns_per_byte_)));
@@ -104,8 +104,8 @@ void TxQueue::take_overflow() {
   backlog_ns_ = saturated_ns(std::min(Duration(backlog_ns_) - elapsed, kMaxBacklog));
 }
 
-// Moves the datagrams that the transport did not take to the front, and clears the other places.
-[[gnu::noinline]] TxQueue::Taken TxQueue::tidy_after_send(std::size_t taken, Time built_at) {
+// Moves the datagrams that the transport did not accept to the front, and clears the other entries.
+[[gnu::noinline]] TxQueue::Taken TxQueue::clean_up_after_send(std::size_t taken, Time built_at) {
   const Time now = clock_.now();
   built_at = std::min(built_at, refused_built_at_);
   if (taken != 0 && now - built_at > kPromptSend) slow_sends_.add(built_at, now);
@@ -114,7 +114,8 @@ void TxQueue::take_overflow() {
   refusing_since_ = result == Taken::kAll    ? kNever
                     : result == Taken::kSome ? now
                                              : std::min(refusing_since_, now);
-  // They hold the application's buffers, and keep the links from saying that they have ended.
+  // Unsent datagrams are dropped in the end, since they pin the application's buffers and keep
+  // closing links from sending a Close.
   const bool gives_up = refusing_since_ < now - peer_timeout_;
   const std::size_t kept = gives_up ? 0 : count_ - taken;
   counters_.send_drops += count_ - taken - kept;
@@ -126,7 +127,7 @@ void TxQueue::take_overflow() {
   for (std::size_t index = 0; index < kept; ++index) {
     TxPacket& packet = packets_[index];
     if (taken != 0) packet = std::move(packets_[taken + index]);
-    // The link that a head came from may free it before the transport has room.
+    // The head is copied, since its link may free the memory before the transport has room.
     std::byte* const copy = scratch_of(index);
     if (packet.head.data() != copy) packet.head = {copy, copy_bytes(packet.head, copy)};
   }
@@ -136,10 +137,10 @@ void TxQueue::take_overflow() {
     packet.zero_copy = false;
   }
   count_ = kept;
-  // Until the rest have left, nothing may join them that would keep the queue from emptying.
+  // The batch admits nothing new until the remainder is sent, so that the queue is sure to drain.
   limit_ = kept == 0 ? batch_ : std::max(limit_, taken) - taken;
   refused_built_at_ = kept == 0 ? kNever : built_at;
-  needs_tidying_ = result != Taken::kAll;
+  needs_cleanup_ = result != Taken::kAll;
   if (gives_up) overflow_.clear();
   take_overflow();
   return result;

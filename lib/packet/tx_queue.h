@@ -23,8 +23,8 @@
 
 namespace rpc::detail {
 
-/// Holds one batch for the links, and apart from that the replies to strangers, so that neither
-/// can crowd out the other.
+/// Holds one batch of the links' datagrams. Those added by `reply` have a separate allowance, so
+/// that neither kind can crowd out the other.
 class TxQueue {
  public:
   enum class Taken : std::uint8_t { kNone, kSome, kAll };
@@ -36,7 +36,7 @@ class TxQueue {
 
   /// Whether a link may add a datagram.
   bool has_room() const { return count_ < limit_; }
-  /// For a queue that is not overfull.
+  /// Requires that the queue is not over its limit.
   std::size_t room() const { return limit_ - count_; }
 
   /// Memory for the head of the next datagram, if the caller has none of its own.
@@ -44,41 +44,43 @@ class TxQueue {
 
   /// `head` must stay in place until the next `send` returns.
   void add(const Route& route, Bytes head) {
-    if (rarely(models_wire_) && !survives_wire(head.size())) return;
+    if (rarely(models_wire_) && !apply_wire_model(head.size())) return;
     push(route, head);
   }
 
-  /// The same, followed by a body that `hold` keeps alive.
+  /// Adds `head` followed by a body, which `hold` keeps alive.
   void add(const Route& route, Bytes head, Bytes body, const BodyHold& hold, bool zero_copy) {
-    if (rarely(models_wire_) && !survives_wire(head.size() + body.size())) return;
+    if (rarely(models_wire_) && !apply_wire_model(head.size() + body.size())) return;
     TxPacket& packet = push(route, head);
     packet.body = body;
     Access::copy_hold(hold, packet.hold);
     packet.zero_copy = zero_copy;
     bytes_ += body.size();
-    needs_tidying_ = true;
+    needs_cleanup_ = true;
   }
 
   /// Queues a copy of `message`, padded to `size`.
   void add_copy(const Route& route, Bytes message, std::size_t size);
 
-  /// The same for a reply that no link will repeat. If there is no room the peer will ask again.
+  /// Like `add_copy`, but uses the allowance for replies. If that is used up, the reply is dropped
+  /// and the peer has to retry.
   void reply(const Route& route, Bytes message, std::size_t size);
 
-  /// Replaces the datagrams from `first` on with sealed copies. The originals stay as they are, in
-  /// case they are lost.
+  /// Replaces the datagrams from `first` on with sealed copies. The plaintext is left intact for
+  /// retransmission.
   void seal_from(std::size_t first, PacketProtection& protection);
 
-  /// Cuts those from `first` on into pieces, if they are too large. What does not fit the batch
-  /// goes first in the next.
+  /// Splits the datagrams from `first` on that exceed `limit_bytes`. Pieces that do not fit this
+  /// batch start the next one.
   void cut_from(std::size_t first, std::uint32_t limit_bytes);
 
-  /// Precedes the links' datagrams.
+  /// Must be called before the links add a batch.
   void start_batch() {
     if (rarely(models_wire_)) drain_wire();
   }
 
-  /// How long the next datagram will wait for those before it, if the wire has a speed.
+  /// The estimated time that the next datagram will queue for the local link. 0 if its speed is
+  /// unknown.
   std::uint32_t backlog_ns() const { return backlog_ns_; }
 
   /// Offers the datagrams to the transport.
@@ -87,7 +89,8 @@ class TxQueue {
     const std::size_t taken = transport_.send({packets_.get(), count_}, built_at);
     counters_.packets_sent += taken;
     clock_.refresh();
-    if (rarely(taken != count_) || rarely(needs_tidying_)) return tidy_after_send(taken, built_at);
+    if (rarely(taken != count_) || rarely(needs_cleanup_))
+      return clean_up_after_send(taken, built_at);
     if (rarely(clock_.now() - built_at > kPromptSend)) slow_sends_.add(built_at, clock_.now());
     counters_.bytes_sent += std::exchange(bytes_, 0);
     count_ = 0;
@@ -96,17 +99,17 @@ class TxQueue {
 
   const SlowSends& slow_sends() const { return slow_sends_; }
 
-  /// Since when the transport has been offered datagrams and has taken none, or `kNever`.
+  /// Since when the transport has refused every datagram, or `kNever`.
   Time refusing_since() const { return refusing_since_; }
 
-  /// Whether it has done so for long enough to explain a peer's silence.
+  /// Whether the transport has refused datagrams for long enough to explain a peer's silence.
   bool is_stalled(Time now) const { return refusing_since_ <= now - peer_timeout_ / 2; }
 
  private:
   static constexpr std::size_t kMaxReplies = 64;
   /// A `send` that takes longer was a system call, or was interrupted.
   static constexpr Duration kPromptSend = std::chrono::microseconds(2);
-  /// Bounds the error when the wire is faster than it says.
+  /// Bounds the estimate's error when the link is faster than its reported speed.
   static constexpr Duration kMaxBacklog = std::chrono::milliseconds(2);
 
   std::byte* scratch_of(std::size_t index) const { return &scratch_[index * scratch_stride_]; }
@@ -120,11 +123,11 @@ class TxQueue {
     return packet;
   }
 
-  /// Charges a datagram to the wire, and returns false if `drop_prob` takes it.
-  bool survives_wire(std::size_t bytes);
+  /// Adds a datagram to the estimated backlog. Returns false if `drop_prob` drops it.
+  bool apply_wire_model(std::size_t bytes);
   void drain_wire();
   void take_overflow();
-  Taken tidy_after_send(std::size_t taken, Time built_at);
+  Taken clean_up_after_send(std::size_t taken, Time built_at);
 
   Transport& transport_;
   LoopClock& clock_;
@@ -132,16 +135,16 @@ class TxQueue {
   const std::size_t batch_;
   std::unique_ptr<TxPacket[]> packets_;
   std::size_t count_ = 0;
-  /// Each reply moves it on by one.
+  /// The batch size, plus one for each queued reply.
   std::size_t limit_;
   std::size_t bytes_ = 0;
-  /// Whether there are bodies, replies, pieces or refused datagrams, which a plain `send` does not
-  /// clear.
-  bool needs_tidying_ = false;
-  /// Whether the wire has a speed or injected loss.
+  /// Whether there are bodies, replies, pieces or refused datagrams, which the fast path of `send`
+  /// does not clear.
+  bool needs_cleanup_ = false;
+  /// Whether the link's speed is known, or loss is injected.
   bool models_wire_;
   std::uint32_t backlog_ns_ = 0;
-  /// When the wire had that backlog.
+  /// When `backlog_ns_` was last brought up to date.
   Time backlog_at_;
   Time refusing_since_ = kNever;
   /// When the datagrams that were refused were built.

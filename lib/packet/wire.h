@@ -15,7 +15,7 @@ constexpr std::uint8_t kVersion = 2;
 constexpr std::uint32_t kMinDatagramBytes = 192;
 constexpr std::uint32_t kMaxDatagramBytes = 65535;
 
-/// The first byte of a datagram. Those of the handshake are the same in every version.
+/// The first byte of a datagram. The handshake's values are the same in every version.
 enum class Kind : std::uint8_t {
   kData = 0xb0,
   kClose,
@@ -38,15 +38,15 @@ constexpr bool is_handshake(Kind kind) {
 
 enum class Security : std::uint8_t { kNone, kPsk, kCertificate };
 
-/// What a sealed packet has after its payload: a tag, and the counter that makes its nonce.
+/// The trailer of a sealed packet: the AEAD tag, and the counter from which its nonce is derived.
 constexpr std::uint32_t kTrailerBytes = 24;
 
-/// The payload of a Reset from an endpoint that seals.
+/// The payload that authenticates a Reset when encryption is on, like QUIC's stateless reset token.
 using ResetProof = std::array<std::byte, 16>;
 
 using PacketNumber = std::uint32_t;
 
-/// Numbers start just below their wrap, so that every test of any length crosses it.
+/// Packet numbers start just below the wraparound, so that even short tests cross it.
 constexpr PacketNumber kFirstNumber = -PacketNumber{16};
 
 constexpr bool precedes(PacketNumber first, PacketNumber second) {
@@ -59,13 +59,15 @@ struct NumberRange {
   PacketNumber end = 0;
 };
 
-/// Starts every packet of a link. In a kCrypto, `number` and `ack` count the bytes of TLS.
+/// Starts every packet of a link. In a kCrypto, `number` and `ack` are offsets in the TLS stream.
 struct [[gnu::packed]] PacketHeader {
-  /// A flag of kData. In a kCrypto, it asks for all that is unacknowledged to be sent again.
+  /// In a kData, requests an immediate acknowledgement. In a kCrypto, requests retransmission of
+  /// all unacknowledged bytes.
   static constexpr std::uint8_t kAckRequest = 1;
-  /// A flag of kAck: the sender is declining data for now, so its loss is no fault of the path.
+  /// In a kAck, says that the sender is dropping data on purpose, so the losses do not mean a
+  /// stalled path.
   static constexpr std::uint8_t kDeclining = 1;
-  /// Flags of kClose. With the second, packets from `ack` on may have taken effect in part.
+  /// Flags of kClose. With `kSawMalformed`, packets from `ack` on may have been partly processed.
   static constexpr std::uint8_t kCleanClose = 1;
   static constexpr std::uint8_t kSawMalformed = 2;
   static constexpr std::uint32_t kNoAckDelay = std::numeric_limits<std::uint32_t>::max();
@@ -75,17 +77,17 @@ struct [[gnu::packed]] PacketHeader {
 
   Kind kind = Kind::kData;
   std::uint8_t flags = 0;
-  /// Of the whole datagram, so that truncation shows.
+  /// The length of the whole datagram, which reveals truncation.
   std::uint16_t length = 0;
-  /// The id that the receiver gave the link. It means nothing to the sender.
+  /// The receiver's id for the link, like QUIC's destination connection ID.
   std::uint32_t link = 0;
   std::uint64_t token = 0;
-  /// Data packets count in one sequence, and the other kinds in a second.
+  /// Data packets have one packet number space, and Ack, Path and Close packets share another.
   PacketNumber number = 0;
   /// Every data packet before this one has arrived, or is older than the peer's `oldest()`. In a
   /// kClose, no packet from this one on has arrived.
   PacketNumber ack = 0;
-  /// From the arrival of the newest packet that is acknowledged to the departure of this one.
+  /// The time from the arrival of the largest acknowledged packet to the departure of this one.
   std::uint32_t ack_delay_ns = kNoAckDelay;
   std::uint16_t oldest_bits = 0;
   /// The number of packets that have arrived with an ECN CE mark, modulo 256.
@@ -97,12 +99,12 @@ struct [[gnu::packed]] PacketHeader {
 /// The payload of a kPath, which padding may follow.
 struct PathMessage {
   enum class Type : std::uint64_t {
-    /// Its value is the size of its datagram, which a kSizeEcho repeats.
+    /// A path MTU probe. The value is the size of its datagram, which a kSizeEcho repeats.
     kSizeProbe,
     kSizeEcho,
-    /// From an initiator whose probes go unanswered, in case its address has changed.
-    kUnheard,
-    /// Sent to the new address. A kResponse repeats its value.
+    /// Sent by an initiator whose probes go unanswered, in case a NAT has changed its address.
+    kRebindHint,
+    /// Validates the new address, like QUIC's PATH_CHALLENGE. A kResponse repeats the value.
     kChallenge,
     kResponse,
   };
@@ -111,15 +113,15 @@ struct PathMessage {
   std::uint64_t value = 0;
 };
 
-/// Starts a kPiece, which is one of the equal parts of a datagram that the path no longer carries.
+/// Starts a kPiece, which is one of the equal parts of a datagram that exceeds the path MTU.
 struct PieceHeader {
   Kind kind = Kind::kPiece;
   std::uint8_t reserved = 0;
   std::uint16_t whole_bytes = 0;
-  /// These two are those of the whole.
+  /// The link id and token of the original datagram.
   std::uint32_t link = 0;
   std::uint64_t token = 0;
-  /// Tells one whole from the next.
+  /// Identifies the original datagram.
   std::uint32_t serial = 0;
   std::uint16_t index = 0;
   std::uint16_t count = 0;
@@ -140,18 +142,18 @@ struct Limits {
 /// The settings that the layer above passes to its peer in the handshake.
 using Parameters = std::array<std::byte, 12>;
 
-/// What a kHello asks of a group of endpoints. An unknown value counts as kStay.
+/// Whether a group of endpoints may redirect a kHello. An unknown value counts as kStay.
 enum class Routing : std::uint8_t {
   kAnywhere,
-  /// It follows a kRedirect, and only a member of that group may take it.
+  /// The Hello follows a kRedirect, and only a member of that group may accept it.
   kRedirected,
-  /// It must not be redirected.
+  /// The Hello must not be redirected.
   kStay,
-  /// The same, because the port in a kRedirect did not lead to the group.
+  /// Like kStay, and reports that the group was unreachable at the port in the kRedirect.
   kReturned,
 };
 
-/// All six handshake messages, so that no reply is larger than its cause.
+/// All six handshake messages have this layout, so that no reply is larger than its request.
 struct Handshake {
   /// The fields before `cookie` are the same in every version.
   static constexpr std::size_t kStableBytes = 16;
@@ -161,25 +163,26 @@ struct Handshake {
   /// In a kRefuse, the Cause. A kChallenge with kOverloaded answers an Open that has to wait.
   /// In a kHello, the Routing.
   std::uint8_t cause = 0;
-  /// The sender's. The two sides must have the same.
+  /// The sender's mode, which must equal the receiver's.
   Security security = Security::kNone;
   std::uint32_t initiator_link = 0;
   std::uint64_t nonce = 0;
   std::uint64_t cookie = 0;
-  /// The initiator's packets carry this, and the acceptor's carry its complement. A kRedirect has
-  /// the group's id here and a port in `acceptor_link`, and each later kHello repeats the two.
+  /// The initiator's packets carry this token, and the acceptor's carry its complement. A kRedirect
+  /// has the group's id here and a port in `acceptor_link`, and each later kHello repeats both.
   std::uint64_t token = 0;
   std::uint32_t acceptor_link = 0;
-  /// A receiver ignores unknown bits of the first, and refuses unknown bits of the second.
+  /// A receiver ignores unknown optional features, and refuses unknown required ones.
   std::uint16_t optional_features = 0;
   std::uint16_t required_features = 0;
-  /// A kHello has the sender's clock, and its answer echoes it. A kOpen has the round trip.
+  /// In a kHello, a timestamp that the reply echoes. In a kOpen, the RTT that the initiator
+  /// measured.
   std::uint32_t time_ns = 0;
   Limits limits = {};
   Parameters parameters = {};
 };
 
-/// What one side said of itself in a Handshake.
+/// The values that one side advertised in its Handshake.
 struct Offer {
   bool operator==(const Offer&) const = default;
 
@@ -189,9 +192,11 @@ struct Offer {
   Parameters parameters = {};
 };
 
-/// The one message that each side sends inside TLS. It repeats what travelled in the clear.
+/// The one message that each side sends over TLS. It authenticates the unencrypted handshake by
+/// repeating its values.
 struct Confirmation {
-  /// It shows that the token is newer than the dial, so nobody has been sent a Reset for it.
+  /// Proves that the token was drawn for this handshake, so no earlier Reset has revealed its
+  /// stateless reset token.
   std::uint64_t nonce = 0;
   std::uint64_t token = 0;
   Offer sender = {};
@@ -205,10 +210,11 @@ struct Confirmation {
 static_assert(sizeof(PacketHeader) == 32 && sizeof(Handshake) == 64 && sizeof(PieceHeader) == 24);
 static_assert(offsetof(Handshake, cookie) == Handshake::kStableBytes);
 
-/// What became of a datagram. One that is declined is sound, and its sender will find it lost.
+/// The result of processing a datagram. A declined one is valid but not acknowledged, so its sender
+/// will declare it lost.
 enum class Verdict : std::uint8_t { kAccepted, kMalformed, kStray, kDuplicate, kForged, kDeclined };
 
-/// What a data packet can carry. The layer above sizes everything from this.
+/// The largest payload of a data packet. The layer above derives its sizes from this.
 constexpr std::uint32_t max_payload_bytes(std::uint32_t datagram_bytes,
                                           std::uint32_t trailer_bytes = 0) {
   return datagram_bytes - sizeof(PacketHeader) - trailer_bytes;

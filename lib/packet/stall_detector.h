@@ -1,4 +1,4 @@
-// Notices a link whose probes get through, and whose data never does.
+// Detects a link whose probes get through but whose data is always lost.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
@@ -9,23 +9,23 @@
 
 namespace rpc::detail {
 
-/// By id, the links that have lost data and had none acknowledged since.
-class Stalls {
+/// Tracks, by id, the links that have lost data and had none acknowledged since.
+class StallDetector {
  public:
   bool contains(std::uint32_t link) const { return !stalls_.empty() && stalls_.contains(link); }
 
   void on_loss(std::uint32_t link, Time now) {
     Stall& stall = stalls_[link];
-    if (++stall.losses == kBeyondChance) stall.since = now;
+    if (++stall.losses == kLossThreshold) stall.since = now;
   }
 
   void end(std::uint32_t link) { stalls_.erase(link); }
 
-  /// `kNever` while it could be bad luck.
+  /// When the link's losses became too many to be random, or `kNever`.
   Time since(std::uint32_t link) const { return contains(link) ? stalls_.at(link).since : kNever; }
 
  private:
-  static constexpr std::uint32_t kBeyondChance = 32;
+  static constexpr std::uint32_t kLossThreshold = 32;
 
   struct Stall {
     std::uint32_t losses = 0;

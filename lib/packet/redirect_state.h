@@ -1,4 +1,4 @@
-// A handshake's visit to the port that a Redirect named.
+// The initiator's state while it follows a Redirect.
 #pragma once
 
 #include <algorithm>
@@ -10,46 +10,47 @@
 
 namespace rpc::detail {
 
-/// A handshake is redirected at most once. If that port does not take it, it goes back to the
-/// address that it was given, and stays there.
-class Detour {
+/// A handshake is redirected at most once. If the new port refuses or does not answer, the
+/// handshake falls back to the original address and stays there.
+class RedirectState {
  public:
   /// Whether a Redirect may be followed.
   bool is_allowed() const { return routing_ == wire::Routing::kAnywhere; }
   bool is_under_way() const { return routing_ == wire::Routing::kRedirected; }
-  /// Whether it is under way, and that port has yet to answer.
+  /// Whether a Redirect is being followed, and the new port has not answered yet.
   bool is_unanswered() const { return is_under_way() && !is_answered_; }
 
   void begin(const wire::Handshake& redirect, Duration rtt, Duration peer_timeout, Time now) {
     routing_ = wire::Routing::kRedirected;
     group_ = redirect.token;
     port_ = redirect.acceptor_link;
-    // A thread that is only busy or descheduled should not lose its sessions to the first.
-    constexpr Duration kLeastPatience = std::chrono::milliseconds(100);
-    patience_ = std::min(kLeastPatience + 4 * rtt, peer_timeout / 2);
-    give_up_at_ = now + patience_;
+    // Long enough that a busy or descheduled server thread does not lose its sessions to the
+    // leader.
+    constexpr Duration kMinTimeout = std::chrono::milliseconds(100);
+    timeout_ = std::min(kMinTimeout + 4 * rtt, peer_timeout / 2);
+    give_up_at_ = now + timeout_;
   }
 
-  /// Whoever has sent a Challenge keeps the handshake.
+  /// After a Challenge, no Redirect is followed.
   void on_challenge() {
     is_answered_ = true;
     if (is_allowed()) routing_ = wire::Routing::kStay;
   }
 
-  /// The longest wait between tries that leaves room for enough of them.
-  Duration retry_interval() const { return patience_ / (2 * kLeastTries); }
+  /// The longest retry interval that fits enough tries into the timeout.
+  Duration retry_interval() const { return timeout_ / (2 * kMinTries); }
   void count_try() { ++tries_; }
-  /// Counting the tries keeps an endpoint that was itself paused from blaming the port.
+  /// Requires a minimum of tries, so that a pause of this endpoint is not taken for a blocked port.
   bool is_overdue(Time now) const {
-    return is_unanswered() && now >= give_up_at_ && tries_ >= kLeastTries;
+    return is_unanswered() && now >= give_up_at_ && tries_ >= kMinTries;
   }
 
-  /// `was_reached` says that the group does have the port, and only refused the session.
+  /// `was_reached` means that a member of the group answered at the port, but refused the session.
   void end(bool was_reached) {
     routing_ = was_reached ? wire::Routing::kStay : wire::Routing::kReturned;
   }
 
-  /// A Hello that says where the handshake stands.
+  /// A Hello that carries the current redirect state.
   wire::Handshake hello() const {
     return {.kind = wire::Kind::kHello,
             .cause = static_cast<std::uint8_t>(routing_),
@@ -58,14 +59,14 @@ class Detour {
   }
 
  private:
-  static constexpr std::uint32_t kLeastTries = 6;
+  static constexpr std::uint32_t kMinTries = 6;
 
   wire::Routing routing_ = wire::Routing::kAnywhere;
   bool is_answered_ = false;
   std::uint32_t port_ = 0;
   std::uint64_t group_ = 0;
   std::uint32_t tries_ = 0;
-  Duration patience_{};
+  Duration timeout_{};
   Time give_up_at_ = kNever;
 };
 
