@@ -16,70 +16,73 @@
 
 namespace rpc {
 
-/// What a controller allows its session. The session reads it as plain data on every send, and
-/// calls the controller only on the events that `wake_delay` describes.
+/// The limits that a controller sets for its session. The session reads them as plain data on every
+/// send, and calls the controller only on loss and on the events that `wake_delay` describes.
 struct SendLimits {
   static constexpr std::uint32_t kNoWindow = std::numeric_limits<std::uint32_t>::max();
   static constexpr double kUnpaced = 0;
 
-  /// A packet is sent only while fewer bytes than this are unacknowledged. One packet may always
-  /// be in flight, so go slower than that with `rate_gbps`.
+  /// The congestion window. Data is sent only while the bytes in flight are fewer than this, and
+  /// probes are exempt. Even 0 allows one packet in flight, so use `rate_gbps` to go slower.
   std::uint32_t window_bytes = kNoWindow;
   /// The pacing rate, counted in datagram bytes.
   double rate_gbps = kUnpaced;
-  /// `on_ack` runs when the network delay reaches this, when packets were marked, when these limits
-  /// held the session back, or when the lowest round trip has fallen by a quarter. Zero asks for
-  /// every acknowledgement.
+  /// `on_ack` runs when `AckEvent::delay` reaches this, when packets were ECN-marked, when these
+  /// limits blocked data, or when `AckEvent::min_rtt` has fallen by a quarter. Until then the delay
+  /// is sampled at most every 5 µs. Zero asks for every acknowledgement.
   Duration wake_delay = Duration::max();
 };
 
-/// The link that an endpoint's sessions share.
+/// The network link that an endpoint's sessions share.
 struct LinkInfo {
   /// 0 when it has no speed (loopback, shared memory) or the speed is not known.
   double gbps = 0;
   std::uint32_t max_datagram_bytes = 0;
 };
 
-/// What is known of a path when its session has connected.
+/// What is known of a session's path when its controller is created.
 struct PathInfo {
-  /// The round trip of the handshake, less host time. Connecting under load makes it an
-  /// overestimate; `AckEvent::min_rtt` improves on it.
+  /// The minimum RTT so far, which for a new session is that of the handshake, host time included.
+  /// Connecting under load makes it an overestimate; `AckEvent::min_rtt` improves on it.
   Duration base_rtt{};
   std::uint32_t max_datagram_bytes = 0;
-  /// The peer's flow-control window. No more than this is ever in flight.
+  /// The peer's flow-control window, which caps `SendLimits::window_bytes`.
   std::uint32_t max_window_bytes = 0;
 };
 
-/// An acknowledgement that covered new packets. Several that arrive together may count as one.
+/// An acknowledgement of new packets. The counts cover only this one, and not the earlier
+/// acknowledgements for which the controller was not called.
 struct AckEvent {
   Time now;
-  /// The round trip through the network alone. Time that may have been spent in either host is
-  /// taken out, so this errs low. It repeats the last value when the event brought no sample.
+  /// The RTT through the network alone, as the smaller of the last two samples. Time that may have
+  /// been spent in either host is subtracted, so it errs low. An event with no sample repeats the
+  /// last value.
   Duration delay{};
-  /// The lowest and the smoothed `delay` of this session.
+  /// The session's minimum RTT, which includes host time and so may exceed `delay`.
   Duration min_rtt{};
+  /// The moving average of `delay`, but at least `min_rtt`.
   Duration smoothed_rtt{};
   std::uint32_t acked_bytes = 0;
   std::uint32_t acked_packets = 0;
-  /// Packets that the peer received with a CE mark since the last event.
+  /// Packets that the peer newly reports as received with an ECN CE mark, up to `acked_packets`.
   std::uint32_t marked_packets = 0;
-  /// Bytes that are still unacknowledged.
+  /// Bytes that are neither acknowledged nor declared lost, after this acknowledgement.
   std::uint32_t bytes_in_flight = 0;
-  /// When the newest of the acknowledged packets was sent.
+  /// When the largest acknowledged packet was sent.
   Time sent_at;
-  /// Whether the controller's window or rate held data back since the last event.
+  /// Whether the controller's window or rate blocked data since the last `on_ack`.
   bool was_limited = false;
 };
 
-/// Packets that were found lost together.
+/// Packets that were declared lost together. Lost probes are not reported.
 struct LossEvent {
   Time now;
-  /// When the newest of them was sent. Compare it with the last cut to cut once per round trip.
+  /// When the newest lost packet was sent. Ignore a time before the last cut, to cut once per RTT.
   Time sent_at;
   Duration smoothed_rtt{};
   std::uint32_t lost_bytes = 0;
   std::uint32_t bytes_in_flight = 0;
-  /// Whether it took a timeout to find them, because nothing later got through.
+  /// Whether a probe timeout had expired before the loss was detected.
   bool after_timeout = false;
 };
 
@@ -95,19 +98,19 @@ class LIBRPC_API CongestionController {
   virtual SendLimits on_loss(const LossEvent& loss) = 0;
 };
 
-/// Makes the controller of one session. It stays in place while they live, so they may refer to
-/// what it captured. It must not throw or return null.
+/// Creates the controller of one session. The factory outlives its controllers and is not moved, so
+/// they may refer to its captures. It must not throw or return null.
 using ControllerFactory = std::function<std::unique_ptr<CongestionController>(const PathInfo&)>;
 
 /// A kind of controller, which the `cc` option and `SessionOptions::cc` choose by name.
 struct CongestionAlgorithm {
   std::string name;
-  /// Reads the parameters, when an endpoint or one of its sessions first chooses this algorithm.
-  /// An error refuses that choice.
+  /// Reads the settings, when an endpoint or one of its sessions first chooses this algorithm. An
+  /// error rejects that choice.
   std::function<absl::StatusOr<ControllerFactory>(Settings&, const LinkInfo&)> prepare = {};
-  /// Its parameters.
+  /// The settings that `prepare` reads.
   std::vector<SettingSpec> settings = {};
-  /// If so, a transport without ECN refuses it.
+  /// If true, choosing this algorithm fails on a transport without ECN.
   bool needs_ecn = false;
 };
 

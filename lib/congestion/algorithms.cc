@@ -13,7 +13,7 @@
 namespace rpc {
 namespace {
 
-/// Leaves sending to flow control alone.
+/// Sets no limits, so only flow control applies.
 class NoControl final : public CongestionController {
  public:
   SendLimits initial_limits() override { return {}; }

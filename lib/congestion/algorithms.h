@@ -26,11 +26,12 @@ struct PreparedAlgorithm {
 class AlgorithmTable {
  public:
   AlgorithmTable() = default;
-  /// One of the application's `own` stands in for a built-in algorithm of the same name.
+  /// An algorithm in `own` replaces a built-in one of the same name.
   explicit AlgorithmTable(const std::vector<CongestionAlgorithm>& own);
 
   /// Fails for an unknown name, for an algorithm that the transport cannot support, and for
-  /// parameters that contradict each other. The result lasts as long as the table, moves included.
+  /// contradictory parameters. The pointer is valid for the table's lifetime, even if the table is
+  /// moved.
   absl::StatusOr<const PreparedAlgorithm*> choose(std::string_view name, Settings& settings,
                                                   const TransportInfo& transport);
 

@@ -46,12 +46,13 @@ constexpr Duration from_us(double time_us) {
 /// The rate at which a rate-based controller stops pacing.
 constexpr double line_rate_gbps(const LinkInfo& link) { return link.gbps > 0 ? link.gbps : 100; }
 
-/// The speed to which steps and the lowest rate are scaled. An unknown link may be a slow one.
+/// The speed to which rate increments and the minimum rate are scaled. A link of unknown speed is
+/// assumed to be slow.
 constexpr double step_scale_gbps(const LinkInfo& link) { return link.gbps > 0 ? link.gbps : 1; }
 
-/// What to multiply the published times by. They suit NICs that send many packets in 25 µs. A
-/// slower link needs room for the 16 packets that one acknowledgement can release, and a path with
-/// no link is made of software, whose timing is coarser.
+/// Scales the time constants from the papers, which assume a NIC that sends many packets in 25 µs.
+/// A slower link needs time for the 16 packets that one acknowledgement can release. A path with no
+/// link speed is a software one, whose timing is coarser.
 constexpr double time_scale(const LinkInfo& link) {
   constexpr double kLinkless = 8;
   constexpr double kBurstPackets = 16;
@@ -61,9 +62,9 @@ constexpr double time_scale(const LinkInfo& link) {
   return std::max(1.0, burst_ns / kPublishedBurstNs);
 }
 
-/// Whether a session has so little in flight that the queue which it sees cannot be its own, as
-/// when it sends only grants or a few small calls. Slowing it would drain nothing.
-constexpr bool is_bystander(const AckEvent& ack, std::uint32_t max_datagram_bytes) {
+/// Whether a session has too little in flight to have caused the queue that it sees, as when it
+/// sends only grants or a few small calls. Slowing it down would not drain the queue.
+constexpr bool has_negligible_in_flight(const AckEvent& ack, std::uint32_t max_datagram_bytes) {
   return ack.acked_bytes + ack.bytes_in_flight < max_datagram_bytes / 2;
 }
 

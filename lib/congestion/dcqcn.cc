@@ -66,8 +66,8 @@ struct Parameters {
   float max_rate_gbps;
 };
 
-/// It has no timers of its own. Both start at a cut, so each event first makes up for the times
-/// that they would have fired since.
+/// The paper's alpha and rate timers are evaluated lazily. Both restart at a rate cut, so each
+/// event first applies the expirations since then.
 class Controller final : public CongestionController {
  public:
   Controller(const Parameters& parameters, const PathInfo& path)
@@ -97,7 +97,8 @@ class Controller final : public CongestionController {
  private:
   /// Bounds the work after a long pause. Later events take the steps that are left.
   static constexpr std::uint32_t kMaxStepsAtOnce = 2048;
-  /// The rate only approaches its target, so this near to the line rate counts as reaching it.
+  /// The rate approaches its target asymptotically, so this fraction of the line rate counts as all
+  /// of it.
   static constexpr float kNearlyAll = 0.999F;
 
   void follow_path(Duration lowest_rtt) {
@@ -112,7 +113,8 @@ class Controller final : public CongestionController {
     return std::floor(to_us(now - cut_at_) / (period_us * stretch_));
   }
 
-  /// A mark that comes too soon waits for the end of the interval.
+  /// Handles a congestion notification. A mark within the CNP interval stays pending until the
+  /// interval ends.
   void notify(Time now) {
     if (cut_at_ != kNever) {
       if (periods(now, parameters_.cnp_interval_us) < 1) return;
@@ -169,9 +171,9 @@ class Controller final : public CongestionController {
   std::int64_t bytes_since_cut_ = 0;
   float current_gbps_;
   float target_gbps_;
-  /// As it was just after the last cut.
+  /// The value just after the last cut. Its decay is applied at the next one.
   float alpha_ = 1;
-  /// What a long path multiplies the three times by.
+  /// The factor by which a long RTT stretches the CNP interval and the two timers.
   float stretch_ = 1;
   std::uint32_t timer_stage_ = 0;
   bool is_marked_ = false;

@@ -5,8 +5,9 @@
 namespace rpc::detail {
 namespace {
 
-// How much lateness a paced session may make up for with a burst. A rate limit promises an
-// average, so it forgives a sleeping or descheduled thread. A controller guards a queue.
+// How much lost time a paced session may make up with a burst. A rate limit is an average, so it
+// allows for a sleeping or descheduled thread. A controller's rate protects a queue, so it allows
+// little.
 constexpr Duration kRateLimitCatchUp = std::chrono::milliseconds(5);
 constexpr Duration kControllerCatchUp = std::chrono::microseconds(100);
 
@@ -42,7 +43,8 @@ void SendControl::combine_rates() {
   is_paced_ = ns_per_byte_ != 0;
 }
 
-// A controller that took a queue for the length of its path would otherwise sleep through others.
+// Wakes the controller when the minimum RTT falls by a quarter. If the old minimum included a
+// queue, its `wake_delay` is too high to detect congestion.
 void SendControl::watch_min_rtt(Duration known) { wake_min_rtt_ = known - known / 4; }
 
 [[gnu::noinline]] void SendControl::on_paced_send(std::uint32_t bytes, Time now) {

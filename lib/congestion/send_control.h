@@ -12,11 +12,11 @@
 
 namespace rpc::detail {
 
-/// What keeps a session from sending the data that it has. `kQueue` is a wait for room in the
-/// endpoint's own batch, whose time is not added up.
+/// What keeps a session from sending its data. `kQueue` means that the endpoint's TxQueue is full,
+/// and is left out of the statistics.
 enum class Blocker : std::uint8_t { kNone, kRate, kWindow, kGrant, kQueue };
 
-/// Keeps a copy of the controller's limits, so that an uncongested session never touches it.
+/// Caches the controller's limits, so that an uncongested session never calls the controller.
 class SendControl {
  public:
   void start(std::unique_ptr<CongestionController> controller, const PathInfo& path);
@@ -43,7 +43,7 @@ class SendControl {
   /// Charges a packet to a paced session.
   void on_paced_send(std::uint32_t bytes, Time now);
 
-  /// Records why sending stopped, and adds up the time spent so.
+  /// Records why sending stopped, and accumulates the time spent blocked for each reason.
   void set_blocker(Blocker blocker, Time now, Counters& counters) {
     if (blocker != blocker_) [[unlikely]] {
       change_blocker(blocker, now, counters);
@@ -52,7 +52,7 @@ class SendControl {
   Blocker blocker() const { return blocker_; }
   Duration time_limited(Blocker blocker, Time now) const;
 
-  /// Whether the controller held data back since it was last told of an acknowledgement.
+  /// Whether the controller's limits blocked data since its last `on_ack`.
   bool was_limited() const { return was_limited_; }
   bool wants_ack(Duration delay, Duration min_rtt, std::uint32_t marked_packets) const {
     return delay >= wake_delay_ || marked_packets != 0 || was_limited_ || min_rtt < wake_min_rtt_;
@@ -86,7 +86,7 @@ class SendControl {
   double limit_ns_per_byte_ = 0;
   std::unique_ptr<CongestionController> controller_;
   Time limited_since_;
-  /// Indexed by Blocker, less one.
+  /// Indexed by Blocker minus one.
   std::array<Duration, 3> limited_for_{};
 };
 

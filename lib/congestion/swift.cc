@@ -74,17 +74,18 @@ class Controller final : public CongestionController {
   SendLimits initial_limits() override { return limits(min_rtt_); }
 
   SendLimits on_ack(const AckEvent& ack) override {
-    // What delay remains at the smallest window is not this session's doing. Its path may have
-    // become longer, and it would stay there for ever.
+    // Delay that persists at the minimum window is not caused by this session, and is taken as the
+    // base RTT. Otherwise a change to a longer route would pin the window there for ever.
     const bool is_at_floor = cwnd_ <= parameters_.min_cwnd && ack.sent_at >= decreased_at_;
     min_rtt_ = std::max(ack.min_rtt, is_at_floor ? ack.delay : std::min(min_rtt_, ack.delay));
     const double delay = to_us(ack.delay);
     is_over_target_ = delay >= target_us(parameters_.rtt_factor);
     if (!is_over_target_) {
       set_cwnd(cwnd_ + parameters_.ai * ack.acked_packets / std::max(cwnd_, 1.0));
-    } else if (!is_bystander(ack, packet_bytes_)) {
-      // A session that connected through a standing queue took it for part of the path, and would
-      // keep the older sessions out. Aiming under the lowest round trip wears that mistake away.
+    } else if (!has_negligible_in_flight(ack, packet_bytes_)) {
+      // A session that connected through a standing queue overestimates the base RTT, and would
+      // starve older sessions. Aiming below the minimum RTT drains the queue and corrects the
+      // estimate.
       const double aim = target_us(parameters_.rtt_factor * parameters_.undershoot);
       const double cut = parameters_.beta * (delay - aim) / delay;
       decrease(std::min(cut, parameters_.max_mdf), ack.sent_at, ack.now);
@@ -93,8 +94,8 @@ class Controller final : public CongestionController {
   }
 
   SendLimits on_loss(const LossEvent& loss) override {
-    // With no queue in sight, the cause is a bad link or a shallow buffer. The first calls for no
-    // cut at all, and the second will lose more packets if half a cut is too little.
+    // Loss without high delay comes from a lossy link or a shallow buffer, so the cut is halved. A
+    // lossy link needs no cut, and a shallow buffer will drop again if this one is too small.
     decrease(is_over_target_ ? parameters_.max_mdf : parameters_.max_mdf / 2, loss.sent_at,
              loss.now);
     // A window that is far too large would overflow the queue again after each halving.
@@ -115,14 +116,14 @@ class Controller final : public CongestionController {
 
   void set_cwnd(double cwnd) { cwnd_ = std::min(std::max(cwnd, parameters_.min_cwnd), max_cwnd()); }
 
-  /// The published target, or on a long path `rtt_factor` times its lowest round trip.
+  /// The paper's target delay, or on a long path `rtt_factor` times the minimum RTT.
   double target_us(double rtt_factor) const {
     const double scaling = parameters_.fs_alpha / std::sqrt(cwnd_) + parameters_.fs_beta;
     return std::max(parameters_.base_target_us + std::clamp(scaling, 0.0, parameters_.fs_range_us),
                     rtt_factor * to_us(min_rtt_));
   }
 
-  /// Once in a round trip: a packet sent before the last cut says nothing of its effect.
+  /// Decreases at most once per RTT, by ignoring packets sent before the last decrease.
   void decrease(double cut, Time sent_at, Time now) {
     if (sent_at < decreased_at_) return;
     decreased_at_ = now;

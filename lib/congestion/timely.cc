@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <memory>
 
+#include "lib/congestion/base_rtt_estimator.h"
 #include "lib/congestion/builtin.h"
-#include "lib/congestion/path_floor.h"
 
 namespace rpc::detail::timely {
 namespace {
@@ -62,27 +62,27 @@ class Controller final : public CongestionController {
       : parameters_(parameters),
         rate_gbps_(parameters.max_rate_gbps),
         previous_rtt_us_(static_cast<float>(to_us(path.base_rtt))),
-        floor_(path.base_rtt) {}
+        base_rtt_(path.base_rtt) {}
 
   SendLimits initial_limits() override { return limits(); }
 
   SendLimits on_ack(const AckEvent& ack) override {
-    floor_.add(ack, parameters_.rtt_factor);
-    const double lowest_rtt = floor_.believed_us(parameters_.t_high_us);
+    base_rtt_.add(ack, parameters_.rtt_factor);
+    const double lowest_rtt = base_rtt_.base_rtt_us(parameters_.t_high_us);
     const double min_rtt = std::max(parameters_.min_rtt_us, lowest_rtt);
     const double elapsed_us = to_us(ack.now - updated_at_);
     if (elapsed_us < min_rtt) return limits();
     updated_at_ = ack.now;
 
     const double rtt = to_us(ack.delay);
-    floor_.follow(rtt, elapsed_us, parameters_.t_low_us, parameters_.rtt_factor);
+    base_rtt_.detect_route_change(rtt, elapsed_us, parameters_.t_low_us, parameters_.rtt_factor);
     rtt_diff_us_ = static_cast<float>((1 - parameters_.alpha) * rtt_diff_us_ +
                                       parameters_.alpha * (rtt - previous_rtt_us_));
     previous_rtt_us_ = static_cast<float>(rtt);
     const double path_us = parameters_.rtt_factor * lowest_rtt;
     const double t_high = std::max(parameters_.t_high_us, path_us);
     if (rtt < std::max(parameters_.t_low_us, path_us) ||
-        is_bystander(ack, parameters_.packet_bytes)) {
+        has_negligible_in_flight(ack, parameters_.packet_bytes)) {
       set_rate(rate_gbps_ + parameters_.delta_gbps);
     } else if (rtt > t_high) {
       cut_once(parameters_.high_beta * (1 - t_high / rtt), ack.sent_at, ack.now);
@@ -108,7 +108,8 @@ class Controller final : public CongestionController {
         std::clamp(static_cast<float>(gbps), parameters_.min_rate_gbps, parameters_.max_rate_gbps);
   }
 
-  /// A deep queue returns many acknowledgements before a cut can show, and each would repeat it.
+  /// Cuts at most once per RTT. A deep queue returns many acknowledgements before a cut takes
+  /// effect, and each would repeat the cut.
   void cut_once(double cut, Time sent_at, Time now) {
     if (sent_at < cut_at_) return;
     cut_at_ = now;
@@ -119,7 +120,7 @@ class Controller final : public CongestionController {
     if (rate_gbps_ < parameters_.max_rate_gbps) {
       return {.rate_gbps = rate_gbps_, .wake_delay = Duration::zero()};
     }
-    return {.wake_delay = floor_.wake_delay(parameters_.t_low_us, parameters_.rtt_factor)};
+    return {.wake_delay = base_rtt_.wake_delay(parameters_.t_low_us, parameters_.rtt_factor)};
   }
 
   const Parameters& parameters_;
@@ -128,7 +129,7 @@ class Controller final : public CongestionController {
   float rate_gbps_;
   float previous_rtt_us_;
   float rtt_diff_us_ = 0;
-  PathFloor floor_;
+  BaseRttEstimator base_rtt_;
 };
 
 absl::StatusOr<ControllerFactory> prepare(Settings& settings, const LinkInfo& link) {
