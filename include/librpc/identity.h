@@ -1,4 +1,4 @@
-// Who a peer has proved to be.
+// The authenticated identity of a peer.
 #pragma once
 
 #include <string>
@@ -6,7 +6,7 @@
 
 namespace rpc {
 
-/// All of it is empty for a peer that was not authenticated. Later releases append fields.
+/// Every field is empty for a peer that was not authenticated. Later releases may append fields.
 struct PeerIdentity {
   /// With a certificate: its subject's common name, or else its first DNS name, or else its first
   /// URI. With `psk`: the id of the key, which does not reveal the key.

@@ -1,5 +1,5 @@
-// AES-128-GCM. The build chooses the library: intel-ipsec-mb where it exists, since it starts on a
-// short packet several times sooner, and otherwise OpenSSL.
+// AES-128-GCM. The build uses intel-ipsec-mb where available, since its per-packet overhead is
+// several times lower, and otherwise OpenSSL.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -24,11 +24,11 @@ class AesGcm {
   explicit AesGcm(const Key& key);
   ~AesGcm();
 
-  /// Writes `head` and `body` encrypted, and then the tag. `output` may be where `head` is.
+  /// Encrypts `head` and `body` into `output`, and appends the tag. `output` may be `head.data()`.
   void seal(const Nonce& nonce, Bytes associated, Bytes head, Bytes body, std::byte* output);
 
-  /// `sealed` ends with the tag. `output` may be where it is. If this returns false, what it wrote
-  /// must not be read.
+  /// Decrypts `sealed`, which ends with the tag. `output` may be `sealed.data()`, and must not be
+  /// read if authentication fails.
   [[nodiscard]] bool open(const Nonce& nonce, Bytes associated, Bytes sealed, std::byte* output);
 
  private:

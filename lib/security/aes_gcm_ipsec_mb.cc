@@ -12,7 +12,8 @@
 namespace rpc::detail {
 namespace {
 
-// It is used only as a table of the best functions for this processor, so threads can share it.
+// The manager serves only as a table of the best functions for this processor, so threads can share
+// it.
 IMB_MGR* manager() {
   static IMB_MGR* const kManager = [] {
     IMB_MGR* const made = alloc_mb_mgr(0);
@@ -54,7 +55,8 @@ void AesGcm::seal(const Nonce& nonce, Bytes associated, Bytes head, Bytes body, 
                               head.size(), as_chars(nonce.data()), as_chars(associated.data()),
                               associated.size(), tag, kTagBytes);
   }
-  // A part that ends inside a block costs as much as 500 more bytes, so the head is filled up.
+  // An update that ends inside an AES block costs as much as 500 more bytes, so the head is
+  // extended to a block boundary with bytes of the body.
   constexpr std::size_t kBlockBytes = 16;
   const std::size_t filler = std::min(-head.size() % kBlockBytes, body.size());
   if (head.data() != output) copy_bytes(head, output);

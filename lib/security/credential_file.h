@@ -12,16 +12,17 @@
 
 namespace rpc::detail {
 
-/// No error quotes the text, which may be a secret.
+/// Errors never quote the file's contents, which may be secret.
 class CredentialFile {
  public:
-  /// `setting` names it in errors. Other users may not write it, nor read it if it `is_secret`.
+  /// `setting` names the file in errors. The file must not be world-writable, nor world-readable if
+  /// `is_secret`.
   CredentialFile(std::string_view setting, std::string path, bool is_secret, std::size_t max_bytes)
       : setting_(setting), path_(std::move(path)), is_secret_(is_secret), max_bytes_(max_bytes) {}
   CredentialFile(CredentialFile&&) = default;
   ~CredentialFile() { wipe(std::as_writable_bytes(std::span(text_))); }
 
-  /// Returns whether the text differs from what was read before.
+  /// Reads the file, and returns whether its contents changed since the last read.
   absl::StatusOr<bool> read();
 
   std::string_view text() const { return text_; }
@@ -37,7 +38,7 @@ class CredentialFile {
   std::string text_;
 };
 
-/// The keys of a `key_file`, of which there is at least one.
+/// Parses a `key_file`. On success there is at least one key.
 absl::StatusOr<std::vector<Secret>> parse_keys(const CredentialFile& file);
 
 }  // namespace rpc::detail

@@ -48,7 +48,7 @@ std::shared_ptr<const TlsContext> Credentials::current(Time now) {
 
 const Secret& Credentials::lasting_secret() const { return context_->lasting_secret; }
 
-// The texts are compared because a file's time stamp is too coarse to show every change.
+// The contents are compared, because a file's timestamp is too coarse to show every change.
 absl::Status Credentials::reload(Time now) {
   for (CredentialFile& file : files_) {
     const absl::StatusOr<bool> has_changed = file.read();
@@ -56,10 +56,10 @@ absl::Status Credentials::reload(Time now) {
     if (*has_changed) parse_at_ = Time::min();
   }
   if (now < parse_at_) return absl::OkStatus();
-  TlsContext::Made context = files_.size() == 1
-                                 ? TlsContext::with_keys(files_[0])
-                                 : TlsContext::with_certificate(files_[0], files_[1], files_[2]);
-  // A certificate that is not valid yet will be.
+  TlsContext::Result context = files_.size() == 1
+                                   ? TlsContext::with_keys(files_[0])
+                                   : TlsContext::with_certificate(files_[0], files_[1], files_[2]);
+  // A failure is retried, since a certificate may become valid without its file changing.
   parse_at_ = context.ok() ? kNever : now + std::chrono::seconds(1);
   if (!context.ok()) return context.status();
   context_ = *std::move(context);

@@ -22,18 +22,18 @@ class Credentials {
   static Loaded with_certificate(std::string certificate_file, std::string private_key_file,
                                  std::string ca_file);
 
-  /// Reads the files again. While they cannot be used, as half-way through a renewal, it returns
-  /// the last version that could.
+  /// Rereads the files. While they are unusable, as halfway through a renewal, returns the last
+  /// good version.
   std::shared_ptr<const TlsContext> current(Time now);
 
-  /// The same for a process that restarts with the same files.
+  /// A secret that stays the same when the process restarts with the same files.
   const Secret& lasting_secret() const;
 
  private:
   static Loaded load(std::unique_ptr<Credentials> credentials);
   absl::Status reload(Time now);
 
-  /// Either the key file, or the three others.
+  /// Either the key file alone, or the certificate, private key and CA files in that order.
   std::vector<CredentialFile> files_;
   std::shared_ptr<const TlsContext> context_;
   /// When to parse the files even if they have not changed again.

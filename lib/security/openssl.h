@@ -1,4 +1,4 @@
-// What the users of OpenSSL share.
+// Helpers for the code that calls OpenSSL.
 #pragma once
 
 #include <openssl/err.h>
@@ -26,16 +26,16 @@ inline const unsigned char* as_chars(const std::byte* bytes) {
 }
 inline unsigned char* as_chars(std::byte* bytes) { return reinterpret_cast<unsigned char*>(bytes); }
 
-/// The first reason in this thread's queue of errors. The queue is emptied, because the application
-/// may use OpenSSL too.
+/// Returns the first reason in this thread's OpenSSL error queue. Clears the queue, because the
+/// application may use OpenSSL too.
 inline std::string take_openssl_error() {
   const char* const reason = ERR_reason_error_string(ERR_peek_error());
   ERR_clear_error();
   return reason != nullptr ? reason : "no reason given";
 }
 
-/// For calls that, once a TlsContext has been made, fail only if memory has run out. To go on
-/// could mean using a key of zeros.
+/// Aborts on failure. It is for calls that can only run out of memory once a TlsContext exists,
+/// where continuing could mean using an all-zero key.
 inline void require_openssl(bool has_succeeded) {
   if (has_succeeded) return;
   log(LogLevel::kError, concat("OpenSSL failed: ", take_openssl_error()));

@@ -25,7 +25,7 @@ Secret sha256(Bytes input) {
 
 void expand_label(const Secret& secret, std::string_view label, Bytes context,
                   std::span<std::byte> output) {
-  // Looking it up takes longer than using it.
+  // Fetching the KDF takes longer than running it, so it is fetched once.
   static EVP_KDF* const kKdf = EVP_KDF_fetch(nullptr, OSSL_KDF_NAME_TLS1_3_KDF, nullptr);
   const auto octets = [](const char* name, Bytes bytes) {
     return OSSL_PARAM_construct_octet_string(name, const_cast<std::byte*>(bytes.data()),

@@ -10,13 +10,13 @@
 
 namespace rpc::detail {
 
-/// Overwrites memory in a way that the compiler cannot leave out.
+/// Zeroes memory in a way that the compiler cannot optimize away.
 void wipe(std::span<std::byte> bytes);
 
-/// Takes the same time wherever the two differ.
+/// The running time does not depend on where the inputs differ.
 bool equal_in_constant_time(Bytes first, Bytes second);
 
-/// Bytes that are wiped when they go.
+/// Bytes that are wiped on destruction.
 template <std::size_t Size>
 struct SecretBytes : std::array<std::byte, Size> {
   SecretBytes() : std::array<std::byte, Size>{} {}

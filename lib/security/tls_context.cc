@@ -13,7 +13,8 @@ namespace {
 using Bio = OpenSslPtr<BIO, BIO_free>;
 using Certificate = OpenSslPtr<X509, X509_free>;
 
-/// Both sides' limit. OpenSSL parses all of a stranger's chain before it checks any of it.
+/// Limits the chains that are sent and accepted, since OpenSSL parses a peer's whole chain before
+/// verifying it.
 constexpr int kMaxChainBytes = 8 << 10;
 
 absl::StatusOr<std::shared_ptr<TlsContext>> make_context() {
@@ -22,8 +23,8 @@ absl::StatusOr<std::shared_ptr<TlsContext>> make_context() {
   auto context = std::make_shared<TlsContext>();
   context->ssl.reset(SSL_CTX_new(TLS_method()));
   SSL_CTX* const ssl = context->ssl.get();
-  // The group is part of the protocol, like the cipher. A host's own default may be P-384, whose
-  // steps hold up the loop for milliseconds.
+  // The key exchange group is fixed, like the cipher. A host's default may be P-384, which would
+  // block the event loop for milliseconds.
   if (ssl == nullptr || SSL_CTX_set_min_proto_version(ssl, TLS1_3_VERSION) != 1 ||
       SSL_CTX_set_max_proto_version(ssl, TLS1_3_VERSION) != 1 ||
       SSL_CTX_set_ciphersuites(ssl, "TLS_AES_128_GCM_SHA256") != 1 ||
@@ -39,7 +40,7 @@ absl::StatusOr<std::shared_ptr<TlsContext>> make_context() {
   SSL_CTX_set_session_id_context(ssl, kSessionContext.data(), kSessionContext.size());
   SSL_CTX_set_session_cache_mode(ssl, SSL_SESS_CACHE_OFF);
   SSL_CTX_set_mode(ssl, SSL_MODE_NO_AUTO_CHAIN);
-  // With shared keys no authority is trusted, so this turns down a peer that has a certificate.
+  // With pre-shared keys no CA is trusted, so this rejects any peer that offers a certificate.
   SSL_CTX_set_verify(ssl, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, nullptr);
   return context;
 }
@@ -50,7 +51,7 @@ Bio reader_of(const CredentialFile& file) {
   return reader;
 }
 
-// OpenSSL would otherwise ask on the terminal.
+// OpenSSL would otherwise prompt for a passphrase on the terminal.
 int refuse_passphrase(char* /*buffer*/, int /*size*/, int /*writes*/, void* /*data*/) { return -1; }
 
 absl::StatusOr<std::vector<Certificate>> parse_certificates(const CredentialFile& file) {
@@ -97,7 +98,7 @@ absl::Status use_chain(SSL_CTX* ssl, const CredentialFile& file) {
   const auto chain = parse_certificates(file);
   if (!chain.ok()) return chain.status();
   if (absl::Status status = check_dates(file, chain->front()); !status.ok()) return status;
-  // The message has four bytes of its own, and five for each certificate.
+  // The TLS Certificate message has four bytes of overhead, and five more for each certificate.
   int bytes = 4;
   for (const Certificate& certificate : *chain) bytes += 5 + i2d_X509(certificate.get(), nullptr);
   if (bytes > kMaxChainBytes) {
@@ -133,9 +134,9 @@ absl::Status trust_authorities(SSL_CTX* ssl, const CredentialFile& file) {
   const auto authorities = parse_certificates(file);
   if (!authorities.ok()) return authorities.status();
   X509_STORE* const store = SSL_CTX_get_cert_store(ssl);
-  // What the file lists is trusted, whether or not it is a root.
+  // Every certificate in the file is a trust anchor, even if it is not a root.
   X509_STORE_set_flags(store, X509_V_FLAG_PARTIAL_CHAIN);
-  // Old authorities often stay in a bundle, which is an error only if no other is left.
+  // Bundles often keep expired CAs, so it is an error only if none is currently valid.
   absl::Status status = check_dates(file, authorities->front());
   for (const Certificate& authority : *authorities) {
     require_openssl(X509_STORE_add_cert(store, authority.get()) == 1);
@@ -146,7 +147,7 @@ absl::Status trust_authorities(SSL_CTX* ssl, const CredentialFile& file) {
 
 }  // namespace
 
-TlsContext::Made TlsContext::with_keys(const CredentialFile& key_file) {
+TlsContext::Result TlsContext::with_keys(const CredentialFile& key_file) {
   const auto keys = parse_keys(key_file);
   if (!keys.ok()) return keys.status();
   const auto made = make_context();
@@ -162,9 +163,9 @@ TlsContext::Made TlsContext::with_keys(const CredentialFile& key_file) {
   return context;
 }
 
-TlsContext::Made TlsContext::with_certificate(const CredentialFile& certificate_file,
-                                              const CredentialFile& private_key_file,
-                                              const CredentialFile& ca_file) {
+TlsContext::Result TlsContext::with_certificate(const CredentialFile& certificate_file,
+                                                const CredentialFile& private_key_file,
+                                                const CredentialFile& ca_file) {
   const auto made = make_context();
   if (!made.ok()) return made.status();
   const std::shared_ptr<TlsContext>& context = *made;

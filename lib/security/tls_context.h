@@ -13,28 +13,28 @@
 
 namespace rpc::detail {
 
-/// OpenSSL treats a shared key as a resumed session, and a server that verifies its peers resumes
-/// only sessions that name its context.
+/// OpenSSL treats a pre-shared key as a resumed session, and a server that verifies its peers
+/// resumes only sessions that have its session id context.
 inline constexpr std::array<unsigned char, 3> kSessionContext = {'r', 'p', 'c'};
 
 struct TlsContext {
   struct SharedKey {
     Secret psk;
-    /// Its name is the key's id, which the handshake shows in the clear.
+    /// The identity's name is the key's id, which the handshake sends in the clear.
     std::shared_ptr<const PeerIdentity> identity;
   };
 
-  using Made = absl::StatusOr<std::shared_ptr<const TlsContext>>;
+  using Result = absl::StatusOr<std::shared_ptr<const TlsContext>>;
 
-  static Made with_keys(const CredentialFile& key_file);
-  static Made with_certificate(const CredentialFile& certificate_file,
-                               const CredentialFile& private_key_file,
-                               const CredentialFile& ca_file);
+  static Result with_keys(const CredentialFile& key_file);
+  static Result with_certificate(const CredentialFile& certificate_file,
+                                 const CredentialFile& private_key_file,
+                                 const CredentialFile& ca_file);
 
   OpenSslPtr<SSL_CTX, SSL_CTX_free> ssl;
-  /// A client offers the first. There are none with a certificate.
+  /// A client offers the first key. Empty when a certificate is used.
   std::vector<SharedKey> keys;
-  /// The same whenever these credentials are loaded.
+  /// Derived from the key material alone, so it is the same each time these files are loaded.
   Secret lasting_secret;
 };
 

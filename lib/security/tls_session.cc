@@ -30,7 +30,8 @@ PeerIdentity identity_in(const X509* certificate) {
     if (type == GEN_DNS) identity.dns_names.push_back(to_utf8(value));
     if (type == GEN_URI) identity.uris.push_back(to_utf8(value));
   }
-  // Each of these replaces the one before.
+  // Later assignments win, so the common name takes precedence over a DNS name, and that over a
+  // URI.
   if (!identity.uris.empty()) identity.name = identity.uris.front();
   if (!identity.dns_names.empty()) identity.name = identity.dns_names.front();
   const X509_NAME* const subject = X509_get_subject_name(certificate);
@@ -74,7 +75,7 @@ int TlsSession::offer_key(SSL* ssl, const EVP_MD* /*digest*/, const unsigned cha
   return 1;
 }
 
-// Without a key, the handshake goes on to fail for want of a certificate.
+// If the id is unknown, the handshake continues and then fails for lack of a certificate.
 int TlsSession::find_key(SSL* ssl, const unsigned char* id, std::size_t id_size,
                          SSL_SESSION** session) {
   auto& self = *static_cast<TlsSession*>(SSL_get_app_data(ssl));

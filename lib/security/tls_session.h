@@ -1,4 +1,4 @@
-// One TLS 1.3 handshake, with bytes in and bytes out.
+// One TLS 1.3 handshake over memory buffers. It does no I/O.
 #pragma once
 
 #include <absl/status/status.h>
@@ -22,12 +22,13 @@ namespace rpc::detail {
 
 struct TlsContext;
 
-/// An error's message speaks of the peer as "it". An alert for the peer is left in the output.
+/// Error messages refer to the peer as "it". After an error, the output may hold an alert for the
+/// peer.
 class TlsSession {
  public:
   enum class Role : bool { kClient, kServer };
 
-  /// A client with a certificate requires that the server's is for `server_name`.
+  /// With certificates, a client verifies that the server's certificate is valid for `server_name`.
   TlsSession(std::shared_ptr<const TlsContext> context, Role role, std::string server_name);
   TlsSession(const TlsSession&) = delete;
   TlsSession& operator=(const TlsSession&) = delete;
@@ -39,7 +40,8 @@ class TlsSession {
   /// Goes as far as the input allows, and returns whether the handshake is complete.
   absl::StatusOr<bool> handshake();
 
-  /// These four follow the handshake. `read` returns false until the message has arrived.
+  /// The next four require a complete handshake. `read` returns false until the message has
+  /// arrived.
   void write(Bytes message);
   absl::StatusOr<bool> read(std::span<std::byte> message);
   Secret export_secret(std::string_view label) const;
@@ -57,7 +59,7 @@ class TlsSession {
   std::shared_ptr<const TlsContext> context_;
   std::string server_name_;
   ssl_st* ssl_;
-  /// Of the shared key in use, if any is.
+  /// The identity of the pre-shared key in use, or null.
   std::shared_ptr<const PeerIdentity> key_identity_;
 };
 

@@ -7,7 +7,8 @@
 
 namespace rpc::detail {
 
-/// Everything that wants to run later sets this too, so a pass with nothing due makes one check.
+/// The earliest deadline of all the endpoint's timer sources, so that a loop pass with nothing due
+/// makes only one comparison.
 class Alarm {
  public:
   Time time() const { return time_; }
@@ -16,7 +17,7 @@ class Alarm {
   void set_by(Time time) { time_ = std::min(time_, time); }
   void set_now() { time_ = Time(); }
 
-  /// For the loop, once it has asked all of them for their next times.
+  /// Called by the event loop after it has collected the next deadline of every source.
   void reset(Time time) { time_ = time; }
 
  private:

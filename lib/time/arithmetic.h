@@ -1,4 +1,4 @@
-// Sums of times that stop at "never" where they would overflow.
+// Time arithmetic that saturates instead of overflowing.
 #pragma once
 
 #include <algorithm>
@@ -14,12 +14,12 @@ constexpr Time after(Time start, Duration delay) {
   return delay >= kNever - start ? kNever : start + std::max(delay, Duration::zero());
 }
 
-/// Never negative, and `Duration::max()` for `kNever`.
+/// The time left until `deadline`: never negative, and `Duration::max()` for `kNever`.
 constexpr Duration until(Time deadline, Time now) {
   return deadline == kNever ? Duration::max() : std::max(deadline, now) - now;
 }
 
-/// For a 32-bit field, which holds up to four seconds.
+/// Clamps to a 32-bit count of nanoseconds, which holds about four seconds.
 constexpr std::uint32_t saturated_ns(Duration duration) {
   const auto ns = static_cast<std::uint32_t>(duration.count());
   if (ns == duration.count()) [[likely]] {

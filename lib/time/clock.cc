@@ -36,7 +36,7 @@ std::uint64_t Clock::calibrate() {
     std::uint64_t ticks = 0;
     std::uint64_t uncertainty = ~std::uint64_t{0};
   };
-  // The tightest of several tries is one that no interrupt fell into.
+  // Keeps the fastest of several tries, which is one that no interrupt disturbed.
   const auto read_both = [] {
     Reading best;
     for (int attempt = 0; attempt < 16; ++attempt) {

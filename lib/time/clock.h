@@ -10,11 +10,11 @@
 
 namespace rpc::detail {
 
-/// Reads the processor's counter where that is trustworthy, since it costs less than half of
-/// `clock_gettime`. Copies agree with each other, on any thread.
+/// Reads the TSC where it is reliable, since that costs less than half of `clock_gettime`. Copies
+/// agree with each other, on any thread.
 class Clock {
  public:
-  /// With no `simulated` clock, the machine's.
+  /// Uses the machine's clock if `simulated` is null.
   explicit Clock(VirtualClock* simulated);
 
   Time now() const {

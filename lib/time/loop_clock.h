@@ -5,14 +5,14 @@
 
 namespace rpc::detail {
 
-/// Remembers its last reading, which is fresh enough for most purposes and costs nothing to use.
+/// Caches the last reading of the clock, which is recent enough for most purposes.
 class LoopClock {
  public:
   explicit LoopClock(const Clock& clock) : clock_(clock), now_(clock.now()) {}
 
   Time now() const { return now_; }
 
-  /// For when the application's code, or the transport's, may have run since the last reading.
+  /// Reads the clock again. Call it after application or transport code may have run.
   Time refresh() { return now_ = clock_.now(); }
 
   VirtualClock* simulated() const { return clock_.simulated(); }

@@ -42,7 +42,7 @@ class TimingWheel {
   /// `alarm`, if given, is set for each timer that is scheduled.
   explicit TimingWheel(Alarm* alarm = nullptr) : alarm_(alarm) {}
 
-  /// No timer is due before this. It may be earlier than any timer, but moves on after `expire`.
+  /// A lower bound on the next timer's due time. It may be too early, but `expire` advances it.
   Time next_check() const { return next_check_; }
 
   /// Moves the timer if it is already scheduled.
@@ -56,8 +56,8 @@ class TimingWheel {
   }
 
   /// Calls `fire(item)` for each timer that is due, in tick order. `fire` may schedule, cancel and
-  /// destroy any timer; one that it schedules in the past waits for the next call. So do all
-  /// but the first `kMaxFired`, which keeps a crowd of timers from holding up the loop.
+  /// destroy any timer, and one that it schedules in the past fires in the next call. At most
+  /// `kMaxFired` timers fire in one call, so that a burst of them cannot stall the event loop.
   template <typename Fire>
   void expire(Time now, Fire fire) {
     if (now < next_check_) [[likely]] {
@@ -122,7 +122,7 @@ class TimingWheel {
         next_check = time_of(start);
         break;
       }
-      // Cancelling leaves the bit set, so this also tidies slots that are empty.
+      // `cancel` leaves the slot's bit set, so the bits of empty slots are cleared here too.
       occupied_[level] &= occupied_[level] - 1;
       if (timers.empty()) continue;
       tick_ = start;
