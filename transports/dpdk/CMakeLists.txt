@@ -2,7 +2,7 @@
 rpc_add_part(rpc_dpdk OBJECT
   arp.cc
   arp_network.cc
-  body_lender.cc
+  asymmetric_rw_lock.cc
   config.cc
   devargs.cc
   dma_mapping.cc
@@ -10,8 +10,7 @@ rpc_add_part(rpc_dpdk OBJECT
   eal.cc
   flow_rule.cc
   frame.cc
-  gate.cc
-  inbox.cc
+  idle_waiter.cc
   kernel_interface.cc
   mbuf_pool.cc
   network.cc
@@ -21,10 +20,11 @@ rpc_add_part(rpc_dpdk OBJECT
   port_network.cc
   prefault.cc
   receiver.cc
+  rx_backlog.cc
   sender.cc
-  sleeper.cc
-  switchboard.cc
   transport.cc
+  virtual_switch.cc
+  zero_copy_tx.cc
 )
 rpc_add_part(rpc_memif OBJECT
   memif/local_network.cc memif/memif_link.cc memif/memif_wire.cc memif/open.cc memif/unix_socket.cc)

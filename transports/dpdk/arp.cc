@@ -68,8 +68,10 @@ NeighborTable::LookUp NeighborTable::look_up(Ip ip, Time now) {
   if (is_new || is_stale(entry, now)) entry = {.since = now, .next_request = now};
   if (entry.mac) return {.mac = entry.mac};
 
-  const LookUp result{.ask = now >= entry.next_request, .silence = now - entry.since};
-  if (result.ask) entry.next_request = now + std::clamp(result.silence, kFirstRetry, kLongestRetry);
+  const LookUp result{.send_request = now >= entry.next_request,
+                      .unanswered_for = now - entry.since};
+  if (result.send_request)
+    entry.next_request = now + std::clamp(result.unanswered_for, kFirstRetry, kLongestRetry);
   return result;
 }
 

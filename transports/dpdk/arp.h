@@ -1,4 +1,4 @@
-// ARP: its frames, and what has been learned from them. Nothing here touches a device or a clock.
+// ARP frames and the neighbor table. Nothing here touches a device or a clock.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
@@ -23,13 +23,13 @@ struct ArpMessage {
   bool operator==(const ArpMessage&) const = default;
 };
 
-/// As long as Ethernet's shortest frame.
+/// Padded to Ethernet's minimum frame length.
 using ArpFrame = std::array<std::byte, RTE_ETHER_MIN_LEN - RTE_ETHER_CRC_LEN>;
 
 ArpFrame encode(const ArpMessage& message);
 std::optional<ArpMessage> decode_arp(Bytes frame);
 
-/// Which addresses are neighbours, and who forwards to the rest.
+/// Tells which addresses are on the link, and which router reaches the others.
 struct Subnet {
   Ip mask = 0;
   Ip gateway = 0;
@@ -41,11 +41,11 @@ struct Subnet {
   }
 };
 
-/// It holds only addresses that were asked for, so strangers cannot fill it.
+/// The ARP cache. It holds only addresses that were looked up, so unsolicited ARP cannot fill it.
 class NeighborTable {
  public:
   static constexpr std::size_t kMaxEntries = 16384;
-  /// A route keeps its MAC, so this only limits how long new sessions miss a replaced NIC.
+  /// A route keeps its MAC, so this only bounds how long new sessions use a replaced NIC's old one.
   static constexpr Duration kLifetime = std::chrono::seconds(2);
   static constexpr Duration kFirstRetry = std::chrono::milliseconds(10);
   static constexpr Duration kLongestRetry = std::chrono::milliseconds(250);
@@ -53,9 +53,9 @@ class NeighborTable {
   struct LookUp {
     std::optional<Mac> mac = {};
     /// Whether to send a request now.
-    bool ask = false;
+    bool send_request = false;
     /// How long requests have gone unanswered.
-    Duration silence{};
+    Duration unanswered_for{};
   };
   LookUp look_up(Ip ip, Time now);
 
@@ -66,7 +66,7 @@ class NeighborTable {
  private:
   struct Entry {
     std::optional<Mac> mac = {};
-    /// When the MAC was learned, or else when it was first asked for.
+    /// When the MAC was learned or, while it is unknown, first requested.
     Time since;
     Time next_request;
   };

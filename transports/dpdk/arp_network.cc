@@ -6,29 +6,29 @@
 
 namespace rpc::dpdk {
 
-absl::Status ArpNetwork::admit(Station& station, const Config& config) {
-  station.address = config.address;
-  if (station.address.ip == 0 || is_loopback(station.address.ip)) {
+absl::Status ArpNetwork::admit(LocalEndpoint& endpoint, const Config& config) {
+  endpoint.address = config.address;
+  if (endpoint.address.ip == 0 || is_loopback(endpoint.address.ip)) {
     return absl::InvalidArgumentError(
         detail::concat("the device ", config.device.name(), " needs an IPv4 address other than ",
                        "loopback; give it in address, as 10.0.0.2:31850, or in dpdk_ip"));
   }
-  const absl::Status status = choose_port(station.address, [&](const Address& address) {
+  const absl::Status status = choose_port(endpoint.address, [&](const Address& address) {
     if (std::ranges::count(addresses_, address) == 0) return absl::OkStatus();
     return absl::AlreadyExistsError(detail::concat("another endpoint of this process has ",
                                                    to_string(address), "; choose another port"));
   });
-  if (status.ok()) addresses_.push_back(station.address);
+  if (status.ok()) addresses_.push_back(endpoint.address);
   return status;
 }
 
-void ArpNetwork::release(Station& station) { std::erase(addresses_, station.address); }
+void ArpNetwork::release(LocalEndpoint& endpoint) { std::erase(addresses_, endpoint.address); }
 
-absl::StatusOr<std::optional<Path>> ArpNetwork::find(Station& from, const Address& peer,
+absl::StatusOr<std::optional<Path>> ArpNetwork::find(LocalEndpoint& from, const Address& peer,
                                                      const Subnet& subnet) {
-  // A station may yet come to this address.
-  if (switchboard_.has_ip(peer.ip) && !abilities_.isolated) {
-    return Path{abilities_.mac, peer.port, peer.ip, Switchboard::kLoopback};
+  // The IP address is this process's, and an endpoint may still bind the port.
+  if (vswitch_.has_ip(peer.ip) && !properties_.isolated) {
+    return Path{properties_.mac, peer.port, peer.ip, VirtualSwitch::kLoopback};
   }
   const std::optional<Ip> hop = subnet.next_hop(from.address.ip, peer.ip);
   if (!hop || is_loopback(peer.ip)) {
@@ -40,11 +40,11 @@ absl::StatusOr<std::optional<Path>> ArpNetwork::find(Station& from, const Addres
   const Time now = shared_now();
   const std::scoped_lock lock(mutex_);
   NeighborTable::LookUp neighbor = neighbors_.look_up(*hop, now);
-  if (neighbor.ask) neighbor.mac = ask_for(from, *hop);
-  if (neighbor.ask && neighbor.mac) neighbors_.learn(*hop, *neighbor.mac, now);
-  if (neighbor.mac) return Path{*neighbor.mac, peer.port, peer.ip, Switchboard::kOnlyLink};
+  if (neighbor.send_request) neighbor.mac = request_mac(from, *hop);
+  if (neighbor.send_request && neighbor.mac) neighbors_.learn(*hop, *neighbor.mac, now);
+  if (neighbor.mac) return Path{*neighbor.mac, peer.port, peer.ip, VirtualSwitch::kOnlyLink};
   // Not an error, since the peer may still be starting.
-  if (neighbor.silence > std::chrono::seconds(2) && silence_log_.allow(now)) {
+  if (neighbor.unanswered_for > std::chrono::seconds(2) && unanswered_log_.allow(now)) {
     detail::log(detail::LogLevel::kWarning,
                 detail::concat(format_ip(*hop), " does not answer ARP; check that it runs, and ",
                                "that it is on this link or dpdk_gateway is set"));
@@ -52,17 +52,17 @@ absl::StatusOr<std::optional<Path>> ArpNetwork::find(Station& from, const Addres
   return std::nullopt;
 }
 
-std::optional<Mac> ArpNetwork::ask_for(Station& from, Ip ip) {
-  send(from, {.sender_mac = abilities_.mac, .sender_ip = from.address.ip, .target_ip = ip});
+std::optional<Mac> ArpNetwork::request_mac(LocalEndpoint& from, Ip ip) {
+  send(from, {.sender_mac = properties_.mac, .sender_ip = from.address.ip, .target_ip = ip});
   return std::nullopt;
 }
 
-void ArpNetwork::on_other_frame(Station& reader, Bytes frame) {
+void ArpNetwork::on_other_frame(LocalEndpoint& reader, Bytes frame) {
   const std::optional<ArpMessage> message = decode_arp(frame);
   if (!message) return;
-  if (message->is_request && switchboard_.has_ip(message->target_ip)) {
+  if (message->is_request && vswitch_.has_ip(message->target_ip)) {
     send(reader, {.is_request = false,
-                  .sender_mac = abilities_.mac,
+                  .sender_mac = properties_.mac,
                   .sender_ip = message->target_ip,
                   .target_mac = message->sender_mac,
                   .target_ip = message->sender_ip});
@@ -71,15 +71,15 @@ void ArpNetwork::on_other_frame(Station& reader, Bytes frame) {
   neighbors_.learn(message->sender_ip, message->sender_mac, shared_now());
 }
 
-// Whoever asked will ask again, so a frame that cannot be sent is dropped.
-void ArpNetwork::send(Station& from, const ArpMessage& message) {
-  const Link* link = switchboard_.link(Switchboard::kOnlyLink);
+// ARP requests are retried, so a frame that cannot be sent is dropped.
+void ArpNetwork::send(LocalEndpoint& from, const ArpMessage& message) {
+  const Link* link = vswitch_.link(VirtualSwitch::kOnlyLink);
   rte_mbuf* frame = link != nullptr ? rte_pktmbuf_alloc(pool()) : nullptr;
   if (frame == nullptr) return;
   const ArpFrame bytes = encode(message);
   std::memcpy(rte_pktmbuf_mtod(frame, void*), bytes.data(), bytes.size());
   frame->pkt_len = frame->data_len = bytes.size();
-  if (switchboard_.transmit(from, *link, {&frame, 1}) != 1U) rte_pktmbuf_free(frame);
+  if (vswitch_.transmit(from, *link, {&frame, 1}) != 1U) rte_pktmbuf_free(frame);
 }
 
 }  // namespace rpc::dpdk

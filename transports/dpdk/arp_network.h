@@ -12,24 +12,24 @@ namespace rpc::dpdk {
 
 class ArpNetwork : public Network {
  public:
-  absl::Status admit(Station& station, const Config& config) override;
-  void release(Station& station) override;
-  absl::StatusOr<std::optional<Path>> find(Station& from, const Address& peer,
+  absl::Status admit(LocalEndpoint& endpoint, const Config& config) override;
+  void release(LocalEndpoint& endpoint) override;
+  absl::StatusOr<std::optional<Path>> find(LocalEndpoint& from, const Address& peer,
                                            const Subnet& subnet) override;
-  void on_other_frame(Station& reader, Bytes frame) override;
+  void on_other_frame(LocalEndpoint& reader, Bytes frame) override;
 
  protected:
-  /// Sends a request for `ip`. Returns the answer if it is known at once.
-  virtual std::optional<Mac> ask_for(Station& from, Ip ip);
+  /// Sends an ARP request for `ip`. Returns the MAC if it is available immediately.
+  virtual std::optional<Mac> request_mac(LocalEndpoint& from, Ip ip);
 
  private:
-  void send(Station& from, const ArpMessage& message);
+  void send(LocalEndpoint& from, const ArpMessage& message);
 
   std::vector<Address> addresses_;
 
   std::mutex mutex_;
   NeighborTable neighbors_;
-  detail::LogLimiter silence_log_;
+  detail::LogLimiter unanswered_log_;
 };
 
 }  // namespace rpc::dpdk

@@ -55,7 +55,7 @@ absl::Status read_address(Config& config, std::string_view text) {
   return absl::OkStatus();
 }
 
-// A NIC is taken unasked only for an address that leaves the machine, and only if it is the one.
+// A NIC is the default only for a non-loopback address, and only if it alone is bound to DPDK.
 absl::StatusOr<std::string> default_device(Ip ip, std::span<const PciDevice> pci_devices) {
   if (ip == 0 || is_loopback(ip)) return std::string(kLocalDevice);
   if (std::ranges::count_if(pci_devices, &PciDevice::is_dedicated) == 1) {
@@ -127,7 +127,7 @@ absl::StatusOr<Config> Config::read(std::string_view address, Settings& settings
   config.eal_arguments = absl::StrSplit(settings.text(setting::kEalArgs),
                                         absl::ByAnyChar(" \t\r\n"), absl::SkipEmpty());
   config.queues = static_cast<std::uint16_t>(settings.integer(setting::kQueues));
-  // A memif ring goes through all its buffers in turn, so a short one stays in the cache.
+  // A memif ring cycles through all its buffers, so only a short one stays in the CPU cache.
   const bool is_memif = config.is_local() || config.device.name().starts_with("net_memif");
   config.descriptors = std::bit_ceil(
       static_cast<std::uint16_t>(settings.integer(setting::kDescriptors, is_memif ? 256 : 1024)));

@@ -1,4 +1,4 @@
-// What the transport's settings come to for one endpoint.
+// One endpoint's DPDK settings, parsed and validated.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -20,7 +20,7 @@ namespace rpc::dpdk {
 /// The device that links the processes of this machine: see memif/local_network.h.
 inline constexpr std::string_view kLocalDevice = "memif";
 
-/// What is optional here is chosen once the device is open.
+/// Optional fields that are unset get their values once the device is open.
 struct Config {
   /// Reads the settings, and checks them against the machine's PCI devices.
   static absl::StatusOr<Config> read(std::string_view address, Settings& settings,
@@ -32,7 +32,7 @@ struct Config {
   Devargs device;
   std::optional<PciDevice> pci;
   std::vector<std::string> eal_arguments;
-  /// Either part is 0 if it was not given.
+  /// The IP address or the port is 0 if it was not given.
   Address address;
   Subnet subnet;
   std::optional<std::uint16_t> mtu;
@@ -45,7 +45,7 @@ struct Config {
   Duration link_wait{};
 };
 
-/// The end of a message about a wrong device: what `device` can be on this machine.
+/// Lists the values that `device` can take on this machine, for the end of an error message.
 std::string device_choices(std::span<const PciDevice> pci_devices);
 
 }  // namespace rpc::dpdk

@@ -11,7 +11,7 @@ namespace rpc::dpdk {
 class Devargs {
  public:
   Devargs() = default;
-  /// Space around the parts is ignored, and a PCI address is put in its full form.
+  /// Trims whitespace around the parts, and expands a PCI address to its full form.
   explicit Devargs(std::string_view text);
 
   const std::string& name() const { return name_; }

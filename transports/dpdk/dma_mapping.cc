@@ -14,20 +14,20 @@
 namespace rpc::dpdk {
 namespace {
 
-// The EAL maps only memory that is registered with it, and a registration takes one of its 128
-// memseg lists. Neither vfio nor mlx5 looks at that again, so it lasts only for the call.
+// The EAL maps only memory that is registered with it, and each registration takes one of its 128
+// memseg lists. Neither vfio nor mlx5 needs the registration afterwards, so it is undone at once.
 // Returns an errno, or 0.
 int change_mapping(decltype(rte_dev_dma_map)& change, rte_device* device,
                    std::span<std::byte> region) {
-  const Control control;
+  const ControlLock control;
   const auto iova = reinterpret_cast<std::uintptr_t>(region.data());
-  // DPDK keeps a record for each page, so they are declared as large as the region allows.
+  // DPDK keeps a record for each page, so declare the largest page size that the region allows.
   const std::size_t page_bytes = std::size_t{1}
                                  << std::countr_zero(iova | region.size() | RTE_PGSIZE_2M);
   if (rte_extmem_register(region.data(), region.size(), nullptr, 0, page_bytes) != 0) {
     return rte_errno;
   }
-  // vfio leaves this alone when the kernel will pin no more.
+  // vfio does not set `rte_errno` when the kernel refuses to pin more memory.
   rte_errno = ENOMEM;
   const int error = change(device, region.data(), iova, region.size()) == 0 ? 0 : rte_errno;
   rte_extmem_unregister(region.data(), region.size());
@@ -37,7 +37,7 @@ int change_mapping(decltype(rte_dev_dma_map)& change, rte_device* device,
 }  // namespace
 
 bool supports_dma_mapping(rte_device* device) {
-  // Otherwise a device needs physical addresses, which the kernel may change under a msgbuf.
+  // In other modes a device needs physical addresses, and the kernel may move a msgbuf's pages.
   if (rte_eal_iova_mode() != RTE_IOVA_VA) return false;
   const auto trial = detail::Region::map(detail::Region::kUnitBytes, {.hugepages = false});
   if (trial == nullptr) return false;
@@ -47,7 +47,7 @@ bool supports_dma_mapping(rte_device* device) {
 }
 
 absl::Status map_for_dma(rte_device* device, std::span<std::byte> region) {
-  const Control control;
+  const ControlLock control;
   const int error = change_mapping(rte_dev_dma_map, device, region);
   if (error == 0) return absl::OkStatus();
   std::string fix = "on vfio, DPDK maps at most 256 separate ranges";

@@ -31,7 +31,7 @@ TransportDriver driver() {
   return {.name = "dpdk", .settings = setting::kAll, .open = open_here, .survey = survey};
 }
 
-// For stub.cc.
+// stub.cc looks this symbol up when it loads the module.
 extern "C" LIBRPC_API const auto librpc_dpdk_driver = &driver;
 
 }  // namespace rpc::dpdk

@@ -36,10 +36,10 @@ struct EalState {
   /// Empty unless this library started the EAL, or tried to.
   std::vector<std::string> arguments;
   std::vector<std::string> extra_arguments;
-  /// The EAL cannot be started a second time.
+  /// A failed start is remembered, since the EAL cannot be started a second time.
   absl::Status failure;
 
-  /// The one that has the EAL's threads, or 0.
+  /// The process in which the EAL's threads run, or 0.
   std::atomic<pid_t> process = 0;
 
   std::mutex log_mutex;
@@ -52,8 +52,8 @@ EalState& eal_state() {
   return *state;
 }
 
-// What matters among DPDK's errors reaches the user inside a status, and the rest are expected,
-// such as those of a trial rule. So all of them are logged as information.
+// DPDK's errors are all logged as information: those that matter reach the user inside a status,
+// and the rest are expected, such as the rejection of a trial flow rule.
 ssize_t write_log(void* /*cookie*/, const char* text, std::size_t size) {
   constexpr std::size_t kKeptErrors = 3;
   const std::string line(absl::StripAsciiWhitespace({text, size}));
@@ -73,7 +73,7 @@ bool has_option(const Config& config, std::initializer_list<std::string_view> op
 }
 
 int initialize(const std::vector<std::string>& arguments) {
-  // The EAL reorders the pointers, and may keep some.
+  // The EAL reorders `argv` and may keep pointers into it, so the strings are never freed.
   static auto* const kept = new std::vector<std::string>(arguments);
   std::string program = "librpc";
   std::vector<char*> argv = {program.data()};
@@ -81,7 +81,7 @@ int initialize(const std::vector<std::string>& arguments) {
   argv.push_back(nullptr);
   rte_openlog_stream(fopencookie(nullptr, "w", {nullptr, write_log, nullptr, nullptr}));
 
-  // The EAL pins its caller and makes it the main lcore, so a thread is spent on that.
+  // The EAL pins its caller and makes it the main lcore, so it is started on a temporary thread.
   int error = 0;
   detail::start_thread([&] {
     if (rte_eal_init(static_cast<int>(argv.size() - 1), argv.data()) < 0) {
@@ -93,14 +93,14 @@ int initialize(const std::vector<std::string>& arguments) {
 
 }  // namespace
 
-Control::Control() : lock_(eal_state().control) {
+ControlLock::ControlLock() : lock_(eal_state().control) {
   const std::scoped_lock lock(eal_state().log_mutex);
   eal_state().recent_errors.clear();
 }
 
-Control::Control(std::try_to_lock_t) : lock_(eal_state().control, std::try_to_lock) {}
+ControlLock::ControlLock(std::try_to_lock_t) : lock_(eal_state().control, std::try_to_lock) {}
 
-absl::Status Control::error(int error, std::string_view action, std::string_view fix) const {
+absl::Status ControlLock::error(int error, std::string_view action, std::string_view fix) const {
   const std::scoped_lock lock(eal_state().log_mutex);
   const absl::Status plain = net::system_error(std::abs(error), action);
   const std::string logged = absl::StrJoin(eal_state().recent_errors, " / ");
@@ -157,8 +157,8 @@ absl::StatusOr<std::vector<std::string>> eal_arguments(const Config& config,
     if (!has_option(config, {"-m"})) add({"-m", "256"});
   }
   if (!has_option(config, {"-a", "--allow", "-b", "--block", "--no-pci"})) {
-    // Allowing only the host bridge keeps the EAL off every NIC until one is asked for. The first
-    // NIC is named already, since the EAL chooses how to address memory by it.
+    // Allowing only the host bridge keeps the EAL from probing NICs that nobody asked for. The
+    // first NIC must be named here, since the EAL chooses its IOVA mode by that device.
     if (hugepages || config.pci) add({"-a", "0000:00:00.0"});
     if (config.pci) add({"-a", config.device.text()});
     if (!hugepages && !config.pci) add({"--no-pci"});
@@ -168,7 +168,7 @@ absl::StatusOr<std::vector<std::string>> eal_arguments(const Config& config,
 }
 
 absl::Status start_eal(const Config& config) {
-  const Control control;
+  const ControlLock control;
   EalState& state = eal_state();
   if (!state.failure.ok()) return state.failure;
   if (rte_lcore_count() > 0) {
@@ -199,7 +199,7 @@ bool is_forked_from_eal() {
 }
 
 std::vector<Fact> eal_facts() {
-  // Constant once the EAL runs.
+  // No lock is needed, since the arguments do not change once the EAL runs.
   const std::vector<std::string>& arguments = eal_state().arguments;
   return {{"version", std::string(rte_version())},
           {"eal_started_by", std::string(arguments.empty() ? "application" : "librpc")},
@@ -215,7 +215,7 @@ std::string unique_name(std::string_view prefix) {
 }
 
 void register_thread() {
-  // It fails beside secondary processes, or with every lcore taken. The thread is then slower.
+  // Registration fails with secondary processes or with no free lcore, which only costs speed.
   thread_local const absl::Cleanup unregister = [registered = rte_thread_register() == 0] {
     if (registered && !is_forked_from_eal()) rte_thread_unregister();
   };
@@ -225,7 +225,7 @@ void run_on_interrupt_thread(absl::FunctionRef<void()> task) {
   using Task = std::packaged_task<void()>;
   Task packaged(task);
   const std::future<void> done = packaged.get_future();
-  // The callback takes the task over, since this frame is gone as soon as it has run.
+  // The callback moves the task out, since `packaged` may be destroyed as soon as it has run.
   const auto run = [](void* waiting) { Task(std::move(*static_cast<Task*>(waiting)))(); };
   if (rte_eal_alarm_set(1, run, &packaged) != 0) run(&packaged);
   done.wait();

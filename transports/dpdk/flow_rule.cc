@@ -12,7 +12,7 @@
 namespace rpc::dpdk {
 namespace {
 
-absl::Status flow_error(const Control& control, const rte_flow_error& error) {
+absl::Status flow_error(const ControlLock& control, const rte_flow_error& error) {
   return control.error(rte_errno, error.message != nullptr ? error.message : "rte_flow failed");
 }
 
@@ -39,7 +39,7 @@ absl::StatusOr<FlowRule> FlowRule::for_udp(std::uint16_t port, const Mac& mac,
   absl::StatusOr<FlowRule> rule = create(port, pattern.data(), queue);
   if (rule.ok()) return rule;
 
-  // mlx4 matches nothing further without a MAC address, while ixgbe refuses a rule that has one.
+  // mlx4 needs a MAC address to match IP and UDP fields, while ixgbe refuses a rule that has one.
   rte_flow_item_eth ethernet{};
   rte_flow_item_eth ethernet_mask{};
   ethernet.hdr.dst_addr = std::bit_cast<rte_ether_addr>(mac);
@@ -60,7 +60,7 @@ absl::StatusOr<FlowRule> FlowRule::for_arp(std::uint16_t port, std::uint16_t que
 
 absl::StatusOr<FlowRule> FlowRule::create(std::uint16_t port, const rte_flow_item* pattern,
                                           std::uint16_t queue) {
-  const Control control;
+  const ControlLock control;
   rte_flow_attr attributes{};
   attributes.ingress = 1;
   const rte_flow_action_queue target{.index = queue};
@@ -74,13 +74,13 @@ absl::StatusOr<FlowRule> FlowRule::create(std::uint16_t port, const rte_flow_ite
 }
 
 void FlowRule::Destroy::operator()(rte_flow* flow) const {
-  const Control control;
+  const ControlLock control;
   rte_flow_error ignored{};
   rte_flow_destroy(port, flow, &ignored);
 }
 
 absl::Status isolate_port(std::uint16_t port) {
-  const Control control;
+  const ControlLock control;
   rte_flow_error error{};
   return rte_flow_isolate(port, 1, &error) == 0 ? absl::OkStatus() : flow_error(control, error);
 }

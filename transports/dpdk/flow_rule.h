@@ -1,4 +1,4 @@
-// A rule that has the device put certain frames in one queue.
+// An rte_flow rule that steers matching frames to one receive queue.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -10,12 +10,12 @@
 
 namespace rpc::dpdk {
 
-/// It must be gone before its port stops.
+/// A rule must be destroyed before its port stops.
 class FlowRule {
  public:
   FlowRule() = default;
 
-  /// Rules are really made, since a driver may validate one that it then cannot create.
+  /// Creates the rule rather than validating it, since a PMD may validate what it cannot create.
   static absl::StatusOr<FlowRule> for_udp(std::uint16_t port, const Mac& mac,
                                           const Address& destination, std::uint16_t queue);
   static absl::StatusOr<FlowRule> for_arp(std::uint16_t port, std::uint16_t queue);
@@ -34,7 +34,7 @@ class FlowRule {
   std::unique_ptr<rte_flow, Destroy> flow_;
 };
 
-/// Has a port receive only what its rules match.
+/// Turns on flow isolation, so that the port receives only what its rules match.
 absl::Status isolate_port(std::uint16_t port);
 
 }  // namespace rpc::dpdk

@@ -39,16 +39,16 @@ void set_udp_checksum(FrameHeader& header, Bytes head, Bytes body) {
 }
 
 HeaderWriter::HeaderWriter(const Mac& mac, const Address& address) {
-  std::memcpy(&model_.ethernet.src_addr, mac.data(), mac.size());
-  model_.ethernet.ether_type = RTE_BE16(RTE_ETHER_TYPE_IPV4);
-  model_.ip.version_ihl = RTE_IPV4_VHL_DEF;
-  model_.ip.type_of_service = IPTOS_ECN_ECT0;
-  model_.ip.fragment_offset = RTE_BE16(RTE_IPV4_HDR_DF_FLAG);
-  model_.ip.time_to_live = IPDEFTTL;
-  model_.ip.next_proto_id = IPPROTO_UDP;
-  model_.ip.src_addr = address.ip;
-  model_.udp.src_port = address.port;
-  model_sum_ = sum_of(model_.ip);
+  std::memcpy(&template_.ethernet.src_addr, mac.data(), mac.size());
+  template_.ethernet.ether_type = RTE_BE16(RTE_ETHER_TYPE_IPV4);
+  template_.ip.version_ihl = RTE_IPV4_VHL_DEF;
+  template_.ip.type_of_service = IPTOS_ECN_ECT0;
+  template_.ip.fragment_offset = RTE_BE16(RTE_IPV4_HDR_DF_FLAG);
+  template_.ip.time_to_live = IPDEFTTL;
+  template_.ip.next_proto_id = IPPROTO_UDP;
+  template_.ip.src_addr = address.ip;
+  template_.udp.src_port = address.port;
+  template_sum_ = sum_of(template_.ip);
 }
 
 }  // namespace rpc::dpdk

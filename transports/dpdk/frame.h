@@ -18,7 +18,7 @@
 namespace rpc::dpdk {
 
 using Mac = std::array<std::uint8_t, RTE_ETHER_ADDR_LEN>;
-/// In network order, as is every port here.
+/// IP addresses and UDP ports are in network byte order throughout this transport.
 using Ip = rte_be32_t;
 
 struct Address {
@@ -28,12 +28,12 @@ struct Address {
   bool operator==(const Address&) const = default;
 };
 
-/// Names one link for as long as it is plugged in: see switchboard.h.
+/// Identifies a link for as long as it is part of the switch: see virtual_switch.h.
 using LinkId = std::uint32_t;
 
 /// What a `Route` holds.
 struct Path {
-  /// Of the next hop.
+  /// The MAC address of the next hop.
   Mac mac{};
   rte_be16_t port = 0;
   Ip ip = 0;
@@ -56,12 +56,12 @@ struct FrameHeader {
   bool congestion_marked() const {
     return (ip.type_of_service & RTE_IPV4_HDR_ECN_MASK) == RTE_IPV4_HDR_ECN_CE;
   }
-  /// By the length in the header, since a NIC pads short frames.
+  /// Uses the length in the UDP header, since a NIC pads short frames.
   Bytes payload() const {
     return {reinterpret_cast<const std::byte*>(this + 1),
             rte_be_to_cpu_16(udp.dgram_len) - sizeof(udp)};
   }
-  Path way_back(LinkId link) const {
+  Path return_path(LinkId link) const {
     Path path{.port = udp.src_port, .ip = ip.src_addr, .link = link};
     std::memcpy(path.mac.data(), &ethernet.src_addr, path.mac.size());
     return path;
@@ -80,8 +80,8 @@ inline std::uint16_t sum_of(const rte_ipv4_hdr& ip) {
   return __rte_raw_cksum_reduce(static_cast<std::uint32_t>((sum >> 16) + (sum & 0xffff)));
 }
 
-/// The header of `frame` if that is a whole UDP datagram over IPv4, with no VLAN tag or IP option.
-/// Checksums are not looked at.
+/// Returns the header if `frame` is a whole UDP datagram over IPv4 with no VLAN tag or IP option,
+/// and otherwise null. Checksums are not verified.
 inline const FrameHeader* as_datagram(Bytes frame) {
   if (frame.size() < sizeof(FrameHeader)) return nullptr;
   const auto* header = reinterpret_cast<const FrameHeader*>(frame.data());
@@ -117,19 +117,19 @@ class HeaderWriter {
   void write(FrameHeader& header, const Path& path, std::size_t payload_bytes) const {
     const auto udp_bytes = static_cast<std::uint16_t>(sizeof(rte_udp_hdr) + payload_bytes);
     const rte_be16_t ip_bytes = rte_cpu_to_be_16(udp_bytes + sizeof(rte_ipv4_hdr));
-    std::memcpy(&header, &model_, sizeof(header));
+    std::memcpy(&header, &template_, sizeof(header));
     std::memcpy(&header.ethernet.dst_addr, path.mac.data(), path.mac.size());
     header.ip.total_length = ip_bytes;
     header.ip.dst_addr = path.ip;
     header.ip.hdr_checksum =
-        ~__rte_raw_cksum_reduce(model_sum_ + ip_bytes + (path.ip >> 16) + (path.ip & 0xffff));
+        ~__rte_raw_cksum_reduce(template_sum_ + ip_bytes + (path.ip >> 16) + (path.ip & 0xffff));
     header.udp.dst_port = path.port;
     header.udp.dgram_len = rte_cpu_to_be_16(udp_bytes);
   }
 
  private:
-  FrameHeader model_{};
-  std::uint32_t model_sum_;
+  FrameHeader template_{};
+  std::uint32_t template_sum_;
 };
 
 }  // namespace rpc::dpdk

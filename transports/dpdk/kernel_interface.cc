@@ -25,24 +25,24 @@ KernelInterface::KernelInterface(std::string name) : name_(std::move(name)), soc
   setsockopt(socket_.get(), SOL_SOCKET, SO_BINDTODEVICE, name_.data(), name_.size());
 }
 
-std::optional<ifreq> KernelInterface::ask(unsigned long request, ifreq argument) const {
+std::optional<ifreq> KernelInterface::interface_ioctl(unsigned long request, ifreq argument) const {
   name_.copy(argument.ifr_name, sizeof(argument.ifr_name) - 1);
   return ioctl(socket_.get(), request, &argument) == 0 ? std::optional(argument) : std::nullopt;
 }
 
 std::optional<int> KernelInterface::mtu() const {
-  const std::optional<ifreq> answer = ask(SIOCGIFMTU);
+  const std::optional<ifreq> answer = interface_ioctl(SIOCGIFMTU);
   return answer ? std::optional(answer->ifr_mtu) : std::nullopt;
 }
 
 bool KernelInterface::set_mtu(int mtu) const {
   ifreq argument{};
   argument.ifr_mtu = mtu;
-  return ask(SIOCSIFMTU, argument).has_value();
+  return interface_ioctl(SIOCSIFMTU, argument).has_value();
 }
 
 Ip KernelInterface::ip() const {
-  const std::optional<ifreq> answer = ask(SIOCGIFADDR);
+  const std::optional<ifreq> answer = interface_ioctl(SIOCGIFADDR);
   return answer ? std::bit_cast<sockaddr_in>(answer->ifr_addr).sin_addr.s_addr : 0;
 }
 

@@ -1,4 +1,4 @@
-// The kernel's side of a port that it shares with DPDK.
+// The kernel's network interface for a port that the kernel shares with DPDK.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -26,14 +26,14 @@ class KernelInterface {
   /// `address` is replaced by a free one.
   absl::StatusOr<net::FileDescriptor> reserve(Address& address) const;
 
-  /// What the kernel's ARP has learned.
+  /// Looks `ip` up in the kernel's ARP cache.
   std::optional<Mac> neighbor(Ip ip) const;
-  /// Makes the kernel look for `ip`, by sending an empty datagram to its discard port.
+  /// Triggers a kernel ARP request for `ip`, by sending an empty datagram to its discard port.
   void solicit(Ip ip) const;
 
  private:
   /// Runs an ioctl that names the interface.
-  std::optional<ifreq> ask(unsigned long request, ifreq argument = {}) const;
+  std::optional<ifreq> interface_ioctl(unsigned long request, ifreq argument = {}) const;
 
   std::string name_;
   net::FileDescriptor socket_;

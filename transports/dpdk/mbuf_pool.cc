@@ -10,15 +10,16 @@
 
 namespace rpc::dpdk {
 
-absl::StatusOr<std::unique_ptr<MbufPool>> MbufPool::create(const Plan& plan) {
+absl::StatusOr<std::unique_ptr<MbufPool>> MbufPool::create(const Params& params) {
   constexpr unsigned kCachedFrames = 128;
-  const Control control;
+  const ControlLock control;
   rte_pktmbuf_pool_private layout{};
-  layout.mbuf_data_room_size = static_cast<std::uint16_t>(RTE_PKTMBUF_HEADROOM + plan.frame_bytes);
+  layout.mbuf_data_room_size =
+      static_cast<std::uint16_t>(RTE_PKTMBUF_HEADROOM + params.frame_bytes);
   const std::uint32_t element_bytes = sizeof(rte_mbuf) + layout.mbuf_data_room_size;
-  const unsigned flags = plan.for_dma ? 0 : RTE_MEMPOOL_F_NO_IOVA_CONTIG;
+  const unsigned flags = params.for_dma ? 0 : RTE_MEMPOOL_F_NO_IOVA_CONTIG;
   const std::size_t bytes =
-      std::size_t{rte_mempool_calc_obj_size(element_bytes, flags, nullptr)} * (plan.frames + 1);
+      std::size_t{rte_mempool_calc_obj_size(element_bytes, flags, nullptr)} * (params.frames + 1);
   const auto failure = [&](int error) {
     return control.error(
         error, detail::concat("cannot get ", bytes, " bytes for DPDK's frames"),
@@ -27,25 +28,25 @@ absl::StatusOr<std::unique_ptr<MbufPool>> MbufPool::create(const Plan& plan) {
             : "give the EAL more memory, as with dpdk_eal_args='-m 1024', or lower dpdk_queues");
   };
 
-  std::unique_ptr<MbufPool> pool(
-      new MbufPool(rte_mempool_create_empty(unique_name("rpc").c_str(), plan.frames, element_bytes,
-                                            kCachedFrames, sizeof(layout), plan.numa_node, flags)));
+  std::unique_ptr<MbufPool> pool(new MbufPool(
+      rte_mempool_create_empty(unique_name("rpc").c_str(), params.frames, element_bytes,
+                               kCachedFrames, sizeof(layout), params.numa_node, flags)));
   if (pool->get() == nullptr) return failure(rte_errno);
   int result = rte_mempool_set_ops_byname(pool->get(), rte_mbuf_best_mempool_ops(), nullptr);
   if (result < 0) {
     return control.error(result, "DPDK has no mempool driver", "install librte-mempool-ring");
   }
   rte_pktmbuf_pool_init(pool->get(), &layout);
-  result = plan.for_dma ? rte_mempool_populate_default(pool->get())
-                        : pool->populate_privately(bytes, plan.numa_node);
+  result = params.for_dma ? rte_mempool_populate_default(pool->get())
+                          : pool->populate_privately(bytes, params.numa_node);
   if (result < 0) return failure(result);
   rte_mempool_obj_iter(pool->get(), rte_pktmbuf_init, nullptr);
   return pool;
 }
 
-bool MbufPool::satisfies(const Plan& plan) const {
-  return pool_->size >= plan.frames &&
-         rte_pktmbuf_data_room_size(pool_) >= RTE_PKTMBUF_HEADROOM + plan.frame_bytes;
+bool MbufPool::satisfies(const Params& params) const {
+  return pool_->size >= params.frames &&
+         rte_pktmbuf_data_room_size(pool_) >= RTE_PKTMBUF_HEADROOM + params.frame_bytes;
 }
 
 int MbufPool::populate_privately(std::size_t bytes, int numa_node) {

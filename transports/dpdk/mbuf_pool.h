@@ -1,4 +1,4 @@
-// The frames of one network.
+// The mempool that holds the mbufs of one network.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -13,25 +13,25 @@ namespace rpc::dpdk {
 
 class MbufPool {
  public:
-  /// What a pool needs beyond its queues, for the threads' caches and for inboxes.
-  static constexpr std::uint32_t kSpareFrames = 8191;
+  /// What a pool needs beyond the port's queues, for per-thread caches and endpoints' backlogs.
+  static constexpr std::uint32_t kExtraMbufs = 8191;
 
-  struct Plan {
+  struct Params {
     std::uint32_t frames = 0;
     std::uint32_t frame_bytes = 0;
     int numa_node = SOCKET_ID_ANY;
-    /// Without it, the pool lives outside the EAL's memory, however little of that there is.
+    /// If false, the pool is allocated outside the EAL's memory, which may be scarce.
     bool for_dma = false;
   };
-  static absl::StatusOr<std::unique_ptr<MbufPool>> create(const Plan& plan);
+  static absl::StatusOr<std::unique_ptr<MbufPool>> create(const Params& params);
 
   MbufPool(const MbufPool&) = delete;
   MbufPool& operator=(const MbufPool&) = delete;
   ~MbufPool() { rte_mempool_free(pool_); }
 
   rte_mempool* get() const { return pool_; }
-  /// Whether it has as many frames as `plan`, of as many bytes.
-  bool satisfies(const Plan& plan) const;
+  /// Whether the pool has at least the number and size of mbufs that `params` asks for.
+  bool satisfies(const Params& params) const;
 
  private:
   explicit MbufPool(rte_mempool* pool) : pool_(pool) {}

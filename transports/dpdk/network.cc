@@ -21,7 +21,7 @@ struct OpenNetworks {
     std::weak_ptr<Network> network;
   };
 
-  /// Held while a network opens or closes, and while a station joins or leaves.
+  /// Held while a network opens or closes, and while an endpoint joins or leaves.
   std::mutex mutex;
   std::map<std::string, Entry> by_name;
 };
@@ -32,7 +32,7 @@ OpenNetworks& open_networks() {
   return *networks;
 }
 
-// The local network is no real device, so endpoints that differ get one each.
+// The local network is not a real device, so endpoints with different settings get separate ones.
 std::string name_of_network(const Config& config) {
   if (!config.is_local()) return config.device.name();
   return concat(kLocalDevice, " ", format_ip(config.address.ip), " ", config.mtu_or_default(), " ",
@@ -40,7 +40,7 @@ std::string name_of_network(const Config& config) {
 }
 
 absl::StatusOr<std::shared_ptr<Network>> open_network(const Config& config) {
-  if (absl::Status status = Gate::enable(); !status.ok()) return status;
+  if (absl::Status status = AsymmetricRwLock::enable(); !status.ok()) return status;
   const bool is_wire =
       config.device.name().starts_with("net_memif") && config.device.has_arguments();
   return config.is_local() || is_wire ? open_memif(config) : PortNetwork::open(config);
@@ -61,19 +61,19 @@ absl::StatusOr<std::shared_ptr<Network>> share_network(const Config& config) {
                "' open; give the same arguments or none, or another name for another device"));
   }
   std::shared_ptr<Network> network = found->second.network.lock();
-  if (config.mtu > network->abilities().mtu) {
+  if (config.mtu > network->properties().mtu) {
     return absl::InvalidArgumentError(
         concat("mtu is ", *config.mtu, ", but another endpoint started ", config.device.name(),
-               " with ", network->abilities().mtu, "; open the one with the largest mtu first"));
+               " with ", network->properties().mtu, "; open the one with the largest mtu first"));
   }
   return network;
 }
 
 }  // namespace
 
-std::optional<Path> Network::find_station(const Address& peer) const {
-  if (switchboard_.find(peer) == nullptr) return std::nullopt;
-  return Path{abilities_.mac, peer.port, peer.ip, Switchboard::kLoopback};
+std::optional<Path> Network::find_local_endpoint(const Address& peer) const {
+  if (vswitch_.find(peer) == nullptr) return std::nullopt;
+  return Path{properties_.mac, peer.port, peer.ip, VirtualSwitch::kLoopback};
 }
 
 absl::Status Network::choose_port(Address& address,
@@ -97,21 +97,21 @@ absl::StatusOr<std::unique_ptr<Membership>> Membership::join(const Config& confi
   absl::StatusOr<std::shared_ptr<Network>> shared = share_network(config);
   if (!shared.ok()) return shared.status();
   Network& network = **shared;
-  // On memif the rings are short, but one inbox takes from all peers and cannot push back.
-  const std::uint32_t least_inbox_frames = config.is_local() ? 1024 : 0;
-  auto station = std::make_unique<Station>(
-      network.switchboard().gate(),
-      std::max<std::uint32_t>(network.abilities().rx_capacity_frames, least_inbox_frames));
-  if (absl::Status status = network.admit(*station, config); !status.ok()) return status;
-  network.switchboard().add(*station);
-  return std::unique_ptr<Membership>(new Membership(*shared, std::move(station)));
+  // memif rings are short, but one backlog is fed by all peers and has no back-pressure.
+  const std::uint32_t least_backlog_frames = config.is_local() ? 1024 : 0;
+  auto endpoint = std::make_unique<LocalEndpoint>(
+      network.vswitch().rw_lock(),
+      std::max<std::uint32_t>(network.properties().rx_capacity_frames, least_backlog_frames));
+  if (absl::Status status = network.admit(*endpoint, config); !status.ok()) return status;
+  network.vswitch().add(*endpoint);
+  return std::unique_ptr<Membership>(new Membership(*shared, std::move(endpoint)));
 }
 
 Membership::~Membership() {
   const std::scoped_lock lock(open_networks().mutex);
-  network_->switchboard().remove(*station_);
-  network_->release(*station_);
-  station_.reset();
+  network_->vswitch().remove(*endpoint_);
+  network_->release(*endpoint_);
+  endpoint_.reset();
   network_.reset();
 }
 

@@ -1,4 +1,4 @@
-// What the endpoints of a process that chose one device share.
+// A network: the device, mempool and switch that a process's endpoints on one device share.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -12,16 +12,16 @@
 #include "librpc/types.h"
 #include "transports/dpdk/config.h"
 #include "transports/dpdk/mbuf_pool.h"
-#include "transports/dpdk/switchboard.h"
+#include "transports/dpdk/virtual_switch.h"
 
 namespace rpc::dpdk {
 
-/// How a frame can refer to a body in a msgbuf, in place of a copy.
+/// How the device can send a body straight from its msgbuf, without a copy into an mbuf.
 enum class BodyAccess : std::uint8_t {
   kNone,
-  /// The driver copies it before `rte_eth_tx_burst` returns.
+  /// The PMD copies the body before `rte_eth_tx_burst` returns.
   kDuringSend,
-  /// The device reads it later, from memory that was mapped for it.
+  /// The device reads the body later, from memory that was mapped for DMA.
   kDma,
 };
 
@@ -30,13 +30,13 @@ enum class BodyAccess : std::uint8_t {
 inline constexpr BodyAccess kMemifBodyAccess =
     RTE_VERSION < RTE_VERSION_NUM(23, 3, 0, 0) ? BodyAccess::kDuringSend : BodyAccess::kNone;
 
-/// What is fixed once a network is open.
-struct Abilities {
+/// These do not change once the network is open.
+struct NetworkProperties {
   std::string driver;
   Mac mac{};
   std::uint16_t mtu = 0;
   std::uint32_t rx_capacity_frames = 0;
-  /// Those that the port was started with.
+  /// The offloads that the port was started with.
   std::uint64_t tx_offloads = 0;
   bool can_offload_checksums = false;
   /// Whether frames leave this machine's memory, and so can be damaged.
@@ -45,63 +45,63 @@ struct Abilities {
   rte_device* device = nullptr;
   double link_gbps = 0;
   /// The port, if its queues were set up with interrupts.
-  std::optional<std::uint16_t> interrupting_port;
-  /// Why endpoints have no queue of their own.
+  std::optional<std::uint16_t> rx_interrupt_port;
+  /// Why endpoints get no queue of their own from rte_flow. Empty if they can.
   std::string why_no_flows;
   bool isolated = false;
   std::vector<Fact> facts;
 };
 
-/// Unless a method says otherwise, the threads of all stations may call it at once.
+/// Unless a method says otherwise, the threads of all endpoints may call it concurrently.
 class Network {
  public:
   Network(const Network&) = delete;
   Network& operator=(const Network&) = delete;
   virtual ~Network() = default;
 
-  const Abilities& abilities() const { return abilities_; }
-  Switchboard& switchboard() { return switchboard_; }
+  const NetworkProperties& properties() const { return properties_; }
+  VirtualSwitch& vswitch() { return vswitch_; }
   rte_mempool* pool() const { return pool_->get(); }
 
-  /// Gives the station its address and its queue. Calls of this and `release` never overlap.
-  virtual absl::Status admit(Station& station, const Config& config) = 0;
-  virtual void release(Station& station) = 0;
+  /// Assigns the endpoint its address and queue. Calls of `admit` and `release` are serialized.
+  virtual absl::Status admit(LocalEndpoint& endpoint, const Config& config) = 0;
+  virtual void release(LocalEndpoint& endpoint) = 0;
 
-  /// The way to a station here, if one has the address. It needs a pass.
-  std::optional<Path> find_station(const Address& peer) const;
-  /// The way to a peer that is not a station here, or nothing yet. It needs a pass.
-  virtual absl::StatusOr<std::optional<Path>> find(Station& from, const Address& peer,
+  /// Returns the path to `peer` if it is an endpoint of this network. Needs the read lock.
+  std::optional<Path> find_local_endpoint(const Address& peer) const;
+  /// Returns the path to any other peer, or nothing until it is resolved. Needs the read lock.
+  virtual absl::StatusOr<std::optional<Path>> find(LocalEndpoint& from, const Address& peer,
                                                    const Subnet& subnet) = 0;
-  /// Sees each frame that is not a datagram. It needs a pass.
-  virtual void on_other_frame(Station& /*reader*/, Bytes /*frame*/) {}
+  /// Called for each frame that is not a UDP datagram, such as ARP. Needs the read lock.
+  virtual void on_other_frame(LocalEndpoint& /*reader*/, Bytes /*frame*/) {}
 
   /// Whether every link leads to a process of this host that forwards nothing.
   virtual bool ends_on_this_host() const { return false; }
 
-  /// An error if the link is down, or nothing if that cannot be told now. It may take a while.
+  /// Returns an error if the link is down, or nothing if it cannot be queried now. May be slow.
   virtual std::optional<absl::Status> check_link() { return std::nullopt; }
-  /// Frames that the device lost for lack of room, and that no earlier call has returned.
+  /// Returns how many frames the device has dropped for lack of buffers since the last call.
   virtual std::uint64_t take_overruns() { return 0; }
 
  protected:
   Network() = default;
 
-  /// The clocks of two endpoints need not agree, so what they share keeps its own time.
+  /// The clocks of two endpoints need not agree, so shared state uses this one.
   static Time shared_now() { return Time(std::chrono::steady_clock::now().time_since_epoch()); }
 
-  /// Tries the address's own port, or if that is 0, free ones until `claim` accepts one.
+  /// Calls `claim` with the address or, if its port is 0, with ephemeral ports until one is free.
   static absl::Status choose_port(Address& address,
                                   absl::FunctionRef<absl::Status(const Address&)> claim);
 
-  /// For a network of memif links.
+  /// Starts the EAL, and sets up the properties and mempool of a network of memif links.
   absl::Status prepare_for_memif(const Config& config);
 
-  Abilities abilities_;
+  NetworkProperties properties_;
   std::shared_ptr<MbufPool> pool_;
-  Switchboard switchboard_{MbufPool::kSpareFrames / 4};
+  VirtualSwitch vswitch_{MbufPool::kExtraMbufs / 4};
 };
 
-/// One endpoint's place on a network, which is opened for the first and closed after the last.
+/// Attaches an endpoint to a network, which is open for as long as it has any endpoint.
 class Membership {
  public:
   static absl::StatusOr<std::unique_ptr<Membership>> join(const Config& config);
@@ -111,14 +111,14 @@ class Membership {
   ~Membership();
 
   Network& network() const { return *network_; }
-  Station& station() const { return *station_; }
+  LocalEndpoint& endpoint() const { return *endpoint_; }
 
  private:
-  Membership(std::shared_ptr<Network> network, std::unique_ptr<Station> station)
-      : network_(std::move(network)), station_(std::move(station)) {}
+  Membership(std::shared_ptr<Network> network, std::unique_ptr<LocalEndpoint> endpoint)
+      : network_(std::move(network)), endpoint_(std::move(endpoint)) {}
 
   std::shared_ptr<Network> network_;
-  std::unique_ptr<Station> station_;
+  std::unique_ptr<LocalEndpoint> endpoint_;
 };
 
 }  // namespace rpc::dpdk

@@ -16,7 +16,7 @@ bool holds_back_frames_with_interrupts(std::string_view driver) {
 std::uint16_t max_queue_pairs(const rte_eth_dev_info& info) {
   const std::uint16_t reported = std::min(info.max_rx_queues, info.max_tx_queues);
   if (std::string_view(info.driver_name) != "net_tap") return reported;
-  // At its start, tap puts two file descriptors for each pair in one message, with no bounds check.
+  // On start, tap puts two descriptors per queue pair in one message, with no bounds check.
   return std::min<std::uint16_t>(reported, RTE_MP_MAX_FD_NUM / 2);
 }
 

@@ -1,4 +1,4 @@
-// What the sources of DPDK's drivers say of them, and ethdev has no query for.
+// Quirks of PMDs that ethdev has no query for, taken from their source code.
 #pragma once
 
 #include <rte_ethdev.h>
@@ -12,11 +12,11 @@ namespace rpc::dpdk {
 inline constexpr std::uint64_t kChecksumOffloads =
     RTE_ETH_TX_OFFLOAD_UDP_CKSUM | RTE_ETH_TX_OFFLOAD_IPV4_CKSUM;
 
-/// Earlier, iavf does so only with AVX-512, which DPDK does not use by default.
+/// Before 23.07, iavf vectorizes checksum offload only with AVX-512, which is off by default.
 inline constexpr bool kIavfVectorizesChecksums = RTE_VERSION >= RTE_VERSION_NUM(23, 7, 0, 0);
 
-/// Whether a queue that has an interrupt, while that is not armed, may report received frames only
-/// when a cache line of their descriptors is full. A lone frame then waits for others.
+/// Whether a queue with a disabled receive interrupt may write its descriptors back only once a
+/// cache line of them is full. A single frame is then delayed until others arrive.
 bool holds_back_frames_with_interrupts(std::string_view driver);
 
 /// The most queue pairs that the driver can start, which may be fewer than it reports.

@@ -12,9 +12,9 @@ namespace rpc::dpdk {
 
 struct PciDevice {
   std::string address;
-  /// Empty if it is bound to none.
+  /// Empty if the device is bound to no driver.
   std::string kernel_driver = {};
-  /// The kernel's name for it, if it has one.
+  /// The name of the device's kernel interface, if it has one.
   std::string interface = {};
   int numa_node = -1;
 
@@ -23,10 +23,10 @@ struct PciDevice {
   bool is_dedicated() const { return kernel_driver == "vfio-pci" || is_on_uio(); }
   /// Whether DPDK and the kernel can both have traffic on it at once.
   bool is_shared_with_kernel() const;
-  /// Whether its DPDK driver works through the kernel's, so that it must stay bound to that.
+  /// Whether its PMD works through the kernel driver, which must therefore stay bound.
   bool is_bifurcated() const { return is_shared_with_kernel() || kernel_driver == "mana"; }
 
-  /// An error with the command that binds it, unless DPDK can drive it as it is.
+  /// Returns OK if DPDK can use the device, or else an error with the command that binds it.
   absl::Status check_usable() const;
   DeviceSurvey survey() const;
 };

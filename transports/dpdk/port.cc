@@ -18,7 +18,7 @@ namespace {
 
 using detail::concat;
 
-// Ports with an owner are included, which RTE_ETH_FOREACH_DEV leaves out.
+// Does not use RTE_ETH_FOREACH_DEV, which skips ports that have an owner.
 std::optional<std::uint16_t> find_port(const std::string& name) {
   if (std::uint16_t id = 0; rte_eth_dev_get_port_by_name(name.c_str(), &id) == 0) return id;
   for (std::uint16_t id = 0; id < RTE_MAX_ETHPORTS; ++id) {
@@ -53,7 +53,7 @@ std::string probing_fix(const Devargs& device) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Port>> Port::open(const Devargs& device) {
-  const Control control;
+  const ControlLock control;
   std::optional<std::uint16_t> id = find_port(device.name());
   const bool probe = !id;
   if (probe) {
@@ -71,7 +71,7 @@ absl::StatusOr<std::unique_ptr<Port>> Port::open(const Devargs& device) {
 }
 
 absl::Status Port::claim() {
-  const Control control;
+  const ControlLock control;
   rte_eth_dev_owner owner{.id = RTE_ETH_DEV_NO_OWNER, .name = "librpc"};
   int result = rte_eth_dev_info_get(id_, &info_);
   if (result == 0) result = rte_eth_dev_owner_new(&owner.id);
@@ -85,7 +85,7 @@ absl::Status Port::claim() {
 }
 
 Port::~Port() {
-  const Control control;
+  const ControlLock control;
   stop();
   if (owner_ != RTE_ETH_DEV_NO_OWNER) std::ignore = rte_eth_dev_owner_unset(id_, owner_);
   if (probed_here_ && info_.device != nullptr) {
@@ -94,39 +94,39 @@ Port::~Port() {
   }
 }
 
-absl::Status Port::start(const Plan& plan) {
-  const Control control;
+absl::Status Port::start(const Params& params) {
+  const ControlLock control;
   const auto failure = [&](int error, std::string_view step) {
     const bool is_running = error == -EBUSY && step == "configure";
     return control.error(error, concat("cannot ", step, " the device ", name_),
                          is_running ? "the application must leave this port stopped" : "");
   };
   rte_eth_conf conf{};
-  conf.rxmode.mtu = plan.mtu;
-  conf.rxmode.offloads = plan.rx_offloads;
-  conf.txmode.offloads = plan.tx_offloads;
-  conf.intr_conf.rxq = plan.rx_interrupts ? 1 : 0;
-  int result = rte_eth_dev_configure(id_, plan.queues, plan.queues, &conf);
+  conf.rxmode.mtu = params.mtu;
+  conf.rxmode.offloads = params.rx_offloads;
+  conf.txmode.offloads = params.tx_offloads;
+  conf.intr_conf.rxq = params.rx_interrupts ? 1 : 0;
+  int result = rte_eth_dev_configure(id_, params.queues, params.queues, &conf);
   if (result != 0) return failure(result, "configure");
 
-  rx_descriptors_ = plan.descriptors;
-  std::uint16_t tx_descriptors = plan.descriptors;
+  rx_descriptors_ = params.descriptors;
+  std::uint16_t tx_descriptors = params.descriptors;
   result = rte_eth_dev_adjust_nb_rx_tx_desc(id_, &rx_descriptors_, &tx_descriptors);
   const auto socket = static_cast<unsigned>(rte_eth_dev_socket_id(id_));
-  for (std::uint16_t queue = 0; result == 0 && queue < plan.queues; ++queue) {
-    // Otherwise one endpoint that stops polling can stall every queue of the port.
+  for (std::uint16_t queue = 0; result == 0 && queue < params.queues; ++queue) {
+    // Without `rx_drop_en`, one endpoint that stops polling can stall every queue of the port.
     rte_eth_rxconf rx_conf = info_.default_rxconf;
-    if (plan.queues > 1) rx_conf.rx_drop_en = 1;
-    result = rte_eth_rx_queue_setup(id_, queue, rx_descriptors_, socket, &rx_conf, plan.pool);
+    if (params.queues > 1) rx_conf.rx_drop_en = 1;
+    result = rte_eth_rx_queue_setup(id_, queue, rx_descriptors_, socket, &rx_conf, params.pool);
     if (result == 0) result = rte_eth_tx_queue_setup(id_, queue, tx_descriptors, socket, nullptr);
   }
   if (result != 0) return failure(result, "set up the queues of");
 
   // ena, gve, mana and netvsc learn the MTU only from this call, and not from the configuration.
   // A device that refuses it keeps the MTU that it had, which is enough unless frames are jumbo.
-  result = plan.sets_mtu ? rte_eth_dev_set_mtu(id_, plan.mtu) : 0;
-  if (result != 0 && result != -ENOTSUP && plan.mtu > RTE_ETHER_MTU) {
-    return failure(result, concat("set an MTU of ", plan.mtu, " on"));
+  result = params.sets_mtu ? rte_eth_dev_set_mtu(id_, params.mtu) : 0;
+  if (result != 0 && result != -ENOTSUP && params.mtu > RTE_ETHER_MTU) {
+    return failure(result, concat("set an MTU of ", params.mtu, " on"));
   }
 
   result = rte_eth_dev_start(id_);
@@ -135,8 +135,8 @@ absl::Status Port::start(const Plan& plan) {
 }
 
 void Port::stop() {
-  const Control control;
-  // A driver's callbacks run on that thread, and memif's are not safe beside its stop.
+  const ControlLock control;
+  // PMD callbacks run on the interrupt thread, and memif's race with a stop on any other thread.
   if (std::exchange(started_, false)) {
     const auto stop = [this] { std::ignore = rte_eth_dev_stop(id_); };
     driver() == "net_memif" ? run_on_interrupt_thread(stop) : stop();
@@ -161,7 +161,7 @@ Mac Port::mac() const {
 }
 
 rte_eth_link Port::link() const {
-  const Control control;
+  const ControlLock control;
   rte_eth_link link{};
   return rte_eth_link_get_nowait(id_, &link) == 0 ? link : rte_eth_link{};
 }

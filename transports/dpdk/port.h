@@ -23,7 +23,7 @@ class Port {
   /// Stops the port, and removes it if it was probed here.
   ~Port();
 
-  struct Plan {
+  struct Params {
     rte_mempool* pool = nullptr;
     std::uint16_t mtu = RTE_ETHER_MTU;
     /// Whether to call `rte_eth_dev_set_mtu` as well.
@@ -35,7 +35,7 @@ class Port {
     bool rx_interrupts = false;
   };
   /// May follow `stop`, or a `start` that failed.
-  absl::Status start(const Plan& plan);
+  absl::Status start(const Params& params);
   void stop();
 
   std::uint16_t id() const { return id_; }
@@ -45,7 +45,7 @@ class Port {
   bool is_vdev() const;
   int max_mtu() const;
   bool was_probed_here() const { return probed_here_; }
-  /// As many as the device allowed.
+  /// The number in effect, after adjustment to the device's limits.
   std::uint16_t rx_descriptors() const { return rx_descriptors_; }
   Mac mac() const;
   /// All zero if the driver cannot say.

@@ -14,13 +14,13 @@ namespace {
 
 using detail::concat;
 
-// Whole KiB, since Intel NICs round their buffers down to that. It
-// has room for the Ethernet header, tags, and the header of af_packet or virtio.
+// A multiple of 1 KiB, since Intel NICs round their buffer size down to one. It leaves room for the
+// Ethernet header, VLAN tags, and the header of af_packet or virtio.
 std::uint32_t port_frame_bytes(std::uint16_t mtu) {
   return std::max<std::uint32_t>(RTE_MBUF_DEFAULT_DATAROOM, RTE_ALIGN_CEIL(mtu + 128U, 1024U));
 }
 
-// af_packet cuts frames at 2 KiB unless it is told otherwise. A block holds whole frames.
+// af_packet truncates frames at 2 KiB by default. Its block size must be a multiple of `framesz`.
 Devargs with_frame_size(Devargs device, std::uint16_t mtu) {
   if (device.name().starts_with("net_af_packet") && mtu > RTE_ETHER_MTU && !device.get("framesz")) {
     device.set("framesz", concat(port_frame_bytes(mtu)));
@@ -40,8 +40,8 @@ std::optional<KernelInterface> kernel_side(const Config& config, const Port& por
   return KernelInterface(name.data());
 }
 
-// mana gives its port to one user at a time, and the kernel is that while its interface is up.
-// One PCI device may have several ports, so only the MAC address tells which interface it is.
+// A mana port has one user at a time, which is the kernel while its interface is up. One PCI device
+// may have several ports, so only the MAC address identifies the interface.
 absl::Status with_kernel_fix(const absl::Status& failure, const Config& config, const Port& port) {
   if (!config.pci || !config.pci->is_bifurcated() || is_shared_nic(config)) return failure;
   return {failure.code(),
@@ -50,15 +50,16 @@ absl::Status with_kernel_fix(const absl::Status& failure, const Config& config, 
                  "for each interface whose address is ", format_mac(port.mac()))};
 }
 
-// A stopped port that stays probed may keep its frames, as virtio does even when its queues are set
-// up again. So its pools last as long as the process, and serve its next use if they can.
-absl::StatusOr<std::shared_ptr<MbufPool>> pool_for(const Port& port, const MbufPool::Plan& plan) {
-  static auto* const lasting = new std::multimap<std::string, std::shared_ptr<MbufPool>>;
-  for (const auto& [name, pool] : *lasting) {
-    if (name == port.name() && pool->satisfies(plan)) return pool;
+// A stopped port that stays probed may keep its mbufs, as virtio does even when its queues are set
+// up again. So its mempools are never freed, and are reused when it is next opened.
+absl::StatusOr<std::shared_ptr<MbufPool>> pool_for(const Port& port,
+                                                   const MbufPool::Params& params) {
+  static auto* const persistent_pools = new std::multimap<std::string, std::shared_ptr<MbufPool>>;
+  for (const auto& [name, pool] : *persistent_pools) {
+    if (name == port.name() && pool->satisfies(params)) return pool;
   }
-  absl::StatusOr<std::shared_ptr<MbufPool>> pool = MbufPool::create(plan);
-  if (pool.ok() && !port.was_probed_here()) lasting->emplace(port.name(), *pool);
+  absl::StatusOr<std::shared_ptr<MbufPool>> pool = MbufPool::create(params);
+  if (pool.ok() && !port.was_probed_here()) persistent_pools->emplace(port.name(), *pool);
   return pool;
 }
 
@@ -83,35 +84,36 @@ absl::Status PortNetwork::start(const Config& config) {
   kernel_ = kernel_side(config, *port_);
   if (absl::Status status = choose_mtu(config); !status.ok()) return status;
 
-  abilities_.isolated =
+  properties_.isolated =
       config.isolate.value_or(is_shared_nic(config) || config.device.get("remote").has_value());
-  // Most drivers isolate only a port that has not started, but tap forgets what it is told then.
+  // Most PMDs take flow isolation only before the port starts, but tap forgets it on starting.
   const bool isolates_late = port_->driver() == "net_tap";
   if (absl::Status status = isolates_late ? absl::OkStatus() : isolate(); !status.ok())
     return status;
 
   choose_offloads(config);
-  Port::Plan plan{.mtu = port_mtu(config),
-                  .sets_mtu = sets_mtu(config),
-                  .queues = std::min(config.queues, max_queue_pairs(info)),
-                  .descriptors = config.descriptors,
-                  .rx_offloads = info.rx_offload_capa & RTE_ETH_RX_OFFLOAD_UDP_CKSUM,
-                  .tx_offloads = abilities_.tx_offloads,
-                  // On uio they would share one line with the link's interrupts.
-                  .rx_interrupts = config.rx_interrupts && !port_->is_vdev() &&
-                                   !(config.pci && config.pci->is_on_uio()) &&
-                                   !holds_back_frames_with_interrupts(port_->driver())};
-  const std::uint32_t queued_frames = copies_frames() ? 0 : plan.queues * 2 * plan.descriptors;
+  Port::Params params{
+      .mtu = port_mtu(config),
+      .sets_mtu = sets_mtu(config),
+      .queues = std::min(config.queues, max_queue_pairs(info)),
+      .descriptors = config.descriptors,
+      .rx_offloads = info.rx_offload_capa & RTE_ETH_RX_OFFLOAD_UDP_CKSUM,
+      .tx_offloads = properties_.tx_offloads,
+      // On uio, receive interrupts would share one line with link status interrupts.
+      .rx_interrupts = config.rx_interrupts && !port_->is_vdev() &&
+                       !(config.pci && config.pci->is_on_uio()) &&
+                       !holds_back_frames_with_interrupts(port_->driver())};
+  const std::uint32_t queued_frames = copies_frames() ? 0 : params.queues * 2 * params.descriptors;
   auto pool =
-      pool_for(*port_, {.frames = MbufPool::kSpareFrames + config.descriptors + queued_frames,
-                        .frame_bytes = port_frame_bytes(std::max(abilities_.mtu, plan.mtu)),
+      pool_for(*port_, {.frames = MbufPool::kExtraMbufs + config.descriptors + queued_frames,
+                        .frame_bytes = port_frame_bytes(std::max(properties_.mtu, params.mtu)),
                         .numa_node = rte_eth_dev_socket_id(port_->id()),
                         .for_dma = !copies_frames()});
   if (!pool.ok()) return pool.status();
   pool_ = *std::move(pool);
-  plan.pool = pool_->get();
+  params.pool = pool_->get();
 
-  if (absl::Status status = start_port(plan); !status.ok()) {
+  if (absl::Status status = start_port(params); !status.ok()) {
     return with_kernel_fix(status, config, *port_);
   }
   if (absl::Status status = isolates_late ? isolate() : absl::OkStatus(); !status.ok())
@@ -119,16 +121,16 @@ absl::Status PortNetwork::start(const Config& config) {
   if (absl::Status status = wait_for_link(config.link_wait); !status.ok()) return status;
   describe_port();
   take_overruns();
-  switchboard_.plug(
-      {.id = Switchboard::kOnlyLink,
+  vswitch_.add_link(
+      {.id = VirtualSwitch::kOnlyLink,
        .port = port_->id(),
        .queues = queues_,
-       .max_datagram_bytes = static_cast<std::uint16_t>(abilities_.mtu - kIpAndUdpBytes)});
+       .max_datagram_bytes = static_cast<std::uint16_t>(properties_.mtu - kIpAndUdpBytes)});
   return absl::OkStatus();
 }
 
 absl::Status PortNetwork::isolate() {
-  if (!abilities_.isolated) return absl::OkStatus();
+  if (!properties_.isolated) return absl::OkStatus();
   absl::Status status =
       kernel_ ? isolate_port(port_->id()) : absl::NotFoundError("it has no kernel interface");
   if (status.ok()) return status;
@@ -141,7 +143,7 @@ absl::Status PortNetwork::choose_mtu(const Config& config) {
   int most = copies_frames() ? UINT16_MAX : port_->max_mtu();
   std::string fix = "lower it";
   if (kernel_ && (port_->is_vdev() || is_shared_nic(config))) {
-    // The interface of a tap was made for this port, while any other belongs to the user.
+    // A tap's interface exists only for this port, so its MTU may be set. Others are the user's.
     const bool is_own = port_->driver() == "net_tap" && !config.device.get("remote");
     if (is_own && config.mtu) kernel_->set_mtu(*config.mtu);
     most = std::min(most, kernel_->mtu().value_or(most));
@@ -152,27 +154,27 @@ absl::Status PortNetwork::choose_mtu(const Config& config) {
     return absl::InvalidArgumentError(concat("mtu is ", *config.mtu, ", but the device ",
                                              port_->name(), " takes at most ", most, "; ", fix));
   }
-  abilities_.mtu = static_cast<std::uint16_t>(std::min<int>(config.mtu_or_default(), most));
+  properties_.mtu = static_cast<std::uint16_t>(std::min<int>(config.mtu_or_default(), most));
   return absl::OkStatus();
 }
 
 std::uint16_t PortNetwork::port_mtu(const Config& config) const {
   if (copies_frames()) return RTE_ETHER_MTU;
-  const int needed = std::max<int>(abilities_.mtu, std::min(RTE_ETHER_MTU, port_->max_mtu()));
-  // mlx5 gives the port's MTU to the kernel's interface, whose other traffic must not notice.
+  const int needed = std::max<int>(properties_.mtu, std::min(RTE_ETHER_MTU, port_->max_mtu()));
+  // mlx5 applies the port's MTU to the kernel's interface, which other traffic uses too.
   const bool keeps_mtu = kernel_ && is_shared_nic(config);
   return static_cast<std::uint16_t>(keeps_mtu ? kernel_->mtu().value_or(needed) : needed);
 }
 
 bool PortNetwork::sets_mtu(const Config& config) const {
-  // Some drivers would pass it on to the kernel's interface.
+  // Some PMDs would apply the MTU to the kernel's interface too.
   if (kernel_ || copies_frames()) return false;
   return port_mtu(config) != RTE_ETHER_MTU || !reattaches_to_set_mtu(port_->driver());
 }
 
 BodyAccess PortNetwork::possible_body_access() const {
   const std::string_view driver = port_->driver();
-  // tap gets the checksum of a chain wrong after a segment of odd length.
+  // tap computes a wrong checksum for an mbuf chain that has a segment of odd length.
   if ((port_->info().tx_offload_capa & RTE_ETH_TX_OFFLOAD_MULTI_SEGS) == 0 || driver == "net_tap") {
     return BodyAccess::kNone;
   }
@@ -181,62 +183,62 @@ BodyAccess PortNetwork::possible_body_access() const {
                                                                          : BodyAccess::kNone;
 }
 
-// A driver picks its transmit function by the offloads, so none is asked for that will not be used.
+// A PMD picks its transmit function by the offloads, so only those that will be used are enabled.
 void PortNetwork::choose_offloads(const Config& config) {
   const std::uint64_t capable = port_->info().tx_offload_capa;
-  abilities_.can_offload_checksums = (capable & RTE_ETH_TX_OFFLOAD_UDP_CKSUM) != 0;
-  const std::uint64_t checksums = config.offloads_checksums && abilities_.can_offload_checksums
+  properties_.can_offload_checksums = (capable & RTE_ETH_TX_OFFLOAD_UDP_CKSUM) != 0;
+  const std::uint64_t checksums = config.offloads_checksums && properties_.can_offload_checksums
                                       ? capable & kChecksumOffloads
                                       : 0;
-  // Chains would slow every frame, to save a copy that is short unless frames are jumbo.
+  // Multi-segment sends slow every frame, to save a copy that is cheap except for jumbo frames.
   const bool prefers_copies =
-      abilities_.mtu <= RTE_ETHER_MTU && has_vector_transmit(port_->driver(), checksums);
-  if (config.zero_copy.value_or(!prefers_copies)) abilities_.body_access = possible_body_access();
-  // Without lent bodies, every frame is one buffer of one pool with one reference.
-  abilities_.tx_offloads = checksums | (abilities_.body_access != BodyAccess::kNone
-                                            ? RTE_ETH_TX_OFFLOAD_MULTI_SEGS
-                                            : capable & RTE_ETH_TX_OFFLOAD_MBUF_FAST_FREE);
+      properties_.mtu <= RTE_ETHER_MTU && has_vector_transmit(port_->driver(), checksums);
+  if (config.zero_copy.value_or(!prefers_copies)) properties_.body_access = possible_body_access();
+  // Without zero-copy, every mbuf is from one pool and has one reference, as fast free requires.
+  properties_.tx_offloads = checksums | (properties_.body_access != BodyAccess::kNone
+                                             ? RTE_ETH_TX_OFFLOAD_MULTI_SEGS
+                                             : capable & RTE_ETH_TX_OFFLOAD_MBUF_FAST_FREE);
 }
 
 // No query says whether rules, interrupts or a number of queues will work, so each is tried.
-absl::Status PortNetwork::start_port(Port::Plan plan) {
-  absl::Status steered =
-      plan.queues > 1 ? start_with_rules(plan) : absl::UnimplementedError("the port has one queue");
+absl::Status PortNetwork::start_port(Port::Params params) {
+  absl::Status steered = params.queues > 1 ? start_with_rules(params)
+                                           : absl::UnimplementedError("the port has one queue");
   if (steered.ok()) return steered;
-  abilities_.why_no_flows = std::string(steered.message());
-  // Some devices spread frames over their queues unasked, so all but one must go.
-  plan.queues = 1;
-  return start_queues(plan);
+  properties_.why_no_flows = std::string(steered.message());
+  // Some devices spread frames over their queues by default, so only one queue is configured.
+  params.queues = 1;
+  return start_queues(params);
 }
 
-absl::Status PortNetwork::start_with_rules(const Port::Plan& plan) {
-  if (const absl::Status status = start_queues(plan); !status.ok()) {
+absl::Status PortNetwork::start_with_rules(const Port::Params& params) {
+  if (const absl::Status status = start_queues(params); !status.ok()) {
     return absl::UnimplementedError(
-        concat("the driver refused ", plan.queues, " queues: ", status.message()));
+        concat("the driver refused ", params.queues, " queues: ", status.message()));
   }
-  // An address that is reserved for documentation, so the trial takes nobody's traffic.
+  // This address is reserved for documentation, so the trial rule diverts no real traffic.
   constexpr Address kTrial{RTE_BE32(RTE_IPV4(192, 0, 2, 1)), RTE_BE16(9)};
   const absl::Status trial = FlowRule::for_udp(port_->id(), port_->mac(), kTrial, 1).status();
   if (!trial.ok()) {
     port_->stop();
     return absl::UnimplementedError(concat("the driver refused a rule: ", trial.message()));
   }
-  if (!abilities_.isolated) {
-    // Most devices put ARP there anyway, and refuse the rule.
+  if (!properties_.isolated) {
+    // Failure is ignored: most devices refuse this rule, but deliver ARP to queue 0 anyway.
     absl::StatusOr<FlowRule> rule = FlowRule::for_arp(port_->id(), kSharedQueue);
     if (rule.ok()) arp_rule_ = *std::move(rule);
   }
   return absl::OkStatus();
 }
 
-absl::Status PortNetwork::start_queues(Port::Plan plan) {
-  absl::Status status = port_->start(plan);
-  if (!status.ok() && plan.rx_interrupts) {
-    plan.rx_interrupts = false;
-    status = port_->start(plan);
+absl::Status PortNetwork::start_queues(Port::Params params) {
+  absl::Status status = port_->start(params);
+  if (!status.ok() && params.rx_interrupts) {
+    params.rx_interrupts = false;
+    status = port_->start(params);
   }
-  abilities_.interrupting_port = plan.rx_interrupts ? std::optional(port_->id()) : std::nullopt;
-  queues_ = plan.queues;
+  properties_.rx_interrupt_port = params.rx_interrupts ? std::optional(port_->id()) : std::nullopt;
+  queues_ = params.queues;
   return status;
 }
 
@@ -253,31 +255,31 @@ absl::Status PortNetwork::wait_for_link(Duration limit) {
 
 void PortNetwork::describe_port() {
   const std::string_view driver = port_->driver();
-  abilities_.driver = driver;
-  abilities_.mac = port_->mac();
-  abilities_.has_wire = true;
-  abilities_.device = port_->info().device;
+  properties_.driver = driver;
+  properties_.mac = port_->mac();
+  properties_.has_wire = true;
+  properties_.device = port_->info().device;
 
-  // A NIC may keep back a burst's worth of descriptors. The kernel queues of tap and af_packet hold
-  // 1000 and 512 frames unless they are told otherwise, and virtio's 256.
+  // A NIC may leave a burst of descriptors unfilled. By default the kernel queues of tap and
+  // af_packet hold 1000 and 512 frames, and virtio's holds 256.
   const bool is_paravirtual = driver == "net_virtio" || driver == "net_vmxnet3";
-  abilities_.rx_capacity_frames = port_->rx_descriptors() - 2 * kBurst;
+  properties_.rx_capacity_frames = port_->rx_descriptors() - 2 * kBurst;
   if (copies_frames() || driver == "net_virtio") {
-    abilities_.rx_capacity_frames =
-        std::min<std::uint32_t>(abilities_.rx_capacity_frames, copies_frames() ? 448 : 192);
+    properties_.rx_capacity_frames =
+        std::min<std::uint32_t>(properties_.rx_capacity_frames, copies_frames() ? 448 : 192);
   }
 
   const std::uint32_t mbps = port_->link().link_speed;
   if ((!port_->is_vdev() || driver == "net_bonding") && !is_paravirtual &&
       mbps != RTE_ETH_SPEED_NUM_UNKNOWN) {
-    abilities_.link_gbps = mbps / 1000.0;
+    properties_.link_gbps = mbps / 1000.0;
   }
 
-  abilities_.facts = {{"numa_node", std::int64_t{rte_eth_dev_socket_id(port_->id())}},
-                      {"queues", std::int64_t{queues_}},
-                      {"rx_descriptors", std::int64_t{port_->rx_descriptors()}}};
-  if (kernel_) abilities_.facts.push_back({"interface", kernel_->name()});
-  if (abilities_.link_gbps > 0) abilities_.facts.push_back({"speed_gbps", abilities_.link_gbps});
+  properties_.facts = {{"numa_node", std::int64_t{rte_eth_dev_socket_id(port_->id())}},
+                       {"queues", std::int64_t{queues_}},
+                       {"rx_descriptors", std::int64_t{port_->rx_descriptors()}}};
+  if (kernel_) properties_.facts.push_back({"interface", kernel_->name()});
+  if (properties_.link_gbps > 0) properties_.facts.push_back({"speed_gbps", properties_.link_gbps});
 }
 
 std::uint16_t PortNetwork::free_queue() const {
@@ -288,60 +290,60 @@ std::uint16_t PortNetwork::free_queue() const {
   return kSharedQueue;
 }
 
-absl::Status PortNetwork::admit(Station& station, const Config& config) {
+absl::Status PortNetwork::admit(LocalEndpoint& endpoint, const Config& config) {
   Claim claim;
   Config wanted = config;
-  if (abilities_.isolated && wanted.address.ip == 0) wanted.address.ip = kernel_->ip();
-  if (abilities_.isolated && wanted.address.ip != 0) {
+  if (properties_.isolated && wanted.address.ip == 0) wanted.address.ip = kernel_->ip();
+  if (properties_.isolated && wanted.address.ip != 0) {
     absl::StatusOr<net::FileDescriptor> socket = kernel_->reserve(wanted.address);
     if (!socket.ok()) return socket.status();
     claim.kernel_socket = *std::move(socket);
   }
-  if (absl::Status status = ArpNetwork::admit(station, wanted); !status.ok()) return status;
+  if (absl::Status status = ArpNetwork::admit(endpoint, wanted); !status.ok()) return status;
 
   const std::uint16_t queue = free_queue();
-  if (queue != kSharedQueue || abilities_.isolated) {
+  if (queue != kSharedQueue || properties_.isolated) {
     absl::StatusOr<FlowRule> rule =
-        FlowRule::for_udp(port_->id(), abilities_.mac, station.address, queue);
+        FlowRule::for_udp(port_->id(), properties_.mac, endpoint.address, queue);
     if (rule.ok()) {
       claim.rule = *std::move(rule);
-      station.queue = queue;
-    } else if (abilities_.isolated) {
-      ArpNetwork::release(station);
+      endpoint.queue = queue;
+    } else if (properties_.isolated) {
+      ArpNetwork::release(endpoint);
       return absl::FailedPreconditionError(
           concat("the isolated device ", port_->name(), " refused the rule for ",
-                 to_string(station.address), ": ", rule.status().message(),
+                 to_string(endpoint.address), ": ", rule.status().message(),
                  "; dpdk_isolate=off needs none"));
     }
   }
-  claims_.emplace(&station, std::move(claim));
+  claims_.emplace(&endpoint, std::move(claim));
   return absl::OkStatus();
 }
 
-void PortNetwork::release(Station& station) {
-  claims_.erase(&station);
-  ArpNetwork::release(station);
+void PortNetwork::release(LocalEndpoint& endpoint) {
+  claims_.erase(&endpoint);
+  ArpNetwork::release(endpoint);
 }
 
-// On an isolated port, ARP is the kernel's.
-std::optional<Mac> PortNetwork::ask_for(Station& from, Ip ip) {
-  if (!abilities_.isolated) return ArpNetwork::ask_for(from, ip);
-  // Another process on this port. Whether the frame turns round is up to the device.
-  if (ip == from.address.ip) return abilities_.mac;
+// On an isolated port, the kernel handles ARP.
+std::optional<Mac> PortNetwork::request_mac(LocalEndpoint& from, Ip ip) {
+  if (!properties_.isolated) return ArpNetwork::request_mac(from, ip);
+  // The peer is another process on this port. The device may or may not loop the frame back.
+  if (ip == from.address.ip) return properties_.mac;
   const std::optional<Mac> mac = kernel_->neighbor(ip);
   if (!mac) kernel_->solicit(ip);
   return mac;
 }
 
 std::optional<absl::Status> PortNetwork::check_link() {
-  const Control control(std::try_to_lock);
+  const ControlLock control(std::try_to_lock);
   if (!control) return std::nullopt;
   if (port_->link().link_status == RTE_ETH_LINK_UP) return absl::OkStatus();
   return absl::UnavailableError(concat("the link of ", port_->name(), " went down"));
 }
 
 std::uint64_t PortNetwork::take_overruns() {
-  const Control control(std::try_to_lock);
+  const ControlLock control(std::try_to_lock);
   rte_eth_stats stats{};
   if (!control || rte_eth_stats_get(port_->id(), &stats) != 0) return 0;
   const std::uint64_t total = stats.imissed + stats.rx_nombuf;

@@ -12,7 +12,7 @@
 
 namespace rpc::dpdk {
 
-// The driver that made the mappings does not say where they are, so the kernel is asked.
+// The PMD does not expose the addresses of its mappings, so they are read from /proc.
 void prefault_mappings_of(int file) {
   // A peer in zero-copy mode shares all of its packet memory.
   constexpr std::uintptr_t kMostBytes = 64 << 20;

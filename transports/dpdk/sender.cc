@@ -8,15 +8,15 @@
 
 namespace rpc::dpdk {
 
-Sender::Sender(const Membership& membership, SpareFrames& spares, const Choices& choices)
-    : switchboard_(membership.network().switchboard()),
-      station_(membership.station()),
-      spares_(spares),
-      headers_(membership.network().abilities().mac, station_.address),
-      max_datagram_bytes_(choices.max_datagram_bytes),
-      checksum_(choices.checksum),
-      abilities_(membership.network().abilities()),
-      lender_(membership.network(), choices.zero_copy_bytes) {}
+Sender::Sender(const Membership& membership, MbufCache& mbuf_cache, const Params& params)
+    : vswitch_(membership.network().vswitch()),
+      endpoint_(membership.endpoint()),
+      mbuf_cache_(mbuf_cache),
+      headers_(membership.network().properties().mac, endpoint_.address),
+      max_datagram_bytes_(params.max_datagram_bytes),
+      checksum_(params.checksum),
+      properties_(membership.network().properties()),
+      zero_copy_(membership.network(), params.zero_copy_bytes) {}
 
 inline void Sender::fill(rte_mbuf& frame, const TxPacket& packet, bool is_for_device) {
   auto* const header = rte_pktmbuf_mtod(&frame, FrameHeader*);
@@ -25,7 +25,7 @@ inline void Sender::fill(rte_mbuf& frame, const TxPacket& packet, bool is_for_de
   detail::copy_short(packet.head, payload);
   frame.pkt_len = frame.data_len = static_cast<std::uint16_t>(sizeof(*header) + packet.size());
   if (!packet.body.empty()) {
-    if (is_for_device && lender_.lend(packet, frame)) {
+    if (is_for_device && zero_copy_.try_attach(packet, frame)) {
       frame.data_len -= packet.body.size();
       ++zero_copy_sends_;
     } else {
@@ -36,21 +36,21 @@ inline void Sender::fill(rte_mbuf& frame, const TxPacket& packet, bool is_for_de
 }
 
 inline std::size_t Sender::send_run(const Link& link, std::span<const TxPacket> packets, Time now) {
-  const Frames frames = spares_.take(packets.size());
+  const Mbufs frames = mbuf_cache_.take(packets.size());
   if (frames.empty()) [[unlikely]]
     return 0;
   for (std::size_t index = 0; index < frames.size(); ++index) {
-    fill(*frames[index], packets[index], link.id != Switchboard::kLoopback);
+    fill(*frames[index], packets[index], link.id != VirtualSwitch::kLoopback);
   }
-  const std::optional<std::size_t> taken = switchboard_.transmit(station_, link, frames);
+  const std::optional<std::size_t> taken = vswitch_.transmit(endpoint_, link, frames);
   if (taken > 0U) full_since_ = kNever;
   if (taken == frames.size()) [[likely]]
     return frames.size();
 
-  const Frames refused = frames.subspan(taken.value_or(0));
+  const Mbufs refused = frames.subspan(taken.value_or(0));
   for (const rte_mbuf* frame : refused) zero_copy_sends_ -= frame->nb_segs - 1;
-  free_frames(refused);
-  if (!taken || !gives_up_on_full_link(now)) return taken.value_or(0);
+  free_mbufs(refused);
+  if (!taken || !should_drop_on_full_link(now)) return taken.value_or(0);
   drops_ += refused.size();
   return frames.size();
 }
@@ -60,7 +60,7 @@ std::size_t Sender::send(std::span<const TxPacket> packets, Time now) {
   while (taken < packets.size()) {
     const std::span<const TxPacket> rest = packets.subspan(taken);
     const LinkId id = rest.front().route.as<Path>().link;
-    const Link* link = switchboard_.link(id);
+    const Link* link = vswitch_.link(id);
     std::size_t run = 0;
     if (link != nullptr) [[likely]] {
       const std::size_t most = max_bytes_on(*link);
@@ -79,13 +79,13 @@ std::size_t Sender::send(std::span<const TxPacket> packets, Time now) {
   return taken;
 }
 
-// The queue of a NIC is shared by all peers and drains while its link is up. A memif ring is one
-// peer's, who may have stopped, so it is waited for only briefly and only if it holds up no other.
-[[gnu::noinline]] bool Sender::gives_up_on_full_link(Time now) {
-  constexpr Duration kPatience = std::chrono::milliseconds(100);
-  if (abilities_.has_wire) return is_link_down_;
+// A NIC's queue is shared by all peers, and drains while its link is up. A memif ring leads to one
+// peer, which may have stopped, so the wait for it is brief, and skipped if there are other links.
+[[gnu::noinline]] bool Sender::should_drop_on_full_link(Time now) {
+  constexpr Duration kTimeout = std::chrono::milliseconds(100);
+  if (properties_.has_wire) return is_link_down_;
   full_since_ = std::min(full_since_, now);
-  return !switchboard_.has_one_link() || now - full_since_ > kPatience;
+  return !vswitch_.has_one_link() || now - full_since_ > kTimeout;
 }
 
 [[gnu::noinline]] void Sender::add_checksum(rte_mbuf& frame, const TxPacket& packet) const {
@@ -94,30 +94,30 @@ std::size_t Sender::send(std::span<const TxPacket> packets, Time now) {
   frame.l2_len = sizeof(header.ethernet);
   frame.l3_len = sizeof(header.ip);
   frame.ol_flags |= RTE_MBUF_F_TX_IPV4 | RTE_MBUF_F_TX_UDP_CKSUM;
-  if ((abilities_.tx_offloads & RTE_ETH_TX_OFFLOAD_IPV4_CKSUM) != 0) {
+  if ((properties_.tx_offloads & RTE_ETH_TX_OFFLOAD_IPV4_CKSUM) != 0) {
     frame.ol_flags |= RTE_MBUF_F_TX_IP_CKSUM;
     header.ip.hdr_checksum = 0;
   }
   header.udp.dgram_cksum = rte_ipv4_phdr_cksum(&header.ip, frame.ol_flags);
 }
 
-void Sender::push_out_loans() {
-  // IEEE 802 keeps this type for local experiments.
+void Sender::flush_zero_copy() {
+  // IEEE 802 reserves this EtherType for local experiments.
   constexpr rte_be16_t kFillerType = RTE_BE16(0x88b5);
-  const Link* link = switchboard_.link(Switchboard::kOnlyLink);
+  const Link* link = vswitch_.link(VirtualSwitch::kOnlyLink);
   if (link == nullptr) return;
-  switchboard_.reclaim_sent(station_, *link);
-  if (!lender_.reap()) return;
-  const Frames fillers = spares_.take(kBurst);
+  vswitch_.reclaim_sent(endpoint_, *link);
+  if (!zero_copy_.reap()) return;
+  const Mbufs fillers = mbuf_cache_.take(kBurst);
   if (fillers.empty()) return;
   for (rte_mbuf* filler : fillers) {
     filler->pkt_len = filler->data_len = RTE_ETHER_MIN_LEN - RTE_ETHER_CRC_LEN;
     auto* const header = rte_pktmbuf_mtod(filler, rte_ether_hdr*);
     std::memset(static_cast<void*>(header), 0, filler->data_len);
-    header->dst_addr = header->src_addr = std::bit_cast<rte_ether_addr>(abilities_.mac);
+    header->dst_addr = header->src_addr = std::bit_cast<rte_ether_addr>(properties_.mac);
     header->ether_type = kFillerType;
   }
-  free_frames(fillers.subspan(switchboard_.transmit(station_, *link, fillers).value_or(0)));
+  free_mbufs(fillers.subspan(vswitch_.transmit(endpoint_, *link, fillers).value_or(0)));
 }
 
 }  // namespace rpc::dpdk

@@ -34,7 +34,7 @@ TEST_CASE("a frame has the bytes that the RFCs give it") {
   const FrameHeader* header = as_datagram(frame);
   REQUIRE(header != nullptr);
   CHECK(to_string(header->destination()) == "10.0.0.2:2000");
-  const Path back = header->way_back(7);
+  const Path back = header->return_path(7);
   CHECK(Route::from(back) == Route::from(Path{kOwnMac, htons(1000), ip("10.0.0.1"), 7}));
   CHECK(!header->congestion_marked());
   header_of(frame).ip.type_of_service = 0xbb;
@@ -112,7 +112,7 @@ TEST_CASE("a neighbour is asked for with back-off, and remembered for a while") 
   const Ip peer = ip("10.0.0.2");
   std::vector<int> asked_at_ms;
   for (int ms = 0; ms < 1000; ++ms) {
-    if (table.look_up(peer, Time(ms * 1ms)).ask) asked_at_ms.push_back(ms);
+    if (table.look_up(peer, Time(ms * 1ms)).send_request) asked_at_ms.push_back(ms);
   }
   CHECK(asked_at_ms == std::vector{0, 10, 20, 40, 80, 160, 320, 570, 820});
 
@@ -121,14 +121,14 @@ TEST_CASE("a neighbour is asked for with back-off, and remembered for a while") 
   table.learn(peer, kPeerMac, Time(1s));
   CHECK(table.look_up(peer, Time(2s)).mac == kPeerMac);
   const NeighborTable::LookUp later = table.look_up(peer, Time(1s + NeighborTable::kLifetime));
-  CHECK((later.ask && !later.mac));
+  CHECK((later.send_request && !later.mac));
 }
 
 TEST_CASE("the table of neighbours is bounded, and recovers") {
   NeighborTable table;
   for (Ip peer = 0; peer < NeighborTable::kMaxEntries + 10; ++peer) table.look_up(peer, Time());
   CHECK(table.size() == NeighborTable::kMaxEntries);
-  CHECK(table.look_up(ip("10.0.0.2"), Time(1min)).ask);
+  CHECK(table.look_up(ip("10.0.0.2"), Time(1min)).send_request);
   CHECK(table.size() == 1);
 }
 

@@ -7,8 +7,8 @@
 #include "tests/transports/dpdk/support.h"
 #include "transports/dpdk/config.h"
 #include "transports/dpdk/nic_drivers.h"
-#include "transports/dpdk/switchboard.h"
 #include "transports/dpdk/transport.h"
+#include "transports/dpdk/virtual_switch.h"
 
 namespace rpc::dpdk {
 namespace {
@@ -44,7 +44,7 @@ struct Wire {
 Route direct_route(const char* host, const BareTransport& to) {
   const auto port =
       static_cast<std::uint16_t>(std::stoi(to.address().substr(to.address().find(':') + 1)));
-  return Route::from(Path{{}, rte_cpu_to_be_16(port), ip(host), Switchboard::kOnlyLink});
+  return Route::from(Path{{}, rte_cpu_to_be_16(port), ip(host), VirtualSwitch::kOnlyLink});
 }
 
 /// Sends a fragment of a large message, and says whether the NIC read it from its msgbuf.

@@ -17,22 +17,22 @@ namespace {
 using namespace std::chrono_literals;
 using detail::concat;
 
-constexpr std::chrono::milliseconds kGreetingPatience = 30s;
-// How long the answer to a dial is trusted: an address may pass to another process.
+constexpr std::chrono::milliseconds kSetupTimeout = 30s;
+// How long the result of a dial is cached, since an address may pass to another process.
 constexpr Duration kDialLifetime = 1s;
 constexpr Duration kRedialInterval = 5ms;
 constexpr std::size_t kMaxDials = 4096;
-// Each is a thread. Most only learn that their link exists, and end at once.
-constexpr std::size_t kMaxKeepers = 256;
+// Most connection threads only learn that the link already exists, and exit at once.
+constexpr std::size_t kMaxConnections = 256;
 
-// The 1 is the version of the exchange below.
+// The 1 in the name is the version of the setup protocol below.
 SocketName socket_of(const Address& address) {
   return {concat("librpc-dpdk-1/", geteuid(), "/", to_string(address))};
 }
 
 }  // namespace
 
-struct LocalNetwork::Greeting {
+struct LocalNetwork::PeerInfo {
   Mac mac;
   std::uint16_t mtu;
   std::uint16_t descriptors;
@@ -44,19 +44,19 @@ absl::StatusOr<std::shared_ptr<Network>> LocalNetwork::open(const Config& config
   if (absl::Status status = network->prepare_for_memif(config); !status.ok()) return status;
   network->listeners_epoll_ = net::FileDescriptor(epoll_create1(EPOLL_CLOEXEC));
   if (!network->listeners_epoll_) return net::system_error(errno, "cannot make an epoll instance");
-  network->acceptor_ = detail::start_thread([self = network.get()] { self->accept_callers(); });
+  network->acceptor_ = detail::start_thread([self = network.get()] { self->accept_connections(); });
   return network;
 }
 
 LocalNetwork::~LocalNetwork() {
   stop_.raise();
   if (acceptor_.joinable()) acceptor_.join();
-  for (Keeper& keeper : keepers_) keeper.thread.join();
+  for (ConnectionThread& connection : connections_) connection.thread.join();
 }
 
-absl::Status LocalNetwork::admit(Station& station, const Config& config) {
-  station.address = config.address;
-  return choose_port(station.address, [&](const Address& address) {
+absl::Status LocalNetwork::admit(LocalEndpoint& endpoint, const Config& config) {
+  endpoint.address = config.address;
+  return choose_port(endpoint.address, [&](const Address& address) {
     absl::StatusOr<net::FileDescriptor> listener = listen_on(socket_of(address));
     if (absl::IsAlreadyExists(listener.status())) {
       return absl::AlreadyExistsError(
@@ -68,18 +68,18 @@ absl::Status LocalNetwork::admit(Station& station, const Config& config) {
     if (epoll_ctl(listeners_epoll_.get(), EPOLL_CTL_ADD, listener->get(), &event) != 0) {
       return net::system_error(errno, "cannot watch a socket");
     }
-    listeners_[&station] = *std::move(listener);
+    listeners_[&endpoint] = *std::move(listener);
     return absl::OkStatus();
   });
 }
 
-void LocalNetwork::release(Station& station) {
+void LocalNetwork::release(LocalEndpoint& endpoint) {
   const std::scoped_lock lock(mutex_);
-  epoll_ctl(listeners_epoll_.get(), EPOLL_CTL_DEL, listeners_[&station].get(), nullptr);
-  listeners_.erase(&station);
+  epoll_ctl(listeners_epoll_.get(), EPOLL_CTL_DEL, listeners_[&endpoint].get(), nullptr);
+  listeners_.erase(&endpoint);
 }
 
-absl::StatusOr<std::optional<Path>> LocalNetwork::find(Station& from, const Address& peer,
+absl::StatusOr<std::optional<Path>> LocalNetwork::find(LocalEndpoint& from, const Address& peer,
                                                        const Subnet& /*subnet*/) {
   if (is_loopback(from.address.ip) && !is_loopback(peer.ip)) {
     return absl::InvalidArgumentError(
@@ -100,51 +100,52 @@ absl::StatusOr<std::optional<Path>> LocalNetwork::find(Station& from, const Addr
     if (link == links_.end() || link->second == 0) return std::nullopt;
     return Path{link->first, peer.port, peer.ip, link->second};
   }
-  // Finding nobody is not an error, since the peer may still be starting.
+  // A missing listener is not an error, since the peer may still be starting.
   dial = {.expiry = now + kRedialInterval};
-  start_keeper(connect_to(socket_of(peer)), key);
+  start_connection(connect_to(socket_of(peer)), key);
   return std::nullopt;
 }
 
-void LocalNetwork::accept_callers() {
+void LocalNetwork::accept_connections() {
   while (stop_.wait_for({listeners_epoll_.get()}, StopSignal::kForever)) {
     std::unique_lock lock(mutex_);
-    for (const auto& [station, listener] : listeners_) {
-      start_keeper(accept_from(listener.get()), std::nullopt);
+    for (const auto& [endpoint, listener] : listeners_) {
+      start_connection(accept_from(listener.get()), std::nullopt);
     }
     lock.unlock();
-    // Out of descriptors, a listener stays readable.
+    // Avoids spinning when descriptors have run out, which leaves a listener readable.
     stop_.wait_for({}, 1ms);
   }
 }
 
-void LocalNetwork::start_keeper(net::FileDescriptor socket, std::optional<DialKey> dialled) {
-  keepers_.remove_if([](Keeper& keeper) {
-    const bool done = keeper.done;
-    if (done) keeper.thread.join();
+void LocalNetwork::start_connection(net::FileDescriptor socket, std::optional<DialKey> dialled) {
+  connections_.remove_if([](ConnectionThread& connection) {
+    const bool done = connection.done;
+    if (done) connection.thread.join();
     return done;
   });
-  // A memif peer can crash this process, so it must be the same user's.
-  if (!socket || peer_of(socket.get()).uid != geteuid() || keepers_.size() >= kMaxKeepers) return;
-  Keeper& keeper = keepers_.emplace_back();
+  // A memif peer can crash this process, so it must run as the same user.
+  if (!socket || peer_of(socket.get()).uid != geteuid() || connections_.size() >= kMaxConnections)
+    return;
+  ConnectionThread& connection = connections_.emplace_back();
   try {
-    keeper.thread =
-        detail::start_thread([this, &keeper, owned = std::move(socket), dialled]() mutable {
-          keep(owned.get(), dialled);
+    connection.thread =
+        detail::start_thread([this, &connection, owned = std::move(socket), dialled]() mutable {
+          run_connection(owned.get(), dialled);
           owned.reset();
-          keeper.done = true;
+          connection.done = true;
         });
     if (dialled) dials_[*dialled].expiry = kNever;
   } catch (const std::system_error&) {
-    // The caller dials again.
-    keepers_.pop_back();
+    // No thread could be started. The dialing side will retry.
+    connections_.pop_back();
   }
 }
 
 template <typename T>
 std::optional<T> LocalNetwork::exchange(int socket, const T& own) const {
   if (!send_message(socket, std::as_bytes(std::span(&own, 1))) ||
-      !stop_.wait_for({socket}, kGreetingPatience)) {
+      !stop_.wait_for({socket}, kSetupTimeout)) {
     return std::nullopt;
   }
   const std::optional<SocketMessage> message = receive_message(socket);
@@ -156,42 +157,42 @@ std::optional<T> LocalNetwork::exchange(int socket, const T& own) const {
 
 // Two networks may dial each other at once, so the one with the lower MAC decides which connection
 // gets the link.
-std::optional<LocalNetwork::Greeting> LocalNetwork::greet(int socket) {
-  Greeting own{};
-  own.mac = abilities_.mac;
-  own.mtu = abilities_.mtu;
-  own.descriptors = static_cast<std::uint16_t>(abilities_.rx_capacity_frames);
-  std::optional<Greeting> peer = exchange(socket, own);
+std::optional<LocalNetwork::PeerInfo> LocalNetwork::exchange_peer_info(int socket) {
+  PeerInfo own{};
+  own.mac = properties_.mac;
+  own.mtu = properties_.mtu;
+  own.descriptors = static_cast<std::uint16_t>(properties_.rx_capacity_frames);
+  std::optional<PeerInfo> peer = exchange(socket, own);
   if (!peer || peer->mac == own.mac) return std::nullopt;
 
   std::unique_lock lock(mutex_);
   const bool claimed = own.mac < peer->mac && links_.emplace(peer->mac, 0).second;
   lock.unlock();
-  // A claim stands even if the peer has gone: building then fails, and gives it up.
+  // A claim holds even if the peer has exited: building the link then fails, and releases it.
   peer->build = exchange(socket, std::uint8_t{claimed}).value_or(0) != 0 || claimed;
   return peer;
 }
 
 absl::StatusOr<std::unique_ptr<MemifLink>> LocalNetwork::build_link(int socket,
-                                                                    const Greeting& peer) {
+                                                                    const PeerInfo& peer) {
   const Devargs device =
-      abilities_.mac < peer.mac
+      properties_.mac < peer.mac
           ? Devargs("net_memif,role=server")
-          : memif_client(std::min(abilities_.mtu, peer.mtu),
-                         std::max<std::uint16_t>(abilities_.rx_capacity_frames, peer.descriptors));
+          : memif_client(std::min(properties_.mtu, peer.mtu),
+                         std::max<std::uint16_t>(properties_.rx_capacity_frames, peer.descriptors));
   auto memif = MemifLink::establish(device, socket, pool(), stop_);
   // Neither side sends before both can receive.
   if (memif.ok() && !exchange(socket, std::uint8_t{1})) return absl::AbortedError("the peer left");
   return memif;
 }
 
-void LocalNetwork::keep(int socket, std::optional<DialKey> dialled) {
-  const std::optional<Greeting> peer = greet(socket);
+void LocalNetwork::run_connection(int socket, std::optional<DialKey> dialled) {
+  const std::optional<PeerInfo> peer = exchange_peer_info(socket);
   absl::StatusOr<std::unique_ptr<MemifLink>> memif = nullptr;
   if (peer && peer->build) memif = build_link(socket, *peer);
   const bool is_linked = memif.ok() && *memif != nullptr;
   const LinkId id =
-      is_linked ? switchboard_.plug((*memif)->link(std::min(abilities_.mtu, peer->mtu))) : 0;
+      is_linked ? vswitch_.add_link((*memif)->link(std::min(properties_.mtu, peer->mtu))) : 0;
   const bool failed_here = !memif.ok() && !absl::IsAborted(memif.status());
   if (failed_here && !dialled) {
     detail::log(detail::LogLevel::kWarning,
@@ -211,7 +212,7 @@ void LocalNetwork::keep(int socket, std::optional<DialKey> dialled) {
 
   if (is_linked) {
     lock.unlock();
-    // All that can follow the handshake is the peer's leaving.
+    // Nothing follows the handshake, so the socket becomes readable only when the peer closes it.
     stop_.wait_for({socket}, StopSignal::kForever);
     lock.lock();
   }
@@ -220,7 +221,7 @@ void LocalNetwork::keep(int socket, std::optional<DialKey> dialled) {
   }
   std::erase_if(dials_, [&](const auto& entry) { return entry.second.network == peer->mac; });
   lock.unlock();
-  if (is_linked) switchboard_.unplug(id);
+  if (is_linked) vswitch_.remove_link(id);
 }
 
 }  // namespace rpc::dpdk

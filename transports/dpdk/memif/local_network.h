@@ -1,6 +1,6 @@
-// The device `memif`: the processes of one user on this machine, linked in pairs when they first
-// talk. Each endpoint listens on an abstract Unix socket that is named after its address, which
-// both reserves the address and lets a caller find the process.
+// The device `memif`, which connects one user's processes on this machine. Two processes get a
+// memif link when they first talk. Each endpoint listens on an abstract Unix socket named after its
+// address, which both reserves the address and lets peers find the process.
 #pragma once
 
 #include <atomic>
@@ -20,37 +20,37 @@ class LocalNetwork final : public Network {
 
   ~LocalNetwork() override;
 
-  absl::Status admit(Station& station, const Config& config) override;
-  void release(Station& station) override;
-  absl::StatusOr<std::optional<Path>> find(Station& from, const Address& peer,
+  absl::Status admit(LocalEndpoint& endpoint, const Config& config) override;
+  void release(LocalEndpoint& endpoint) override;
+  absl::StatusOr<std::optional<Path>> find(LocalEndpoint& from, const Address& peer,
                                            const Subnet& subnet) override;
   bool ends_on_this_host() const override { return true; }
 
  private:
-  struct Greeting;
+  struct PeerInfo;
 
-  /// An attempt to learn which network has an address.
+  /// An attempt to find which other `LocalNetwork` owns an address.
   struct Dial {
-    /// When it may be repeated. `kNever` while it is under way.
+    /// When the attempt may be repeated. `kNever` while it is in progress.
     Time expiry = Time::min();
     std::optional<Mac> network = {};
     absl::Status failure = {};
   };
   using DialKey = std::pair<Ip, rte_be16_t>;
 
-  /// A thread that looks after one connection, until the link on it ends.
-  struct Keeper {
+  /// Serves one Unix socket connection, until the memif link that was built over it ends.
+  struct ConnectionThread {
     std::thread thread;
     std::atomic<bool> done = false;
   };
 
-  void accept_callers();
+  void accept_connections();
   /// Needs `mutex_`. `dialled` is set if this side made the connection.
-  void start_keeper(net::FileDescriptor socket, std::optional<DialKey> dialled);
-  void keep(int socket, std::optional<DialKey> dialled);
-  /// Returns the peer's greeting, which says whether to build a link.
-  std::optional<Greeting> greet(int socket);
-  absl::StatusOr<std::unique_ptr<MemifLink>> build_link(int socket, const Greeting& peer);
+  void start_connection(net::FileDescriptor socket, std::optional<DialKey> dialled);
+  void run_connection(int socket, std::optional<DialKey> dialled);
+  /// Returns the peer's parameters, with `build` set if this connection is to carry the link.
+  std::optional<PeerInfo> exchange_peer_info(int socket);
+  absl::StatusOr<std::unique_ptr<MemifLink>> build_link(int socket, const PeerInfo& peer);
   template <typename T>
   std::optional<T> exchange(int socket, const T& own) const;
 
@@ -58,13 +58,13 @@ class LocalNetwork final : public Network {
   net::FileDescriptor listeners_epoll_;
   std::thread acceptor_;
 
-  /// Guards the rest. It is never held while the gate is being closed.
+  /// Guards the members below. It is never held while taking the switch's write lock.
   std::mutex mutex_;
-  std::map<const Station*, net::FileDescriptor> listeners_;
+  std::map<const LocalEndpoint*, net::FileDescriptor> listeners_;
   std::map<DialKey, Dial> dials_;
-  /// Other networks by their MACs. The id is 0 while the link is being built.
+  /// The link to each other network, by its MAC. The id is 0 while the link is being built.
   std::map<Mac, LinkId> links_;
-  std::list<Keeper> keepers_;
+  std::list<ConnectionThread> connections_;
 };
 
 }  // namespace rpc::dpdk

@@ -23,14 +23,14 @@ constexpr std::uint16_t kDisconnectMessage = 8;
 constexpr std::size_t kDisconnectReasonOffset = 6;
 constexpr std::size_t kInterfaceNameOffset = 2;
 
-// Each end names its interface in its last message, only for display. Ours all take this name, by
-// which they know each other.
+// Each end's last message has an interface name, which memif only displays. librpc always sends
+// this one, and so can tell whether its peer is librpc too.
 constexpr std::array<char, 32> kInterfaceName = {"librpc endpoint"};
 
-constexpr std::chrono::milliseconds kHandshakePatience = 30s;
+constexpr std::chrono::milliseconds kHandshakeTimeout = 30s;
 
-// A server that is closed leaves its listening socket behind in DPDK 22.11, so servers are kept
-// for the next link with the same arguments. The control lock guards them.
+// In DPDK 22.11, closing a server leaks its listening socket, so servers are kept and reused for
+// the next link with the same arguments. `ControlLock` guards them.
 std::multimap<std::string, MemifLink::End>& idle_servers() {
   static auto* const servers = new std::multimap<std::string, MemifLink::End>;
   return *servers;
@@ -68,13 +68,13 @@ absl::StatusOr<std::unique_ptr<MemifLink>> MemifLink::establish(Devargs device, 
 
 MemifLink::~MemifLink() {
   if (end_.port == nullptr) return;
-  const Control control;
+  const ControlLock control;
   end_.port->stop();
   if (is_server()) idle_servers().emplace(device_.text(), std::move(end_));
 }
 
 absl::Status MemifLink::open_device() {
-  const Control control;
+  const ControlLock control;
   if (auto idle = idle_servers().extract(device_.text())) {
     end_ = std::move(idle.mapped());
     return absl::OkStatus();
@@ -97,10 +97,10 @@ absl::Status MemifLink::start_driver(rte_mempool* pool) {
   absl::StatusOr<net::FileDescriptor> listener = net::FileDescriptor();
   if (!is_server()) listener = listen_on(end_.socket);
   if (!listener.ok()) return listener.status();
-  // The ring's size is an argument of the client, so the number of descriptors means nothing.
-  const Port::Plan plan{
+  // The client's `rsize` argument sets the ring's size, so the PMD ignores `descriptors`.
+  const Port::Params params{
       .pool = pool, .descriptors = kBurst, .tx_offloads = RTE_ETH_TX_OFFLOAD_MULTI_SEGS};
-  if (absl::Status status = end_.port->start(plan); !status.ok()) return status;
+  if (absl::Status status = end_.port->start(params); !status.ok()) return status;
   driver_ = is_server() ? connect_to(end_.socket) : accept_from(listener->get());
   if (peer_of(driver_.get()).pid == getpid()) return absl::OkStatus();
   return absl::UnavailableError("cannot reach the memif driver of this process");
@@ -109,7 +109,7 @@ absl::Status MemifLink::start_driver(rte_mempool* pool) {
 absl::Status MemifLink::relay_handshake(int peer, const StopSignal& stop,
                                         net::FileDescriptor& rings) {
   for (std::uint16_t type = 0; type != kConnectedMessage;) {
-    const std::optional<int> from = stop.wait_for({driver_.get(), peer}, kHandshakePatience);
+    const std::optional<int> from = stop.wait_for({driver_.get(), peer}, kHandshakeTimeout);
     std::optional<SocketMessage> message = from ? receive_message(*from) : std::nullopt;
     if (message) std::memcpy(&type, message->data.data(), sizeof(type));
     if (message && (type == kConnectMessage || type == kConnectedMessage)) {
@@ -137,7 +137,7 @@ absl::Status MemifLink::relay_handshake(int peer, const StopSignal& stop,
 
 absl::Status MemifLink::wait_until_up(const StopSignal& stop) {
   for (auto waited = 0ms; end_.port->link().link_status != RTE_ETH_LINK_UP; ++waited) {
-    if (stop.wait_for({driver_.get()}, 1ms) || stop.is_raised() || waited > kHandshakePatience) {
+    if (stop.wait_for({driver_.get()}, 1ms) || stop.is_raised() || waited > kHandshakeTimeout) {
       return absl::AbortedError("the memif driver did not bring its link up");
     }
   }

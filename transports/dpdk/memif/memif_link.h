@@ -1,8 +1,8 @@
-// One net_memif connection that survives the death of its peer.
+// One net_memif connection that survives a crash of its peer.
 //
-// When its control socket closes, the driver unmaps the rings at once, under whichever thread is
-// polling them. So the driver never gets the peer's socket. It gets a private one, the handshake is
-// relayed between the two, and the driver is stopped only after the endpoints have let go.
+// When its control socket closes, the PMD unmaps the rings at once, even while a thread is polling
+// them. So the PMD gets a private socket instead of the peer's. The handshake is relayed between
+// the two, and the PMD is stopped only after the endpoints have stopped using the port.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -11,7 +11,7 @@
 
 #include "transports/dpdk/memif/unix_socket.h"
 #include "transports/dpdk/port.h"
-#include "transports/dpdk/switchboard.h"
+#include "transports/dpdk/virtual_switch.h"
 
 namespace rpc::dpdk {
 
@@ -35,7 +35,7 @@ class MemifLink {
   /// No endpoint may be using the port.
   ~MemifLink();
 
-  /// What the switchboard needs.
+  /// Describes this connection for `VirtualSwitch::add_link`.
   Link link(std::uint16_t mtu) const {
     return {.port = end_.port->id(),
             .max_datagram_bytes = static_cast<std::uint16_t>(mtu - kIpAndUdpBytes)};
@@ -55,7 +55,7 @@ class MemifLink {
   bool is_server() const { return device_.get("role") == "server"; }
   absl::Status open_device();
   absl::Status start_driver(rte_mempool* pool);
-  /// Keeps the file that holds the rings and their buffers.
+  /// Stores in `rings` the shared memory file that the handshake passes.
   absl::Status relay_handshake(int peer, const StopSignal& stop, net::FileDescriptor& rings);
   absl::Status wait_until_up(const StopSignal& stop);
 

@@ -35,10 +35,10 @@ absl::Status MemifWire::start(const Config& config) {
   if (absl::Status status = prepare_for_memif(config); !status.ok()) return status;
   if (rte_ether_addr mac{};
       rte_ether_unformat_addr(device_.get("mac").value_or("").c_str(), &mac) == 0) {
-    abilities_.mac = std::bit_cast<Mac>(mac);
+    properties_.mac = std::bit_cast<Mac>(mac);
   }
   if (unsigned log2 = 0; absl::SimpleAtoi(*device_.get("rsize"), &log2) && log2 < 16) {
-    abilities_.rx_capacity_frames = std::min(abilities_.rx_capacity_frames, 1U << log2);
+    properties_.rx_capacity_frames = std::min(properties_.rx_capacity_frames, 1U << log2);
   }
   if (device_.get("role") == "server") {
     absl::StatusOr<net::FileDescriptor> listener = listen_on(socket_);
@@ -88,13 +88,13 @@ void MemifWire::keep_linked() {
       }
       continue;
     }
-    Link link = (*memif)->link(abilities_.mtu);
-    link.id = Switchboard::kOnlyLink;
+    Link link = (*memif)->link(properties_.mtu);
+    link.id = VirtualSwitch::kOnlyLink;
     peer_is_librpc_ = (*memif)->peer_is_librpc();
-    switchboard_.plug(link);
-    // All that can follow the handshake is the peer's leaving.
+    vswitch_.add_link(link);
+    // Nothing follows the handshake, so the socket becomes readable only when the peer closes it.
     stop_.wait_for({peer.get()}, StopSignal::kForever);
-    switchboard_.unplug(link.id);
+    vswitch_.remove_link(link.id);
   }
 }
 

@@ -1,5 +1,5 @@
-// A net_memif device that the user described, with one peer at a time. Unlike the bare driver, its
-// two ends start in either order, and each waits for the other to come back.
+// A net_memif device with the user's own arguments, and one peer at a time. Unlike with the bare
+// PMD, the two ends may start in either order, and each reconnects when the other restarts.
 #pragma once
 
 #include <atomic>
@@ -29,7 +29,7 @@ class MemifWire final : public ArpNetwork {
   SocketName socket_;
   /// Only a server has one.
   net::FileDescriptor listener_;
-  /// Of the latest link. Any other program may be a switch or a router, as VPP is.
+  /// Describes the latest link. Any other program, such as VPP, may forward frames off this host.
   std::atomic<bool> peer_is_librpc_ = false;
   StopSignal stop_;
   std::thread thread_;

@@ -10,17 +10,17 @@ namespace rpc::dpdk {
 
 absl::Status Network::prepare_for_memif(const Config& config) {
   if (absl::Status status = start_eal(config); !status.ok()) return status;
-  // Random, unicast and locally administered. DPDK's generator is not safe on any thread.
+  // A random, unicast, locally administered MAC. DPDK's generator is not safe on every thread.
   std::random_device random;
-  for (std::uint8_t& byte : abilities_.mac) byte = static_cast<std::uint8_t>(random());
-  abilities_.mac[0] = RTE_ETHER_LOCAL_ADMIN_ADDR;
-  abilities_.driver = "net_memif";
-  abilities_.mtu = config.mtu_or_default();
-  abilities_.rx_capacity_frames = config.descriptors;
-  abilities_.body_access = kMemifBodyAccess;
-  abilities_.why_no_flows = "net_memif has no rte_flow";
-  auto pool = MbufPool::create({.frames = MbufPool::kSpareFrames + config.descriptors,
-                                .frame_bytes = memif_buffer_bytes(abilities_.mtu)});
+  for (std::uint8_t& byte : properties_.mac) byte = static_cast<std::uint8_t>(random());
+  properties_.mac[0] = RTE_ETHER_LOCAL_ADMIN_ADDR;
+  properties_.driver = "net_memif";
+  properties_.mtu = config.mtu_or_default();
+  properties_.rx_capacity_frames = config.descriptors;
+  properties_.body_access = kMemifBodyAccess;
+  properties_.why_no_flows = "net_memif has no rte_flow";
+  auto pool = MbufPool::create({.frames = MbufPool::kExtraMbufs + config.descriptors,
+                                .frame_bytes = memif_buffer_bytes(properties_.mtu)});
   if (!pool.ok()) return pool.status();
   pool_ = *std::move(pool);
   return absl::OkStatus();
@@ -30,7 +30,7 @@ absl::StatusOr<std::shared_ptr<Network>> open_memif(const Config& config) {
   return config.is_local() ? LocalNetwork::open(config) : MemifWire::open(config);
 }
 
-// For stub.cc.
+// stub.cc looks this symbol up when it loads the module.
 extern "C" LIBRPC_API const auto librpc_open_memif = &open_memif;
 
 }  // namespace rpc::dpdk

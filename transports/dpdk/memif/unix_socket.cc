@@ -32,9 +32,10 @@ net::FileDescriptor socket_at(const SocketName& name,
   return result;
 }
 
-// A message of one part, with room for one descriptor.
-struct Envelope {
-  Envelope(const std::byte* data, std::size_t size) : part{const_cast<std::byte*>(data), size} {
+// A `msghdr` with one buffer, and room to pass one descriptor.
+struct MessageHeader {
+  MessageHeader(const std::byte* data, std::size_t size)
+      : part{const_cast<std::byte*>(data), size} {
     header.msg_iov = &part;
     header.msg_iovlen = 1;
     header.msg_control = control.data();
@@ -70,23 +71,23 @@ ucred peer_of(int socket) {
 }
 
 bool send_message(int socket, Bytes bytes, int descriptor) {
-  Envelope envelope(bytes.data(), bytes.size());
-  cmsghdr* rights = CMSG_FIRSTHDR(&envelope.header);
+  MessageHeader msg(bytes.data(), bytes.size());
+  cmsghdr* rights = CMSG_FIRSTHDR(&msg.header);
   rights->cmsg_len = CMSG_LEN(sizeof(descriptor));
   rights->cmsg_level = SOL_SOCKET;
   rights->cmsg_type = SCM_RIGHTS;
   std::memcpy(CMSG_DATA(rights), &descriptor, sizeof(descriptor));
-  if (descriptor < 0) envelope.header.msg_controllen = 0;
-  return sendmsg(socket, &envelope.header, MSG_NOSIGNAL) > 0;
+  if (descriptor < 0) msg.header.msg_controllen = 0;
+  return sendmsg(socket, &msg.header, MSG_NOSIGNAL) > 0;
 }
 
 std::optional<SocketMessage> receive_message(int socket) {
   SocketMessage message;
-  Envelope envelope(message.data.data(), message.data.size());
-  const ssize_t size = recvmsg(socket, &envelope.header, MSG_CMSG_CLOEXEC);
+  MessageHeader msg(message.data.data(), message.data.size());
+  const ssize_t size = recvmsg(socket, &msg.header, MSG_CMSG_CLOEXEC);
   if (size <= 0) return std::nullopt;
   message.size = static_cast<std::size_t>(size);
-  const cmsghdr* rights = CMSG_FIRSTHDR(&envelope.header);
+  const cmsghdr* rights = CMSG_FIRSTHDR(&msg.header);
   if (rights != nullptr && rights->cmsg_type == SCM_RIGHTS &&
       rights->cmsg_len >= CMSG_LEN(sizeof(int))) {
     int descriptor = -1;

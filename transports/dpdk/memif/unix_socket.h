@@ -24,17 +24,17 @@ struct SocketName {
 /// A name that is taken gives `AlreadyExists`.
 absl::StatusOr<net::FileDescriptor> listen_on(const SocketName& name);
 
-/// Neither waits. The result is empty if nobody is there.
+/// Neither function blocks. The descriptor is empty if there is no listener or no connection.
 net::FileDescriptor connect_to(const SocketName& name);
 net::FileDescriptor accept_from(int listener);
 
-/// Who made the other end. Its ids are -1 if that is unknown.
+/// Returns the credentials of the socket's peer, with ids of -1 if they are unknown.
 ucred peer_of(int socket);
 
 struct SocketMessage {
   Bytes bytes() const { return {data.data(), size}; }
 
-  /// As long as memif's messages.
+  /// The size of a memif control message.
   std::array<std::byte, 128> data{};
   std::size_t size = 0;
   net::FileDescriptor descriptor;
@@ -44,7 +44,7 @@ bool send_message(int socket, Bytes bytes, int descriptor = -1);
 /// Nothing if none is waiting, as after the other end has closed.
 std::optional<SocketMessage> receive_message(int socket);
 
-/// Ends the waits of background threads.
+/// Interrupts the waits of background threads, so that they can be joined.
 class StopSignal {
  public:
   static constexpr std::chrono::milliseconds kForever{-1};
@@ -54,7 +54,7 @@ class StopSignal {
   void raise() const;
   bool is_raised() const;
 
-  /// The first of `descriptors` that is readable or closed. Nothing after `limit`, or once raised.
+  /// Returns the first of `descriptors` that is readable or closed, or nothing on timeout or stop.
   std::optional<int> wait_for(std::initializer_list<int> descriptors,
                               std::chrono::milliseconds limit) const;
 

@@ -1,4 +1,4 @@
-// The frames that other threads took from a port on behalf of one endpoint.
+// A ring of the mbufs that were received for one endpoint and steered to it in software.
 #pragma once
 
 #include <rte_mbuf.h>
@@ -13,26 +13,26 @@
 
 namespace rpc::dpdk {
 
-using Frames = std::span<rte_mbuf*>;
+using Mbufs = std::span<rte_mbuf*>;
 
-inline void free_frames(Frames frames) {
+inline void free_mbufs(Mbufs frames) {
   rte_pktmbuf_free_bulk(frames.data(), static_cast<unsigned>(frames.size()));
 }
 
-/// Any thread may put frames in. One takes them out.
-class Inbox {
+/// Multi-producer, single-consumer.
+class RxBacklog {
  public:
-  explicit Inbox(std::uint32_t capacity);
-  Inbox(const Inbox&) = delete;
-  Inbox& operator=(const Inbox&) = delete;
-  ~Inbox();
+  explicit RxBacklog(std::uint32_t capacity);
+  RxBacklog(const RxBacklog&) = delete;
+  RxBacklog& operator=(const RxBacklog&) = delete;
+  ~RxBacklog();
 
-  /// Frees and counts those that it has no room for.
-  void put(Frames frames);
-  /// Frees and counts all of them.
-  void refuse(Frames frames);
+  /// Drops the mbufs that do not fit.
+  void enqueue(Mbufs frames);
+  /// Frees the mbufs, and counts them as overruns.
+  void drop(Mbufs frames);
 
-  std::size_t take(Frames space) {
+  std::size_t dequeue(Mbufs space) {
     return rte_ring_sc_dequeue_burst(ring_.get(), reinterpret_cast<void**>(space.data()),
                                      static_cast<unsigned>(space.size()), nullptr);
   }

@@ -8,31 +8,31 @@
 
 namespace rpc::dpdk {
 
-class Sleeper {
+class IdleWaiter {
  public:
-  Sleeper(const Membership& membership, bool wants_interrupts, Duration max_sleep);
+  IdleWaiter(const Membership& membership, bool wants_interrupts, Duration max_sleep);
 
-  /// Readable after an interrupt, or after another endpoint has passed frames on. -1 on failure.
+  /// Readable after an interrupt, or when another endpoint adds to the backlog. -1 on failure.
   int fd() const { return epoll_.get(); }
   bool has_interrupts() const { return has_interrupts_; }
-  /// Some drivers accept interrupts and never raise one, so they are relied on only after this.
+  /// Some PMDs accept interrupts but never raise one, so they are relied on only once one is seen.
   bool has_seen_interrupt() const { return has_seen_interrupt_; }
 
-  /// Arms `fd`, and returns how long an endpoint that has had no traffic for `idle` may sleep. It
-  /// needs a pass. Frames that came before it raise no interrupt.
+  /// Arms `fd`, and returns how long an endpoint that has had no traffic for `idle` may sleep.
+  /// Frames that arrived earlier raise no interrupt. Needs the read lock.
   Duration arm(Duration idle);
 
   void disarm() {
     if (armed_) [[unlikely]]
-      disarm_slowly();
+      disarm_slow_path();
   }
 
  private:
   bool watch(int descriptor) const;
-  [[gnu::noinline]] void disarm_slowly();
+  [[gnu::noinline]] void disarm_slow_path();
 
-  Switchboard& switchboard_;
-  Station& station_;
+  VirtualSwitch& vswitch_;
+  LocalEndpoint& endpoint_;
   const Duration max_sleep_;
   net::FileDescriptor epoll_;
   std::uint16_t port_ = 0;

@@ -1,4 +1,4 @@
-#include "transports/dpdk/inbox.h"
+#include "transports/dpdk/rx_backlog.h"
 
 #include <sys/eventfd.h>
 
@@ -12,37 +12,37 @@ constexpr std::align_val_t kRingAlignment{alignof(rte_ring)};
 
 }  // namespace
 
-void Inbox::Free::operator()(rte_ring* ring) const { operator delete(ring, kRingAlignment); }
+void RxBacklog::Free::operator()(rte_ring* ring) const { operator delete(ring, kRingAlignment); }
 
-Inbox::Inbox(std::uint32_t capacity) : doorbell_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
+RxBacklog::RxBacklog(std::uint32_t capacity) : doorbell_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
   const auto bytes = static_cast<std::size_t>(rte_ring_get_memsize(std::bit_ceil(capacity + 1)));
   ring_.reset(static_cast<rte_ring*>(operator new(bytes, kRingAlignment)));
-  // In this mode a producer does not spin behind one that was preempted.
-  rte_ring_init(ring_.get(), "inbox", capacity,
+  // In relaxed tail sync (RTS) mode, a producer does not spin behind one that was preempted.
+  rte_ring_init(ring_.get(), "backlog", capacity,
                 RING_F_MP_RTS_ENQ | RING_F_SC_DEQ | RING_F_EXACT_SZ);
 }
 
-Inbox::~Inbox() {
-  for (rte_mbuf* frame = nullptr; take({&frame, 1}) == 1;) rte_pktmbuf_free(frame);
+RxBacklog::~RxBacklog() {
+  for (rte_mbuf* frame = nullptr; dequeue({&frame, 1}) == 1;) rte_pktmbuf_free(frame);
 }
 
-void Inbox::put(Frames frames) {
+void RxBacklog::enqueue(Mbufs frames) {
   const unsigned taken =
       rte_ring_mp_rts_enqueue_burst(ring_.get(), reinterpret_cast<void**>(frames.data()),
                                     static_cast<unsigned>(frames.size()), nullptr);
-  if (taken < frames.size()) refuse(frames.subspan(taken));
+  if (taken < frames.size()) drop(frames.subspan(taken));
   rte_smp_mb();
   if (sleeping_.load(std::memory_order_relaxed) && sleeping_.exchange(false)) ring_doorbell();
 }
 
-void Inbox::refuse(Frames frames) {
+void RxBacklog::drop(Mbufs frames) {
   overruns_.fetch_add(frames.size(), std::memory_order_relaxed);
-  free_frames(frames);
+  free_mbufs(frames);
 }
 
-void Inbox::ring_doorbell() const { eventfd_write(doorbell_.get(), 1); }
+void RxBacklog::ring_doorbell() const { eventfd_write(doorbell_.get(), 1); }
 
-bool Inbox::begin_sleep() {
+bool RxBacklog::begin_sleep() {
   sleeping_.store(true, std::memory_order_relaxed);
   rte_smp_mb();
   return empty();
