@@ -15,34 +15,34 @@ Channel::Channel(const Segment& segment, Role role, int socket, const Route& rou
 
 bool Channel::park() {
   release();
-  is_parked_ = state_ == State::kOpen && reader_.request_bell();
+  is_parked_ = state_ == State::kOpen && reader_.request_wakeup();
   return is_parked_;
 }
 
 void Channel::unpark() {
-  reader_.cancel_bell();
+  reader_.cancel_wakeup();
   is_parked_ = false;
   was_active_ = true;
 }
 
-void Channel::answer_bell() {
+void Channel::on_socket_readable() {
   if (!memory_->read_socket() && state_ == State::kOpen) state_ = State::kHungUp;
 }
 
-// It fails only if bells are already waiting, or if the peer has gone, which the socket will show.
-void Channel::ring_bell() const {
-  const char bell = 0;
-  send(socket_, &bell, sizeof(bell), MSG_NOSIGNAL);
+// The send fails only if doorbells are already queued, or after a hang-up, which a read detects.
+void Channel::ring_doorbell() const {
+  const char doorbell = 0;
+  send(socket_, &doorbell, sizeof(doorbell), MSG_NOSIGNAL);
 }
 
-// A stray write can erase a datagram or a request for the bell, and leave what looks like a quiet
-// ring. Only the writer can tell, and without this the two sides would never talk again.
-void Channel::audit(Time now) {
-  constexpr Duration kAuditInterval = std::chrono::milliseconds(100);
-  next_audit_ = now + kAuditInterval;
+// A stray write to shared memory can erase a datagram or a wakeup request, and leave what looks
+// like an idle ring. Only the writer can detect that, and without it the channel would hang.
+void Channel::check_ring(Time now) {
+  constexpr Duration kRingCheckInterval = std::chrono::milliseconds(100);
+  next_ring_check_ = now + kRingCheckInterval;
   if (state_ != State::kOpen) return;
   const RingWriter::Backlog backlog = writer_.inspect();
-  if (backlog == RingWriter::Backlog::kStuck) ring_bell();
+  if (backlog == RingWriter::Backlog::kStuck) ring_doorbell();
   if (backlog == RingWriter::Backlog::kCorrupt) {
     state_ = State::kCorrupt;
     // Makes the socket readable, so that the channel is removed even if it is parked.

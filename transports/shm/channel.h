@@ -1,4 +1,4 @@
-// The link to one peer: a ring each way, and a socket that wakes the peer and shows its end.
+// The connection to one peer: a ring each way, and a socket for wakeups and to detect a hang-up.
 #pragma once
 
 #include <cstdint>
@@ -21,7 +21,7 @@ class Channel {
     kCorrupt,  ///< The rings are not touched again.
   };
 
-  /// `socket` must outlive it.
+  /// `socket` must outlive the channel.
   Channel(const Segment& segment, Role role, int socket, const Route& route);
   Channel(const Channel&) = delete;
   Channel& operator=(const Channel&) = delete;
@@ -30,28 +30,28 @@ class Channel {
   const std::shared_ptr<PeerMemory>& memory() const { return memory_; }
   const Route& route() const { return route_; }
   State state() const { return state_; }
-  /// Whether it will deliver nothing more.
+  /// Whether the channel will deliver no more datagrams.
   bool is_finished() const {
-    return state_ == State::kCorrupt || (state_ == State::kHungUp && !reader_.has_news());
+    return state_ == State::kCorrupt || (state_ == State::kHungUp && !reader_.is_readable());
   }
 
   bool write(const TxPacket& packet) {
     return state_ == State::kOpen && writer_.write(packet.head, packet.body);
   }
 
-  /// Follows a run of writes.
+  /// Call after a batch of writes, to wake the peer if it asked for that.
   void flush(Time now) {
-    if (writer_.take_bell_request()) ring_bell();
-    if (now >= next_audit_) audit(now);
+    if (writer_.take_wakeup_request()) ring_doorbell();
+    if (now >= next_ring_check_) check_ring(now);
   }
 
-  bool has_news() const { return reader_.has_news(); }
+  bool is_readable() const { return reader_.is_readable(); }
 
   /// Releases what the last call returned, and reads up to `packets.size()` datagrams.
   std::size_t read(std::span<RxPacket> packets) {
     release();
     std::size_t count = 0;
-    for (; count < packets.size() && reader_.has_news() && state_ != State::kCorrupt; ++count) {
+    for (; count < packets.size() && reader_.is_readable() && state_ != State::kCorrupt; ++count) {
       if (!reader_.read(packets[count].data)) {
         state_ = State::kCorrupt;
         break;
@@ -62,17 +62,17 @@ class Channel {
     return count;
   }
 
-  /// Whether anything was read since this was last asked.
+  /// Whether anything was read since the last call.
   bool take_activity() { return std::exchange(was_active_, false); }
 
   /// A parked channel need not be polled: its socket becomes readable with the next datagram.
-  /// False if it has work for now.
+  /// Returns false if the channel has pending work, and so cannot be parked.
   bool park();
   void unpark();
   bool is_parked() const { return is_parked_; }
 
-  /// Reads the socket, which was found readable.
-  void answer_bell();
+  /// Reads doorbells and shared regions from the socket, and detects a hang-up.
+  void on_socket_readable();
 
  private:
   void release() {
@@ -80,8 +80,8 @@ class Channel {
     holds_packets_ = false;
   }
 
-  void ring_bell() const;
-  void audit(Time now);
+  void ring_doorbell() const;
+  void check_ring(Time now);
 
   RingReader reader_;
   RingWriter writer_;
@@ -90,9 +90,9 @@ class Channel {
   bool was_active_ = true;
   bool is_parked_ = false;
   int socket_;
-  Time next_audit_ = Time::min();
+  Time next_ring_check_ = Time::min();
   Route route_;
-  /// It keeps the rings mapped.
+  /// Also keeps the rings mapped.
   std::shared_ptr<PeerMemory> memory_;
 };
 

@@ -35,7 +35,7 @@ bool ShmRead::parse(Bytes offer, std::size_t size) {
     } else if (peer_->process() != 0 && peer_->process() == header.process) {
       sources_.push_back({piece.address, piece.size, nullptr});
     } else {
-      peer_->give_up_on_process();
+      peer_->mark_process_unreadable();
       return false;
     }
   }
@@ -70,7 +70,7 @@ void ShmRead::start(Bytes offer, std::span<const MemoryPiece> destination, Time 
 
 DirectState ShmRead::advance(Time now) {
   if (has_failed_ || !peer_->is_open()) return DirectState::kFailed;
-  const std::size_t size = allowance_.take(bytes_left_, now);
+  const std::size_t size = budget_.take(bytes_left_, now);
   if (size == 0) return DirectState::kPending;
   const Lease lease = peer_->peers_lease(lease_);
   if (!lease.begin(Lease::Use::kCopying)) return DirectState::kFailed;
@@ -106,7 +106,7 @@ bool ShmRead::copy(std::size_t size) {
     if (remote_bytes == 0) continue;
     const ssize_t copied = process_vm_readv(peer_->process(), local.data(), local.size(),
                                             remote.data(), remote.size(), 0);
-    if (copied < 0 && errno != EFAULT && errno != ENOMEM) peer_->give_up_on_process();
+    if (copied < 0 && errno != EFAULT && errno != ENOMEM) peer_->mark_process_unreadable();
     if (copied != static_cast<ssize_t>(remote_bytes)) return false;
   }
   return true;

@@ -16,12 +16,12 @@
 namespace rpc::shm {
 
 /// Bounds what an endpoint copies in one pass, so that small calls do not wait for a whole message.
-class CopyAllowance {
+class CopyBudget {
  public:
-  explicit CopyAllowance(absl::AnyInvocable<void()> request_pass)
+  explicit CopyBudget(absl::AnyInvocable<void()> request_pass)
       : request_pass_(std::move(request_pass)) {}
 
-  /// How much of `wanted` may be copied. The endpoint's time stands still within a pass.
+  /// Returns how much of `wanted` may be copied. A change in `now` marks a new pass of the loop.
   std::size_t take(std::size_t wanted, Time now) {
     if (std::exchange(pass_at_, now) != now) left_ = kBytesPerPass;
     const std::size_t taken = std::min(wanted, left_);
@@ -31,7 +31,7 @@ class CopyAllowance {
   }
 
  private:
-  /// About 50 µs, of which the system call takes a few percent.
+  /// About 50 µs of copying, of which the system call's overhead is a few percent.
   static constexpr std::size_t kBytesPerPass = 512 << 10;
 
   absl::AnyInvocable<void()> request_pass_;
@@ -41,8 +41,8 @@ class CopyAllowance {
 
 class ShmRead final : public DirectRead {
  public:
-  ShmRead(std::shared_ptr<PeerMemory> peer, CopyAllowance& allowance)
-      : peer_(std::move(peer)), allowance_(allowance) {}
+  ShmRead(std::shared_ptr<PeerMemory> peer, CopyBudget& budget)
+      : peer_(std::move(peer)), budget_(budget) {}
 
   Bytes request() const override { return {}; }
   std::optional<Body> borrow(Bytes offer, std::size_t size) override;
@@ -50,12 +50,12 @@ class ShmRead final : public DirectRead {
   DirectState advance(Time now) override;
 
  private:
-  /// A piece of the sender's.
+  /// A piece of the sender's memory.
   struct Source {
-    /// It is no pointer, since a sender may give any number.
+    /// An integer rather than a pointer, since the sender may supply any value.
     std::uintptr_t address;
     std::size_t size;
-    /// What `address` is an offset in. Null stands for the sender's process.
+    /// The region that `address` is an offset in. Null means the sender's address space.
     std::shared_ptr<std::byte> region;
   };
 
@@ -63,10 +63,10 @@ class ShmRead final : public DirectRead {
   bool copy(std::size_t size);
 
   const std::shared_ptr<PeerMemory> peer_;
-  CopyAllowance& allowance_;
-  PeerMemory::LeaseName lease_;
+  CopyBudget& budget_;
+  PeerMemory::LeaseId lease_;
   bool has_failed_ = false;
-  /// What is left of each, the next one last.
+  /// The pieces still to copy from and to, in reverse order.
   std::vector<Source> sources_;
   std::vector<std::span<std::byte>> targets_;
   std::size_t bytes_left_ = 0;

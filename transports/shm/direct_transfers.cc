@@ -13,11 +13,11 @@ namespace rpc::shm {
 
 class ShmDirect::ShmExposure final : public Exposure {
  public:
-  ShmExposure(ShmDirect& direct, Loan loan, std::vector<std::byte> offer)
-      : direct_(direct), loan_(std::move(loan)), offer_(std::move(offer)) {
-    loan_.peer->own_lease(loan_.lease).offer();
+  ShmExposure(ShmDirect& direct, ExposedMemory exposed, std::vector<std::byte> offer)
+      : direct_(direct), exposed_(std::move(exposed)), offer_(std::move(offer)) {
+    exposed_.peer->own_lease(exposed_.lease).offer();
   }
-  ~ShmExposure() override { direct_.revoke(std::move(loan_)); }
+  ~ShmExposure() override { direct_.revoke(std::move(exposed_)); }
 
   DirectState advance(Time /*now*/) override { return DirectState::kDone; }
   std::size_t pieces() const override {
@@ -27,7 +27,7 @@ class ShmDirect::ShmExposure final : public Exposure {
 
  private:
   ShmDirect& direct_;
-  Loan loan_;
+  ExposedMemory exposed_;
   std::vector<std::byte> offer_;
 };
 
@@ -43,12 +43,12 @@ bool ShmDirect::suits(const Route& route, std::span<const MemoryPiece> pieces, s
   if (size < (is_body ? thresholds_.body_bytes : thresholds_.payload_bytes))
     return is_shared && is_body;
   const std::shared_ptr<PeerMemory> peer = memory_of(route);
-  return peer != nullptr && (is_shared || peer->reads_this_process());
+  return peer != nullptr && (is_shared || peer->can_read_this_process());
 }
 
 std::unique_ptr<DirectRead> ShmDirect::prepare_read(const Route& route, Time /*now*/) {
   std::shared_ptr<PeerMemory> peer = memory_of(route);
-  return peer != nullptr ? std::make_unique<ShmRead>(std::move(peer), allowance_) : nullptr;
+  return peer != nullptr ? std::make_unique<ShmRead>(std::move(peer), budget_) : nullptr;
 }
 
 std::unique_ptr<Exposure> ShmDirect::expose(const Route& route, Bytes /*request*/,
@@ -71,13 +71,13 @@ std::unique_ptr<Exposure> ShmDirect::expose(const Route& route, Bytes /*request*
     names_process |= offered.region == 0;
     next = detail::store(next, offered);
   }
-  if (names_process && !peer->reads_this_process()) return nullptr;
+  if (names_process && !peer->can_read_this_process()) return nullptr;
   if (!revoked_.empty()) reap(now);
-  const std::optional<PeerMemory::LeaseName> lease = peer->acquire_lease();
+  const std::optional<PeerMemory::LeaseId> lease = peer->acquire_lease();
   if (!lease) return nullptr;
   detail::store(offer.data(),
                 OfferHeader{*lease, names_process ? getpid() : 0, peer->regions_sent()});
-  return std::make_unique<ShmExposure>(*this, Loan{peer, *lease, std::move(hold)},
+  return std::make_unique<ShmExposure>(*this, ExposedMemory{peer, *lease, std::move(hold)},
                                        std::move(offer));
 }
 
@@ -109,30 +109,32 @@ void ShmDirect::free_shared(MemoryKey key) {
   if (const auto& peer = region.mapped().sent_to) peer->withdraw_region(region.mapped().number);
 }
 
-void ShmDirect::revoke(Loan loan) {
-  const Lease lease = loan.peer->own_lease(loan.lease);
+void ShmDirect::revoke(ExposedMemory exposed) {
+  const Lease lease = exposed.peer->own_lease(exposed.lease);
   lease.revoke();
-  if (!lease.is_in_use()) return loan.peer->release_lease(loan.lease);
-  revoked_.push_back(std::move(loan));
+  if (!lease.is_in_use()) return exposed.peer->release_lease(exposed.lease);
+  revoked_.push_back(std::move(exposed));
   next_reap_ = Time();
   reap_interval_ = std::chrono::microseconds(1);
 }
 
 void ShmDirect::reap(Time now) {
-  std::erase_if(revoked_, [](const Loan& loan) {
-    if (loan.peer->is_open() && loan.peer->own_lease(loan.lease).is_in_use()) return false;
-    loan.peer->release_lease(loan.lease);
+  std::erase_if(revoked_, [](const ExposedMemory& exposed) {
+    if (exposed.peer->is_open() && exposed.peer->own_lease(exposed.lease).is_in_use()) return false;
+    exposed.peer->release_lease(exposed.lease);
     return true;
   });
   reap_interval_ = std::min<Duration>(reap_interval_ * 5 / 4, std::chrono::milliseconds(10));
   next_reap_ = revoked_.empty() ? kNever : now + reap_interval_;
 }
 
-// A receiver that is stopped in the middle of a copy will discard what it reads.
+// The wait is bounded, since a receiver that was paused in mid-copy will see the revocation and
+// discard what it read.
 void ShmDirect::quiesce() {
   const auto give_up_at = std::chrono::steady_clock::now() + std::chrono::milliseconds(100);
-  const auto is_being_copied = [](const Loan& loan) {
-    return loan.peer->is_open() && loan.peer->own_lease(loan.lease).is_in(Lease::Use::kCopying);
+  const auto is_being_copied = [](const ExposedMemory& exposed) {
+    return exposed.peer->is_open() &&
+           exposed.peer->own_lease(exposed.lease).is_in(Lease::Use::kCopying);
   };
   while (std::ranges::any_of(revoked_, is_being_copied) &&
          std::chrono::steady_clock::now() < give_up_at) {

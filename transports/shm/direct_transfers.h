@@ -16,15 +16,15 @@ namespace rpc::shm {
 
 class ShmDirect final : public DirectTransfers {
  public:
-  /// The sizes from which each kind of message goes directly.
+  /// The smallest body and the smallest payload that use a direct transfer.
   struct Thresholds {
     std::size_t body_bytes = 0;
     std::size_t payload_bytes = 0;
   };
 
-  /// `request_pass` must have the endpoint advance its transfers again.
+  /// `request_pass` must make the endpoint advance its transfers again.
   ShmDirect(const Peers& peers, Thresholds thresholds, absl::AnyInvocable<void()> request_pass)
-      : peers_(peers), thresholds_(thresholds), allowance_(std::move(request_pass)) {}
+      : peers_(peers), thresholds_(thresholds), budget_(std::move(request_pass)) {}
 
   bool is_enabled() const { return thresholds_.body_bytes != 0; }
 
@@ -37,8 +37,8 @@ class ShmDirect final : public DirectTransfers {
   std::optional<SharedRegion> allocate_shared(std::size_t size) override;
   void free_shared(MemoryKey key);
 
-  /// When to look again at the memory that was revoked while a peer was using it. A peer does not
-  /// say when it lets go, since that may be on any thread, and after its endpoint has gone.
+  /// When to recheck memory that was revoked while a peer was using it. The peer sends no notice
+  /// when it is done, since that may happen on any thread, even after its endpoint is destroyed.
   Time next_reap() const { return next_reap_; }
   void reap(Time now);
   void quiesce();
@@ -54,22 +54,23 @@ class ShmDirect final : public DirectTransfers {
     std::uint8_t number = 0;
   };
 
-  struct Loan {
+  struct ExposedMemory {
     std::shared_ptr<PeerMemory> peer;
-    PeerMemory::LeaseName lease;
+    PeerMemory::LeaseId lease;
     BodyHold hold;
   };
 
   std::shared_ptr<PeerMemory> memory_of(const Route& route) const;
-  /// Null unless the piece lies in a region that this peer has, or can now be sent.
+  /// Returns the piece's shared region, and sends it to `peer` first if needed. Null if the piece
+  /// is in none, or `peer` cannot have it.
   const Region* share(const MemoryPiece& piece, const std::shared_ptr<PeerMemory>& peer);
-  void revoke(Loan loan);
+  void revoke(ExposedMemory exposed);
 
   const Peers& peers_;
   const Thresholds thresholds_;
-  CopyAllowance allowance_;
+  CopyBudget budget_;
   absl::flat_hash_map<MemoryKey, Region> regions_;
-  std::vector<Loan> revoked_;
+  std::vector<ExposedMemory> revoked_;
   Time next_reap_ = kNever;
   Duration reap_interval_{};
 };

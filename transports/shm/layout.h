@@ -1,5 +1,5 @@
-// The memory that two endpoints share. It starts as zeros, and either side may hold anything in it
-// to be a lie.
+// The layout of the memory that two endpoints share. It starts as zeros, and each side must treat
+// its contents as untrusted.
 #pragma once
 
 #include <array>
@@ -9,7 +9,7 @@
 
 namespace rpc::shm {
 
-/// Changes with anything in this file.
+/// Increment this with any change to the layout.
 inline constexpr std::uint32_t kLayoutVersion = 2;
 
 inline constexpr std::uint32_t kLineBytes = 64;
@@ -19,15 +19,15 @@ inline constexpr std::uint32_t kSlots = 2048;
 inline constexpr std::uint32_t kAreaBytes = 1 << 20;
 inline constexpr std::uint32_t kLeases = 64;
 
-/// Announces one datagram. The reader waits on it, and no index is shared, so a small datagram
-/// moves no cache line but its own.
+/// Publishes one datagram. The reader polls this header rather than a shared index, so a small
+/// datagram moves only its own cache line between cores.
 struct alignas(8) SlotHeader {
   static constexpr std::uint16_t kInline = 0xffff;
 
   /// How many times the slot has been written.
   std::uint32_t lap;
   std::uint16_t size;
-  /// The line of the area at which the datagram starts, or `kInline`.
+  /// The cache line of `RingMemory::area` at which the datagram starts, or `kInline`.
   std::uint16_t line;
 };
 
@@ -36,7 +36,7 @@ struct alignas(kSlotBytes) Slot {
   std::array<std::byte, kSlotBytes - sizeof(SlotHeader)> data;
 };
 
-/// What the reader has finished with. The writer looks only when it seems to have no room.
+/// How far the reader has consumed. The writer loads it only when the ring seems full.
 struct alignas(8) Progress {
   std::uint32_t slots;
   std::uint32_t area_offset;
@@ -44,7 +44,7 @@ struct alignas(8) Progress {
 
 /// The direct transfers of one direction. lease.h says what the words hold.
 struct LeaseMemory {
-  /// Set by a reader that the kernel does not let into the writer's process.
+  /// Set by a reader that the kernel does not allow to read the writer's process.
   alignas(kSlotBytes) std::atomic<std::uint32_t> is_unreadable;
   std::array<std::atomic<std::uint64_t>, kLeases> words;
 };
@@ -53,10 +53,10 @@ struct LeaseMemory {
 struct RingMemory {
   alignas(kSlotBytes) std::atomic<Progress> progress;
   /// Set by a reader that has stopped polling, and cleared by the writer that then wakes it.
-  alignas(kSlotBytes) std::atomic<std::uint32_t> wants_bell;
+  alignas(kSlotBytes) std::atomic<std::uint32_t> needs_wakeup;
   LeaseMemory leases;
   std::array<Slot, kSlots> slots;
-  /// The datagrams that fit no slot, in order, each contiguous and on a line of its own.
+  /// Holds the datagrams that do not fit a slot, in order, each contiguous and cache-line aligned.
   std::array<std::byte, kAreaBytes> area;
 };
 

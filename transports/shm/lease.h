@@ -1,4 +1,4 @@
-// The word by which a sender and a receiver agree on who may touch a message's memory.
+// A lease is a receiver's revocable right to read a message's memory. It is one shared atomic word.
 #pragma once
 
 #include <atomic>
@@ -6,9 +6,9 @@
 
 namespace rpc::shm {
 
-/// The sender cannot stop a copy that has begun. So the receiver marks the word while it uses the
-/// memory, and a sender that finds it marked waits. The word also holds a generation, which keeps a
-/// late receiver out of the next transfer.
+/// The sender cannot stop a copy that has begun. So the receiver sets a bit while it uses the
+/// memory, and the sender keeps the memory until that is clear. The word also holds a generation,
+/// which keeps a late receiver from using the lease of the next transfer.
 class Lease {
  public:
   enum class Use : std::uint8_t { kCopying = 2, kBorrowing = 4 };
@@ -26,12 +26,13 @@ class Lease {
 
   // These are for the receiver.
 
-  /// False if it has been revoked.
+  /// Returns false if the lease has been revoked.
   bool begin(Use use) const {
     std::uint64_t offered = unused_ | kOffered;
     return word_->compare_exchange_strong(offered, offered | static_cast<std::uint64_t>(use));
   }
-  /// False if it was revoked meanwhile. A sender that is being destroyed may then not have waited.
+  /// Returns false if it was revoked during the use. The data is then suspect, since a sender that
+  /// is being destroyed waits only briefly.
   bool end(Use use) const {
     return (word_->fetch_and(~static_cast<std::uint64_t>(use)) & kOffered) != 0;
   }

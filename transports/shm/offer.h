@@ -7,16 +7,16 @@
 
 namespace rpc::shm {
 
-/// Its pieces follow.
+/// One `OfferedPiece` for each piece follows the header.
 struct OfferHeader {
-  PeerMemory::LeaseName lease;
-  /// The sender's id for itself. After a `fork` it is not the process that made the socket.
+  PeerMemory::LeaseId lease;
+  /// The sender's process id. After a `fork` it differs from the one in the socket's credentials.
   std::int32_t process = 0;
   std::uint32_t regions_sent = 0;
 };
 
 struct OfferedPiece {
-  /// Within the region, or with none, within the sender's process.
+  /// An offset in the region or, if `region` is 0, an address in the sender's process.
   std::uint64_t address = 0;
   std::uint32_t size = 0;
   std::uint32_t region = 0;

@@ -12,7 +12,8 @@ namespace rpc::shm {
 
 PeerMemory::PeerMemory(Segment segment, LeaseMemory& own, LeaseMemory& peers, int socket)
     : segment_(std::move(segment)), own_(own), peers_(peers), socket_(socket) {
-  // Another user could let its process id pass to a third party, and have this one read from that.
+  // The process id of another user's peer is not used: that peer could exit, let a third process
+  // take the id, and so trick this side into reading that process's memory.
   ucred peer{};
   is_same_user_ = find_credentials(socket, peer) && peer.uid == geteuid();
   if (is_same_user_) process_ = peer.pid;
@@ -42,7 +43,7 @@ bool PeerMemory::read_socket() {
 }
 
 const Mapping* PeerMemory::find_region(std::uint32_t number, std::uint32_t sent) {
-  // The descriptor was sent before the offer, so it is waiting.
+  // The region's descriptor was sent before the offer, so it is already in the socket.
   constexpr int kMostReads = 2 * kRegionNumbers;
   is_socket_drained_ = false;
   for (int reads = 0; regions_received_ < sent && !is_socket_drained_; ++reads) {
@@ -68,12 +69,12 @@ void PeerMemory::withdraw_region(std::uint8_t number) {
   if (is_open()) send(socket_, &number, 1, MSG_NOSIGNAL);
 }
 
-std::optional<PeerMemory::LeaseName> PeerMemory::acquire_lease() {
+std::optional<PeerMemory::LeaseId> PeerMemory::acquire_lease() {
   std::uint32_t index = 0;
   while (index < kLeases && leases_taken_[index]) ++index;
   if (index == kLeases) return std::nullopt;
   leases_taken_.set(index);
-  return LeaseName{index, ++generation_};
+  return LeaseId{index, ++generation_};
 }
 
 }  // namespace rpc::shm

@@ -14,9 +14,9 @@
 
 namespace rpc::shm {
 
-/// Transfers share it, since they may outlast the channel. Each side numbers the regions that it
-/// sends from 1. On the socket, a zero byte is a bell, a region's number comes with its descriptor,
-/// and the same number alone withdraws it.
+/// Transfers share ownership of this, since they may outlive the channel. Each side numbers the
+/// regions that it sends from 1. On the socket, a zero byte is a doorbell, a region's number with a
+/// descriptor shares the region, and the number alone withdraws it.
 class PeerMemory {
  public:
   /// `socket` must last until `close`.
@@ -30,31 +30,29 @@ class PeerMemory {
   // These are for the sender.
 
   /// Whether the peer may be able to read any memory of this process.
-  bool reads_this_process() const { return is_same_user_ && own_.is_unreadable == 0; }
+  bool can_read_this_process() const { return is_same_user_ && own_.is_unreadable == 0; }
   /// Returns the region's number, or 0 if it could not be sent.
   std::uint8_t send_region(const net::FileDescriptor& file);
   void withdraw_region(std::uint8_t number);
   std::uint32_t regions_sent() const { return regions_sent_; }
 
-  struct LeaseName {
+  struct LeaseId {
     std::uint32_t index = 0;
     std::uint32_t generation = 0;
   };
-  /// Nothing if all are taken.
-  std::optional<LeaseName> acquire_lease();
-  void release_lease(LeaseName name) { leases_taken_.reset(name.index); }
-  Lease own_lease(LeaseName name) const { return {own_.words[name.index], name.generation}; }
+  /// Returns nothing if all leases are in use.
+  std::optional<LeaseId> acquire_lease();
+  void release_lease(LeaseId id) { leases_taken_.reset(id.index); }
+  Lease own_lease(LeaseId id) const { return {own_.words[id.index], id.generation}; }
 
   // These are for the receiver.
 
-  /// The peer's process, or 0 unless it has this one's user and is visible to it.
+  /// The peer's process id, or 0 if it runs as another user or is outside this PID namespace.
   pid_t process() const { return process_; }
-  void give_up_on_process() const { peers_.is_unreadable = 1; }
+  void mark_process_unreadable() const { peers_.is_unreadable = 1; }
   /// Null if there is no such region. `sent` is how many the peer says that it has sent.
   const Mapping* find_region(std::uint32_t number, std::uint32_t sent);
-  Lease peers_lease(LeaseName name) const {
-    return {peers_.words[name.index % kLeases], name.generation};
-  }
+  Lease peers_lease(LeaseId id) const { return {peers_.words[id.index % kLeases], id.generation}; }
   const Segment& segment() const { return segment_; }
 
  private:
@@ -72,7 +70,7 @@ class PeerMemory {
   std::bitset<kRegionNumbers> numbers_taken_;
   std::uint32_t regions_sent_ = 0;
 
-  /// By their numbers.
+  /// The regions that the peer has shared, indexed by their numbers.
   std::vector<Mapping> regions_;
   std::uint32_t regions_received_ = 0;
   bool is_socket_drained_ = false;

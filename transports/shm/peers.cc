@@ -16,18 +16,20 @@ constexpr int kMaxEvents = 64;
 
 }  // namespace
 
-absl::StatusOr<Peers> Peers::create(Rendezvous rendezvous, std::size_t max_accepted) {
+absl::StatusOr<Peers> Peers::create(ControlSocket control_socket, std::size_t max_accepted) {
   net::FileDescriptor epoll(epoll_create1(EPOLL_CLOEXEC));
   if (!epoll) return net::system_error(errno, "shm cannot create an epoll descriptor");
-  Peers peers(std::move(rendezvous), std::move(epoll), max_accepted);
-  // On an edge, or a connection that cannot be accepted would keep the endpoint awake.
-  absl::Status watched = peers.watch(peers.rendezvous_.fd(), EPOLLIN | EPOLLET, kListenerIndex);
+  Peers peers(std::move(control_socket), std::move(epoll), max_accepted);
+  // Edge-triggered, or a connection that cannot be accepted would keep the endpoint awake.
+  absl::Status watched = peers.watch(peers.control_socket_.fd(), EPOLLIN | EPOLLET, kListenerIndex);
   if (!watched.ok()) return watched;
   return peers;
 }
 
-Peers::Peers(Rendezvous rendezvous, net::FileDescriptor epoll, std::size_t max_accepted)
-    : rendezvous_(std::move(rendezvous)), epoll_(std::move(epoll)), max_accepted_(max_accepted) {}
+Peers::Peers(ControlSocket control_socket, net::FileDescriptor epoll, std::size_t max_accepted)
+    : control_socket_(std::move(control_socket)),
+      epoll_(std::move(epoll)),
+      max_accepted_(max_accepted) {}
 
 absl::StatusOr<Route> Peers::route_to(std::uint16_t port) {
   const auto [entry, is_new] = dialed_.try_emplace(port);
@@ -88,13 +90,13 @@ void Peers::attach_channel(PeerId id, const Segment& segment) {
   poll_set_.add(*peer.channel);
 }
 
-// The rings can be written at once, and are read when the listener has found the greeting.
+// The rings can be written at once. The listener reads them once it has received the handshake.
 absl::Status Peers::dial(PeerId id) {
-  absl::StatusOr<net::FileDescriptor> socket = rendezvous_.dial(id.port);
+  absl::StatusOr<net::FileDescriptor> socket = control_socket_.dial(id.port);
   if (!socket.ok() || !*socket) return socket.status();
   const absl::StatusOr<SharedFile> rings = create_segment_file();
   if (!rings.ok()) return rings.status();
-  absl::Status status = rendezvous_.greet(*socket, rings->file);
+  absl::Status status = control_socket_.send_handshake(*socket, rings->file);
   if (status.ok()) status = attach_socket(id.index, *std::move(socket));
   if (status.ok()) attach_channel(id, *to_segment(rings->mapping));
   return status;
@@ -104,18 +106,18 @@ void Peers::redial(PeerId id, Time now) {
   constexpr Duration kRedialInterval = std::chrono::milliseconds(1);
   if (now < peers_[id.index].next_dial) return;
   peers_[id.index].next_dial = now + kRedialInterval;
-  if (const absl::Status dialed = dial(id); !dialed.ok()) complain("cannot reach", dialed, now);
+  if (const absl::Status dialed = dial(id); !dialed.ok()) report_error("cannot reach", dialed, now);
 }
 
 void Peers::accept_waiting(Time now) {
   for (int turn = 0; turn < kMaxEvents; ++turn) {
-    absl::StatusOr<net::FileDescriptor> socket = rendezvous_.accept();
+    absl::StatusOr<net::FileDescriptor> socket = control_socket_.accept();
     if (socket.ok() && !*socket) {
       has_backlog_ = false;
       return;
     }
     absl::Status status = socket.status();
-    // With no descriptor to spare, the connection stays in the queue.
+    // If descriptors have run out, the connection stays in the accept queue.
     const bool is_stuck = !status.ok() && !absl::IsPermissionDenied(status);
     if (status.ok() && peers_.size() - free_indexes_.size() - dialed_.size() >= max_accepted_) {
       status = absl::ResourceExhaustedError(detail::concat("shm_max_peers is ", max_accepted_));
@@ -125,7 +127,7 @@ void Peers::accept_waiting(Time now) {
       status = attach_socket(index, *std::move(socket));
       if (status.ok()) read_socket(index, now);
     }
-    if (!status.ok()) complain("refused", status, now);
+    if (!status.ok()) report_error("refused", status, now);
     if (is_stuck) return;
   }
 }
@@ -133,15 +135,15 @@ void Peers::accept_waiting(Time now) {
 void Peers::read_socket(std::uint32_t index, Time now) {
   Peer& peer = peers_[index];
   if (peer.channel != nullptr) {
-    peer.channel->answer_bell();
+    peer.channel->on_socket_readable();
     poll_set_.unpark(*peer.channel);
     return;
   }
-  absl::StatusOr<std::optional<Greeting>> greeting = Rendezvous::read_greeting(peer.socket);
-  if (!greeting.ok()) {
-    complain("refused", greeting.status(), now);
+  absl::StatusOr<std::optional<Handshake>> handshake = ControlSocket::read_handshake(peer.socket);
+  if (!handshake.ok()) {
+    report_error("refused", handshake.status(), now);
     disconnect(index);
-  } else if (std::optional<Greeting>& arrived = *greeting) {
+  } else if (std::optional<Handshake>& arrived = *handshake) {
     attach_channel({index, peer.generation, arrived->port}, arrived->segment);
   }
 }
@@ -152,9 +154,9 @@ void Peers::remove_finished(Time now) {
     if (!channel.is_finished()) continue;
     const auto id = channel.route().as<PeerId>();
     if (channel.state() == Channel::State::kCorrupt) {
-      complain("cut off",
-               absl::DataLossError(detail::concat("the rings of port ", id.port, " are corrupt")),
-               now);
+      report_error(
+          "cut off",
+          absl::DataLossError(detail::concat("the rings of port ", id.port, " are corrupt")), now);
     }
     disconnect(id.index);
     has_departures_ = true;
@@ -165,7 +167,7 @@ void Peers::disconnect(std::uint32_t index) {
   Peer& peer = peers_[index];
   if (peer.channel != nullptr) poll_set_.remove(*peer.channel);
   peer.channel.reset();
-  // Closing alone would not do it if a forked child holds the socket too.
+  // Closing alone would leave the socket in the epoll set if a forked child holds it too.
   epoll_ctl(fd(), EPOLL_CTL_DEL, peer.socket.get(), nullptr);
   peer.socket.reset();
   if (peer.was_dialed) return;
@@ -173,7 +175,7 @@ void Peers::disconnect(std::uint32_t index) {
   free_indexes_.push_back(index);
 }
 
-void Peers::complain(std::string_view what, const absl::Status& reason, Time now) {
+void Peers::report_error(std::string_view what, const absl::Status& reason, Time now) {
   ++errors_;
   if (!log_limiter_.allow(now)) return;
   detail::log(detail::LogLevel::kWarning,

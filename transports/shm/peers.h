@@ -11,13 +11,13 @@
 #include "lib/base/log.h"
 #include "librpc/transport.h"
 #include "transports/shm/channel.h"
+#include "transports/shm/control_socket.h"
 #include "transports/shm/poll_set.h"
-#include "transports/shm/rendezvous.h"
 
 namespace rpc::shm {
 
-/// What a `Route` holds. The route to a dialed port lasts for ever, and leads to whoever listens
-/// there. That to an accepted peer ends with its connection, so no other can take it over.
+/// What a `Route` holds. A route to a dialed port never expires, and leads to whoever listens
+/// there. A route to an accepted peer ends with its connection, so no other peer can inherit it.
 struct PeerId {
   std::uint32_t index = 0;
   std::uint32_t generation = 0;
@@ -26,11 +26,11 @@ struct PeerId {
 
 class Peers {
  public:
-  static absl::StatusOr<Peers> create(Rendezvous rendezvous, std::size_t max_accepted);
+  static absl::StatusOr<Peers> create(ControlSocket control_socket, std::size_t max_accepted);
 
   /// Readable when `check_sockets` has work.
   int fd() const { return epoll_.get(); }
-  std::uint16_t port() const { return rendezvous_.port(); }
+  std::uint16_t port() const { return control_socket_.port(); }
   PollSet& poll_set() { return poll_set_; }
 
   /// The route to `port`, where nothing need listen yet.
@@ -45,25 +45,25 @@ class Peers {
     return peer.channel.get();
   }
 
-  /// The same, but it does not try to reach a peer anew.
+  /// As `channel_for`, but never reconnects.
   Channel* find_channel(const Route& route) const {
     const auto id = route.as<PeerId>();
     return peers_[id.index].generation == id.generation ? peers_[id.index].channel.get() : nullptr;
   }
 
-  /// Accepts peers, answers bells and removes finished channels. No burst may be in use.
+  /// Accepts peers, reads doorbells and removes finished channels. No burst may be in use.
   void check_sockets(Time now);
 
   /// Whether a connection may be waiting that `fd()` will not announce again.
   bool has_backlog() const { return has_backlog_; }
-  /// Whether a channel was removed since this was last asked.
+  /// Whether a channel was removed since the last call.
   bool take_departures() { return std::exchange(has_departures_, false); }
   /// Corrupt rings and refused peers.
   std::uint64_t errors() const { return errors_; }
 
  private:
   struct Peer {
-    /// Null until a dialed peer is reached, or an accepted one has greeted.
+    /// Null until a dialed peer is reached, or an accepted one has sent its handshake.
     std::unique_ptr<Channel> channel;
     std::uint32_t generation = 0;
     net::FileDescriptor socket;
@@ -71,7 +71,7 @@ class Peers {
     Time next_dial = Time::min();
   };
 
-  Peers(Rendezvous rendezvous, net::FileDescriptor epoll, std::size_t max_accepted);
+  Peers(ControlSocket control_socket, net::FileDescriptor epoll, std::size_t max_accepted);
 
   std::uint32_t new_peer();
   absl::Status watch(int fd, std::uint32_t events, std::uint32_t index) const;
@@ -83,11 +83,11 @@ class Peers {
   void read_socket(std::uint32_t index, Time now);
   void remove_finished(Time now);
   void disconnect(std::uint32_t index);
-  void complain(std::string_view what, const absl::Status& reason, Time now);
+  void report_error(std::string_view what, const absl::Status& reason, Time now);
 
   std::vector<Peer> peers_;
   PollSet poll_set_;
-  Rendezvous rendezvous_;
+  ControlSocket control_socket_;
   net::FileDescriptor epoll_;
   std::size_t max_accepted_;
   std::vector<std::uint32_t> free_indexes_;

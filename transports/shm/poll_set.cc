@@ -34,17 +34,17 @@ bool PollSet::park_all() {
   return polled_.empty();
 }
 
-// The sockets are looked at too rarely for an endpoint that spins, since that takes a system call.
-// So it also visits the parked rings in turn, in a small and fixed share of its time.
-void PollSet::glance_at_parked(Time now) {
-  constexpr Duration kTimePerGlance(200);
-  constexpr std::int64_t kMaxGlances = 64;
+// A spinning endpoint rarely checks its sockets, since that takes a system call. To notice traffic
+// sooner, it also scans the parked rings round-robin, in a small, fixed share of its time.
+void PollSet::scan_parked(Time now) {
+  constexpr Duration kTimePerScan(200);
+  constexpr std::int64_t kMaxScans = 64;
   const auto due = std::min(
-      {(now - last_glance_) / kTimePerGlance, kMaxGlances, static_cast<std::int64_t>(all_.size())});
-  if (due > 0) last_glance_ = now;
-  for (std::int64_t glance = 0; glance < due; ++glance) {
-    if (++next_glance_ >= all_.size()) next_glance_ = 0;
-    if (all_[next_glance_]->has_news()) unpark(*all_[next_glance_]);
+      {(now - last_scan_) / kTimePerScan, kMaxScans, static_cast<std::int64_t>(all_.size())});
+  if (due > 0) last_scan_ = now;
+  for (std::int64_t scan = 0; scan < due; ++scan) {
+    if (++next_scan_ >= all_.size()) next_scan_ = 0;
+    if (all_[next_scan_]->is_readable()) unpark(*all_[next_scan_]);
   }
 }
 

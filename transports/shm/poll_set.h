@@ -10,7 +10,7 @@
 
 namespace rpc::shm {
 
-/// A channel is either polled on every pass, or parked.
+/// A channel is either polled on every pass, or parked until its peer rings the doorbell.
 class PollSet {
  public:
   /// The most that one channel adds to a burst.
@@ -23,8 +23,8 @@ class PollSet {
   void unpark(Channel& channel);
 
   Transport::Burst read(Time now) {
-    if (polled_.size() != all_.size()) glance_at_parked(now);
-    // Not in `add`, which may be called while a burst is in use.
+    if (polled_.size() != all_.size()) scan_parked(now);
+    // The burst grows here rather than in `add`, which may be called while a burst is in use.
     if (burst_.size() < polled_.size() * kBurstPackets) burst_.resize(all_.size() * kBurstPackets);
     std::size_t count = 0;
     bool drained = true;
@@ -38,19 +38,19 @@ class PollSet {
 
   /// Parks channels that had no traffic since the last call.
   void park_idle();
-  /// False if some channel has work.
+  /// Returns false if some channel has pending work.
   bool park_all();
 
   std::span<Channel* const> polled() const { return polled_; }
 
  private:
-  void glance_at_parked(Time now);
+  void scan_parked(Time now);
 
   std::vector<Channel*> polled_;
   std::vector<Channel*> all_;
   std::vector<RxPacket> burst_;
-  std::size_t next_glance_ = 0;
-  Time last_glance_{};
+  std::size_t next_scan_ = 0;
+  Time last_scan_{};
 };
 
 }  // namespace rpc::shm

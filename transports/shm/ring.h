@@ -23,7 +23,7 @@ constexpr std::uint32_t lap_of(std::uint64_t position) {
   return static_cast<std::uint32_t>(position / kSlots + 1);
 }
 
-/// How many datagrams of one size a ring surely holds. The area's end may waste the room of one.
+/// How many datagrams of one size always fit a ring. Wrapping around may waste the room of one.
 constexpr std::uint32_t ring_capacity(std::size_t datagram_bytes) {
   return std::min(kSlots, (kAreaBytes - kLineBytes) / whole_lines(datagram_bytes) - 1);
 }
@@ -52,16 +52,16 @@ class RingWriter {
     return true;
   }
 
-  /// Whether the reader must be woken for what was written. `RingReader::request_bell` exchanges
-  /// the same word, so either it sees the datagram, or this sees its request.
-  bool take_bell_request() {
-    return memory_->wants_bell.exchange(0, std::memory_order_acq_rel) != 0;
+  /// Whether the reader must be woken. `RingReader::request_wakeup` exchanges the same word, so
+  /// either the reader sees the datagram, or the writer sees the request.
+  bool take_wakeup_request() {
+    return memory_->needs_wakeup.exchange(0, std::memory_order_acq_rel) != 0;
   }
 
   enum class Backlog : std::uint8_t { kMoving, kStuck, kCorrupt };
 
-  /// Checks that the reader can find the oldest datagram that it has not read, and whether that
-  /// one was already waiting at the last inspection.
+  /// Checks that the oldest unread datagram is intact, and whether it was already unread at the
+  /// last inspection.
   Backlog inspect() {
     refresh();
     const std::uint64_t oldest = position_ - unread();
@@ -76,7 +76,8 @@ class RingWriter {
   std::uint32_t unread() const { return static_cast<std::uint32_t>(position_) - read_.slots; }
   void refresh() { read_ = memory_->progress.load(std::memory_order_acquire); }
 
-  // The line that the reader spins on is written last and at once, so that it changes hands once.
+  // The cache line that the reader spins on is written last, and all at once, so that it moves
+  // between the cores only once.
   static void fill(Slot& slot, Bytes data) {
     constexpr std::size_t kFirstBytes = kLineBytes - sizeof(SlotHeader);
     if (data.size() < kFirstBytes) {
@@ -104,7 +105,7 @@ class RingWriter {
   RingMemory* memory_;
   std::uint64_t position_ = 0;
   std::uint32_t area_offset_ = 0;
-  /// The reader's progress when last looked at.
+  /// A cached copy of the reader's progress.
   Progress read_{};
   std::uint64_t inspected_at_ = 0;
 };
@@ -113,15 +114,15 @@ class RingReader {
  public:
   explicit RingReader(RingMemory& memory) : memory_(&memory) {}
 
-  /// Whether the next slot has changed, for good or ill.
-  bool has_news() const {
-    // A datagram's second line then arrives together with its first.
+  /// Whether the next slot has changed. It may have been corrupted, which `read` detects.
+  bool is_readable() const {
+    // The prefetch makes a datagram's second cache line arrive together with its first.
     __builtin_prefetch(&next_slot().data.back());
     return next_slot().header.load(std::memory_order_relaxed).lap != lap_of(position_) - 1;
   }
 
-  /// The next datagram, which stays in place until `release`. Ask only if `has_news()`. False if
-  /// the slot holds what no writer would put there.
+  /// Reads the next datagram, which stays valid until `release`. Call only if `is_readable()`.
+  /// Returns false if the slot is corrupt.
   bool read(Bytes& datagram) {
     const Slot& slot = next_slot();
     const SlotHeader header = slot.header.load(std::memory_order_acquire);
@@ -145,15 +146,15 @@ class RingReader {
                             std::memory_order_release);
   }
 
-  /// Asks to be woken for the next datagram. False if it is already there.
-  bool request_bell() {
-    memory_->wants_bell.exchange(1, std::memory_order_acq_rel);
-    if (!has_news()) return true;
-    cancel_bell();
+  /// Asks to be woken for the next datagram. Returns false if one has already arrived.
+  bool request_wakeup() {
+    memory_->needs_wakeup.exchange(1, std::memory_order_acq_rel);
+    if (!is_readable()) return true;
+    cancel_wakeup();
     return false;
   }
 
-  void cancel_bell() { memory_->wants_bell.store(0, std::memory_order_relaxed); }
+  void cancel_wakeup() { memory_->needs_wakeup.store(0, std::memory_order_relaxed); }
 
  private:
   const Slot& next_slot() const { return memory_->slots[position_ % kSlots]; }

@@ -11,7 +11,7 @@
 namespace rpc::shm {
 namespace {
 
-// Hugepages can be sealed too, but a hole punched in them may be impossible to fill.
+// Hugepages can be sealed too, but after a hole is punched in them a read may find no free page.
 bool has_ordinary_pages(const net::FileDescriptor& file, const struct stat& status) {
   struct statfs filesystem{};
   if (fstatfs(file.get(), &filesystem) == 0) return filesystem.f_type == TMPFS_MAGIC;
@@ -35,7 +35,7 @@ absl::StatusOr<SharedFile> create_shared_file(const char* name, std::size_t size
   }
   absl::StatusOr<Mapping> mapping = map(file, size, PROT_READ | PROT_WRITE);
   if (!mapping.ok()) return mapping.status();
-  // That seal leaves the mapping that has just been made writable.
+  // F_SEAL_FUTURE_WRITE leaves the mapping above writable, and makes later ones read-only.
   const int seals = F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL |
                     (access == PeerAccess::kRead ? F_SEAL_FUTURE_WRITE : 0);
   if (fcntl(file.get(), F_ADD_SEALS, seals) != 0) {

@@ -1,4 +1,4 @@
-// Shared memory with no name, which goes when its last user does.
+// Anonymous shared memory (memfd), which is freed when its last user closes and unmaps it.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -12,7 +12,7 @@
 
 namespace rpc::shm {
 
-/// The memory is unmapped when the last copy goes.
+/// The memory is unmapped when the last copy of this is destroyed.
 struct Mapping {
   std::span<std::byte> bytes() const { return {data.get(), size}; }
 
@@ -31,7 +31,7 @@ enum class PeerAccess : bool { kRead, kReadAndWrite };
 absl::StatusOr<SharedFile> create_shared_file(const char* name, std::size_t size,
                                               PeerAccess access);
 
-/// Refuses a file that its maker could shrink, since a read of it would then end this process.
+/// Refuses a file that its creator could shrink, since reading it would then raise SIGBUS.
 absl::StatusOr<Mapping> map_shared_file(const net::FileDescriptor& file, PeerAccess access);
 
 /// The rings of two endpoints.

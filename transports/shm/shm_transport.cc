@@ -33,7 +33,7 @@ constexpr Duration kBacklogRetry = std::chrono::milliseconds(10);
 
 std::string address_of(std::uint32_t port) { return detail::concat("127.0.0.1:", port); }
 
-// Only the port names an endpoint, but an address meant for another host must not reach this one.
+// The port alone identifies an endpoint, so another host's address must be refused here.
 absl::Status require_this_host(const net::SocketAddress& address) {
   if (address.is_loopback() || address.is_wildcard() || net::LocalRoutes().contains(address)) {
     return absl::OkStatus();
@@ -43,10 +43,10 @@ absl::Status require_this_host(const net::SocketAddress& address) {
 }
 
 ShmDirect::Thresholds choose_thresholds(Settings& settings) {
-  // Below this, a second copy costs less than a round trip and a system call.
+  // Below this size, a second copy costs less than a round trip and a system call.
   constexpr std::int64_t kBodyBytes = 64 << 10;
-  // A ring makes two copies on two cores at once, which is faster while they stay in the cache.
-  // Only a body is promised one copy.
+  // The ring's two copies run in parallel on two cores, which is faster while the data fits the
+  // cache. Only a body is guaranteed a single copy.
   constexpr std::size_t kPayloadBytes = 2 << 20;
   const std::size_t bytes = settings.integer(kDirectTransferSetting, kBodyBytes);
   return {bytes, settings.is_given(kDirectTransferSetting) ? bytes : kPayloadBytes};
@@ -114,7 +114,7 @@ class ShmTransport final : public Transport {
 
   bool is_on_this_host(const Route& /*route*/, Time /*now*/) override { return true; }
 
-  // A server that has restarted is present, and will say itself that it does not know the session.
+  // A restarted server counts as present, and will itself reset the sessions that it does not know.
   Presence presence_of(const Route& route, Time now) override {
     return peers_.channel_for(route, now) != nullptr ? Presence::kPresent : Presence::kGone;
   }
@@ -162,10 +162,11 @@ absl::StatusOr<std::unique_ptr<Transport>> open_shm(std::string_view address, Se
     if (!host.ok()) return host.status();
     if (absl::Status here = require_this_host(*host); !here.ok()) return here;
   }
-  absl::StatusOr<Rendezvous> rendezvous =
-      Rendezvous::listen(local->port, settings.flag(kAllowOtherUsers));
-  if (!rendezvous.ok()) return rendezvous.status();
-  absl::StatusOr<Peers> peers = Peers::create(*std::move(rendezvous), settings.integer(kMaxPeers));
+  absl::StatusOr<ControlSocket> control_socket =
+      ControlSocket::listen(local->port, settings.flag(kAllowOtherUsers));
+  if (!control_socket.ok()) return control_socket.status();
+  absl::StatusOr<Peers> peers =
+      Peers::create(*std::move(control_socket), settings.integer(kMaxPeers));
   if (!peers.ok()) return peers.status();
   return std::make_unique<ShmTransport>(*std::move(peers),
                                         settings.integer(kMtuSetting, kDefaultDatagramBytes),
@@ -173,7 +174,7 @@ absl::StatusOr<std::unique_ptr<Transport>> open_shm(std::string_view address, Se
 }
 
 TransportSurvey survey_shm() {
-  TransportSurvey survey{.status = Rendezvous::listen(0, false).status(),
+  TransportSurvey survey{.status = ControlSocket::listen(0, false).status(),
                          .facts = {{"bytes_per_peer", std::int64_t{sizeof(SegmentMemory)}}}};
   survey.status.Update(create_segment_file().status());
   return survey;

@@ -28,7 +28,7 @@ class FileMessage {
     return sendmsg(socket, &message.header_, MSG_NOSIGNAL);
   }
 
-  /// A read ends with the bytes that were sent with a descriptor, so `file` belongs to the last.
+  /// A read stops after bytes that were sent with a descriptor, so `file` belongs to the last byte.
   static ssize_t receive(int socket, std::span<std::byte> bytes, net::FileDescriptor& file) {
     FileMessage message(bytes);
     const ssize_t length = recvmsg(socket, &message.header_, MSG_CMSG_CLOEXEC);
@@ -57,7 +57,7 @@ class FileMessage {
   alignas(cmsghdr) std::array<std::byte, CMSG_SPACE(sizeof(int))> control_{};
 };
 
-/// Who made the other end of a socket, if the kernel says.
+/// Gets the credentials of the socket's peer. Returns false if the kernel does not give them.
 inline bool find_credentials(int socket, ucred& peer) {
   // No user has this id, in case a sandbox reports success and fills in nothing.
   peer = {.pid = 0, .uid = static_cast<uid_t>(-1), .gid = 0};

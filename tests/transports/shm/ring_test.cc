@@ -51,7 +51,7 @@ TEST_CASE_METHOD(Ring, "a ring carries datagrams between threads in order") {
   });
   std::uint64_t intact = 0;
   for (std::uint64_t index = 0; index < kDatagrams; ++index) {
-    while (!reader.has_news()) std::this_thread::yield();
+    while (!reader.is_readable()) std::this_thread::yield();
     Bytes datagram;
     if (reader.read(datagram) && test::same_bytes(datagram, test::pattern(size_of(index), index))) {
       ++intact;
@@ -69,17 +69,17 @@ TEST_CASE_METHOD(Ring, "a reader refuses a header that leads outside the ring") 
                SlotHeader{1, sizeof(Slot::data) + 1, SlotHeader::kInline},
                SlotHeader{1, kLineBytes + 1, kLastLine}, SlotHeader{1, 1, kLastLine + 1});
   Bytes datagram;
-  REQUIRE(reader.has_news());
+  REQUIRE(reader.is_readable());
   CHECK(!reader.read(datagram));
 }
 
-TEST_CASE_METHOD(Ring, "a bell is rung once, and only when asked for") {
-  REQUIRE(reader.request_bell());
+TEST_CASE_METHOD(Ring, "the doorbell is rung once, and only when asked for") {
+  REQUIRE(reader.request_wakeup());
   REQUIRE(writer.write(as_bytes("one"), {}));
-  CHECK(writer.take_bell_request());
-  CHECK(!writer.take_bell_request());
-  CHECK(!reader.request_bell());
-  CHECK(!writer.take_bell_request());
+  CHECK(writer.take_wakeup_request());
+  CHECK(!writer.take_wakeup_request());
+  CHECK(!reader.request_wakeup());
+  CHECK(!writer.take_wakeup_request());
 }
 
 }  // namespace

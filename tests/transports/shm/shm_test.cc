@@ -13,8 +13,8 @@
 #include "lib/net/host_port.h"
 #include "librpc/endpoint.h"
 #include "tests/support/bare_transport.h"
+#include "transports/shm/control_socket.h"
 #include "transports/shm/poll_set.h"
-#include "transports/shm/rendezvous.h"
 
 namespace rpc::shm {
 namespace {
@@ -157,14 +157,14 @@ TEST_CASE("a server out of descriptors still sleeps, and accepts later", "[.][de
 
 TEST_CASE("memory that could shrink, or has the wrong size, is refused") {
   BareTransport server = bare();
-  const Rendezvous stranger = must(Rendezvous::listen(0, false));
+  const ControlSocket stranger = must(ControlSocket::listen(0, false));
   const net::FileDescriptor socket =
       must(stranger.dial(must(net::parse_peer_address(server.address())).port));
   const net::FileDescriptor file(memfd_create("librpc-shm", MFD_ALLOW_SEALING));
   const bool sealed = GENERATE(true, false);
   REQUIRE(ftruncate(file.get(), sealed ? 4096 : sizeof(SegmentMemory)) == 0);
   if (sealed) REQUIRE(fcntl(file.get(), F_ADD_SEALS, F_SEAL_SHRINK) == 0);
-  REQUIRE_OK(stranger.greet(socket, file));
+  REQUIRE_OK(stranger.send_handshake(socket, file));
   CHECK(eventually([&] { return server.receive() + server->counters().receive_errors == 1; }));
   CHECK(mapped_segments().empty());
 }

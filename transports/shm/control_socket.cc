@@ -1,4 +1,4 @@
-#include "transports/shm/rendezvous.h"
+#include "transports/shm/control_socket.h"
 
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -16,7 +16,7 @@ constexpr std::uint32_t kFreePorts = 65536 - kFirstFreePort;
 
 struct SocketName {
   explicit SocketName(std::uint16_t port) {
-    // The zero byte before it makes the name abstract.
+    // The leading zero byte in `sun_path` makes the name abstract.
     const std::string name = detail::concat("librpc-shm:", port);
     length = offsetof(sockaddr_un, sun_path) + 1 + name.copy(&address.sun_path[1], name.size());
   }
@@ -27,8 +27,8 @@ struct SocketName {
   socklen_t length = 0;
 };
 
-/// It travels with the descriptor of the rings.
-struct GreetingBody {
+/// Sent together with the descriptor of the rings.
+struct HandshakeMessage {
   std::uint32_t version = 0;
   std::uint32_t port = 0;
 };
@@ -46,22 +46,22 @@ absl::StatusOr<net::FileDescriptor> unix_socket() {
 
 }  // namespace
 
-absl::StatusOr<Rendezvous> Rendezvous::listen(std::uint16_t port, bool allow_other_users) {
+absl::StatusOr<ControlSocket> ControlSocket::listen(std::uint16_t port, bool allow_other_users) {
   absl::StatusOr<net::FileDescriptor> socket = unix_socket();
   if (!socket.ok()) return socket.status();
-  Rendezvous rendezvous;
-  rendezvous.listener_ = *std::move(socket);
-  rendezvous.allow_other_users_ = allow_other_users;
+  ControlSocket control_socket;
+  control_socket.listener_ = *std::move(socket);
+  control_socket.allow_other_users_ = allow_other_users;
 
   const std::uint32_t start = std::random_device()() % kFreePorts;
   int error = EADDRINUSE;
   for (std::uint32_t tried = 0; error == EADDRINUSE && tried < (port != 0 ? 1 : kFreePorts);
        ++tried) {
-    rendezvous.port_ = port != 0 ? port : kFirstFreePort + (start + tried) % kFreePorts;
-    const SocketName name(rendezvous.port_);
-    if (::bind(rendezvous.fd(), name.get(), name.length) == 0 &&
-        ::listen(rendezvous.fd(), SOMAXCONN) == 0) {
-      return rendezvous;
+    control_socket.port_ = port != 0 ? port : kFirstFreePort + (start + tried) % kFreePorts;
+    const SocketName name(control_socket.port_);
+    if (::bind(control_socket.fd(), name.get(), name.length) == 0 &&
+        ::listen(control_socket.fd(), SOMAXCONN) == 0) {
+      return control_socket;
     }
     error = errno;
   }
@@ -69,7 +69,7 @@ absl::StatusOr<Rendezvous> Rendezvous::listen(std::uint16_t port, bool allow_oth
                            fix_for(error));
 }
 
-absl::StatusOr<net::FileDescriptor> Rendezvous::dial(std::uint16_t port) const {
+absl::StatusOr<net::FileDescriptor> ControlSocket::dial(std::uint16_t port) const {
   absl::StatusOr<net::FileDescriptor> socket = unix_socket();
   if (!socket.ok()) return socket;
   const SocketName name(port);
@@ -81,7 +81,7 @@ absl::StatusOr<net::FileDescriptor> Rendezvous::dial(std::uint16_t port) const {
   return socket;
 }
 
-absl::StatusOr<net::FileDescriptor> Rendezvous::accept() const {
+absl::StatusOr<net::FileDescriptor> ControlSocket::accept() const {
   net::FileDescriptor socket(accept4(fd(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
   if (!socket) {
     if (errno == EAGAIN) return socket;
@@ -91,7 +91,7 @@ absl::StatusOr<net::FileDescriptor> Rendezvous::accept() const {
   return socket;
 }
 
-absl::Status Rendezvous::check_user(const net::FileDescriptor& socket) const {
+absl::Status ControlSocket::check_user(const net::FileDescriptor& socket) const {
   if (allow_other_users_) return absl::OkStatus();
   ucred peer{};
   if (!find_credentials(socket.get(), peer)) {
@@ -104,10 +104,10 @@ absl::Status Rendezvous::check_user(const net::FileDescriptor& socket) const {
                      "; to let them share memory, turn on shm_allow_other_users at both"));
 }
 
-absl::Status Rendezvous::greet(const net::FileDescriptor& socket,
-                               const net::FileDescriptor& file) const {
-  const GreetingBody body{.version = kLayoutVersion, .port = port_};
-  // A listener that has just gone is noticed like one that goes later.
+absl::Status ControlSocket::send_handshake(const net::FileDescriptor& socket,
+                                           const net::FileDescriptor& file) const {
+  const HandshakeMessage body{.version = kLayoutVersion, .port = port_};
+  // EPIPE is ignored, since the next read detects the hang-up as it does any other.
   if (FileMessage::send(socket.get(), std::as_bytes(std::span(&body, 1)), file) < 0 &&
       errno != EPIPE) {
     return net::system_error(errno, "cannot pass shared memory to the peer");
@@ -115,9 +115,9 @@ absl::Status Rendezvous::greet(const net::FileDescriptor& socket,
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::optional<Greeting>> Rendezvous::read_greeting(
+absl::StatusOr<std::optional<Handshake>> ControlSocket::read_handshake(
     const net::FileDescriptor& socket) {
-  GreetingBody body;
+  HandshakeMessage body;
   net::FileDescriptor file;
   const ssize_t length =
       FileMessage::receive(socket.get(), std::as_writable_bytes(std::span(&body, 1)), file);
@@ -135,7 +135,7 @@ absl::StatusOr<std::optional<Greeting>> Rendezvous::read_greeting(
   if (!mapping.ok()) return mapping.status();
   absl::StatusOr<Segment> segment = to_segment(*mapping);
   if (!segment.ok()) return segment.status();
-  return Greeting{*std::move(segment), static_cast<std::uint16_t>(body.port)};
+  return Handshake{*std::move(segment), static_cast<std::uint16_t>(body.port)};
 }
 
 }  // namespace rpc::shm
