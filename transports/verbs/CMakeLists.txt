@@ -10,11 +10,11 @@ rpc_add_part(rpc_verbs OBJECT
   port.cc
   port_choice.cc
   queue_pair.cc
-  reader_pair.cc
+  reader_queue_pair.cc
   receive_queue.cc
-  reliable_pair.cc
+  reliable_queue_pair.cc
   send_queue.cc
-  sender_pair.cc
+  sender_queue_pair.cc
   verbs_transport.cc)
 target_link_libraries(rpc_verbs PRIVATE PkgConfig::RPC_VERBS)
 

@@ -14,7 +14,7 @@ namespace rpc::verbs {
 
 using Gid = std::array<std::uint8_t, 16>;
 
-/// The headers that packets carry. The values travel in the address exchange.
+/// The kind of network header that packets carry. The values are sent in the address exchange.
 enum class Network : std::uint8_t {
   kInfiniband = 0,
   kRoceV1 = 1,
@@ -26,7 +26,7 @@ inline bool is_roce_v2(Network network) {
   return network == Network::kRoceV2Ipv4 || network == Network::kRoceV2Ipv6;
 }
 
-/// A remote port, which takes one address handle.
+/// The address of a remote port. Each needs one address handle.
 struct PeerHost {
   /// Zero unless `is_global`.
   Gid gid{};
@@ -52,7 +52,7 @@ struct Peer {
   std::uint32_t qp_number = 0;
 };
 
-/// All that an endpoint tells those who want to reach it.
+/// What a peer needs to know to reach an endpoint's queue pair.
 struct Identity {
   Gid gid{};
   /// Zero while the endpoint has no working queue pair.
@@ -68,20 +68,19 @@ struct Identity {
 inline bool is_full_member(std::uint16_t pkey) { return (pkey & 0x8000) != 0; }
 inline std::uint16_t partition_of(std::uint16_t pkey) { return pkey & 0x7fff; }
 
-/// The way from `local` to `remote`. The fabric drops mismatched packets without a word, so this
-/// is where a mismatch gets its message.
+/// Returns the route from `local` to `remote`. The fabric silently drops packets whose keys or
+/// network type do not match, so a mismatch is reported here.
 absl::StatusOr<Peer> peer_for(const Identity& local, const Identity& remote);
 
-/// Whether `host` names the port of `local` by the same addresses, so that the device turns its
-/// packets round. Those for another port of this machine, or for a GID on another VLAN, cross the
-/// fabric.
+/// Whether `host` has the addresses of `local`'s own port, so that the device loops packets back.
+/// Packets for another port of this machine, or for a GID on another VLAN, cross the fabric.
 bool is_same_port(const Identity& local, const PeerHost& host);
 
 /// Adds the address of `host` to the attributes that do not depend on the peer.
 ibv_ah_attr path_to(const PeerHost& host, ibv_ah_attr common);
 
 std::string describe(Network network);
-/// As an IP address.
+/// Formats the GID as an IP address.
 std::string describe(const Gid& gid);
 std::string describe(const PeerHost& host);
 std::string describe(const Peer& peer);

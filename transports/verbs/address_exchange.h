@@ -17,8 +17,8 @@
 
 namespace rpc::verbs {
 
-/// A question and its answer are the same size, so the exchange amplifies nothing. Integers are
-/// little-endian. All but the identity is the same in every version.
+/// A question and its answer are the same size, so the exchange cannot amplify an attack. Integers
+/// are little-endian. Every field but `identity` is the same in all versions.
 struct ExchangeMessage {
   static constexpr std::uint32_t kMagic = 0x76637072;  // "rpcv"
   static constexpr std::uint16_t kVersion = 1;
@@ -27,9 +27,9 @@ struct ExchangeMessage {
   std::uint32_t magic = kMagic;
   std::uint16_t version = kVersion;
   Kind kind = Kind::kQuestion;
-  /// Random, so that only one who saw the question can answer it.
+  /// Random, so that an off-path attacker cannot forge the answer.
   std::uint64_t nonce = 0;
-  /// The asker's own note of whom it asked. A host with several addresses may answer from another.
+  /// Where the question was sent. It is echoed, since a host may answer from another address.
   net::SocketAddress asked;
   /// Zero in a question.
   Identity identity;
@@ -42,7 +42,7 @@ class AddressExchange {
   /// waiting for it.
   static constexpr Duration kAnswerLifetime = std::chrono::milliseconds(5);
   /// After this, an answer that nobody collected, or a question that nobody repeated, is dropped.
-  static constexpr Duration kInquiryLifetime = std::chrono::milliseconds(500);
+  static constexpr Duration kQueryLifetime = std::chrono::milliseconds(500);
 
   explicit AddressExchange(net::DatagramSocket bound)
       : socket_(std::move(bound)), resolver_(socket_.family) {
@@ -55,14 +55,14 @@ class AddressExchange {
   /// As `Transport::resolve`: nothing until the peer has answered.
   absl::StatusOr<std::optional<Identity>> ask(std::string_view address, Time now);
 
-  /// Answers questions with `self`, and takes in answers. Returns how many datagrams were neither.
+  /// Answers questions with `self`, and records answers. Returns how many datagrams were neither.
   std::uint64_t serve(const Identity& self, Time now);
 
-  /// Forgets the inquiries that have lapsed.
+  /// Removes the queries that have expired.
   void expire(Time now);
 
  private:
-  struct Inquiry {
+  struct Query {
     std::uint64_t nonce = 0;
     Time next_repeat = Time::min();
     Time expiry = Time::min();
@@ -80,7 +80,7 @@ class AddressExchange {
   net::DatagramSocket socket_;
   net::Resolver resolver_;
   /// At most one for each session that is connecting.
-  absl::flat_hash_map<net::SocketAddress, Inquiry, AddressHash> inquiries_;
+  absl::flat_hash_map<net::SocketAddress, Query, AddressHash> queries_;
   Time next_sweep_ = Time::min();
 };
 

@@ -43,7 +43,7 @@ AddressHandles::AddressHandles(std::shared_ptr<Device> device, const ibv_ah_attr
 ibv_ah* AddressHandles::look_up(const PeerHost& host, Time now) {
   auto found = entries_.find(host);
   if (found == entries_.end()) {
-    // Only `maintain` can evict, so there is room beyond the capacity until it next runs.
+    // Only `maintain` can evict, so the cache may exceed its capacity until that next runs.
     if (entries_.size() + retired_.size() >= 2 * capacity_ + kMaxThreads) return nullptr;
     found = entries_.try_emplace(host).first;
     eviction_order_.push_back(host);
@@ -84,12 +84,12 @@ void AddressHandles::start_waiting_attempts(Time now) {
     } else {
       attempt->run();
     }
-    conclude(*attempt, now);
+    finish_attempt(*attempt, now);
   }
 }
 
 // A renewal that fails leaves the old handle in use.
-void AddressHandles::conclude(Attempt& attempt, Time now) {
+void AddressHandles::finish_attempt(Attempt& attempt, Time now) {
   Entry& entry = entries_.at(attempt.host);
   entry.error = attempt.error;
   entry.renewal = now + (attempt.error.ok() ? kLifetime : kErrorLifetime);
@@ -98,7 +98,7 @@ void AddressHandles::conclude(Attempt& attempt, Time now) {
   entry.handle = std::move(attempt.handle);
 }
 
-// An entry that was used since its last turn gets another.
+// Second-chance eviction: an entry that was used since it was last considered is kept.
 void AddressHandles::evict_surplus() {
   for (std::size_t turns = 2 * entries_.size(); turns > 0 && entries_.size() > capacity_; --turns) {
     const PeerHost host = eviction_order_.front();
@@ -115,11 +115,11 @@ void AddressHandles::evict_surplus() {
 
 void AddressHandles::maintain(SendQueue& sends, Time now) {
   recent_handle_ = nullptr;
-  // Before new handles come in, so that each is there for the packets that waited for it.
+  // Evict first, so that a new handle survives until the packets that waited for it are sent.
   evict_surplus();
   std::erase_if(running_, [&](const std::shared_ptr<Attempt>& attempt) {
     if (!attempt->is_done.load(std::memory_order_acquire)) return false;
-    conclude(*attempt, now);
+    finish_attempt(*attempt, now);
     return true;
   });
   start_waiting_attempts(now);

@@ -1,4 +1,4 @@
-// A bounded cache of address handles, which never makes its caller wait.
+// A bounded cache of address handles, which never blocks its caller.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
@@ -18,13 +18,13 @@
 
 namespace rpc::verbs {
 
-/// On RoCE, making a handle waits for the kernel to find the peer's MAC address, which takes a
-/// second or more if the peer is away. So each is made on a thread of its own.
+/// On RoCE, creating a handle blocks while the kernel resolves the peer's MAC address, which takes
+/// a second or more if the peer is unreachable. So each is created on its own thread.
 class AddressHandles {
  public:
-  /// Further hosts wait for one of these to end. Hosts that have a handle never wait.
+  /// Further hosts wait for a thread to finish. Hosts that have a handle never wait.
   static constexpr std::size_t kMaxThreads = 64;
-  /// A handle fixes the next hop's MAC address, so one in use is made anew this often.
+  /// A handle fixes the next hop's MAC address, so one in use is recreated at this interval.
   static constexpr Duration kLifetime = std::chrono::seconds(30);
   /// How long a failure is remembered.
   static constexpr Duration kErrorLifetime = std::chrono::seconds(1);
@@ -34,7 +34,7 @@ class AddressHandles {
   AddressHandles(std::shared_ptr<Device> device, const ibv_ah_attr& common, bool may_block,
                  std::size_t capacity, std::string source);
 
-  /// The handle for `host`, or null, in which case it is on its way unless `status` is an error.
+  /// Returns the handle for `host`, or null while it is being created or `status` is an error.
   ibv_ah* find(const PeerHost& host, Time now) {
     if (recent_handle_ != nullptr && host == recent_host_) return recent_handle_;
     return look_up(host, now);
@@ -45,8 +45,8 @@ class AddressHandles {
 
   bool is_working() const { return !running_.empty() || !waiting_.empty(); }
 
-  /// Takes in what the threads have made, and trims the cache. A handle that leaves it lives until
-  /// every send that may use it has completed.
+  /// Collects the handles that threads have created, and trims the cache. A removed handle is
+  /// destroyed only after every send that may use it has completed.
   void maintain(SendQueue& sends, Time now);
 
  private:
@@ -65,7 +65,7 @@ class AddressHandles {
 
   ibv_ah* look_up(const PeerHost& host, Time now);
   void start_waiting_attempts(Time now);
-  void conclude(Attempt& attempt, Time now);
+  void finish_attempt(Attempt& attempt, Time now);
   void evict_surplus();
 
   std::shared_ptr<Device> device_;
@@ -81,7 +81,7 @@ class AddressHandles {
   std::deque<PeerHost> eviction_order_;
   std::deque<PeerHost> waiting_;
   std::vector<std::shared_ptr<Attempt>> running_;
-  /// Out of `entries_` since the last `maintain`.
+  /// The handles that were evicted or replaced since the last `maintain`.
   std::vector<Owned<ibv_ah>> displaced_;
   std::deque<Retired> retired_;
 };

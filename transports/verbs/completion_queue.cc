@@ -12,7 +12,7 @@ bool CompletionQueue::create(const Device& device, std::uint32_t depth, ibv_comp
     attributes.cq_context = this;
     attributes.channel = channel;
     attributes.wc_flags = IBV_WC_EX_WITH_BYTE_LEN | IBV_WC_EX_WITH_SRC_QP | IBV_WC_EX_WITH_SLID;
-    // mlx5 drops its lock for the flag, and hns for the domain.
+    // To skip its lock, mlx5 needs the single-threaded flag, and hns the parent domain.
     attributes.comp_mask = IBV_CQ_INIT_ATTR_MASK_FLAGS | IBV_CQ_INIT_ATTR_MASK_PD;
     attributes.flags = IBV_CREATE_CQ_ATTR_SINGLE_THREADED;
     attributes.parent_domain = device.queue_domain();

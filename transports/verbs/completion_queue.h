@@ -16,14 +16,14 @@ class CompletionQueue {
   CompletionQueue(const CompletionQueue&) = delete;
   CompletionQueue& operator=(const CompletionQueue&) = delete;
 
-  /// False, with errno, if that fails. `wants_extended` is granted if the provider agrees.
+  /// Returns false and sets errno on failure. Extended polling is used only if the provider has it.
   bool create(const Device& device, std::uint32_t depth, ibv_comp_channel* channel,
               bool wants_extended);
 
   ibv_cq* get() const { return queue_.get(); }
   bool is_extended() const { return extended_ != nullptr; }
 
-  /// As `ibv_poll_cq`, but it promises only `wr_id` and `status`, and for a successful receive
+  /// As `ibv_poll_cq`, but fills in only `wr_id` and `status`, and for a successful receive
   /// `byte_len`, `src_qp`, `wc_flags` and `slid`. `space` must not be empty.
   template <bool kReceives>
   int poll(std::span<ibv_wc> space) {
@@ -43,7 +43,7 @@ class CompletionQueue {
 
   /// Asks for an event on the channel at the next completion. Returns an errno, or 0.
   int request_notification();
-  /// Takes every event that waits on `channel`, whichever of its queues raised it.
+  /// Acknowledges every pending event on `channel`, whichever completion queue raised it.
   static void clear_notifications(ibv_comp_channel* channel);
 
  private:
@@ -59,7 +59,7 @@ class CompletionQueue {
   }
 
   Owned<ibv_cq> queue_;
-  /// The same queue, or null.
+  /// `queue_` as an extended completion queue, or null if `ibv_poll_cq` is used.
   ibv_cq_ex* extended_ = nullptr;
   bool is_armed_ = false;
 };

@@ -11,12 +11,12 @@
 namespace rpc::verbs {
 namespace {
 
-// Before Linux 5.12, a fork gives the parent a copy of each page that it then writes, while the
-// device goes on using the original. ibv_fork_init would cure that for the whole process, but only
-// before the first registration; keeping our own pages from the child needs no such luck.
+// Before Linux 5.12, after a fork the parent gets a copy of each page that it writes, while the
+// device keeps using the original. ibv_fork_init prevents that only if it is called before the
+// process's first registration, which a library cannot ensure. MADV_DONTFORK works at any time.
 void set_inherited(void* memory, std::size_t size, bool is_inherited) {
   if (ibv_is_fork_initialized() != IBV_FORK_DISABLED) return;
-  // The child may need whatever else lies in the pages at either end.
+  // Partial pages at either end are skipped, since the child may need their other contents.
   const std::uintptr_t page_mask = getpagesize() - 1;
   const auto start = reinterpret_cast<std::uintptr_t>(memory);
   const std::uintptr_t first = (start + page_mask) & ~page_mask;
@@ -39,7 +39,7 @@ void note_event(const ibv_async_event& event, std::uint8_t port_number, DeviceEv
     case IBV_EVENT_QP_FATAL:
     case IBV_EVENT_QP_REQ_ERR:
     case IBV_EVENT_QP_ACCESS_ERR:
-      // A peer can cause these on a reliable queue pair, by reading what it may not.
+      // A peer can cause these on a reliable queue pair, by a READ outside its memory windows.
       if (event.element.qp->qp_type == IBV_QPT_RC) {
         events.broken_pairs.push_back(event.element.qp->qp_num);
       } else {
@@ -94,7 +94,7 @@ Device::Device(Owned<ibv_context> context, Owned<ibv_pd> domain)
 }
 
 MemoryRegion Device::register_memory(std::span<std::byte> memory, unsigned access) const {
-  // Devices without relaxed ordering ignore it.
+  // Devices without relaxed ordering ignore that flag.
   MemoryRegion region(
       ibv_reg_mr(domain(), memory.data(), memory.size(), access | IBV_ACCESS_RELAXED_ORDERING));
   if (region != nullptr) set_inherited(memory.data(), memory.size(), false);

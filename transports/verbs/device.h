@@ -22,11 +22,11 @@ using MemoryRegion = std::unique_ptr<ibv_mr, Deregister>;
 
 inline ibv_mr* region_of(MemoryKey key) { return reinterpret_cast<ibv_mr*>(key); }
 
-/// What has happened to a device since the last look.
+/// The asynchronous events of a device since the last `take_events`.
 struct DeviceEvents {
   /// What broke the datagram queue pair or its port; empty if nothing did.
   std::string failure;
-  /// The numbers of the reliable queue pairs that broke, which harms nothing else.
+  /// The numbers of the reliable queue pairs that failed. Other queue pairs are unaffected.
   std::vector<std::uint32_t> broken_pairs = {};
   /// The port's addresses or keys may have changed.
   bool port_changed = false;
@@ -34,8 +34,8 @@ struct DeviceEvents {
   bool is_fatal = false;
 };
 
-/// Shared with the threads that make address handles, which may outlive the transport. Each
-/// endpoint opens its own, so that nobody else takes its events.
+/// Shared with the threads that create address handles, which may outlive the transport. Each
+/// endpoint opens its own context, so that no other consumes its asynchronous events.
 class Device {
  public:
   static absl::StatusOr<std::shared_ptr<Device>> open(const std::string& name);
@@ -50,11 +50,11 @@ class Device {
   bool has_thread_domain() const { return parent_domain_ != nullptr; }
   ibv_pd* queue_domain() const { return has_thread_domain() ? parent_domain_.get() : domain(); }
 
-  /// Each pins memory for the device, and gives no peer access to it. Null, with errno, if that
-  /// fails. By default the device may read and write the memory.
+  /// These two register memory without remote access, and return null and set errno on failure. By
+  /// default the device may read and write the memory.
   MemoryRegion register_memory(std::span<std::byte> memory,
                                unsigned access = IBV_ACCESS_LOCAL_WRITE) const;
-  /// For memory that stays unchanged meanwhile, and so cannot be harmed by a fork.
+  /// For memory that is not written while it is registered, and so is safe across a fork.
   Owned<ibv_mr> register_for_window(std::span<std::byte> memory) const;
 
   /// Readable when `take_events` has something to report.
@@ -71,8 +71,8 @@ class Device {
 
 absl::Status make_non_blocking(int fd);
 
-/// The error of a call that pins memory. If the memlock limit may be the cause, it gives the limit
-/// and `needed_bytes`.
+/// Builds the error for a failed call that pins memory. If the memlock limit may be the cause, the
+/// message gives the limit and `needed_bytes`.
 absl::Status pinning_error(int error, std::string_view action, std::size_t needed_bytes);
 
 }  // namespace rpc::verbs

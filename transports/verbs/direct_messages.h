@@ -1,5 +1,5 @@
-// What the two sides of a direct transfer tell each other. Neither message names a host, since only
-// the session's route may say where a queue pair leads.
+// The messages of a direct transfer. Neither names a host, since a queue pair may be connected only
+// to the host in the session's route.
 #pragma once
 
 #include <infiniband/verbs.h>
@@ -8,11 +8,11 @@
 
 namespace rpc::verbs {
 
-/// Tells apart the queue pairs that one endpoint makes, whose numbers the device may reuse. It
-/// counts up from a random start.
+/// Distinguishes the queue pairs that one endpoint creates, since the device may reuse their
+/// numbers. It counts up from a random start.
 using Generation = std::uint64_t;
 
-/// Whether the same endpoint made `first` before `second`. A restarted one is nowhere near.
+/// Whether one endpoint created `first` before `second`. After a restart they are far apart.
 inline bool precedes(Generation first, Generation second) {
   return second - first - 1 < std::uint64_t{1} << 32;
 }
@@ -21,22 +21,22 @@ inline bool precedes(Generation first, Generation second) {
 struct ReadRequest {
   Generation generation = 0;
   std::uint32_t qp_number = 0;
-  /// The largest `ibv_mtu` that it takes.
+  /// The largest `ibv_mtu` that the receiver accepts.
   std::uint32_t mtu = 0;
 };
 
 /// The sender's queue pair. One `OfferedWindow` for each piece follows.
 struct ReadOffer {
-  /// That of the request.
+  /// The generation in the `ReadRequest` that this answers.
   Generation reader = 0;
   Generation generation = 0;
-  /// Counts the offers of this queue pair.
+  /// Numbers the offers of this queue pair in order.
   std::uint64_t sequence = 0;
   std::uint32_t qp_number = 0;
   /// The PSN at which the receiver's first READ must start.
   std::uint32_t first_psn = 0;
   std::uint32_t mtu = 0;
-  /// How many READs it serves at once.
+  /// How many READs the sender serves at once.
   std::uint32_t max_reads = 0;
 };
 

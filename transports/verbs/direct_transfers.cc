@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "lib/base/bytes.h"
-#include "transports/verbs/reader_pair.h"
-#include "transports/verbs/sender_pair.h"
+#include "transports/verbs/reader_queue_pair.h"
+#include "transports/verbs/sender_queue_pair.h"
 
 namespace rpc::verbs {
 namespace {
@@ -22,7 +22,7 @@ Generation random_generation() {
 
 }  // namespace
 
-std::string VerbsDirect::obstacle(const DirectConfig& config, const Port& port) {
+std::string VerbsDirect::unavailable_reason(const DirectConfig& config, const Port& port) {
   const ibv_device_attr& device = port.device_attributes;
   if (config.min_bytes == 0) return "direct_transfer_bytes is 0";
   if (device.max_qp_rd_atom <= 0 || device.max_qp_init_rd_atom <= 0 ||
@@ -73,9 +73,10 @@ bool VerbsDirect::suits(const Route& /*route*/, std::span<const MemoryPiece> pie
 
 std::unique_ptr<DirectRead> VerbsDirect::prepare_read(const Route& route, Time now) {
   const Key key = key_of(route, Role::kReader);
-  std::shared_ptr<ReaderPair> pair = find<ReaderPair>(key, now);
-  if (pair == nullptr) pair = create<ReaderPair>(key, now);
-  return pair != nullptr ? ReaderPair::prepare_read(std::move(pair), min_piece_bytes()) : nullptr;
+  std::shared_ptr<ReaderQueuePair> pair = find<ReaderQueuePair>(key, now);
+  if (pair == nullptr) pair = create<ReaderQueuePair>(key, now);
+  return pair != nullptr ? ReaderQueuePair::prepare_read(std::move(pair), min_piece_bytes())
+                         : nullptr;
 }
 
 std::unique_ptr<Exposure> VerbsDirect::expose(const Route& route, Bytes request,
@@ -85,14 +86,14 @@ std::unique_ptr<Exposure> VerbsDirect::expose(const Route& route, Bytes request,
   const auto reader = detail::load<ReadRequest>(request.data());
   if (!is_valid_qp_number(reader.qp_number) || !is_valid_mtu(reader.mtu)) return nullptr;
   const Key key = key_of(route, Role::kSender);
-  std::shared_ptr<SenderPair> pair = find<SenderPair>(key, now);
-  // A late request from a queue pair that is gone must not displace its successor.
+  std::shared_ptr<SenderQueuePair> pair = find<SenderQueuePair>(key, now);
+  // A delayed request from a destroyed queue pair must not replace the connection to its successor.
   if (pair != nullptr && precedes(reader.generation, pair->reader())) return nullptr;
   if (pair == nullptr || pair->reader() != reader.generation) {
-    pair = create<SenderPair>(key, now, reader);
+    pair = create<SenderQueuePair>(key, now, reader);
   }
   if (pair == nullptr) return nullptr;
-  return SenderPair::expose(std::move(pair), pieces, std::move(hold), max_offer_bytes);
+  return SenderQueuePair::expose(std::move(pair), pieces, std::move(hold), max_offer_bytes);
 }
 
 VerbsDirect::Key VerbsDirect::key_of(const Route& route, Role role) {
@@ -130,7 +131,7 @@ void VerbsDirect::remove(const Key& key) {
 
 bool VerbsDirect::make_room() {
   if (pairs_.size() < config_.max_pairs) return true;
-  // A closed one goes first, and then the idle one that was used longest ago.
+  // Evicts a closed queue pair if there is one, or else the least recently used idle one.
   const auto victim = std::ranges::min_element(pairs_, {}, [](const auto& item) {
     const Entry& entry = item.second;
     if (!entry.pair->is_open()) return Time::min();
@@ -142,11 +143,11 @@ bool VerbsDirect::make_room() {
 }
 
 void VerbsDirect::poll() {
-  context_.busy.for_each([](ReliablePair& pair) { pair.poll(); });
+  context_.busy.for_each([](ReliableQueuePair& pair) { pair.poll(); });
 }
 
 void VerbsDirect::prepare_to_wait() {
-  context_.busy.for_each([](ReliablePair& pair) { pair.request_notification(); });
+  context_.busy.for_each([](ReliableQueuePair& pair) { pair.request_notification(); });
   poll();
 }
 
@@ -156,10 +157,10 @@ void VerbsDirect::close_pair(std::uint32_t qp_number) {
   }
 }
 
-// Time is counted in sweeps, so that an endpoint that was not polled does not blame its peers.
+// Time is counted in sweeps, so that a pause in this endpoint's polling times no peer out.
 void VerbsDirect::sweep(Time now) {
   absl::erase_if(pairs_, [](const auto& item) {
-    ReliablePair& pair = *item.second.pair;
+    ReliableQueuePair& pair = *item.second.pair;
     const Duration quiet = pair.add_quiet_time(kSweepInterval);
     if (pair.is_busy() ? quiet > kStallLimit + std::chrono::microseconds(pair.awaited_bytes())
                        : item.second.is_idle() && quiet > kIdleLifetime) {

@@ -13,7 +13,7 @@
 #include "librpc/direct_transfer.h"
 #include "transports/verbs/port_choice.h"
 #include "transports/verbs/queue_pair.h"
-#include "transports/verbs/reliable_pair.h"
+#include "transports/verbs/reliable_queue_pair.h"
 
 namespace rpc::verbs {
 
@@ -24,25 +24,25 @@ struct DirectConfig {
   std::uint32_t mtu_bytes = 0;
 };
 
-/// A peer has at most two queue pairs here: one that reads from it, and one that it reads from.
+/// Each peer has at most two queue pairs here: one to read from it, and one for it to read through.
 /// Keeping the directions apart means that two peers never race to set up the same connection.
 class VerbsDirect final : public DirectTransfers {
  public:
   static constexpr Duration kSweepInterval = std::chrono::seconds(5);
   /// A queue pair that has been unused for this long is destroyed.
   static constexpr Duration kIdleLifetime = std::chrono::seconds(60);
-  /// So is one whose oldest request has taken this long, and a microsecond for each of its bytes.
-  /// The device's own timeout does not stop a peer that answers just often enough.
+  /// A queue pair is also destroyed if its oldest work request takes this long plus 1 µs a byte.
+  /// The device's own timeout does not catch a peer that responds just often enough.
   static constexpr Duration kStallLimit = std::chrono::seconds(10);
 
   /// Why large messages must go in datagrams, or empty if they need not.
-  static std::string obstacle(const DirectConfig& config, const Port& port);
+  static std::string unavailable_reason(const DirectConfig& config, const Port& port);
 
   VerbsDirect(const DirectConfig& config, std::function<void()> report_progress);
   ~VerbsDirect() override { stop(); }
 
-  /// It works from `start` to `stop`, and `datagrams` must last as long. Stopping fails every
-  /// transfer, and drops the holds of all whose `Exposure` has been destroyed.
+  /// Transfers work from `start` to `stop`, and `datagrams` must live as long. `stop` fails every
+  /// transfer, and releases the holds of those whose `Exposure` has been destroyed.
   void start(const Device& device, const PortChoice& choice, const QueuePair& datagrams);
   void stop();
 
@@ -57,7 +57,7 @@ class VerbsDirect final : public DirectTransfers {
   void poll();
   /// Makes the completion channel readable at the next completion, and polls for earlier ones.
   void prepare_to_wait();
-  /// For an error that the device reported.
+  /// Closes a queue pair for which the device reported an error.
   void close_pair(std::uint32_t qp_number);
 
   Time next_sweep() const { return next_sweep_; }
@@ -74,8 +74,8 @@ class VerbsDirect final : public DirectTransfers {
   struct Entry {
     bool is_idle() const { return pair.use_count() == 1 && !pair->is_busy(); }
 
-    /// Shared with its transfers.
-    std::shared_ptr<ReliablePair> pair;
+    /// Shared with the transfers that use it.
+    std::shared_ptr<ReliableQueuePair> pair;
     Time last_use;
   };
 
@@ -83,12 +83,12 @@ class VerbsDirect final : public DirectTransfers {
   /// The open queue pair, or null.
   template <typename Pair>
   std::shared_ptr<Pair> find(const Key& key, Time now);
-  /// Replaces any that has this key. Null if there is no room, or `Pair::open` fails.
+  /// Replaces any queue pair with this key. Null if there is no room, or `Pair::open` fails.
   template <typename Pair, typename... Arguments>
   std::shared_ptr<Pair> create(const Key& key, Time now, const Arguments&... arguments);
   void remove(const Key& key);
   bool make_room();
-  /// Each piece costs a window and a READ, which pay only if it is large enough.
+  /// Each piece costs a memory window and a READ, which are worthwhile only from this size.
   std::size_t min_piece_bytes() const { return config_.min_bytes / 16; }
 
   ReliableContext context_;

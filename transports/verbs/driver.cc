@@ -20,8 +20,8 @@ namespace {
 using detail::concat;
 
 constexpr std::uint32_t kCacheLineBytes = 64;
-// A direct transfer adds a bind and about two round trips, or some 10 us in a rack. A core takes in
-// the datagrams of this much in about twice that time.
+// A direct transfer adds a window bind and about two round trips, or some 10 us in a rack. A core
+// takes about twice that to receive this many bytes as datagrams.
 constexpr std::int64_t kDefaultReadBytes = 256 << 10;
 
 std::uint32_t round_up(std::int64_t value, std::uint32_t unit) {
@@ -39,19 +39,19 @@ absl::StatusOr<std::uint32_t> read_key(Settings& settings, const SettingSpec& sp
       concat(spec.name, " must be a number from 0x1 to ", describe_key(max), ", not '", text, "'"));
 }
 
-absl::StatusOr<PortWishes> read_wishes(LinkLayer layer, const net::SocketAddress& address,
-                                       Settings& settings) {
-  PortWishes wishes{
+absl::StatusOr<PortCriteria> read_criteria(LinkLayer layer, const net::SocketAddress& address,
+                                           Settings& settings) {
+  PortCriteria criteria{
       .link_layer = layer, .device = settings.text(kDeviceSetting), .address = address.ip};
-  if (settings.is_given(setting::kPort)) wishes.port = settings.integer(setting::kPort);
+  if (settings.is_given(setting::kPort)) criteria.port = settings.integer(setting::kPort);
   if (settings.is_given(setting::kGidIndex))
-    wishes.gid_index = settings.integer(setting::kGidIndex);
+    criteria.gid_index = settings.integer(setting::kGidIndex);
   if (settings.is_given(setting::kPkey)) {
     const absl::StatusOr<std::uint32_t> pkey = read_key(settings, setting::kPkey, 0xffff);
     if (!pkey.ok()) return pkey.status();
-    wishes.pkey = static_cast<std::uint16_t>(*pkey);
+    criteria.pkey = static_cast<std::uint16_t>(*pkey);
   }
-  return wishes;
+  return criteria;
 }
 
 void record_choice(const PortChoice& choice, Settings& settings) {
@@ -61,7 +61,7 @@ void record_choice(const PortChoice& choice, Settings& settings) {
   settings.text(setting::kPkey, describe_key(choice.pkey()));
 }
 
-// Takes the setting if `limit` allows it, and by default `wanted` or else the limit.
+// Reads a setting that must not exceed `limit`. Its default is the smaller of `wanted` and `limit`.
 absl::StatusOr<std::uint32_t> read_limited(Settings& settings, const SettingSpec& spec,
                                            std::int64_t wanted, std::int64_t limit,
                                            const Port& port) {
@@ -73,7 +73,7 @@ absl::StatusOr<std::uint32_t> read_limited(Settings& settings, const SettingSpec
 }
 
 std::int64_t default_receive_depth() {
-  // The usual limit of 8 MiB has room for a small queue only.
+  // The usual memlock limit of 8 MiB has room for a small queue only.
   constexpr std::int64_t kAmpleMemlockBytes = std::int64_t{256} << 20;
   return detail::memlock_limit_bytes().value_or(kAmpleMemlockBytes) < kAmpleMemlockBytes ? 512
                                                                                          : 2048;
@@ -86,8 +86,8 @@ absl::StatusOr<QueuePairConfig> read_config(const PortChoice& choice, std::uint3
   const bool is_infiniband = network == Network::kInfiniband;
   const ibv_device_attr& limits = port.device_attributes;
   const std::int64_t max_depth = std::int64_t{std::min(limits.max_qp_wr, limits.max_cqe)} /
-                                 ReceiveQueue::kGroup * ReceiveQueue::kGroup;
-  // Twice as many handles can be alive for a moment. Some devices state no limit.
+                                 ReceiveQueue::kRepostBatch * ReceiveQueue::kRepostBatch;
+  // The cache can briefly hold twice its capacity in address handles. Some devices state no limit.
   const std::int64_t max_hosts = limits.max_ah > 0 ? limits.max_ah / 2 : INT_MAX;
 
   absl::Status status;
@@ -103,8 +103,8 @@ absl::StatusOr<QueuePairConfig> read_config(const PortChoice& choice, std::uint3
   config.send_buffers.stride_bytes = round_up(mtu, kCacheLineBytes);
   config.receive_buffers.count =
       round_up(limited(setting::kReceiveQueuePackets, default_receive_depth(), max_depth),
-               ReceiveQueue::kGroup);
-  // A packet that overflows its buffer breaks the queue pair, so the mtu setting plays no part.
+               ReceiveQueue::kRepostBatch);
+  // Sized for the port's largest MTU, since an oversized packet would break the queue pair.
   config.receive_buffers.stride_bytes =
       round_up(port.max_mtu() + ReceiveQueue::kHeaderBytes, kCacheLineBytes);
   if (settings.is_given(setting::kInlineBytes)) {
@@ -148,7 +148,7 @@ std::uint32_t wire_overhead_bytes(Network network, bool has_grh) {
          (is_roce_v2(network) ? kUdp : 0) + kTransportHeaders;
 }
 
-// A wildcard is of no use to a peer, which is likeliest to reach the address of the GID.
+// A peer cannot connect to a wildcard, so the GID's IP address is advertised where there is one.
 std::string advertised_address(const net::DatagramSocket& socket, const GidEntry& gid) {
   if (socket.local.is_wildcard() && gid.network == Network::kRoceV2Ipv4 && !gid.interface.empty()) {
     return net::to_string(net::SocketAddress{.ip = gid.gid, .port = socket.local.port});
@@ -161,9 +161,9 @@ absl::StatusOr<std::unique_ptr<Transport>> open_on(std::string_view address, Set
   absl::StatusOr<net::DatagramSocket> socket = net::DatagramSocket::create(address);
   if (!socket.ok()) return socket.status();
   if (absl::Status bound = socket->bind(transport_name(kLayer)); !bound.ok()) return bound;
-  absl::StatusOr<PortWishes> wishes = read_wishes(kLayer, socket->local, settings);
-  if (!wishes.ok()) return wishes.status();
-  absl::StatusOr<PortChoice> choice = choose_port(list_ports(), *wishes);
+  absl::StatusOr<PortCriteria> criteria = read_criteria(kLayer, socket->local, settings);
+  if (!criteria.ok()) return criteria.status();
+  absl::StatusOr<PortChoice> choice = choose_port(list_ports(), *criteria);
   if (!choice.ok()) return choice.status();
   record_choice(*choice, settings);
 
@@ -186,12 +186,12 @@ absl::StatusOr<std::unique_ptr<Transport>> open_on(std::string_view address, Set
       .max_datagram_bytes = *mtu,
       .wire_overhead_bytes = wire_overhead_bytes(choice->gid.network, config->needs_grh),
       .rx_capacity_packets = ReceiveQueue::capacity(config->receive_buffers.count),
-      .tx_batch_packets = SendQueue::kMaxList,
+      .tx_batch_packets = SendQueue::kMaxBatch,
       .link_gbps = port.speed_gbps(),
       .has_ecn = config->has_ecn,
       .survives_fork = false};
   auto transport = VerbsTransport::open(std::move(info), AddressExchange(*std::move(socket)),
-                                        *std::move(wishes), *std::move(choice), *config, direct);
+                                        *std::move(criteria), *std::move(choice), *config, direct);
   if (!transport.ok()) return transport.status();
   settings.integer(setting::kInlineBytes, (*transport)->inline_bytes());
   return std::unique_ptr<Transport>(*std::move(transport));
@@ -217,7 +217,7 @@ TransportDriver driver_for() {
 TransportDriver roce_driver() { return driver_for<LinkLayer::kEthernet>(); }
 TransportDriver infiniband_driver() { return driver_for<LinkLayer::kInfiniband>(); }
 
-// For stub.cc.
+// stub.cc looks these symbols up when it loads the module.
 extern "C" LIBRPC_API const auto librpc_roce_driver = &roce_driver;
 extern "C" LIBRPC_API const auto librpc_infiniband_driver = &infiniband_driver;
 

@@ -1,4 +1,4 @@
-// What transports/drivers.cc lists. It needs no verbs header.
+// The drivers for transports/drivers.cc, declared without any verbs header.
 #pragma once
 
 #include "librpc/transport.h"

@@ -12,8 +12,8 @@
 
 namespace rpc::verbs {
 
-/// Without it, a server would drop its first answer to every new host, and the client would wait
-/// for a timeout.
+/// Without this queue, a server would drop its first reply to every new host, and the client would
+/// wait for a timeout.
 class ParkedPackets {
  public:
   static constexpr std::size_t kMaxPerHost = 64;
@@ -24,7 +24,8 @@ class ParkedPackets {
   /// Keeps a copy, unless there is no room.
   bool park(const TxPacket& packet);
 
-  /// Sends those whose handles have come. Returns how many it dropped, since theirs never will.
+  /// Sends the packets whose address handles are ready. Returns how many were dropped because
+  /// theirs could not be created.
   std::size_t release(AddressHandles& handles, SendQueue& sends, Time now);
 
  private:

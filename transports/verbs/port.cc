@@ -47,9 +47,9 @@ GidEntry to_entry(const ibv_gid_entry& raw) {
   return entry;
 }
 
-// Tables have holes, and a container sees only the entries of its own interfaces.
+// GID tables have holes, and a container sees only the entries of its own interfaces.
 std::vector<GidEntry> query_gids(ibv_context* context, const Port& port) {
-  // An address handle names its GID in eight bits.
+  // An address handle's GID index has eight bits.
   const int length = std::min(port.attributes.gid_tbl_len, 256);
   std::vector<GidEntry> gids;
   for (int index = 0; index < length; ++index) {
@@ -91,7 +91,7 @@ std::uint32_t speed_code(const Attributes& attributes) {
 }
 
 double lane_gbps(std::uint32_t code, LinkLayer layer) {
-  // Up to QDR, InfiniBand spends ten bits on a byte. Ethernet only borrows the codes.
+  // Up to QDR, InfiniBand uses 8b/10b encoding. RoCE reuses the speed codes without that overhead.
   const double coding = layer == LinkLayer::kInfiniband ? 0.8 : 1;
   const std::array<std::pair<std::uint32_t, double>, 9> speeds = {{{1, 2.5 * coding},
                                                                    {2, 5 * coding},
@@ -148,7 +148,7 @@ std::string Port::state() const {
 }
 
 bool Port::is_soft_roce() const {
-  // Older kernels give it no vendor.
+  // Older kernels report a vendor id of 0 for Soft-RoCE.
   constexpr std::uint32_t kSoftRoceVendor = 0xffffff;
   return device_attributes.vendor_id == 0 || device_attributes.vendor_id == kSoftRoceVendor;
 }

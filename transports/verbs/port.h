@@ -1,4 +1,4 @@
-// What the machine's RDMA ports say about themselves.
+// Queries the machine's RDMA ports.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -13,7 +13,7 @@
 
 namespace rpc::verbs {
 
-/// The two transports differ only in the ports that they take.
+/// The roce and infiniband transports differ only in the link layer of the ports that they use.
 enum class LinkLayer : std::uint8_t { kEthernet, kInfiniband };
 
 inline const char* transport_name(LinkLayer layer) {

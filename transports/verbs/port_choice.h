@@ -11,8 +11,8 @@
 
 namespace rpc::verbs {
 
-/// What the user asked for. Whatever is unset is chosen.
-struct PortWishes {
+/// The user's constraints on the port. Fields that are unset are chosen automatically.
+struct PortCriteria {
   LinkLayer link_layer = LinkLayer::kEthernet;
   /// A device, `device:port`, or the kernel interface behind a port or one of its GIDs.
   std::string device = {};
@@ -31,10 +31,10 @@ struct PortChoice {
   std::uint16_t pkey() const { return port.pkeys[pkey_index]; }
 };
 
-/// The best port that fits. An error says what is there instead, and what to do.
-absl::StatusOr<PortChoice> choose_port(const PortList& list, const PortWishes& wishes);
+/// Returns the best matching port. An error lists the ports that exist, and suggests a fix.
+absl::StatusOr<PortChoice> choose_port(const PortList& list, const PortCriteria& criteria);
 
 /// The best GID and P_Key of one port.
-absl::StatusOr<PortChoice> choose_on_port(const Port& port, const PortWishes& wishes);
+absl::StatusOr<PortChoice> choose_on_port(const Port& port, const PortCriteria& criteria);
 
 }  // namespace rpc::verbs

@@ -8,8 +8,8 @@
 namespace rpc::verbs {
 namespace {
 
-// No query gives a device's limit, so these are tried in turn. With the 68 bytes that mlx5 puts
-// before the data, each fills whole cache lines.
+// No query gives a device's limit on inline data, so these sizes are tried in turn. With the 68
+// bytes that mlx5 puts before the data, each fills whole cache lines.
 constexpr std::array<std::uint32_t, 5> kInlineSizes = {188, 124, 60, 32, 0};
 
 ibv_ah_attr common_attributes(const PortChoice& choice, const QueuePairConfig& config,
@@ -23,8 +23,8 @@ ibv_ah_attr common_attributes(const PortChoice& choice, const QueuePairConfig& c
   if (is_roce_v2(choice.gid.network)) {
     attributes.grh.traffic_class &= ~IPTOS_ECN_MASK;
     if (config.has_ecn) attributes.grh.traffic_class |= IPTOS_ECN_ECT0;
-    // The label sets the UDP source port, and so the path. Without one, mlx5 and hns draw a port
-    // for each handle, and renewing a handle would reorder the packets in flight.
+    // The flow label sets the UDP source port, and so the path. Without one, mlx5 and hns pick a
+    // port for each address handle, and renewing a handle would reorder the packets in flight.
     constexpr std::uint32_t kMaxFlowLabel = 0xfffff;
     attributes.grh.flow_label = qp_number % kMaxFlowLabel + 1;
   }
@@ -37,10 +37,10 @@ std::string describe_source(const PortChoice& choice) {
                         interface.empty() ? "" : " on ", interface, ")");
 }
 
-// The extended calls pay where a thread domain frees them of locks, and two providers get them
-// wrong. Soft-RoCE, which has no thread domain, miscounts the bytes of a gather list before
-// rdma-core 64, and older releases skip completions. hns leaves old flags in a reused work request
-// before rdma-core 62, and reports an empty queue as an error.
+// The extended calls are faster only where a thread domain removes their locks, and two providers
+// have bugs in them. Soft-RoCE, which has no thread domain, miscounts the bytes of a gather list
+// before rdma-core 64, and older releases skip completions. hns leaves old flags in a reused work
+// request before rdma-core 62, and reports an empty queue as an error.
 bool suits_extended_calls(const Device& device, const Port& port) {
   constexpr std::uint32_t kHnsVendor = 0x19e5;
   return device.has_thread_domain() && port.device_attributes.vendor_id != kHnsVendor;
@@ -96,7 +96,7 @@ absl::Status QueuePair::create_queues(const Device& device, const QueuePairConfi
   if (channel_ == nullptr) return net::system_error(errno, "cannot create a completion channel");
   if (absl::Status made = make_non_blocking(channel_->fd); !made.ok()) return made;
 
-  // After an error every request completes, whether it asked to or not.
+  // Each is as deep as its work queue, since an error flushes even unsignalled work requests.
   for (const auto& [completions, depth] :
        {std::pair(&send_completions_, config.send_buffers.count),
         std::pair(&receive_completions_, config.receive_buffers.count)}) {

@@ -20,7 +20,7 @@ namespace rpc::verbs {
 struct QueuePairConfig {
   BufferRing send_buffers;
   BufferRing receive_buffers;
-  /// Unset, it is the most that pays and that the device takes.
+  /// If unset, the largest size that is worthwhile and that the device accepts is used.
   std::optional<std::uint32_t> inline_bytes;
   std::uint32_t zero_copy_bytes = 0;
   std::uint32_t qkey = 0;
@@ -37,8 +37,8 @@ struct QueuePairConfig {
   std::size_t pinned_bytes() const;
 };
 
-/// Everything that depends on the port's addresses. After an error it is destroyed, and a new one
-/// is made, which is the one recovery that works for every error and driver.
+/// Owns everything that depends on the port's addresses. After an error it is destroyed and created
+/// again, which is the one recovery that works for every error and provider.
 class QueuePair {
  public:
   static absl::StatusOr<std::unique_ptr<QueuePair>> create(const std::shared_ptr<Device>& device,
@@ -48,7 +48,7 @@ class QueuePair {
 
   QueuePair(const QueuePair&) = delete;
   QueuePair& operator=(const QueuePair&) = delete;
-  /// Stops the device before the holds and the address handles go.
+  /// Destroys the queue pair first, so that the device stops using the bodies and address handles.
   ~QueuePair() { pair_.reset(); }
 
   const Identity& identity() const { return identity_; }
@@ -68,7 +68,7 @@ class QueuePair {
     return sends_->status().ok() ? receives_->status() : sends_->status();
   }
 
-  /// Makes `notification_fd` readable at the next completion. It says nothing of earlier ones.
+  /// Makes `notification_fd` readable at the next completion. Earlier completions raise no event.
   absl::Status request_notification();
   int notification_fd() const { return channel_->fd; }
   void clear_notifications() { CompletionQueue::clear_notifications(channel_.get()); }
@@ -78,7 +78,7 @@ class QueuePair {
 
   absl::Status create_queues(const Device& device, const QueuePairConfig& config,
                              bool wants_extended);
-  /// False, with errno, if that fails.
+  /// Returns false and sets errno on failure.
   bool create_pair(const Device& device, ibv_qp_cap& limits, bool wants_extended);
   absl::Status start(const PortChoice& choice, std::uint32_t qkey);
 
@@ -89,7 +89,7 @@ class QueuePair {
   CompletionQueue send_completions_;
   CompletionQueue receive_completions_;
   Owned<ibv_qp> pair_;
-  /// The same queue pair, or null.
+  /// `pair_` as an extended queue pair, or null if `ibv_post_send` is used.
   ibv_qp_ex* extended_ = nullptr;
   std::optional<AddressHandles> handles_;
   std::optional<SendQueue> sends_;

@@ -10,13 +10,13 @@
 namespace rpc::verbs {
 namespace {
 
-// An IPv4 header takes the second half of the space, and leaves the first undefined.
+// An IPv4 header takes the second half of the GRH's space, and leaves the first undefined.
 constexpr std::size_t kIpv4HeaderOffset = ReceiveQueue::kHeaderBytes - sizeof(ip);
 
 constexpr unsigned kIpv4CongestionMark = 0x03;
 // The traffic class straddles the first two bytes.
 constexpr unsigned kIpv6CongestionMark = 0x30;
-// No byte has this bit.
+// No byte has this bit, so the mask never matches.
 constexpr unsigned kNeverMarked = 0x100;
 
 template <typename Header>
@@ -45,7 +45,7 @@ ReceiveQueue::ReceiveQueue(ibv_qp* pair, CompletionQueue& completions, const Buf
     const auto address = reinterpret_cast<std::uintptr_t>(buffers.buffer(index));
     segments_[index] = {.addr = address, .length = buffers.stride_bytes, .lkey = buffers.lkey};
     requests_[index] = {.wr_id = address,
-                        .next = (index + 1) % kGroup != 0 ? &requests_[index + 1] : nullptr,
+                        .next = (index + 1) % kRepostBatch != 0 ? &requests_[index + 1] : nullptr,
                         .sg_list = &segments_[index],
                         .num_sge = 1};
   }
@@ -53,18 +53,19 @@ ReceiveQueue::ReceiveQueue(ibv_qp* pair, CompletionQueue& completions, const Buf
 }
 
 void ReceiveQueue::repost() {
-  for (; unposted_ >= kGroup; unposted_ -= kGroup) {
-    ibv_recv_wr* refused = nullptr;
-    if (const int error = ibv_post_recv(pair_, &requests_[first_unposted_], &refused); error != 0) {
+  for (; unposted_ >= kRepostBatch; unposted_ -= kRepostBatch) {
+    ibv_recv_wr* bad_request = nullptr;
+    if (const int error = ibv_post_recv(pair_, &requests_[first_unposted_], &bad_request);
+        error != 0) {
       status_.Update(net::system_error(error, "cannot post receive buffers"));
     }
-    first_unposted_ += kGroup;
+    first_unposted_ += kRepostBatch;
     if (first_unposted_ == buffers_.count) first_unposted_ = 0;
   }
 }
 
 void ReceiveQueue::poll() {
-  if (unposted_ >= kGroup) repost();
+  if (unposted_ >= kRepostBatch) repost();
   if (polled_ == kMaxBurst) return;
   const int count = completion_queue_.poll<true>(std::span(completions_).subspan(polled_));
   if (count < 0) return status_.Update(absl::InternalError("cannot poll for receive completions"));
@@ -83,7 +84,7 @@ Transport::Burst ReceiveQueue::receive() {
           detail::concat("a receive failed: ", ibv_wc_status_str(completion.status))));
       break;
     }
-    // What `SendQueue::signal_all` sends.
+    // Skips the empty packets that `SendQueue::signal_all` sends.
     if (completion.byte_len <= kHeaderBytes) [[unlikely]]
       continue;
     const auto* header = reinterpret_cast<const std::byte*>(completion.wr_id);

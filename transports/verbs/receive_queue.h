@@ -16,18 +16,18 @@
 
 namespace rpc::verbs {
 
-/// Receives complete in the order in which they were posted, so the buffers form a ring, and go
-/// back to the device a group at a time, as lists that were linked once.
+/// Receives complete in the order in which they were posted, so the buffers form a ring. They are
+/// reposted in batches, whose work requests are linked once at the start.
 class ReceiveQueue {
  public:
-  /// Each buffer starts with the packet's network header, whether it had one or not.
+  /// Each buffer starts with room for the GRH, whether the packet had one or not.
   static constexpr std::uint32_t kHeaderBytes = sizeof(ibv_grh);
   static constexpr std::uint32_t kMaxBurst = 64;
   /// The number of buffers is a multiple of this.
-  static constexpr std::uint32_t kGroup = 32;
+  static constexpr std::uint32_t kRepostBatch = 32;
 
   /// How many packets are sure to find a buffer while a burst is being handled.
-  static std::uint32_t capacity(std::uint32_t depth) { return depth - kGroup - kMaxBurst; }
+  static std::uint32_t capacity(std::uint32_t depth) { return depth - kRepostBatch - kMaxBurst; }
 
   /// Posts every buffer.
   ReceiveQueue(ibv_qp* pair, CompletionQueue& completions, const BufferRing& buffers,
@@ -38,16 +38,16 @@ class ReceiveQueue {
   /// Releases the previous burst, and returns the next.
   Transport::Burst receive();
 
-  /// Releases the previous burst, and says whether `receive` has another.
-  bool has_arrivals() {
+  /// Releases the previous burst, and returns whether `receive` has completions to process.
+  bool has_completions() {
     poll();
     return polled_ != 0;
   }
 
-  /// For a packet of the current burst.
+  /// `packet` must be from the current burst.
   Peer sender_of(const RxPacket& packet) const;
 
-  /// After an error the queue is of no more use.
+  /// After an error the queue is unusable.
   const absl::Status& status() const { return status_; }
 
  private:
@@ -59,13 +59,13 @@ class ReceiveQueue {
   BufferRing buffers_;
   Identity self_;
   TransportCounters& counters_;
-  /// A packet is marked if its header has all the bits of `ecn_mask_` at `ecn_offset_`.
+  /// A packet is ECN-marked if its header has all the bits of `ecn_mask_` at `ecn_offset_`.
   std::size_t ecn_offset_;
   unsigned ecn_mask_;
 
   std::vector<ibv_recv_wr> requests_;
   std::vector<ibv_sge> segments_;
-  /// The first of the buffers that the device has given back, and their number.
+  /// The first buffer that is waiting to be reposted, and how many are.
   std::uint32_t first_unposted_ = 0;
   std::uint32_t unposted_;
 

@@ -21,9 +21,9 @@ SendQueue::SendQueue(ibv_qp* pair, ibv_qp_ex* extended, CompletionQueue& complet
       limits_(limits),
       counters_(counters),
       holds_(buffers.count) {
-  for (std::size_t index = 0; index < kMaxList; ++index) {
+  for (std::size_t index = 0; index < kMaxBatch; ++index) {
     ibv_send_wr& request = requests_[index];
-    request.next = index + 1 < kMaxList ? &requests_[index + 1] : nullptr;
+    request.next = index + 1 < kMaxBatch ? &requests_[index + 1] : nullptr;
     request.sg_list = segments_[index].data();
     request.opcode = IBV_WR_SEND;
     request.wr.ud.remote_qkey = limits.qkey;
@@ -31,20 +31,20 @@ SendQueue::SendQueue(ibv_qp* pair, ibv_qp_ex* extended, CompletionQueue& complet
 }
 
 void SendQueue::describe_buffered(const TxPacket& packet, ibv_send_wr& request) {
-  const std::size_t place = (posted_ + listed_) % buffers_.count;
-  std::byte* const buffer = buffers_.buffer(place);
+  const std::size_t entry = (posted_ + batched_) % buffers_.count;
+  std::byte* const buffer = buffers_.buffer(entry);
   std::byte* const after_head = detail::copy_bytes(packet.head, buffer);
-  // A segment of no bytes means 2 GiB to some devices.
-  const bool may_lend =
+  // The head must not be empty, since some devices take a segment length of 0 to mean 2 GiB.
+  const bool may_zero_copy =
       packet.zero_copy && !packet.head.empty() && packet.body.size() >= limits_.zero_copy_bytes;
-  if (const std::optional<MemoryKey> key = may_lend ? packet.hold.key() : std::nullopt) {
+  if (const std::optional<MemoryKey> key = may_zero_copy ? packet.hold.key() : std::nullopt) {
     const std::uint32_t body_lkey = region_of(*key)->lkey;
     request.send_flags = 0;
     request.num_sge = 2;
     request.sg_list[0] = segment_of(buffer, packet.head.size(), buffers_.lkey);
     request.sg_list[1] = segment_of(packet.body.data(), packet.body.size(), body_lkey);
-    holds_[place] = packet.hold;
-    held_ = posted_ + listed_ + 1;
+    holds_[entry] = packet.hold;
+    held_ = posted_ + batched_ + 1;
     ++counters_.zero_copy_sends;
     return;
   }
@@ -55,10 +55,10 @@ void SendQueue::describe_buffered(const TxPacket& packet, ibv_send_wr& request) 
 }
 
 void SendQueue::post() {
-  if (listed_ == 0) return;
-  ibv_send_wr& last = requests_[listed_ - 1];
-  posted_ += std::exchange(listed_, 0);
-  // A held body asks at once, or it would stay held for as long as the endpoint is idle.
+  if (batched_ == 0) return;
+  ibv_send_wr& last = requests_[batched_ - 1];
+  posted_ += std::exchange(batched_, 0);
+  // A zero-copy send is signalled at once, or its body would stay held while the endpoint is idle.
   if (posted_ - signalled_ >= signal_interval(buffers_.count) || held_ > signalled_) {
     last.send_flags |= IBV_SEND_SIGNALED;
     last.wr_id = posted_;
@@ -71,8 +71,8 @@ void SendQueue::post() {
 
 inline int SendQueue::post_list(ibv_send_wr& last) {
   ibv_send_wr* const rest = std::exchange(last.next, nullptr);
-  ibv_send_wr* refused = nullptr;
-  const int error = ibv_post_send(pair_, requests_.data(), &refused);
+  ibv_send_wr* bad_request = nullptr;
+  const int error = ibv_post_send(pair_, requests_.data(), &bad_request);
   last.next = rest;
   return error;
 }
@@ -80,7 +80,7 @@ inline int SendQueue::post_list(ibv_send_wr& last) {
 inline int SendQueue::post_extended(const ibv_send_wr& last) {
   ibv_qp_ex* const pair = extended_;
   ibv_wr_start(pair);
-  // Only the last of a list can ask for a completion, so no other id is ever read.
+  // Only the last send of a batch can be signalled, so no other `wr_id` is ever read.
   pair->wr_id = last.wr_id;
   for (const ibv_send_wr* request = requests_.data(); request <= &last; ++request) {
     pair->wr_flags = request->send_flags;
@@ -98,7 +98,7 @@ inline int SendQueue::post_extended(const ibv_send_wr& last) {
 
 void SendQueue::signal_all() {
   if (signalled_ == posted_ || !status_.ok()) return;
-  ibv_send_wr& request = requests_[listed_++];
+  ibv_send_wr& request = requests_[batched_++];
   request.wr = last_destination_;
   request.num_sge = 0;
   request.send_flags = IBV_SEND_SIGNALED;

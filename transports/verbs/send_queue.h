@@ -16,12 +16,12 @@
 
 namespace rpc::verbs {
 
-/// Sends are numbered from 0. Few of them ask for a completion, which stands for all before it;
-/// until that is polled, they keep their places in the queue, their buffers and their holds.
+/// Sends are numbered from 0. Few are signalled, and a completion covers all earlier sends. Until
+/// it is polled, those keep their queue entries, their buffers and their holds on bodies.
 class SendQueue {
  public:
-  /// The most that one doorbell posts.
-  static constexpr std::size_t kMaxList = 64;
+  /// The most work requests that one doorbell posts.
+  static constexpr std::size_t kMaxBatch = 64;
 
   struct Limits {
     std::uint32_t inline_bytes = 0;
@@ -37,15 +37,15 @@ class SendQueue {
   SendQueue(const SendQueue&) = delete;
   SendQueue& operator=(const SendQueue&) = delete;
 
-  /// How many packets the next list can have. It reaps if there is less room than `wanted`.
+  /// Returns how many packets the next batch can have. Reaps completions if room is short.
   std::size_t make_room(std::size_t wanted) {
-    if (free_places() < wanted) reap();
-    return std::min({wanted, free_places(), kMaxList});
+    if (free_entries() < wanted) reap();
+    return std::min({wanted, free_entries(), kMaxBatch});
   }
 
-  /// Adds to the list. The packet's bytes must stay valid until `post`.
+  /// Adds a packet to the batch. Its bytes must stay valid until `post`.
   void add(const TxPacket& packet, ibv_ah* handle, std::uint32_t qp_number) {
-    ibv_send_wr& request = requests_[listed_];
+    ibv_send_wr& request = requests_[batched_];
     request.wr.ud.ah = handle;
     request.wr.ud.remote_qpn = qp_number;
     if (packet.body.empty() && packet.head.size() <= limits_.inline_bytes) {
@@ -56,34 +56,34 @@ class SendQueue {
     } else {
       describe_buffered(packet, request);
     }
-    ++listed_;
+    ++batched_;
   }
 
-  /// Hands the list to the device, with one doorbell.
+  /// Posts the batch, with one doorbell.
   void post();
 
   bool awaits_completion() const { return completed_ < signalled_; }
   bool holds_bodies() const { return completed_ < held_; }
   void reap();
 
-  /// Makes sure that a completion will come for every send, by adding an empty one if need be.
+  /// Ensures that a completion will cover every send, by posting an empty signalled one if needed.
   void signal_all();
 
   std::uint64_t posted() const { return posted_; }
   std::uint64_t completed() const { return completed_; }
 
-  /// After an error the queue is of no more use.
+  /// After an error the queue is unusable.
   const absl::Status& status() const { return status_; }
 
  private:
-  /// One place is kept for `signal_all`.
-  std::size_t free_places() const {
+  /// One entry is reserved for `signal_all`.
+  std::size_t free_entries() const {
     const std::uint64_t taken = posted_ - completed_ + 1;
     return taken < buffers_.count ? buffers_.count - taken : 0;
   }
 
   void describe_buffered(const TxPacket& packet, ibv_send_wr& request);
-  /// Each posts the list that ends at `last`, and returns an errno or 0.
+  /// Each posts the batch that ends at `last`, and returns an errno or 0.
   int post_list(ibv_send_wr& last);
   int post_extended(const ibv_send_wr& last);
   void complete_through(std::uint64_t end);
@@ -96,17 +96,17 @@ class SendQueue {
   TransportCounters& counters_;
 
   std::uint64_t posted_ = 0;
-  /// The sends up to and including the last that asked for a completion.
+  /// The number of sends up to and including the last signalled one.
   std::uint64_t signalled_ = 0;
   std::uint64_t completed_ = 0;
-  /// The sends up to and including the last that has a hold.
+  /// The number of sends up to and including the last that holds a body.
   std::uint64_t held_ = 0;
   std::vector<BodyHold> holds_;
 
-  std::size_t listed_ = 0;
-  /// Linked once. `post_list` cuts the chain for the length of its call.
-  std::array<ibv_send_wr, kMaxList> requests_{};
-  std::array<std::array<ibv_sge, 2>, kMaxList> segments_{};
+  std::size_t batched_ = 0;
+  /// Linked once, at construction. `post_list` cuts the chain temporarily at the end of the batch.
+  std::array<ibv_send_wr, kMaxBatch> requests_{};
+  std::array<std::array<ibv_sge, 2>, kMaxBatch> segments_{};
   decltype(ibv_send_wr::wr) last_destination_{};
   absl::Status status_;
 };

@@ -14,7 +14,7 @@ namespace {
 constexpr Duration kMaxQuiesceWait = std::chrono::milliseconds(100);
 
 // Whether the port still has the addresses and the key that a queue pair was made with.
-bool still_holds(const PortChoice& choice, const Port& port) {
+bool port_still_matches(const PortChoice& choice, const Port& port) {
   const auto gid = std::ranges::find(port.gids, choice.gid.index, &GidEntry::index);
   return gid != port.gids.end() && gid->gid == choice.gid.gid &&
          gid->network == choice.gid.network && port.attributes.lid == choice.port.attributes.lid &&
@@ -23,22 +23,23 @@ bool still_holds(const PortChoice& choice, const Port& port) {
 
 }  // namespace
 
-VerbsTransport::VerbsTransport(TransportInfo info, AddressExchange exchange, PortWishes wishes,
+VerbsTransport::VerbsTransport(TransportInfo info, AddressExchange exchange, PortCriteria criteria,
                                PortChoice choice, const QueuePairConfig& config,
                                const DirectConfig& direct)
     : info_(std::move(info)),
       exchange_(std::move(exchange)),
-      wishes_(std::move(wishes)),
+      criteria_(std::move(criteria)),
       choice_(std::move(choice)),
       config_(config),
-      direct_obstacle_(VerbsDirect::obstacle(direct, choice_.port)),
+      direct_unavailable_reason_(VerbsDirect::unavailable_reason(direct, choice_.port)),
       direct_(direct, [this] { report_progress(); }) {}
 
 absl::StatusOr<std::unique_ptr<VerbsTransport>> VerbsTransport::open(
-    TransportInfo info, AddressExchange exchange, PortWishes wishes, PortChoice choice,
+    TransportInfo info, AddressExchange exchange, PortCriteria criteria, PortChoice choice,
     const QueuePairConfig& config, const DirectConfig& direct) {
-  std::unique_ptr<VerbsTransport> transport(new VerbsTransport(
-      std::move(info), std::move(exchange), std::move(wishes), std::move(choice), config, direct));
+  std::unique_ptr<VerbsTransport> transport(new VerbsTransport(std::move(info), std::move(exchange),
+                                                               std::move(criteria),
+                                                               std::move(choice), config, direct));
   if (absl::Status started = transport->start(); !started.ok()) return started;
   return transport;
 }
@@ -95,7 +96,7 @@ std::size_t VerbsTransport::send(std::span<const TxPacket> packets, Time now) {
   packets = packets.first(sends.make_room(packets.size()));
   for (const TxPacket& packet : packets) {
     const auto peer = packet.route.as<Peer>();
-    // The device would drop a packet that is too long, and an empty one means nothing.
+    // The device would drop a packet that is too long, and the receiver would skip an empty one.
     const bool is_valid = peer.qp_number != 0 && packet.size() - 1 < info_.max_datagram_bytes;
     if (ibv_ah* const handle = is_valid ? handles.find(peer.host, now) : nullptr) [[likely]] {
       sends.add(packet, handle, peer.qp_number);
@@ -109,10 +110,10 @@ std::size_t VerbsTransport::send(std::span<const TxPacket> packets, Time now) {
 
 Transport::Burst VerbsTransport::receive(Time now) {
   if (now >= next_service_ || (pair_ != nullptr && !pair_->is_ok())) [[unlikely]] {
-    // After a sleep the packet that ended it comes first, and `prepare_to_wait` or the next pass
-    // does the rest.
+    // After a sleep, the packet that woke the endpoint is delivered first. `service` then runs in
+    // `prepare_to_wait` or in the next pass.
     const bool is_awaited = std::exchange(has_slept_, false) && pair_ != nullptr &&
-                            pair_->is_ok() && pair_->receives().has_arrivals();
+                            pair_->is_ok() && pair_->receives().has_completions();
     if (!is_awaited) service(now);
   }
   if (pair_ == nullptr) return {};
@@ -159,10 +160,10 @@ Duration VerbsTransport::prepare_to_wait(Time now) {
   if (has_fault()) return Duration::zero();
   if (pair_ == nullptr) return next_recovery_ == kNever ? Duration::max() : next_recovery_ - now;
 
-  // What completed before the request raises no notification.
+  // Completions from before `request_notification` raise no event, so poll once more.
   pair_->sends().reap();
   direct_.prepare_to_wait();
-  if (pair_->receives().has_arrivals() || !pair_->is_ok() || has_news()) return Duration::zero();
+  if (pair_->receives().has_completions() || !pair_->is_ok() || has_news()) return Duration::zero();
   // The application may be waiting for the memory that was just released.
   if (held_bodies && !pair_->sends().holds_bodies()) return Duration::zero();
   if (pair_->handles().is_working() || !parked_.empty()) return kServiceInterval;
@@ -188,7 +189,7 @@ void VerbsTransport::service(Time now) {
 
   if (pair_ != nullptr) {
     SendQueue& sends = pair_->sends();
-    // Even a send that asked for no completion gets one if it fails.
+    // Even an unsignalled send gets a completion if it fails.
     sends.reap();
     pair_->handles().maintain(sends, now);
     if (!parked_.empty()) counters_.send_drops += parked_.release(pair_->handles(), sends, now);
@@ -205,7 +206,7 @@ void VerbsTransport::handle_device_events(Time now) {
   for (const std::uint32_t number : events.broken_pairs) direct_.close_pair(number);
   if (events.failure.empty() && events.port_changed && pair_ != nullptr) {
     const absl::StatusOr<Port> port = query_port(device_->context(), choice_.port.number);
-    if (!port.ok() || !still_holds(choice_, *port)) {
+    if (!port.ok() || !port_still_matches(choice_, *port)) {
       events.failure = "the port's GID, LID or P_Key changed";
     }
   }
@@ -220,12 +221,12 @@ void VerbsTransport::handle_device_events(Time now) {
 void VerbsTransport::fail(std::string_view cause, Time now) {
   failure_ = absl::UnavailableError(detail::concat(choice_.port.name(), ": ", cause));
   if (pair_ == nullptr) return;
-  // Closing is not enough if a child process has the descriptor too.
+  // Closing alone would leave the descriptor in the epoll set if a forked child holds it too.
   epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, pair_->notification_fd(), nullptr);
   direct_.stop();
   pair_.reset();
   parked_ = {};
-  // The first attempt follows at once, unless the last was a moment ago.
+  // Recovery is tried at once, unless the last attempt was within `kRecoveryInterval`.
   next_recovery_ = std::max(next_recovery_, now);
   report_fault(failure_);
 }
@@ -233,7 +234,7 @@ void VerbsTransport::fail(std::string_view cause, Time now) {
 absl::Status VerbsTransport::recover() {
   const absl::StatusOr<Port> port = query_port(device_->context(), choice_.port.number);
   if (!port.ok()) return port.status();
-  absl::StatusOr<PortChoice> choice = choose_on_port(*port, wishes_);
+  absl::StatusOr<PortChoice> choice = choose_on_port(*port, criteria_);
   if (!choice.ok()) return choice.status();
   // An interface that comes up has a link-local GID before it has its address.
   if (choice->gid.network != choice_.gid.network || port->active_mtu() < info_.max_datagram_bytes) {
@@ -252,7 +253,7 @@ std::optional<MemoryKey> VerbsTransport::register_memory(std::span<std::byte> re
   if (MemoryRegion registered = device_->register_memory(region, access)) {
     return reinterpret_cast<MemoryKey>(registered.release());
   }
-  // Linux counts the right to bind windows as write access, so read-only memory can have neither.
+  // Linux counts IBV_ACCESS_MW_BIND as write access, so read-only memory gets neither flag.
   if (MemoryRegion registered = errno == EFAULT ? device_->register_memory(region, 0) : nullptr) {
     const auto key = reinterpret_cast<MemoryKey>(registered.release());
     direct_.add_read_only(key);
@@ -271,7 +272,7 @@ void VerbsTransport::unregister_memory(std::span<std::byte> /*region*/, MemoryKe
   Deregister()(region_of(key));
 }
 
-// Destroying a queue pair discards what it has not sent, such as the endpoint's last words.
+// Waits for the sends, since destroying a queue pair discards unsent ones, such as a final Close.
 void VerbsTransport::quiesce() {
   direct_.stop();
   if (pair_ == nullptr) return;
@@ -306,11 +307,11 @@ std::vector<Fact> VerbsTransport::facts() const {
   facts.push_back({"extended_poll", pair_ != nullptr && pair_->polls_extended()});
   add("inline_bytes", inline_bytes_);
   add("zero_copy_bytes", config_.zero_copy_bytes);
-  facts.push_back(
-      {"large_messages", has_direct() ? "RDMA READ" : "datagrams, as " + direct_obstacle_});
+  facts.push_back({"large_messages",
+                   has_direct() ? "RDMA READ" : "datagrams, as " + direct_unavailable_reason_});
   add("reliable_pairs", static_cast<std::int64_t>(direct_.open_pairs()));
   add("signal_interval_packets", SendQueue::signal_interval(config_.send_buffers.count));
-  add("repost_batch_packets", ReceiveQueue::kGroup);
+  add("repost_batch_packets", ReceiveQueue::kRepostBatch);
   add("pinned_queue_bytes", static_cast<std::int64_t>(config_.pinned_bytes()));
   facts.push_back({"queues_on_hugepages", ring_memory_->on_hugepages()});
   return facts;

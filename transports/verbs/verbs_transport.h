@@ -1,5 +1,5 @@
-// The roce and infiniband transports: one datagram queue pair, the exchange that makes it known,
-// and direct transfers.
+// The roce and infiniband transports: one unreliable-datagram queue pair, the address exchange by
+// which peers find it, and direct transfers.
 #pragma once
 
 #include <cstddef>
@@ -18,16 +18,14 @@ namespace rpc::verbs {
 
 class VerbsTransport final : public Transport {
  public:
-  /// How often a busy endpoint makes the one system call that looks for questions and events.
+  /// How often a busy endpoint calls epoll_wait for address queries and device events.
   static constexpr Duration kServiceInterval = std::chrono::milliseconds(1);
   static constexpr Duration kRecoveryInterval = std::chrono::milliseconds(200);
 
-  /// `config` gives the rings' shapes, and gets its memory here.
-  static absl::StatusOr<std::unique_ptr<VerbsTransport>> open(TransportInfo info,
-                                                              AddressExchange exchange,
-                                                              PortWishes wishes, PortChoice choice,
-                                                              const QueuePairConfig& config,
-                                                              const DirectConfig& direct);
+  /// `config` gives the sizes of the buffer rings, whose memory is allocated here.
+  static absl::StatusOr<std::unique_ptr<VerbsTransport>> open(
+      TransportInfo info, AddressExchange exchange, PortCriteria criteria, PortChoice choice,
+      const QueuePairConfig& config, const DirectConfig& direct);
 
   std::uint32_t inline_bytes() const { return inline_bytes_; }
 
@@ -53,15 +51,15 @@ class VerbsTransport final : public Transport {
  private:
   enum class Source : std::uint8_t { kExchange, kDevice, kCompletions };
 
-  VerbsTransport(TransportInfo info, AddressExchange exchange, PortWishes wishes, PortChoice choice,
-                 const QueuePairConfig& config, const DirectConfig& direct);
+  VerbsTransport(TransportInfo info, AddressExchange exchange, PortCriteria criteria,
+                 PortChoice choice, const QueuePairConfig& config, const DirectConfig& direct);
 
-  bool has_direct() const { return direct_obstacle_.empty(); }
+  bool has_direct() const { return direct_unavailable_reason_.empty(); }
   absl::Status start();
   absl::Status create_queue_pair();
   absl::Status watch(int fd, Source source);
 
-  /// All that is not sending or receiving. It may replace the queue pair, so no burst may be in
+  /// Does all the work outside the data path. It may replace the queue pair, so no burst may be in
   /// use.
   void service(Time now);
   void handle_device_events(Time now);
@@ -70,7 +68,7 @@ class VerbsTransport final : public Transport {
 
   TransportInfo info_;
   AddressExchange exchange_;
-  PortWishes wishes_;
+  PortCriteria criteria_;
   PortChoice choice_;
   QueuePairConfig config_;
   TransportCounters counters_;
@@ -81,12 +79,12 @@ class VerbsTransport final : public Transport {
   std::shared_ptr<Device> device_;
   std::unique_ptr<detail::Region> ring_memory_;
   MemoryRegion ring_region_;
-  /// Null from a failure, which `failure_` describes, until the recovery.
+  /// Null between a failure, which `failure_` describes, and the recovery.
   std::unique_ptr<QueuePair> pair_;
   absl::Status failure_;
   ParkedPackets parked_;
-  std::string direct_obstacle_;
-  /// It uses the completion channel of `pair_`, and is stopped before that goes.
+  std::string direct_unavailable_reason_;
+  /// Uses the completion channel of `pair_`, so it must be stopped before that is destroyed.
   VerbsDirect direct_;
 
   Time next_service_ = Time::min();

@@ -1,4 +1,4 @@
-#include "transports/verbs/reader_pair.h"
+#include "transports/verbs/reader_queue_pair.h"
 
 #include <absl/container/inlined_vector.h>
 
@@ -11,8 +11,8 @@
 namespace rpc::verbs {
 namespace {
 
-// A window's key has eight bits that change, so it is valid again 256 offers later. An offer that
-// was delayed so long, and withdrawn meanwhile, could name the bytes of another message.
+// Only eight bits of a memory window's rkey change, so the rkey repeats after 256 offers. A revoked
+// offer that was delayed for that long could give access to another message's bytes.
 constexpr std::uint64_t kMaxOfferAge = 128;
 
 // A step may register this many pieces, however small they are.
@@ -20,7 +20,7 @@ constexpr std::size_t kFewPieces = 16;
 
 using Windows = absl::InlinedVector<OfferedWindow, 4>;
 
-// Empty unless they are well formed, and have `size` bytes in all.
+// Returns no windows unless all are well formed, and total `size` bytes.
 Windows parse_windows(Bytes bytes, std::size_t size) {
   Windows windows;
   for (; bytes.size() >= sizeof(OfferedWindow); bytes = bytes.subspan(sizeof(OfferedWindow))) {
@@ -34,14 +34,14 @@ Windows parse_windows(Bytes bytes, std::size_t size) {
 
 }  // namespace
 
-class ReaderPair::Read final : public DirectRead {
+class ReaderQueuePair::Read final : public DirectRead {
  public:
-  Read(std::shared_ptr<ReaderPair> pair, std::size_t min_piece_bytes)
+  Read(std::shared_ptr<ReaderQueuePair> pair, std::size_t min_piece_bytes)
       : pair_(std::move(pair)),
         min_piece_bytes_(min_piece_bytes),
         request_{pair_->generation(), pair_->qp_number(), pair_->context().port.mtu} {}
 
-  // Verbs cannot take back one request, so the pair's other reads fail with this one.
+  // Verbs cannot cancel one work request, so the queue pair is closed and its other READs fail too.
   ~Read() override {
     if (!pair_->has_completed(last_request_)) pair_->close();
   }
@@ -109,21 +109,21 @@ class ReaderPair::Read final : public DirectRead {
     }
   }
 
-  std::shared_ptr<ReaderPair> pair_;
+  std::shared_ptr<ReaderQueuePair> pair_;
   std::size_t min_piece_bytes_;
   ReadRequest request_;
-  /// For the pieces of this step that had no key, in their order.
+  /// The memory regions for this step's unregistered pieces, in order.
   std::vector<MemoryRegion> regions_;
   std::uint64_t last_request_ = 0;
   bool is_refused_ = false;
 };
 
-std::unique_ptr<DirectRead> ReaderPair::prepare_read(std::shared_ptr<ReaderPair> pair,
-                                                     std::size_t min_piece_bytes) {
+std::unique_ptr<DirectRead> ReaderQueuePair::prepare_read(std::shared_ptr<ReaderQueuePair> pair,
+                                                          std::size_t min_piece_bytes) {
   return std::make_unique<Read>(std::move(pair), min_piece_bytes);
 }
 
-bool ReaderPair::accept(const ReadOffer& offer) {
+bool ReaderQueuePair::accept(const ReadOffer& offer) {
   const ReliablePort& port = context().port;
   if (!is_open() || offer.reader != generation() || !is_valid_qp_number(offer.qp_number) ||
       offer.first_psn > kMax24Bits || !is_valid_mtu(offer.mtu) || offer.mtu > port.mtu ||
@@ -132,7 +132,7 @@ bool ReaderPair::accept(const ReadOffer& offer) {
   }
   if (offer.generation != sender_) {
     const auto max_reads = std::min<std::uint32_t>(offer.max_reads, port.max_reads);
-    // Reads that are still outstanding went to the end that is gone.
+    // Any READs still outstanding were sent to the destroyed queue pair, and cannot complete.
     if (is_busy() || !connect({offer.qp_number, offer.first_psn, static_cast<ibv_mtu>(offer.mtu),
                                static_cast<std::uint8_t>(max_reads)})) {
       close();

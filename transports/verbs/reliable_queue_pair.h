@@ -1,4 +1,4 @@
-// One end of a reliable connection, on which one endpoint reads from another.
+// A reliable-connected (RC) queue pair, through which one endpoint reads from another.
 #pragma once
 
 #include <absl/container/flat_hash_set.h>
@@ -18,44 +18,44 @@
 
 namespace rpc::verbs {
 
-class ReliablePair;
+class ReliableQueuePair;
 
 /// The local port, as reliable queue pairs use it.
 struct ReliablePort {
   const Device* device = nullptr;
   ibv_comp_channel* channel = nullptr;
-  /// All but the peer's address.
+  /// Every address attribute except the peer's address.
   ibv_ah_attr path{};
   std::uint16_t pkey_index = 0;
   ibv_mtu mtu = IBV_MTU_256;
   /// How many READs may be under way on a queue pair, in either direction.
   std::uint8_t max_reads = 0;
   std::uint32_t max_read_bytes = 0;
-  /// False if the device lets a window's key reach all of its region.
+  /// False if the device lets a memory window's rkey access the whole memory region.
   bool checks_window_bounds = true;
 };
 
 /// What the reliable queue pairs of one endpoint share.
 struct ReliableContext {
   ReliablePort port;
-  /// Those with work outstanding. No other needs polling.
-  detail::List<ReliablePair, ReliablePair> busy;
+  /// The queue pairs with outstanding work requests. Only these need polling.
+  detail::List<ReliableQueuePair, ReliableQueuePair> busy;
   /// The regions that the device can neither write nor bind a window to.
   absl::flat_hash_set<MemoryKey> read_only_keys;
   std::function<void()> report_progress;
 };
 
-/// Work requests are numbered from 1, and complete in order. Any error closes it for good. It has a
-/// completion queue of its own, so that none of its completions can outlive it.
-class ReliablePair : public detail::ListNode<ReliablePair> {
+/// Work requests are numbered from 1, and complete in order. Any error closes the queue pair
+/// permanently. It has its own completion queue, so that none of its completions can outlive it.
+class ReliableQueuePair : public detail::ListNode<ReliableQueuePair> {
  public:
-  /// Further requests wait in this process.
+  /// Further work requests wait in `work_`.
   static constexpr std::uint32_t kSendQueueDepth = 64;
 
-  ReliablePair(ReliableContext& context, const PeerHost& peer, Generation generation)
+  ReliableQueuePair(ReliableContext& context, const PeerHost& peer, Generation generation)
       : context_(context), peer_(peer), generation_(generation) {}
-  /// It must be closed first.
-  virtual ~ReliablePair() = default;
+  /// Call `close` first.
+  virtual ~ReliableQueuePair() = default;
 
   bool is_open() const { return pair_ != nullptr; }
   bool is_busy() const { return !work_.empty(); }
@@ -64,15 +64,15 @@ class ReliablePair : public detail::ListNode<ReliablePair> {
   std::uint32_t qp_number() const { return is_open() ? pair_->qp_num : 0; }
 
   virtual void poll();
-  /// Makes the channel readable at the next completion.
+  /// Makes the completion channel readable at the next completion.
   void request_notification();
-  /// When this returns, the device touches no memory on its behalf.
+  /// When this returns, the device accesses no more memory for this queue pair.
   virtual void close();
 
-  /// Adds to the time for which nothing has happened on it, and returns the total.
+  /// Adds to the time since the last activity, and returns the total.
   Duration add_quiet_time(Duration time) { return quiet_time_ += time; }
   void note_activity() { quiet_time_ = {}; }
-  /// The size of the oldest request that has not completed. It must be busy.
+  /// The size of the oldest outstanding work request. Requires `is_busy()`.
   std::uint32_t awaited_bytes() const { return work_.front().segment.length; }
 
  protected:
@@ -85,25 +85,25 @@ class ReliablePair : public detail::ListNode<ReliablePair> {
 
   /// Each returns false if it fails. `access` is what the peer may do.
   bool create(unsigned access);
-  /// It must not be busy. Connecting again forgets the earlier peer, and keeps the number.
+  /// Requires `!is_busy()`. Reconnecting drops the earlier peer, and keeps the queue pair's number.
   bool connect(const Remote& remote);
 
-  /// Returns the request's number. Nothing is posted until `flush`, which may close the pair.
+  /// Returns the work request's number. `flush` posts it, and closes the queue pair on error.
   std::uint64_t enqueue(const ibv_send_wr& request, const ibv_sge& segment = {});
   void flush();
-  /// Keeps the device from starting any more work.
+  /// Moves the queue pair to the error state, so that the device starts no more work requests.
   void stop();
 
   ReliableContext& context() const { return context_; }
   Generation generation() const { return generation_; }
 
  private:
-  struct Work {
+  struct WorkRequest {
     ibv_send_wr request;
     ibv_sge segment;
   };
 
-  bool move_to(ibv_qp_state state, ibv_qp_attr attributes = {}, int fields = 0);
+  bool modify_state(ibv_qp_state state, ibv_qp_attr attributes = {}, int fields = 0);
   bool initialize();
 
   ReliableContext& context_;
@@ -113,8 +113,8 @@ class ReliablePair : public detail::ListNode<ReliablePair> {
   std::optional<CompletionQueue> completions_;
   Owned<ibv_qp> pair_;
 
-  /// All that has not completed. The device has the first `posted_`.
-  std::deque<Work> work_;
+  /// The work requests that have not completed. The first `posted_` have been posted.
+  std::deque<WorkRequest> work_;
   std::uint32_t posted_ = 0;
   std::uint64_t completed_ = 0;
   Duration quiet_time_{};
