@@ -17,7 +17,7 @@ inline std::string name_of(Address address) {
   return detail::concat("host", address.host, ":", address.port);
 }
 
-/// Knows every port that a host has ever opened, so that any other address is taken for a typo.
+/// Records every port that a host has ever opened, so that any other address is reported as a typo.
 class AddressBook {
  public:
   HostIndex add_host() { return host_count_++; }

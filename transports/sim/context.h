@@ -17,10 +17,10 @@ struct Context {
   explicit Context(const NetworkOptions& network_options)
       : options(network_options), packets(options.mtu - kHeaderBytes), random(options.seed) {}
 
-  /// Ends a packet's journey, and counts why.
+  /// Frees the packet, and increments the counter `reason`.
   void drop(Packet& packet, std::uint64_t NetworkStats::* reason) {
     ++(stats.*reason);
-    packets.give_back(packet);
+    packets.release(packet);
   }
 
   void check_network_thread() const {
@@ -34,7 +34,7 @@ struct Context {
   PacketPool packets;
   Random random;
   NetworkStats stats;
-  /// The one that is running, or null while the network's own thread is.
+  /// The worker that is running, or null while the network's own thread is.
   Worker* worker = nullptr;
 };
 

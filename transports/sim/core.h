@@ -21,9 +21,9 @@ struct Core {
   const Address address;
   Processor processor;
   Nic nic;
-  /// Polls what runs here, and returns how long that may then sleep. Null if nothing does.
+  /// Polls this core's endpoint, and returns how long it may then sleep. Null if there is none.
   absl::AnyInvocable<Duration()> pass;
-  /// Set by the transport, for as long as it lasts.
+  /// The transport that is open on this core, which sets and clears the pointer itself.
   SimTransport* transport = nullptr;
 };
 

@@ -19,17 +19,17 @@ void EventQueue::arm(Timer& timer, Time due) {
     timer.position_ = heap_.size();
     heap_.emplace_back();
   }
-  settle(timer.position_, {std::max(due, now_), next_order_++, &timer});
+  sift(timer.position_, {std::max(due, now_), next_order_++, &timer});
 }
 
 void EventQueue::disarm(Timer& timer) {
   const std::size_t position = std::exchange(timer.position_, Timer::kDisarmed);
   const Entry last = heap_.back();
   heap_.pop_back();
-  if (position < heap_.size()) settle(position, last);
+  if (position < heap_.size()) sift(position, last);
 }
 
-void EventQueue::settle(std::size_t position, Entry entry) {
+void EventQueue::sift(std::size_t position, Entry entry) {
   while (position > 0) {
     const std::size_t parent = (position - 1) / 2;
     if (!(entry < heap_[parent])) break;

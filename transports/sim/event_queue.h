@@ -1,4 +1,4 @@
-// Simulated time, and the things that wait for it.
+// Simulated time and its timers.
 #pragma once
 
 #include <absl/functional/any_invocable.h>
@@ -29,7 +29,7 @@ class EventQueue {
   Time now() const { return now_; }
 
   /// Fires the next timer if it is due by `limit`. Otherwise moves the clock to `limit`, unless
-  /// that is `kNever`, and returns false. A timer may call this again.
+  /// that is `kNever`, and returns false. A timer's callback may call `step` recursively.
   bool step(Time limit);
 
  private:
@@ -47,13 +47,13 @@ class EventQueue {
 
   void arm(Timer& timer, Time due);
   void disarm(Timer& timer);
-  void settle(std::size_t position, Entry entry);
+  void sift(std::size_t position, Entry entry);
   void place(std::size_t position, const Entry& entry);
 
   /// A binary heap whose timers know their positions, so that they move without leaving stale
   /// entries behind.
   std::vector<Entry> heap_;
-  /// Not zero, so that code which takes zero for "unset" behaves as on a real clock.
+  /// Starts above zero, so that code which takes zero for "unset" behaves as on a real clock.
   Time now_{std::chrono::seconds(1)};
   std::uint64_t next_order_ = 0;
 };
@@ -66,10 +66,10 @@ class Timer {
   Timer& operator=(const Timer&) = delete;
   ~Timer() { disarm(); }
 
-  /// Replaces any earlier time. One in the past means now, and `kNever` disarms.
+  /// Replaces any previous due time. A time in the past means now, and `kNever` disarms.
   void arm(Time due) { due == kNever ? disarm() : events_.arm(*this, due); }
 
-  /// Arms it, unless it would fire by `due` anyway.
+  /// Arms the timer, unless it would fire by `due` anyway.
   void arm_by(Time due) {
     if (position_ == kDisarmed || due < events_.heap_[position_].due) arm(due);
   }
@@ -88,12 +88,12 @@ class Timer {
   std::size_t position_ = kDisarmed;
 };
 
-/// Keeps items until their times, which may come in any order.
+/// Passes each item to a callback at its due time. Items may be added in any order.
 template <typename Item>
-class Agenda {
+class DelayQueue {
  public:
-  Agenda(EventQueue& events, absl::AnyInvocable<void(Item)> on_due)
-      : on_due_(std::move(on_due)), timer_(events, [this] { hand_over_first(); }) {}
+  DelayQueue(EventQueue& events, absl::AnyInvocable<void(Item)> on_due)
+      : on_due_(std::move(on_due)), timer_(events, [this] { fire_first(); }) {}
 
   void add(Time due, Item item) {
     entries_.push_back({due, next_order_++, std::move(item)});
@@ -123,7 +123,7 @@ class Agenda {
     return std::tie(a.due, a.order) > std::tie(b.due, b.order);
   }
 
-  void hand_over_first() {
+  void fire_first() {
     std::ranges::pop_heap(entries_, is_later);
     Item item = std::move(entries_.back().item);
     entries_.pop_back();

@@ -16,7 +16,7 @@ void FaultInjector::accept(Packet& packet) {
   const Faults& faults = context_.options.faults;
   if (context_.random.chance(faults.duplication)) {
     ++context_.stats.duplicated_packets;
-    Packet& copy = context_.packets.take(packet.from, packet.to, packet.data());
+    Packet& copy = context_.packets.acquire(packet.from, packet.to, packet.data());
     copy.ecn_capable = packet.ecn_capable;
     delay(copy);
   }
@@ -34,7 +34,7 @@ bool FaultInjector::is_blocked(const Packet& packet) {
 
 bool FaultInjector::is_lost(Sender& sender) {
   const Faults& faults = context_.options.faults;
-  // A burst under way ends with the fault that caused it.
+  // A burst in progress ends as soon as `burst_loss` is turned off.
   if (faults.burst_loss > 0 && (sender.in_burst || context_.random.chance(faults.burst_loss))) {
     sender.in_burst = !context_.random.chance(1.0 / faults.burst_packets);
     return true;

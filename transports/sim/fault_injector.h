@@ -1,4 +1,4 @@
-// Everything that goes wrong with a packet on purpose.
+// Drops, duplicates and reorders packets on purpose.
 #pragma once
 
 #include <absl/container/flat_hash_set.h>
@@ -40,7 +40,7 @@ class FaultInjector final : public PacketSink {
   std::vector<Sender> senders_;
   absl::flat_hash_set<std::pair<HostIndex, HostIndex>> partitions_;
   absl::AnyInvocable<bool(const Packet&)> filter_;
-  Agenda<Packet*> delayed_;
+  DelayQueue<Packet*> delayed_;
 };
 
 }  // namespace rpc::sim

@@ -18,8 +18,8 @@ SimHost::SimHost(Context& context, AddressBook& addresses, const HostOptions& op
       address_(name_of({index_})),
       options_(options),
       uplink_(context, *options.link_gbps, wire),
-      cable_(context.events, context.options.base_rtt / 2, *this),
-      downlink_(home.add_port(*options.link_gbps, cable_)) {
+      propagation_delay_(context.events, context.options.base_rtt / 2, *this),
+      downlink_(home.add_port(*options.link_gbps, propagation_delay_)) {
   core_at(kFirstPort);
 }
 
@@ -38,7 +38,7 @@ Core& SimHost::core_at(std::uint16_t port) {
   return entry->second;
 }
 
-absl::Status SimHost::check_vacant() const {
+absl::Status SimHost::check_unused() const {
   context_.check_network_thread();
   if (!server_ && cores_.at(kFirstPort).transport == nullptr) return absl::OkStatus();
   return absl::FailedPreconditionError(
@@ -47,7 +47,7 @@ absl::Status SimHost::check_vacant() const {
 }
 
 absl::StatusOr<std::unique_ptr<Transport>> SimHost::open_transport() {
-  if (absl::Status status = check_vacant(); !status.ok()) return status;
+  if (absl::Status status = check_unused(); !status.ok()) return status;
   uplink_.set_shared(false);
   return open_transport(core_at(kFirstPort));
 }
@@ -77,7 +77,7 @@ absl::StatusOr<Endpoint*> SimHost::start(const Options& options) {
 }
 
 absl::StatusOr<Server*> SimHost::start_server(const ServerOptions& options) {
-  if (absl::Status status = check_vacant(); !status.ok()) return status;
+  if (absl::Status status = check_unused(); !status.ok()) return status;
   ServerOptions own = options;
   own.address = address();
   own.more_addresses.clear();
@@ -111,7 +111,7 @@ void SimHost::end() noexcept {
 
 void SimHost::crash() {
   check_may_stop();
-  // A server polls once more as it ends, and must find no request then.
+  // A server polls once more as it is destroyed, and a crashed one must not run requests then.
   if (server_) {
     for (auto& [port, core] : cores_) core.nic.bring_down();
   }

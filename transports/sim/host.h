@@ -16,7 +16,7 @@
 
 namespace rpc::sim {
 
-/// Joins cores and a link to the endpoint or the server that runs on them.
+/// Connects a host's cores and link to the endpoint or the server that runs on them.
 class SimHost final : public Host, public PacketSink {
  public:
   /// Every optional field of `options` must be set. The host adds a port to `home`.
@@ -40,7 +40,7 @@ class SimHost final : public Host, public PacketSink {
   /// Takes a packet from the wire.
   void accept(Packet& packet) override;
 
-  /// Destroys the endpoint or the server, with no check that it may be.
+  /// Destroys the endpoint or the server, without checking whether it is running.
   void end() noexcept;
 
   HostIndex index() const { return index_; }
@@ -50,10 +50,10 @@ class SimHost final : public Host, public PacketSink {
   friend class SimTransport;
   friend class SimPlatform;
 
-  /// Port 0 stands for any that is free.
+  /// Port 0 chooses a free port.
   Core& core_at(std::uint16_t port);
   absl::StatusOr<std::unique_ptr<Transport>> open_transport(Core& core);
-  absl::Status check_vacant() const;
+  absl::Status check_unused() const;
   void check_may_stop() const;
 
   Context& context_;
@@ -64,8 +64,8 @@ class SimHost final : public Host, public PacketSink {
   Uplink uplink_;
   /// By port.
   std::map<std::uint16_t, Core> cores_;
-  /// All of the propagation delay lies here, which gives the same arrival times in fewer events.
-  DelayLine cable_;
+  /// Models all of the propagation delay, which gives the same arrival times with fewer events.
+  DelayLine propagation_delay_;
   Port& downlink_;
   Wrapper wrap_;
   bool refuses_sends_ = false;

@@ -12,9 +12,9 @@ Link::Link(EventQueue& events, double gbps, absl::AnyInvocable<void(Packet&)> ne
       timer_(events, [this] { finish_first(); }) {}
 
 void Link::push(Packet& packet) {
-  owed_ns_ += packet.wire_bytes() * ns_per_byte_;
-  packet.sending_time = Duration(static_cast<std::int64_t>(owed_ns_));
-  owed_ns_ -= static_cast<double>(packet.sending_time.count());
+  remainder_ns_ += packet.wire_bytes() * ns_per_byte_;
+  packet.sending_time = Duration(static_cast<std::int64_t>(remainder_ns_));
+  remainder_ns_ -= static_cast<double>(packet.sending_time.count());
   packet.waiting_time = std::max(free_at_ - packet.time, Duration::zero());
   free_at_ = packet.time + packet.waiting_time + packet.sending_time;
   packet.time = free_at_;

@@ -1,4 +1,4 @@
-// The two ways in which a wire takes time.
+// Serialization delay and propagation delay.
 #pragma once
 
 #include "transports/sim/event_queue.h"
@@ -17,7 +17,7 @@ class Link {
   /// The packet being sent, then those that wait.
   const PacketQueue& queue() const { return queue_; }
 
-  /// Removes all of them.
+  /// Removes and returns every queued packet.
   PacketQueue take_queue();
 
  private:
@@ -28,8 +28,8 @@ class Link {
   absl::AnyInvocable<void(Packet&)> next_;
   PacketQueue queue_;
   Time free_at_{};
-  /// What rounding to whole nanoseconds left over. Without it small packets would beat the rate.
-  double owed_ns_ = 0;
+  /// The remainder from rounding to nanoseconds. Without it small packets would exceed the rate.
+  double remainder_ns_ = 0;
   Timer timer_;
 };
 

@@ -1,5 +1,5 @@
 // Wires the parts together:
-//   NIC -> uplink -> fault injector -> switch -> [bottleneck -> other switch] -> cable -> NIC
+//   NIC -> uplink -> fault injector -> switch -> [bottleneck -> other switch] -> delay line -> NIC
 #include <deque>
 #include <utility>
 
@@ -14,8 +14,8 @@
 namespace rpc::sim {
 
 struct Network::World {
-  /// A star has all its hosts on the left half.
-  struct Half {
+  /// One switch of a dumbbell, and its port towards the other. A star uses only the left one.
+  struct DumbbellSide {
     Switch hub;
     Port* bottleneck = nullptr;
   };
@@ -34,12 +34,12 @@ struct Network::World {
 
   Context context;
   AddressBook addresses;
-  Half left{Switch(context)};
-  Half right{Switch(context)};
+  DumbbellSide left{Switch(context)};
+  DumbbellSide right{Switch(context)};
   FaultInjector fault_injector{context};
   std::deque<SimHost> hosts;
-  Agenda<absl::AnyInvocable<void()>> actions{context.events,
-                                             [](absl::AnyInvocable<void()> action) { action(); }};
+  DelayQueue<absl::AnyInvocable<void()>> actions{
+      context.events, [](absl::AnyInvocable<void()> action) { action(); }};
 };
 
 Network::Network(const NetworkOptions& options)
@@ -55,8 +55,8 @@ Host& Network::add_host(const HostOptions& options) {
   World& world = *world_;
   const Side side = options.side.value_or(world.hosts.size() % 2 == 0 ? Side::kLeft : Side::kRight);
   const bool is_left = world.context.options.topology == Topology::kStar || side == Side::kLeft;
-  World::Half& home = is_left ? world.left : world.right;
-  World::Half& away = is_left ? world.right : world.left;
+  World::DumbbellSide& home = is_left ? world.left : world.right;
+  World::DumbbellSide& away = is_left ? world.right : world.left;
 
   SimHost& host = world.hosts.emplace_back(world.context, world.addresses,
                                            validated(options, world.context.options), home.hub,
@@ -116,7 +116,7 @@ void Network::inject(const Host& from, Host& to, Bytes data) {
           "at most the MTU less 28 bytes");
   SimHost& receiver = world_->own(to);
   receiver.accept(
-      world_->context.packets.take({world_->own(from).index()}, {receiver.index()}, data));
+      world_->context.packets.acquire({world_->own(from).index()}, {receiver.index()}, data));
 }
 
 NetworkStats Network::stats() const { return world_->context.stats; }

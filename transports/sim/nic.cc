@@ -25,7 +25,7 @@ Nic::Nic(Context& context, Address address, const HostOptions& options, PacketSi
       wire_(wire),
       interrupt_(std::move(interrupt)),
       link_(context.events, *options.link_gbps, [this](Packet& packet) { on_sent(packet); }),
-      late_reads_(context.events, [this](Packet* packet) { release(*packet); }) {}
+      late_reads_(context.events, [this](Packet* packet) { send_to_wire(*packet); }) {}
 
 void Nic::bring_up() {
   is_up_ = true;
@@ -35,13 +35,13 @@ void Nic::bring_up() {
 void Nic::bring_down() {
   is_up_ = false;
   read_bodies();
-  while (!rx_ring_.empty()) context_.packets.give_back(rx_ring_.pop());
+  while (!rx_ring_.empty()) context_.packets.release(rx_ring_.pop());
 }
 
 std::size_t Nic::room_for(std::size_t wanted) {
   if (refuses_sends_) return 0;
   std::size_t room = std::min(wanted, options_.tx_queue_packets - link_.queue().size());
-  if (room < wanted) owes_interrupt_ = true;
+  if (room < wanted) needs_tx_interrupt_ = true;
   if (room > 0 && context_.random.chance(context_.options.faults.partial_send)) {
     room = context_.random.below(room);
     interrupt_();
@@ -50,7 +50,7 @@ std::size_t Nic::room_for(std::size_t wanted) {
 }
 
 void Nic::transmit(Address to, const TxPacket& source, Time ready) {
-  Packet& packet = context_.packets.take(address_, to, source.head);
+  Packet& packet = context_.packets.acquire(address_, to, source.head);
   packet.size = static_cast<std::uint32_t>(source.size());
   packet.ecn_capable = options_.has_ecn;
   packet.time = ready;
@@ -78,27 +78,27 @@ void Nic::read_bodies() {
 void Nic::discard_sends() {
   read_bodies();
   for (PacketQueue queue = link_.take_queue(); !queue.empty();) {
-    context_.packets.give_back(queue.pop());
+    context_.packets.release(queue.pop());
   }
-  late_reads_.for_each([this](Packet* packet) { context_.packets.give_back(*packet); });
+  late_reads_.for_each([this](Packet* packet) { context_.packets.release(*packet); });
   late_reads_.clear();
 }
 
 void Nic::on_sent(Packet& packet) {
   // Waiting for half the queue lets the host refill it in batches.
-  if (owes_interrupt_ && link_.queue().size() <= options_.tx_queue_packets / 2) {
-    owes_interrupt_ = false;
+  if (needs_tx_interrupt_ && link_.queue().size() <= options_.tx_queue_packets / 2) {
+    needs_tx_interrupt_ = false;
     interrupt_();
   }
   const Faults& faults = context_.options.faults;
   if (packet.hold && context_.random.chance(faults.late_read)) {
     late_reads_.add(after(context_.events.now(), context_.random.up_to(faults.max_delay)), &packet);
   } else {
-    release(packet);
+    send_to_wire(packet);
   }
 }
 
-void Nic::release(Packet& packet) {
+void Nic::send_to_wire(Packet& packet) {
   read_body(packet);
   wire_.accept(packet);
 }

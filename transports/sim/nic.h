@@ -12,8 +12,8 @@
 
 namespace rpc::sim {
 
-/// A bounded send queue in front of a link, and a bounded receive ring. Like a real card, it reads
-/// a zero-copy body only when the packet's turn has come.
+/// A bounded send queue in front of a link, and a bounded receive ring. Like a real NIC, it reads a
+/// zero-copy body only when the packet is transmitted.
 class Nic final : public PacketSink {
  public:
   /// `interrupt` is called when a packet arrives, and when a send that was refused may succeed.
@@ -25,14 +25,14 @@ class Nic final : public PacketSink {
   void bring_down();
   bool is_up() const { return is_up_; }
 
-  /// How many of `wanted` packets it will take now.
+  /// Returns how many of `wanted` packets the send queue will accept now.
   std::size_t room_for(std::size_t wanted);
   /// Queues a packet, to leave no earlier than `ready`.
   void transmit(Address to, const TxPacket& source, Time ready);
   void refuse_sends(bool refuse);
-  /// Reads every body that it still holds, and lets go of them.
+  /// Copies every zero-copy body that is still queued, and releases its hold.
   void read_bodies();
-  /// Forgets what it has not sent.
+  /// Drops the packets that have not been sent.
   void discard_sends();
 
   /// Takes a packet from the wire.
@@ -44,7 +44,7 @@ class Nic final : public PacketSink {
 
  private:
   void on_sent(Packet& packet);
-  void release(Packet& packet);
+  void send_to_wire(Packet& packet);
 
   Context& context_;
   Address address_;
@@ -53,12 +53,12 @@ class Nic final : public PacketSink {
   absl::AnyInvocable<void()> interrupt_;
 
   Link link_;
-  Agenda<Packet*> late_reads_;
+  DelayQueue<Packet*> late_reads_;
   PacketQueue rx_ring_;
   TransportCounters counters_;
   bool is_up_ = false;
   bool refuses_sends_ = false;
-  bool owes_interrupt_ = false;
+  bool needs_tx_interrupt_ = false;
 };
 
 }  // namespace rpc::sim

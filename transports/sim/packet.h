@@ -1,4 +1,4 @@
-// Packets in flight, where they come from, and how they queue.
+// Simulated packets, with their queue and their pool.
 #pragma once
 
 #include <algorithm>
@@ -13,10 +13,10 @@
 
 namespace rpc::sim {
 
-/// A host's place in the order of `Network::add_host`.
+/// A host's index, in the order of the calls to `Network::add_host`.
 using HostIndex = std::uint32_t;
 
-/// That of `Host::address()`.
+/// The port in `Host::address()`.
 inline constexpr std::uint16_t kFirstPort = 31850;
 
 /// One thread of one host.
@@ -27,14 +27,14 @@ struct Address {
 
 /// The IPv4 and UDP headers.
 inline constexpr std::uint32_t kHeaderBytes = 28;
-/// With them, Ethernet's header, checksum, preamble and gap.
+/// Those headers plus Ethernet's header, checksum, preamble and gap.
 inline constexpr std::uint32_t kWireOverheadBytes = kHeaderBytes + 38;
 
 struct Packet {
   Packet* next = nullptr;
-  /// What it means is up to the part that has the packet: when it came, or when it may go.
+  /// When the packet arrived or when it may leave, depending on the component that holds it.
   Time time;
-  /// How long it queued for its latest link, and how long that took to send it.
+  /// The queueing delay and the serialization delay on the packet's latest link.
   Duration waiting_time{};
   Duration sending_time{};
   Address from;
@@ -89,8 +89,8 @@ class PacketPool {
  public:
   explicit PacketPool(std::uint32_t max_datagram_bytes) : max_datagram_bytes_(max_datagram_bytes) {}
 
-  /// A packet that begins with a copy of `head`, and has no more bytes yet.
-  Packet& take(Address from, Address to, Bytes head) {
+  /// Returns a packet that holds a copy of `head`.
+  Packet& acquire(Address from, Address to, Bytes head) {
     if (free_ == nullptr) {
       free_ = &packets_.emplace_back();
       free_->storage = std::make_unique_for_overwrite<std::byte[]>(max_datagram_bytes_);
@@ -105,7 +105,7 @@ class PacketPool {
     return packet;
   }
 
-  void give_back(Packet& packet) { packet.next = std::exchange(free_, &packet); }
+  void release(Packet& packet) { packet.next = std::exchange(free_, &packet); }
 
  private:
   std::uint32_t max_datagram_bytes_;

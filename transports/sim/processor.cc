@@ -30,7 +30,7 @@ bool Processor::is_executing() const {
 }
 
 void Processor::stall(Duration time) {
-  // The endpoint adds timeouts to the thread's clock, which so must stay well short of `kNever`.
+  // The endpoint adds timeouts to the thread's clock, so that must stay well short of `kNever`.
   constexpr Time kLatest(std::chrono::years(200));
   if (context_.worker != nullptr && is_executing()) {
     context_.worker->sleep_until(std::min(after(now(), time), kLatest));

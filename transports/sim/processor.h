@@ -1,4 +1,4 @@
-// A thread of a host that polls.
+// A simulated polling thread.
 #pragma once
 
 #include <absl/functional/any_invocable.h>
@@ -14,15 +14,14 @@
 
 namespace rpc::sim {
 
-/// Decides when a thread's code runs, and what time it is there. Work does not wait for the
-/// network's clock: it puts the thread's own ahead, and the thread does nothing more until the two
-/// meet again.
+/// Decides when a thread's code runs, and keeps the thread's clock. Work advances that clock ahead
+/// of the network's, and the thread does not run again until the network's has caught up.
 class Processor final : public VirtualClock {
  public:
   /// `pass` polls the endpoint, and returns how long it may then sleep.
   Processor(Context& context, absl::AnyInvocable<Duration()> pass);
 
-  /// A worker never runs ahead of the network.
+  /// A worker thread sees the network's clock, since it never runs ahead.
   Time now() const override {
     return context_.worker != nullptr ? context_.events.now() : own_time();
   }
@@ -33,10 +32,10 @@ class Processor final : public VirtualClock {
   VirtualThread* current_thread() override;
 
   void spend(Duration time) { busy_until_ = after(own_time(), time); }
-  /// Spends the time of its worker, if one is running, and otherwise its own.
+  /// Stalls this endpoint's worker if that is the caller, and otherwise the polling thread.
   void stall(Duration time);
 
-  /// Runs `code` now, in place of a pass. It returns how long the thread may then sleep.
+  /// Runs `code` now, in place of a pass. `code` returns how long the thread may then sleep.
   void run(absl::FunctionRef<Duration()> code);
 
   /// Notes a pass that the application made itself, which may have moved the endpoint's timers.
@@ -44,10 +43,10 @@ class Processor final : public VirtualClock {
 
   /// Whether the thread's code is somewhere on the call stack.
   bool is_running() const { return is_in_pass_ || is_waiting_; }
-  /// Whether it is this thread, or a worker of its endpoint, that is asking.
+  /// Whether the caller is this thread, or a worker of its endpoint.
   bool is_executing() const;
 
-  /// Gives the next endpoint randomness of its own, as a new process has.
+  /// Gives the next endpoint a new random seed, as a new process would have.
   void reseed() { seed_ = context_.random.next(); }
   void end_stall() { busy_until_ = {}; }
 
@@ -62,7 +61,7 @@ class Processor final : public VirtualClock {
   std::uint64_t seed_ = 0;
   bool has_work_ = false;
   bool is_in_pass_ = false;
-  /// In `wait_until`, whose caller makes the passes.
+  /// Set during `wait_until`, whose caller does the polling.
   bool is_waiting_ = false;
 };
 

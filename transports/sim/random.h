@@ -8,7 +8,7 @@
 
 namespace rpc::sim {
 
-/// The standard fixes its engines but not its distributions, and a seed must replay everywhere.
+/// Avoids the standard distributions, which vary by library, since a seed must replay anywhere.
 class Random {
  public:
   explicit Random(std::uint64_t seed) : engine_(seed) {}

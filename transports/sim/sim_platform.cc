@@ -11,7 +11,7 @@
 namespace rpc::sim {
 
 absl::StatusOr<Endpoint> SimPlatform::open(std::size_t thread, const Options& options) {
-  // The host and the server write this address, so it ends in a port.
+  // The host or the server generated this address, so it always ends in a port.
   const std::string& address = *options.address;
   Core& core = host_.core_at(std::stoi(address.substr(address.rfind(':') + 1)));
   auto transport = host_.open_transport(core);

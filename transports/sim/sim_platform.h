@@ -34,9 +34,9 @@ class SimPlatform final : public detail::ServerPlatform {
 
   SimHost& host_;
   Context& context_;
-  /// By thread.
+  /// Indexed by thread.
   std::vector<Core*> cores_;
-  /// 0 before the start and after the end.
+  /// Zero before `start` and after `join`.
   std::size_t running_threads_ = 0;
   bool is_stopped_ = false;
 };

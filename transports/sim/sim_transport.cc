@@ -9,8 +9,8 @@
 namespace rpc::sim {
 namespace {
 
-/// One more than the host's index, so that a route of zeros leads nowhere, and above it the port
-/// as it differs from the first.
+/// The low half is the host's index plus one, so that a route of zeros is invalid. The high half is
+/// the port XOR `kFirstPort`.
 std::uint64_t encode(Address address) {
   return (address.host + 1) | static_cast<std::uint64_t>(address.port ^ kFirstPort) << 32;
 }
@@ -64,7 +64,7 @@ Transport::Burst SimTransport::receive(Time now) {
                 .handle = encode(packet.from),
                 .waited_ns = info_.has_rx_timestamps ? static_cast<std::uint32_t>(waited_ns) : 0,
                 .congestion_marked = info_.has_ecn && packet.marked};
-    lent_.push(packet);
+    burst_packets_.push(packet);
   }
   core_.processor.spend(host_.options_.poll_cost +
                         host_.options_.packet_cost * static_cast<std::int64_t>(count));
@@ -122,7 +122,7 @@ std::optional<Address> SimTransport::address_of(const Route& route) const {
 }
 
 void SimTransport::release_burst() {
-  while (!lent_.empty()) host_.context_.packets.give_back(lent_.pop());
+  while (!burst_packets_.empty()) host_.context_.packets.release(burst_packets_.pop());
 }
 
 }  // namespace rpc::sim

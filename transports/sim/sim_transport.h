@@ -44,7 +44,7 @@ class SimTransport final : public Transport {
   TransportInfo info_;
   std::array<RxPacket, kBurstPackets> burst_;
   /// The packets that `burst_` points into.
-  PacketQueue lent_;
+  PacketQueue burst_packets_;
 };
 
 }  // namespace rpc::sim

@@ -29,7 +29,7 @@ class Port final : public PacketSink {
   std::size_t& free_buffer_bytes_;
   PacketSink& next_;
   Link link_;
-  /// Without the packet being sent, which has left the buffer. So an idle port never drops.
+  /// Excludes the packet being sent, which has left the buffer, so an idle port never drops.
   std::size_t queued_bytes_ = 0;
 
   PortStats stats_;
@@ -46,7 +46,7 @@ class Switch final : public PacketSink {
     return ports_.emplace_back(context_, free_buffer_bytes_, gbps, next);
   }
 
-  /// Sends packets for the next host, in the order of `HostIndex`, out of `port`.
+  /// Routes the next host's packets out of `port`. Hosts are added in the order of `HostIndex`.
   void add_route(Port& port) { routes_.push_back(&port); }
 
   void accept(Packet& packet) override { routes_[packet.to.host]->accept(packet); }

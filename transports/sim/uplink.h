@@ -1,4 +1,4 @@
-// The way out of a host.
+// A host's outgoing link.
 #pragma once
 
 #include "transports/sim/context.h"
@@ -6,8 +6,8 @@
 
 namespace rpc::sim {
 
-/// Each thread's queue sends at the speed of the link, and in the time of its own thread. Where a
-/// host has several, this holds all of them together to that speed.
+/// Each thread's queue sends at the full link rate, by its own thread's clock. On a host with
+/// several threads, this limits their total to that rate.
 class Uplink final : public PacketSink {
  public:
   Uplink(Context& context, double gbps, PacketSink& wire)
@@ -23,10 +23,10 @@ class Uplink final : public PacketSink {
     link_.push(packet);
   }
 
-  /// Forgets what it has not sent.
+  /// Drops the packets that have not been sent.
   void discard() {
     for (PacketQueue queue = link_.take_queue(); !queue.empty();) {
-      context_.packets.give_back(queue.pop());
+      context_.packets.release(queue.pop());
     }
   }
 

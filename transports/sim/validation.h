@@ -14,7 +14,7 @@ void require(bool holds, std::string_view name, std::string_view what);
 Faults validated(const Faults& faults);
 NetworkOptions validated(const NetworkOptions& options);
 
-/// Also fills in what the host leaves to the network, except its side.
+/// Also fills in the unset options from the network's, except for `side`.
 HostOptions validated(HostOptions options, const NetworkOptions& network);
 
 }  // namespace rpc::sim

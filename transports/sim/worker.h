@@ -12,8 +12,8 @@
 
 namespace rpc::sim {
 
-/// A real thread, which runs only while the network's waits for it inside one of its events. So
-/// the machine's scheduler decides nothing.
+/// A real thread, which runs only while the network's thread is blocked waiting for it inside an
+/// event. So the OS scheduler cannot affect the order of events.
 class Worker final : public VirtualThread {
  public:
   Worker(Context& context, const VirtualClock& home, absl::AnyInvocable<void()> body);
@@ -24,11 +24,11 @@ class Worker final : public VirtualThread {
   bool sleep_until(Time deadline) override;
   void wake(Time time) override { timer_.arm_by(time); }
 
-  /// The clock of the endpoint that it works for.
+  /// The clock of the endpoint that this worker belongs to.
   const VirtualClock& home() const { return home_; }
 
  private:
-  /// On the network's thread. Returns when this one sleeps or has ended.
+  /// Called on the network's thread. Returns when the worker sleeps or has ended.
   void resume();
   void pass_turn(bool to_worker);
   void await_turn(bool as_worker);

@@ -21,15 +21,15 @@ constexpr std::size_t kMaxGroSegments = 128;
 constexpr std::size_t kBurstBytes = 256 << 10;
 
 /// What the kernel says about a message.
-struct Annotations {
+struct AncillaryData {
   std::size_t segment_bytes = 0;
   int traffic_class = 0;
   Duration arrival{};
 };
 
-// A message with no stamp counts as having arrived at `wall_time`.
-Annotations read_annotations(msghdr& header, Duration wall_time) {
-  Annotations found{.arrival = wall_time};
+// A message with no timestamp counts as having arrived at `wall_time`.
+AncillaryData read_ancillary_data(msghdr& header, Duration wall_time) {
+  AncillaryData found{.arrival = wall_time};
   for (cmsghdr* control = CMSG_FIRSTHDR(&header); control != nullptr;
        control = CMSG_NXTHDR(&header, control)) {
     const auto is = [control](int level, int type) {
@@ -85,7 +85,7 @@ Transport::Burst Receiver::receive() {
     rearm(index);
     longest = std::max<std::size_t>(longest, headers_[index].msg_len);
   }
-  // The first datagram after a lull is delivered without the time to look for a second.
+  // After an empty poll, read one message only, which delivers it without looking for a second.
   batch_ = count == 0 ? 1 : std::min(kBurstBytes / longest, max_batch_);
   return {.packets = burst_, .drained = drained};
 }
@@ -97,7 +97,7 @@ std::optional<net::SocketAddress> Receiver::destination_of(const RxPacket& packe
 }
 
 std::size_t Receiver::read_messages() {
-  // An unconnected socket is told of no network error, so a failure means that it is empty.
+  // An unconnected socket gets no ICMP errors, so a failure means that it is empty.
   if (batch_ > 1) {
     const int count = recvmmsg(fd_, headers_.data(), batch_, 0, nullptr);
     if (count >= 0) return count;
@@ -112,18 +112,17 @@ std::size_t Receiver::read_messages() {
 
 void Receiver::unpack(std::size_t index, Duration wall_time) {
   msghdr& header = headers_[index].msg_hdr;
-  const Annotations annotations = read_annotations(header, wall_time);
+  const AncillaryData ancillary = read_ancillary_data(header, wall_time);
   messages_[index].control_bytes = header.msg_controllen;
   Bytes rest(static_cast<const std::byte*>(header.msg_iov->iov_base), headers_[index].msg_len);
-  const std::size_t segment =
-      annotations.segment_bytes != 0 ? annotations.segment_bytes : rest.size();
+  const std::size_t segment = ancillary.segment_bytes != 0 ? ancillary.segment_bytes : rest.size();
   if (segment > max_datagram_bytes_ || (header.msg_flags & (MSG_TRUNC | MSG_CTRUNC)) != 0) {
     ++errors_;
     return;
   }
   const auto waited_ns = static_cast<std::uint32_t>(std::clamp<std::int64_t>(
-      (wall_time - annotations.arrival).count(), 0, std::numeric_limits<std::uint32_t>::max()));
-  const bool marked = IPTOS_ECN(annotations.traffic_class) == IPTOS_ECN_CE;
+      (wall_time - ancillary.arrival).count(), 0, std::numeric_limits<std::uint32_t>::max()));
+  const bool marked = IPTOS_ECN(ancillary.traffic_class) == IPTOS_ECN_CE;
   do {
     const std::size_t size = std::min(segment, rest.size());
     burst_.push_back({rest.first(size), index, waited_ns, marked});

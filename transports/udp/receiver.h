@@ -1,4 +1,4 @@
-// Takes datagrams from the kernel, and cuts apart those that GRO joined.
+// Receives datagrams from the kernel, and splits those that GRO coalesced.
 #pragma once
 
 #include <sys/socket.h>
@@ -33,7 +33,7 @@ class Receiver {
     return net::SocketAddress::from_kernel(messages_[packet.handle].sender);
   }
 
-  /// Nothing unless the socket was asked for destinations.
+  /// Returns nothing unless `net::ask_for_destinations` was called on the socket.
   std::optional<net::SocketAddress> destination_of(const RxPacket& packet) const;
 
   /// Datagrams that were too long.
@@ -62,7 +62,7 @@ class Receiver {
   bool has_timestamps_;
   std::size_t max_datagram_bytes_;
   std::size_t batch_ = 1;
-  /// 1 once recvmmsg has been denied.
+  /// Drops to 1 once a sandbox has denied recvmmsg.
   std::size_t max_batch_ = kMaxMessages;
   std::uint64_t errors_ = 0;
   std::vector<RxPacket> burst_;

@@ -47,7 +47,7 @@ std::size_t Sender::run_length(std::span<const TxPacket> packets) const {
   std::size_t length = 1;
   for (; length < limit && packets[length].route == packets[0].route; ++length) {
     const std::size_t size = packets[length].size();
-    // Only the last may be shorter.
+    // Only the last segment of a GSO message may be shorter than the rest.
     if (size != segment) return size != 0 && size < segment ? length + 1 : length;
   }
   return length;
@@ -83,7 +83,7 @@ std::size_t Sender::gather(std::span<const TxPacket> packets) {
 }
 
 std::size_t Sender::send_batch(std::span<const TxPacket> packets, Time now) {
-  // An error after the first message is not reported, but recurs when that one comes first.
+  // sendmmsg does not report an error after the first message, but it recurs in the next call.
   int sent = -1;
   if (use_sendmmsg_) {
     sent = sendmmsg(fd_, headers_.data(), gather(packets), 0);
@@ -96,7 +96,7 @@ std::size_t Sender::send_batch(std::span<const TxPacket> packets, Time now) {
     gather(packets.first(run_length(packets)));
     if (sendmsg(fd_, &headers_[0].msg_hdr, 0) >= 0) sent = 1;
   }
-  if (sent < 0) return handle_refusal(errno, packets.first(messages_[0].packets), now);
+  if (sent < 0) return handle_send_error(errno, packets.first(messages_[0].packets), now);
   std::size_t taken = 0;
   for (const Message& message : std::span(messages_).first(sent)) taken += message.packets;
   return taken;
@@ -111,13 +111,13 @@ std::size_t Sender::send_singly(std::span<const TxPacket> packets, Time now) {
   return packets.size();
 }
 
-std::size_t Sender::handle_refusal(int error, std::span<const TxPacket> run, Time now) {
+std::size_t Sender::handle_send_error(int error, std::span<const TxPacket> run, Time now) {
   if (is_full(error)) return 0;
   if (run.size() == 1 || (error != EIO && error != EINVAL && error != EMSGSIZE)) {
     drop(error, run, now);
     return run.size();
   }
-  // Those errors have other causes too. GSO is to blame only if the same datagrams pass without.
+  // These errors have other causes too, so GSO is at fault only if sending singly succeeds.
   const std::uint64_t drops_before = drops_;
   const std::size_t taken = send_singly(run, now);
   if (taken != 0 && drops_ == drops_before) {

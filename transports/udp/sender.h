@@ -29,7 +29,7 @@ class Sender {
 
   Sources& sources() { return sources_; }
 
-  /// It ends for good when a device turns out not to support it.
+  /// GSO is turned off permanently if a device turns out not to support it.
   bool uses_gso() const { return use_gso_; }
   std::uint64_t drops() const { return drops_; }
 
@@ -40,7 +40,7 @@ class Sender {
   static constexpr std::size_t kControlBytes =
       CMSG_SPACE(sizeof(std::uint16_t)) + net::kPacketInfoBytes;
 
-  /// One datagram, or a run of them that the kernel cuts apart.
+  /// One datagram, or a run of them that GSO segments.
   struct Message {
     std::size_t packets = 0;
     net::KernelAddress peer{};
@@ -56,7 +56,7 @@ class Sender {
   /// Each returns how many packets were sent or dropped, which is 0 only if the socket is full.
   std::size_t send_batch(std::span<const TxPacket> packets, Time now);
   std::size_t send_singly(std::span<const TxPacket> packets, Time now);
-  std::size_t handle_refusal(int error, std::span<const TxPacket> run, Time now);
+  std::size_t handle_send_error(int error, std::span<const TxPacket> run, Time now);
   void drop(int error, std::span<const TxPacket> run, Time now);
 
   int fd_;

@@ -22,7 +22,7 @@ struct SocketOption {
   int level = 0;
   int option = 0;
   int value = 0;
-  /// A sandbox may accept an option that it does not have, as gVisor does. That shows on reading.
+  /// Whether to verify the option by reading it, since gVisor accepts some that it does not have.
   bool is_read_back = true;
 };
 
@@ -47,7 +47,7 @@ absl::Status set_option(const Socket& socket, const SocketOption& option,
   return net::system_error(error, detail::concat("udp cannot set ", option.name), fix);
 }
 
-// An IPv6 socket follows the IPv4 option with its IPv4 peers.
+// A dual-stack socket applies the IPv4 option to its IPv4 peers, so both are set.
 absl::Status set_in_each_family(const Socket& socket, const SocketOption& ipv4,
                                 const SocketOption& ipv6) {
   absl::Status status;
@@ -62,14 +62,14 @@ absl::Status set_traffic_class(const Socket& socket, int value) {
 }
 
 absl::Status enable_ecn(const Socket& socket, int traffic_class) {
-  // Switches mark ECT where they would drop, so it must not be sent unless marks can be seen.
+  // Switches mark ECT packets instead of dropping them, so send ECT only if marks can be read.
   const absl::Status status =
       set_in_each_family(socket, {"IP_RECVTOS", IPPROTO_IP, IP_RECVTOS, 1},
                          {"IPV6_RECVTCLASS", IPPROTO_IPV6, IPV6_RECVTCLASS, 1});
   return status.ok() ? set_traffic_class(socket, traffic_class | IPTOS_ECN_ECT0) : status;
 }
 
-// Each message brings its own size. The socket's is set only to see whether the kernel has GSO.
+// Each message carries its own segment size. The socket option is set only to probe for GSO.
 absl::Status check_gso(const Socket& socket) {
   const absl::Status status =
       set_option(socket, {"UDP_SEGMENT", SOL_UDP, UDP_SEGMENT, 1024}, "udp_gso needs Linux 4.18");
@@ -85,7 +85,7 @@ int size_buffer(const Socket& socket, int option, int bytes) {
   return granted > 0 ? granted : kUsualBytes;
 }
 
-// What the kernel lacks is an error only if the user asked for it.
+// A feature that the kernel lacks is an error only if the user asked for it.
 absl::Status set_options(Socket& socket, Settings& settings) {
   absl::Status status;
   const auto try_feature = [&](const SettingSpec& spec, bool by_default, auto enable) {
@@ -99,7 +99,7 @@ absl::Status set_options(Socket& socket, Settings& settings) {
   socket.receive_buffer_bytes = size_buffer(socket, SO_RCVBUF, buffer_bytes);
   socket.send_buffer_bytes = size_buffer(socket, SO_SNDBUF, buffer_bytes);
 
-  // Nothing is fragmented, so the handshake finds a path that is too narrow.
+  // Forbids IP fragmentation, so that the handshake detects a path MTU that is too small.
   set_in_each_family(socket, {"IP_MTU_DISCOVER", IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_DO},
                      {"IPV6_MTU_DISCOVER", IPPROTO_IPV6, IPV6_MTU_DISCOVER, IPV6_PMTUDISC_DO})
       .IgnoreError();
@@ -111,14 +111,14 @@ absl::Status set_options(Socket& socket, Settings& settings) {
     if (traffic_class != 0) status.Update(set);
   }
 
-  // They add to the round trip, and an endpoint that never sleeps can tell the time by polling.
+  // Timestamps add latency, and an endpoint that never sleeps knows arrival times from its polls.
   const bool spins = settings.is_given(kWaitSetting) && settings.text(kWaitSetting) == "spin";
   socket.has_timestamps = try_feature(kTimestamps, !spins, [&] {
     return set_option(socket, {"SO_TIMESTAMPNS", SOL_SOCKET, SO_TIMESTAMPNS, 1});
   });
 
   socket.has_gso = try_feature(kGso, true, [&] { return check_gso(socket); });
-  // Early kernels that have it cannot read it back, and it does no harm if it is ignored.
+  // The first kernels with UDP_GRO cannot read it back, and it does no harm if it is ignored.
   socket.has_gro = try_feature(kGro, true, [&] {
     return set_option(socket, {"UDP_GRO", SOL_UDP, UDP_GRO, 1, false}, "udp_gro needs Linux 5.0");
   });
@@ -136,7 +136,7 @@ absl::Status set_options(Socket& socket, Settings& settings) {
 absl::Status bind_device(Socket& socket, Settings& settings) {
   if (!settings.is_given(kDeviceSetting)) return absl::OkStatus();
   socket.device = settings.text(kDeviceSetting);
-  // The kernel would cut a longer name short.
+  // The kernel would truncate a longer name.
   errno = ENODEV;
   if (socket.device.size() < IFNAMSIZ &&
       setsockopt(socket.fd.get(), SOL_SOCKET, SO_BINDTODEVICE, socket.device.data(),
@@ -161,7 +161,7 @@ absl::StatusOr<Socket> open_socket(std::string_view address, Settings& settings)
   return socket;
 }
 
-// Unlike SO_RXQ_OVFL, this costs nothing for each datagram, and need not wait for the next one.
+// Unlike SO_RXQ_OVFL, SO_MEMINFO costs nothing per datagram, and is current without a new one.
 std::uint32_t kernel_drops(const Socket& socket) {
   using Meminfo = std::array<std::uint32_t, SK_MEMINFO_VARS>;
   return get_option<Meminfo>(socket, SOL_SOCKET, SO_MEMINFO).value_or(Meminfo())[SK_MEMINFO_DROPS];

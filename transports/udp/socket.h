@@ -19,7 +19,7 @@ struct Socket : net::DatagramSocket {
   bool has_gro = false;
   bool has_ecn = false;
   bool has_timestamps = false;
-  /// As the kernel counts them: twice what it granted, the rest being for its bookkeeping.
+  /// As the kernel reports them: twice the granted size, the other half being for its bookkeeping.
   int receive_buffer_bytes = 0;
   int send_buffer_bytes = 0;
 };

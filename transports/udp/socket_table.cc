@@ -12,7 +12,7 @@ namespace rpc::udp {
 SocketTable::SocketTable(const Socket& socket)
     : netlink_(::socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_SOCK_DIAG)),
       device_index_(socket.device.empty() ? 0 : if_nametoindex(socket.device.c_str())) {
-  // A kernel without udp_diag finds no socket at all, and tries to load the module each time.
+  // Without udp_diag the kernel finds not even this socket, and tries to load the module each time.
   if (find(socket.local) != Presence::kPresent) netlink_.reset();
 }
 

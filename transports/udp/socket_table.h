@@ -11,8 +11,8 @@
 namespace rpc::udp {
 
 /// Asks the kernel which socket would get a datagram, through sock_diag as `ss` does. An ICMP error
-/// would say the same, but it can be forged, filtered or late, and hearing of those makes sends to
-/// other peers fail.
+/// would say the same, but it can be forged, filtered or late, and enabling ICMP errors makes sends
+/// to other peers fail.
 class SocketTable {
  public:
   /// For datagrams from `socket`, which is bound in the calling thread's network namespace.
@@ -23,7 +23,7 @@ class SocketTable {
 
  private:
   net::FileDescriptor netlink_;
-  /// Zero for any.
+  /// Zero matches any interface.
   std::uint32_t device_index_;
 };
 

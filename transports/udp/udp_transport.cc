@@ -26,8 +26,8 @@ std::uint32_t header_bytes(const Socket& socket) {
   return socket.family == net::Family::kIpv4 ? 28 : 48;
 }
 
-// The kernel charges a datagram for its whole allocation, which is a power of two with
-// bookkeeping inside and beside it. It also holds back up to a quarter of what has been read.
+// The kernel charges a datagram for its whole allocation, which is a power of two plus bookkeeping.
+// It also defers freeing up to a quarter of the buffer after datagrams are read.
 std::uint32_t receive_capacity(const Socket& socket, std::uint32_t datagram_bytes) {
   constexpr std::uint32_t kBookkeepingBytes = 512;
   const std::uint32_t charge =
@@ -35,7 +35,7 @@ std::uint32_t receive_capacity(const Socket& socket, std::uint32_t datagram_byte
   return std::max<std::uint32_t>(socket.receive_buffer_bytes / 4 * 3 / charge, 1);
 }
 
-// Virtual interfaces make up their speed.
+// Returns 0 for a virtual interface, whose reported speed is fictitious.
 double wire_speed_gbps(const std::string& interface) {
   const std::string directory = "/sys/class/net/" + interface;
   if (interface.empty() || !detail::read_link_name(directory + "/device")) return 0;
@@ -83,12 +83,13 @@ class UdpTransport final : public Transport {
 
   Route route_of(const RxPacket& packet) override {
     Path path{.peer = receiver_.sender_of(packet)};
-    // Naming the source costs every send, so it is left to the kernel where that chooses right.
+    // Setting the source slows every send, so it is done only if the kernel would pick another.
     if (const auto asked = receiver_.destination_of(packet)) {
       const auto usual = local_routes_.source_for(path.peer);
       if (!usual || usual->ip != asked->ip) path.source = sender_.sources().number_of(*asked);
     } else if (!std::exchange(has_asked_for_destinations_, true)) {
-      // An endpoint that was opened as a client turns out to serve. Its peer will ask again.
+      // This endpoint was opened as a client, but a peer is connecting to it. The peer will retry,
+      // and the kernel will then report the destination address.
       net::ask_for_destinations(socket_);
     }
     return Route::from(path);
@@ -114,7 +115,7 @@ class UdpTransport final : public Transport {
   }
 
   Presence presence_of(const Route& route, Time now) override {
-    // The many sessions with one slow peer all ask at about the same time.
+    // The result is cached briefly, since all sessions with a slow peer ask at about one time.
     constexpr Duration kAnswerLifetime = std::chrono::milliseconds(1);
     if (route == last_present_ && now < last_present_until_) return Presence::kPresent;
     if (!is_on_this_host(route, now)) return Presence::kUnknown;
@@ -165,7 +166,7 @@ class UdpTransport final : public Transport {
   bool has_asked_for_destinations_ = false;
   Route last_present_;
   Time last_present_until_ = Time::min();
-  /// The kernel's count, widened.
+  /// The kernel's 32-bit drop count, extended to 64 bits.
   mutable std::uint64_t overruns_ = 0;
 };
 
