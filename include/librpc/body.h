@@ -1,5 +1,5 @@
-// Bulk data that travels beside a message's payload, and stays in the application's memory.
-// docs/bulk.md is its manual.
+// Bulk data that is sent alongside a message's payload, and stays in the application's memory. See
+// docs/bulk.md.
 #pragma once
 
 #include <absl/functional/any_invocable.h>
@@ -17,13 +17,14 @@
 
 namespace rpc {
 
-/// A message that has a body can have a payload of at most this size, as its header.
+/// The largest payload of a message that also has a body. Such a payload is called the header.
 inline constexpr std::size_t kMaxHeaderBytes = 32 << 10;
 
-/// A sequence of bytes that lies in several pieces of memory. Use it as `Body` or `Destination`.
+/// A scatter-gather list: one sequence of bytes, stored in several pieces of memory. Use it through
+/// the aliases `Body` and `Destination`.
 ///
-/// A copy shares the memory and copies none of it. Each copy may be used on its own thread, and may
-/// outlive its endpoint.
+/// Copying a list shares the memory and does not copy the bytes. Each copy may be used on a
+/// different thread, and may outlive its endpoint.
 template <typename Byte>
 class ScatterList {
  public:
@@ -44,16 +45,16 @@ class ScatterList {
   ScatterList(ScatterList&&) noexcept = default;
   ScatterList& operator=(ScatterList&&) noexcept = default;
 
-  /// Adds the application's own memory, which is lent until `on_release` runs. That happens once,
-  /// on whichever thread drops the last use of it, whether that is a copy of this list or a
-  /// transfer. From then on no packet, device or peer touches the memory. `on_release` must not
-  /// throw or use the endpoint.
+  /// Appends the application's own memory, which must stay valid until `on_release` runs.
+  /// `on_release` runs once, on whichever thread drops the last reference, which a copy of this
+  /// list or a transfer may hold. From then on no packet, device or peer touches the memory.
+  /// `on_release` must not throw or use the endpoint.
   void append(Piece memory, absl::AnyInvocable<void()> on_release = nullptr) {
     if (on_release) add_owner(MsgBuf::wrap({}, std::move(on_release)));
     add_piece(memory);
   }
 
-  /// Adds the bytes of `buffer`, and takes it over.
+  /// Appends the bytes of `buffer`, and takes ownership of it.
   void append(MsgBuf buffer) {
     add_piece(buffer.bytes());
     add_owner(std::move(buffer));
@@ -68,13 +69,13 @@ class ScatterList {
   std::size_t size() const { return empty() ? 0 : list_->ends.back(); }
   bool empty() const { return pieces().empty(); }
 
-  /// None of them is empty.
+  /// Returns the pieces in order. No piece is empty.
   std::span<const Piece> pieces() const {
     return list_ != nullptr ? list_->pieces : std::span<const Piece>();
   }
 
-  /// `count` bytes from `offset` on. It keeps all of this list's memory lent. Throws `UsageError`
-  /// if they reach past the end.
+  /// Returns `count` bytes starting at `offset`, without copying them. The slice keeps all of this
+  /// list's memory referenced. Throws `UsageError` if the range extends past the end.
   ScatterList<const std::byte> slice(std::size_t offset, std::size_t count) const {
     if (offset > size() || count > size() - offset) {
       throw UsageError("a slice reaches past the end of its body");
@@ -91,7 +92,7 @@ class ScatterList {
     return part;
   }
 
-  /// Joins the pieces in `out`. Throws `UsageError` if that is too small.
+  /// Copies the pieces, in order, into `out`. Throws `UsageError` if `out` is too small.
   void copy_to(std::span<std::byte> out) const {
     if (out.size() < size()) throw UsageError("a body does not fit the memory to copy it to");
     std::byte* next = out.data();
@@ -126,15 +127,16 @@ class ScatterList {
   std::unique_ptr<List> list_;
 };
 
-/// Bytes to send, or that have arrived. Memory that is lent to be sent must not change.
+/// Bulk data to send, or that has been received. Memory in a body that is being sent must not be
+/// modified.
 using Body = ScatterList<const std::byte>;
 
-/// Where a body is to land. The pieces are filled in order.
+/// The memory into which a body is received. The pieces are filled in order.
 using Destination = ScatterList<std::byte>;
 
-/// A shared handle to memory that an endpoint's transport can reach in place. Any body, destination
-/// or wrapped buffer that lies within it gains from that, for as long as a handle lasts. It may be
-/// dropped on any thread, and may outlive its endpoint.
+/// A shared handle to memory that an endpoint's transport can access without a copy. This benefits
+/// any body, destination or wrapped buffer inside the memory, for as long as a handle exists. A
+/// handle may be destroyed on any thread, and may outlive its endpoint.
 class RegisteredMemory {
  public:
   RegisteredMemory() = default;

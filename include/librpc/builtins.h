@@ -1,4 +1,4 @@
-// The methods by which a program can be watched from outside.
+// Built-in methods for health checks and monitoring.
 #pragma once
 
 #include "librpc/endpoint.h"
@@ -12,7 +12,8 @@ inline constexpr MethodInfo kHealthMethod{0xffff, "librpc.Health", kIdempotent};
 /// Answers with the server's `stats()` in Prometheus's text format.
 inline constexpr MethodInfo kMetricsMethod{0xfffe, "librpc.Metrics", kIdempotent};
 
-/// Serves both on an endpoint, which must not be moved afterwards. A `Server` needs no such call.
+/// Serves `kHealthMethod` and `kMetricsMethod` on `endpoint`, which must not be moved afterwards. A
+/// `Server` serves them without this call.
 LIBRPC_API void serve_builtins(Endpoint& endpoint);
 
 }  // namespace rpc

@@ -1,4 +1,5 @@
-// A client of a service: of all its servers, through their restarts. See docs/channel.md.
+// A client that balances calls over the servers of a service, and reconnects when they restart. See
+// docs/channel.md.
 #pragma once
 
 #include <absl/status/status.h>
@@ -27,15 +28,17 @@ namespace detail {
 class ChannelHandle;
 }
 
-/// Gives a channel its list of `host:port`, whose names it then looks up. An error leaves it with
-/// the list that it had. It may be kept, and called again at any time from any thread.
+/// Gives a channel a new list of `host:port` targets, whose names the channel then looks up. After
+/// an error the channel keeps its previous list. The function may be stored, and called again at
+/// any time from any thread.
 using TargetUpdate = std::function<void(absl::StatusOr<std::vector<std::string>>)>;
 
-/// The application's own way to find servers. It runs in the endpoint's `poll()`, so it must not
-/// block: at first, every `resolve_interval`, and at most once a second while a server is down.
+/// The application's own service discovery. It is called when the channel starts, every
+/// `resolve_interval`, and at most once a second while a server is down. It runs in the endpoint's
+/// `poll()`, so it must not block.
 using Resolver = std::function<void(TargetUpdate)>;
 
-/// Where a channel's servers are. A name stands for all of its addresses.
+/// The servers of a channel, as a list or a resolver. A host name stands for all of its addresses.
 struct LIBRPC_API Targets {
   // NOLINTBEGIN(google-explicit-constructor): each is a way to write the argument.
   /// One `[transport://]host:port`, or several with commas between them.
@@ -52,76 +55,86 @@ struct LIBRPC_API Targets {
   Resolver resolver;
 };
 
+/// How a channel chooses the server for each call.
 enum class Balancing : std::uint8_t {
-  /// Of two servers drawn at random, the one with fewer calls outstanding, unless it is much
-  /// slower.
+  /// Draws two servers at random, and chooses the one with fewer calls outstanding, unless that
+  /// server is much slower.
   kLeastOutstanding,
   kRoundRobin,
-  /// The first in the list, until it is lost or another takes a call that it did not.
+  /// Uses the first server in the list, until its session is lost or another server succeeds with a
+  /// call that it did not serve.
   kFirstAvailable,
-  /// The same server for the same `CallOptions::key`, from every client, for as long as it is up.
+  /// Every client sends the same `CallOptions::key` to the same server, for as long as that server
+  /// is up.
   kByKey,
 };
 
-/// Bounds the hedges, and the retries of calls that a server turned away. Each takes a token.
+/// A token bucket that limits hedging, and the retries of calls that a server refused. Each hedge
+/// or retry takes one token.
 struct RetryBudget {
   double tokens_per_call = 0.1;
   double tokens_per_second = 10;
-  /// It also starts with this many.
+  /// The size of the bucket, which starts full.
   double max_tokens = 100;
 };
 
 /// Write it with designated initializers: later releases append fields.
 struct ChannelOptions {
   Balancing balancing = Balancing::kLeastOutstanding;
-  /// A session is served by one of a server's threads, so more sessions reach more of them.
+  /// Each session is served by one server thread, so more sessions spread the load over more
+  /// threads.
   std::size_t sessions_per_server = 1;
 
-  /// How often a call to an idempotent method may run. It is also how many servers are asked, if
-  /// each turns a call away for a reason that waiting would not change.
+  /// The most times that a call to an idempotent method may run. It is also the most servers that
+  /// are tried when each refuses a call with a permanent error.
   std::uint32_t max_attempts = 3;
-  /// If set, a call to an idempotent method that has had no answer for this long is also sent to
-  /// another server. The first answer counts.
+  /// If set, a call to an idempotent method that has had no response for this long is also sent to
+  /// another server. The first response wins.
   OptionalDuration hedge_after = {};
   RetryBudget retry_budget = {};
-  /// For how long a call with no timeout waits for a server, or is retried. Unset, it is a second
-  /// more than `peer_timeout_ms`.
+  /// How long a call with no timeout may wait for a server or be retried. The default is
+  /// `peer_timeout_ms` plus one second.
   OptionalDuration retry_timeout = {};
 
   ClampedDuration resolve_interval = std::chrono::seconds(10);
   SessionOptions session = {};
-  /// For a channel with an endpoint of its own. The scheme of a target chooses its transport.
+  /// Used only by a channel that has its own endpoint. A scheme in a target overrides the
+  /// transport.
   Options endpoint = {};
 };
 
-/// What a channel knows of one of its sessions. Later releases append fields.
+/// The state of one of a channel's sessions. Later releases append fields.
 struct ServerStatus {
   std::string address;
-  /// OK if it is given calls; otherwise the reason why not.
+  /// OK if the channel sends calls to this session; otherwise the reason why it does not.
   absl::Status status;
   std::size_t pending_calls = 0;
 };
 
-/// A shared handle. It keeps sessions with its servers, gives each call to one of them, and tries
-/// again where that is safe. A method that is not idempotent runs at most once.
+/// A shared handle to a channel. A channel keeps sessions with its servers, sends each call to one
+/// of them, and retries when that is safe. A call to a method that is not idempotent runs at most
+/// once.
 ///
-/// Its methods are those of a `Session`, and work from any thread unless they say otherwise.
+/// The methods work from any thread unless they say otherwise.
 class LIBRPC_API Channel {
  public:
-  /// A handle to nothing, which refuses calls.
+  /// An empty handle, which refuses calls.
   Channel() = default;
 
-  /// Makes a channel with an endpoint and a thread of its own, on which callbacks run. When its
-  /// last handle goes, the calls under way end with `Cause::kShuttingDown`. Fails on a bad option
-  /// or a malformed address, and does not wait for any server.
+  /// Creates a channel with its own endpoint and its own thread, on which callbacks run. When the
+  /// last handle is destroyed, the calls in progress fail with `Cause::kShuttingDown`. Fails on a
+  /// bad option or a malformed address, and does not wait for any server.
   static absl::StatusOr<Channel> create(Targets targets, const ChannelOptions& options = {});
 
-  /// Makes one that runs in `endpoint`'s `poll()`, with no hop for calls from that thread, which
-  /// must be this one. When its last handle goes, the calls under way are finished first. Either of
-  /// the two may outlive the other.
+  /// Creates a channel that runs in `endpoint`'s `poll()`, so calls from the endpoint's thread need
+  /// no hand-off between threads. Must be called on that thread. When the last handle is destroyed,
+  /// the calls in progress finish before the sessions close. The channel and the endpoint may be
+  /// destroyed in either order.
   static absl::StatusOr<Channel> create(Endpoint& endpoint, Targets targets,
                                         const ChannelOptions& options = {});
 
+  /// Starts a call on one of the servers. If the call is accepted, `on_done` runs exactly once,
+  /// after any retries. The overloads and their rules match `Session::call`.
   absl::StatusOr<CallId> call(const MethodInfo& method, Bytes payload, const CallOptions& options,
                               Callback&& on_done) const;
 
@@ -140,25 +153,30 @@ class LIBRPC_API Channel {
   absl::StatusOr<CallId> call(const MethodInfo& method, MsgBuf&& payload,
                               const CallOptions& options, Callback&& on_done) const;
 
+  /// Makes a call and blocks until it ends. `Session::call_and_wait` says which threads may wait.
   Response call_and_wait(const MethodInfo& method, Bytes payload,
                          const CallOptions& options = {}) const;
   Response call_and_wait(const MethodInfo& method, MsgBuf&& payload,
                          const CallOptions& options = {}) const;
 
-  /// A stream moves to another server only until a message has been sent or received.
+  /// Starts a call that carries a stream. The call can be retried on another server only until a
+  /// message has been sent or received.
   absl::StatusOr<ClientStream> open_stream(const MethodInfo& method, Bytes payload = {},
                                            const CallOptions& options = {}) const;
 
+  /// Cancels a call and all of its attempts. Does nothing if the call has ended.
   void cancel(CallId call) const;
 
-  /// On the application's endpoint, these three are for that endpoint's thread only. The memory and
-  /// the statistics are the endpoint's, in which each attempt counts as a call.
+  /// These methods register memory with the channel's endpoint, list the channel's sessions, and
+  /// return the endpoint's statistics, in which each attempt counts as a call. If the channel runs
+  /// on the application's endpoint, only that endpoint's thread may use them.
   absl::StatusOr<RegisteredMemory> register_memory(Bytes memory) const;
   std::vector<ServerStatus> servers() const;
   EndpointStats stats() const;
 
  private:
-  /// Starts only a short call that the endpoint's thread can send at once.
+  /// The fast path: starts a short call that the endpoint's thread can send at once. For any other
+  /// call it starts nothing, and `submit` is used.
   detail::StartedCall start(MethodId method, bool is_idempotent, Bytes payload,
                             const CallOptions& options) const;
   absl::StatusOr<CallId> submit(const MethodInfo& method, Bytes payload, MsgBuf* buffer,

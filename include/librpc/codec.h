@@ -1,4 +1,4 @@
-// How the values of typed methods become bytes.
+// Codecs, which serialize the requests and responses of typed methods.
 #pragma once
 
 #include <concepts>
@@ -15,9 +15,10 @@ namespace rpc {
 /// A codec is a type with three static functions, which any thread may call:
 ///
 /// - `size(value)` gives the exact length of the encoding.
-/// - `encode(value, out)` follows it, and fills `out`, which has that length and no alignment.
-/// - `decode(bytes, value)` fills a default-made value from whatever a peer sent, and returns
-///   whether that was valid.
+/// - `encode(value, out)` is called after `size`, and fills `out`, which has exactly that length
+///   and may be unaligned.
+/// - `decode(bytes, value)` fills a default-constructed value from untrusted bytes, and returns
+///   whether they were valid.
 template <typename Codec, typename T>
 concept CodecFor = std::default_initializable<T> &&
                    requires(const T& value, T& decoded, std::span<std::byte> out, Bytes bytes) {
@@ -29,9 +30,9 @@ concept CodecFor = std::default_initializable<T> &&
 /// The request or reply of a method that has none. It works with every codec.
 struct Empty {};
 
-/// Sends an object's own bytes, with zeros for its padding, so both sides need the same layout. It
-/// checks only the length, so the type must hold no `bool` unless the peer is trusted. It does not
-/// compile for a type that can be seen to hold a pointer, or whose padding cannot be found.
+/// Sends an object's own bytes, with its padding zeroed, so both sides need the same layout.
+/// Decoding checks only the length, so the type must hold no `bool` unless the peer is trusted. It
+/// does not compile for a type in which a pointer is detected, or whose padding cannot be located.
 struct TrivialCodec {
   template <detail::SelfContained T>
   static constexpr std::size_t size(const T& /*value*/) {

@@ -1,10 +1,12 @@
 // C++20 coroutines for callers and handlers.
 //
-// A handler that returns `Task<>` is a coroutine, and `Endpoint::serve` takes it as it is. It must
-// take its `Request` by value, and must not be replaced while it is suspended if it has captures.
+// A handler that returns `Task<>` is a coroutine, and `Endpoint::serve` accepts it like any other.
+// Such a handler must take its `Request` by value. If it has captures, it must not be replaced
+// while it is suspended.
 //
-// GCC 12 can destroy a temporary twice if it is a lambda with captures, or an aggregate in braces
-// with members that have destructors, and it shares an expression with `co_await`. Name it first.
+// GCC 12 can destroy a temporary twice if it appears in an expression with `co_await`, and is a
+// lambda with captures or a braced aggregate whose members have destructors. Store such a temporary
+// in a named variable first.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -62,14 +64,16 @@ Task<Response> await_call(const Target& target, MethodInfo method, Payload& payl
 }
 
 struct SleepAwaiter : std::suspend_always {
-  // An endpoint destroys the tasks that it never ran, and the coroutine must not be left behind.
+  // An endpoint destroys the timer tasks that it never ran. This deleter resumes the coroutine even
+  // then, so that its frame does not leak.
   struct Resume {
     void operator()(SleepAwaiter* sleep) const { sleep->sleeper.resume(); }
   };
 
   void await_suspend(std::coroutine_handle<> waiter) {
     sleeper = waiter;
-    // It throws on the wrong thread, and must do so before it takes the means to resume.
+    // `run_after` throws on the wrong thread. The pointer is set only afterwards, so that unwinding
+    // does not resume the coroutine too.
     const auto alarm = std::make_shared<std::unique_ptr<SleepAwaiter, Resume>>();
     endpoint.run_after(delay, [alarm] {
       (*alarm)->is_due = true;
@@ -88,7 +92,7 @@ struct SleepAwaiter : std::suspend_always {
   bool is_due = false;
 };
 
-/// Finishes with the next message. Unlike a Task, it allocates nothing.
+/// Awaits the next message of a stream. Unlike a Task, it allocates nothing.
 struct ReadAwaiter {
   bool await_ready() {
     message = stream.try_read();
@@ -111,7 +115,7 @@ struct ReadAwaiter {
   std::optional<Bytes> message = {};
 };
 
-/// Finishes when `message` has been queued, or never can be.
+/// Waits until `message` has been queued, or the write has failed permanently.
 class WriteAwaiter {
  public:
   WriteAwaiter(const Stream& stream, Bytes message) : stream_(stream), message_(message) {}
@@ -141,7 +145,8 @@ class WriteAwaiter {
 
 struct FinishAwaiter : std::suspend_always {
   void await_suspend(std::coroutine_handle<> waiter) {
-    // The coroutine may go on, and destroy its handle, before `finish` returns.
+    // The stream's handle is copied, since the coroutine may resume and destroy its own before
+    // `finish` returns.
     ClientStream(stream).finish([this, waiter](Response outcome) {
       response.emplace(std::move(outcome));
       waiter.resume();
@@ -154,9 +159,9 @@ struct FinishAwaiter : std::suspend_always {
 
 }  // namespace detail
 
-/// Starts a call at once, like `Session::call`, so no argument need outlive this function. A
-/// refusal is a response like any other. The task finishes in the endpoint's `poll()`. Any thread.
-/// `id`, if given, receives what `cancel` needs.
+/// Starts a call immediately, like `Session::call`, so no argument need outlive this function. A
+/// refused call yields a failed `Response`. The task finishes in the endpoint's `poll()`. `id`, if
+/// given, receives the id to pass to `cancel`. Any thread.
 template <Callable Target>
 Task<Response> async_call(const Target& target, MethodInfo method, Bytes payload,
                           const CallOptions& options = {}, CallId* id = nullptr) {
@@ -169,13 +174,15 @@ Task<Response> async_call(const Target& target, MethodInfo method, MsgBuf&& payl
   return detail::await_call(target, method, payload, options, id);
 }
 
-/// As `read_and_wait` and `write_and_wait`. Each must be awaited at once, and its arguments must
-/// last until it finishes.
+/// `async_read` awaits a stream's next message, and yields nothing at the end. `async_write` queues
+/// `message` once the stream is writable, and yields a status. The result of either must be awaited
+/// immediately, and the arguments must stay valid until it finishes.
 [[nodiscard]] inline detail::ReadAwaiter async_read(const Stream& stream) { return {stream}; }
 [[nodiscard]] inline detail::WriteAwaiter async_write(const Stream& stream, Bytes message) {
   return {stream, message};
 }
 
+/// Half-closes `stream`, discards its unread messages, and yields the call's outcome.
 inline Task<Response> async_finish(ClientStream stream) {
   std::optional<Response> response;
   detail::FinishAwaiter finish{{}, stream, response};
@@ -191,7 +198,8 @@ inline Task<> sleep_for(Endpoint& endpoint, ClampedDuration delay) {
 }
 
 /// Runs the endpoint until `task` is done, and returns its result. The task must finish in this
-/// endpoint's `poll()`. A `stop()` meanwhile is kept for the next `run` method.
+/// endpoint's `poll()`. A `stop()` does not interrupt this function, and applies to the next `run`
+/// method instead.
 template <typename T>
 T run_task(Endpoint& endpoint, Task<T> task) {
   bool was_stopped = false;

@@ -1,10 +1,11 @@
-// How a transport can move a large message without datagrams: its receiver reads it straight from
-// the sender's memory. Applications do not need this header.
+// The interface through which a transport moves a large message without datagrams: the receiver
+// reads it directly from the sender's memory, as with an RDMA READ. Applications do not need this
+// header.
 //
 // A transfer takes one or more steps. In each, the receiver sends its `DirectRead::request`, the
 // sender exposes the next pieces and sends its `Exposure::offer`, and the receiver reads them. The
-// endpoint carries both messages reliably, and each may be forged. If anything fails, it sends the
-// message in datagrams instead.
+// endpoint delivers the request and the offer reliably, but a peer may forge either. If anything
+// fails, the endpoint sends the message in datagrams instead.
 #pragma once
 
 #include <cstddef>
@@ -18,30 +19,32 @@
 
 namespace rpc {
 
-/// The most that `DirectRead::request` may have.
+/// The largest size of `DirectRead::request`.
 inline constexpr std::size_t kMaxDirectRequestBytes = 64;
 
-/// Part of a message. It is not empty, and a sender's must not be written to.
+/// A contiguous, non-empty part of a message. A sender's piece must not be written to.
 struct MemoryPiece {
   std::span<std::byte> bytes;
-  /// That of the registered region in which it lies, if there is one.
+  /// The key of the registered region that contains `bytes`, if there is one.
   std::optional<MemoryKey> key;
 };
 
 /// While any transfer is `kPending`, its transport must call `Transport::report_progress` whenever
-/// that may have changed.
+/// the state may have changed.
 enum class DirectState : std::uint8_t { kPending, kDone, kFailed };
 
-/// The sender's side of one step. Destroying it takes the peer's access away. The transport keeps
-/// the `BodyHold` until that has taken effect.
+/// The sender's side of one step. Destroying it revokes the peer's access. The transport keeps the
+/// `BodyHold` until the revocation has taken effect.
 class LIBRPC_API Exposure {
  public:
   virtual ~Exposure() = default;
 
-  /// `kDone` means that the peer can read, and that the other two methods may be called.
+  /// Returns the current state. `kDone` means that the peer can read, and that `pieces` and `offer`
+  /// may be called.
   virtual DirectState advance(Time now) = 0;
-  /// How many of the leading pieces it covers; at least one.
+  /// Returns how many of the leading pieces are exposed, which is at least one.
   virtual std::size_t pieces() const = 0;
+  /// Returns the bytes that tell the receiver's transport where to read.
   virtual Bytes offer() const = 0;
 };
 
@@ -51,13 +54,15 @@ class LIBRPC_API DirectRead {
  public:
   virtual ~DirectRead() = default;
 
+  /// Returns the bytes that the sender's transport receives in `DirectTransfers::expose`.
   virtual Bytes request() const = 0;
 
-  /// The offered bytes where they lie, if this process can see them there. The sender's hold then
-  /// lasts until the body is released, which may be on any thread and after the transport has gone.
+  /// Returns the offered bytes in place, if this process has them mapped. The sender's memory then
+  /// stays held until the body is released, which may happen on any thread and after the transport
+  /// has been destroyed.
   virtual std::optional<Body> borrow(Bytes /*offer*/, std::size_t /*size*/) { return std::nullopt; }
 
-  /// Starts a step, after any earlier one is done. The arguments are valid only during the call.
+  /// Starts a step. Any earlier step has finished. The arguments are valid only during the call.
   virtual void start(Bytes offer, std::span<const MemoryPiece> destination, Time now) = 0;
   /// `kDone` promises that every byte of the destination was filled from what the sender exposed.
   virtual DirectState advance(Time now) = 0;
@@ -66,37 +71,40 @@ class LIBRPC_API DirectRead {
 /// Memory that a peer can read in place.
 struct SharedRegion {
   std::span<std::byte> bytes;
-  /// It is given only with pieces that go to the one peer that may see the memory, and at last to
-  /// `Transport::unregister_memory`.
+  /// This key accompanies only pieces that are sent to the one peer that may see the memory. It is
+  /// finally passed to `Transport::unregister_memory`.
   MemoryKey key = 0;
-  /// Keeps the memory mapped. It may be dropped on any thread, and after the transport has gone.
+  /// Keeps the memory mapped. It may be released on any thread, even after the transport has been
+  /// destroyed.
   std::shared_ptr<void> mapping;
 };
 
-/// The rules of `Transport` apply. Every `Exposure` and `DirectRead` is destroyed before `quiesce`.
+/// A transport's support for direct transfers. As with `Transport`, one thread at a time uses it,
+/// and no method blocks or throws. Every `Exposure` and `DirectRead` is destroyed before
+/// `Transport::quiesce` is called.
 class LIBRPC_API DirectTransfers {
  public:
   virtual ~DirectTransfers() = default;
 
-  /// Whether a message of these pieces and this total size is better sent so. `is_body` says that
-  /// its receiver may borrow it.
+  /// Returns whether a direct transfer is better than datagrams for a message with these pieces and
+  /// this total size. `is_body` means that the receiver may borrow the bytes in place.
   virtual bool suits(const Route& route, std::span<const MemoryPiece> pieces, std::size_t size,
                      bool is_body) = 0;
 
-  /// Null if it cannot read from this peer now.
+  /// Creates the receiver's side of a transfer. Returns null if this peer cannot be read from now.
   virtual std::unique_ptr<DirectRead> prepare_read(const Route& route, Time now) = 0;
 
-  /// Lets the peer at `route`, and no other, read as many of the leading pieces as it can describe
-  /// in `max_offer_bytes`, which is at least 128. Null if it cannot.
+  /// Lets the peer at `route`, and no other, read as many of the leading pieces as an offer of
+  /// `max_offer_bytes` can describe. That limit is at least 128. Returns null on failure.
   virtual std::unique_ptr<Exposure> expose(const Route& route, Bytes request,
                                            std::span<const MemoryPiece> pieces, BodyHold hold,
                                            std::size_t max_offer_bytes, Time now) = 0;
 
-  /// Zeroed memory, or nothing if peers cannot share any.
+  /// Allocates zeroed memory that a peer can map, or returns nothing if the transport has none.
   virtual std::optional<SharedRegion> allocate_shared(std::size_t /*size*/) { return std::nullopt; }
 };
 
-/// A transport that has direct transfers declares this, and gives its own default.
+/// A transport that supports direct transfers declares this setting, and supplies its own default.
 inline constexpr SettingSpec kDirectTransferSetting{
     .name = "direct_transfer_bytes",
     .type = SettingType::kInteger,

@@ -44,23 +44,23 @@ struct IncomingBody {
   Session session;
 };
 
-/// Says where a body lands, or with an empty destination leaves that to the library. An error
-/// refuses the request, as `Request::reject` would.
+/// Chooses the memory into which a request's body is received. An empty destination lets the
+/// library allocate it. An error refuses the request, as `Request::reject` would.
 using BodyPlacer = std::function<absl::StatusOr<Destination>(const IncomingBody&)>;
 
-/// Later releases append fields.
+/// How one method is served. Later releases append fields.
 struct ServeOptions {
   /// How many of the method's requests may have started and not yet been answered, or 0 for no
-  /// limit. More wait their turn, and take no worker meanwhile.
+  /// limit. Further requests are queued, and occupy no worker while they wait.
   std::size_t max_concurrency = 0;
   /// Runs in `poll()` for each request with a body, before the interceptors and the handler. It
   /// must not block. If the handler never runs, the destination is released, perhaps partly filled.
-  /// A request that then starts again is placed again.
+  /// If the request is then sent again, this function runs again.
   BodyPlacer place_body = {};
 };
 
-/// Names a task for `Endpoint::cancel_timer`. It is safe to keep after the task has run. The
-/// default names none.
+/// Identifies a task for `Endpoint::cancel_timer`. It is safe to keep after the task has run. The
+/// default value identifies no task.
 struct TimerId {
   std::uint64_t value = 0;
 
@@ -79,48 +79,52 @@ class LIBRPC_API Endpoint {
   /// cannot be used, with a message that names it. Any thread.
   static absl::StatusOr<Endpoint> create(const Options& options = {});
 
-  /// Runs on a transport that the caller opened, so `address`, `transport` and `device` choose
-  /// nothing.
+  /// Creates an endpoint on a transport that the caller has opened. The options `address`,
+  /// `transport` and `device` have no effect.
   static absl::StatusOr<Endpoint> create(const Options& options,
                                          std::unique_ptr<Transport> transport);
 
-  /// Makes the first endpoint's address stand for all of them: it spreads new sessions over the
-  /// group, whose members can then run on a thread each. `Server` does this for you. They must all
-  /// belong to the calling thread. Fails unless their addresses differ only in the port.
+  /// Puts all of `endpoints` behind the address of the first, which spreads new sessions over the
+  /// group. Each member can then run on its own thread. `Server` does this for you. The endpoints
+  /// must all belong to the calling thread. Fails unless their addresses differ only in the port.
   static absl::Status share_sessions(std::span<Endpoint* const> endpoints);
 
-  /// Sessions and handlers move with it, but a reference that a handler captured does not. Using
-  /// the endpoint that was moved from throws `UsageError`. Assigning destroys the one replaced.
+  /// Sessions and handlers move with the endpoint, but a reference to it that a handler captured is
+  /// not updated. Using a moved-from endpoint throws `UsageError`. Assignment destroys the endpoint
+  /// that is replaced.
   Endpoint(Endpoint&& other) noexcept;
   Endpoint& operator=(Endpoint&& other) noexcept;
   Endpoint(const Endpoint&) = delete;
   Endpoint& operator=(const Endpoint&) = delete;
 
-  /// Completes every pending call with `Cause::kShuttingDown`, tells the peers, runs the posted
-  /// tasks, and waits for running worker handlers. So what callbacks and tasks use must outlive it;
-  /// what they throw now is discarded. Any thread but a worker, on the terms of `adopt()`.
-  /// In the child of a `fork` it does none of this, unless the child has adopted or polled it.
+  /// Fails every pending call with `Cause::kShuttingDown`, notifies the peers, runs the posted
+  /// tasks, and waits for running worker handlers. Anything that callbacks and tasks use must
+  /// therefore outlive the endpoint; their exceptions are discarded here. It may run on any thread
+  /// except a worker, under the conditions that `adopt()` lists. In the child of a `fork` it does
+  /// none of this, unless the child has adopted or polled the endpoint.
   ~Endpoint();
 
-  /// Makes the calling thread the endpoint's own. The former one may be waiting in a `run` method,
-  /// which then returns, or in `call_and_wait` or `shutdown`, and may be dropping sessions,
-  /// requests and buffers. It must not be using the endpoint, its sessions or its requests in any
-  /// other way.
-  /// In the child of a `fork` it also restarts the workers, and the parent must not use its own.
+  /// Makes the calling thread the endpoint's owner. Meanwhile the previous owner may be waiting in
+  /// a `run` method, which then returns, or in `call_and_wait` or `shutdown`, and may be destroying
+  /// sessions, requests and buffers. It must not be using the endpoint, its sessions or its
+  /// requests in any other way. In the child of a `fork` this also restarts the workers, and the
+  /// parent must no longer use its copy of the endpoint.
   void adopt();
 
-  /// Runs `handler` inside `poll()` for each request to `method`. It must not block. It replaces
-  /// any earlier one, with a warning in the log, but throws `UsageError` if that had another name.
-  /// An empty handler, `{}`, removes the method.
+  /// Runs `handler` inside `poll()` for each request to `method`. The handler must not block. It
+  /// replaces any earlier handler for the id, with a warning in the log, but this throws
+  /// `UsageError` if the earlier one was served under another name. An empty handler, `{}`, removes
+  /// the method.
   void serve(const MethodInfo& method, Handler handler, const ServeOptions& options = {});
 
-  /// Runs `handler` on the worker pool, where it may block. Several workers may run it at once.
-  /// The first such call starts the workers, which inherit this thread's CPUs and signal mask.
-  /// Throws `std::system_error` if they cannot start.
+  /// Runs `handler` on the worker pool for each request to `method`. The handler may block, and
+  /// several workers may run it at once. The first call of this function starts the workers, which
+  /// inherit this thread's CPU affinity and signal mask. Throws `std::system_error` if they cannot
+  /// start.
   void serve_on_workers(const MethodInfo& method, Handler handler,
                         const ServeOptions& options = {});
 
-  /// The same for a method with no name.
+  /// Overloads of `serve` and `serve_on_workers` for a method that has an id but no name.
   void serve(MethodId method, Handler handler, const ServeOptions& options = {}) {
     serve(MethodInfo(method), std::move(handler), options);
   }
@@ -128,12 +132,13 @@ class LIBRPC_API Endpoint {
     serve_on_workers(MethodInfo(method), std::move(handler), options);
   }
 
-  /// Gives a method that this endpoint serves or calls a name in `stats()` and in errors. An empty
-  /// one changes nothing.
+  /// Sets the name under which a method that this endpoint serves or calls appears in `stats()` and
+  /// in errors. An empty name changes nothing.
   void name_method(MethodId method, std::string_view name);
 
-  /// Starts to connect to `host:port`. Calls may be made at once. If connecting fails, so do they,
-  /// and `Session::status()` says why. The address may have a scheme, but only this endpoint's.
+  /// Starts connecting to `host:port`, and returns a session on which calls may be made
+  /// immediately. If connecting fails, so do those calls, and `Session::status()` says why. If the
+  /// address has a scheme, it must name this endpoint's transport.
   Session connect(std::string_view address, const SessionOptions& options = {});
 
   /// Sets the one function that `poll()` calls when a session connects, fails or closes. Null
@@ -141,18 +146,20 @@ class LIBRPC_API Endpoint {
   void on_session_event(absl::AnyInvocable<void(const SessionEvent&)> listener);
 
   /// Sets the one function that decides, inside `poll()`, whether to accept a peer's session. A
-  /// peer that is not authenticated has an empty identity. If it throws, the answer is no. Null
-  /// accepts every peer that `security` does.
+  /// peer that is not authenticated has an empty identity. If the function throws, the session is
+  /// refused. Null accepts every peer that the `security` setting allows.
   void authorize_sessions(absl::AnyInvocable<bool(const PeerIdentity&)> allows);
 
-  /// A buffer of `size` bytes with undefined contents. Any thread, but only the endpoint's own gets
-  /// pooled memory that a device can send from. Fails with `Cause::kMessageTooLarge` beyond
-  /// `max_message_bytes`, and with `Cause::kOverloaded` when the pool is at its limit.
+  /// Allocates a buffer of `size` bytes with undefined contents. Any thread may call this, but only
+  /// the endpoint's thread gets pooled memory that a device can send from. Fails with
+  /// `Cause::kMessageTooLarge` beyond `max_message_bytes`, and with `Cause::kOverloaded` when the
+  /// pool is at its limit.
   absl::StatusOr<MsgBuf> allocate(std::size_t size);
 
-  /// Lets the transport reach `memory` in place, which must stay mapped until the result and all
-  /// that was lent from the memory have been released. It may be read-only, if it is only sent
-  /// from. Fails if it is empty, or overlaps other registered memory.
+  /// Registers `memory` so that the transport can access it without a copy. The memory must stay
+  /// mapped until the returned handle, and every body, destination or buffer inside the memory,
+  /// have been released. It may be read-only if it is only sent from. Fails if it is empty, or
+  /// overlaps other registered memory.
   absl::StatusOr<RegisteredMemory> register_memory(Bytes memory);
 
   /// Runs `task` in a later `poll()`, in the order of posting. Any thread. Fails with
@@ -160,60 +167,65 @@ class LIBRPC_API Endpoint {
   absl::Status post(absl::AnyInvocable<void()> task);
 
   /// Runs `task` in the first `poll()` after `delay`, unless the endpoint is destroyed first. `id`,
-  /// if given, receives what `cancel_timer` needs.
+  /// if given, receives the id to pass to `cancel_timer`.
   void run_after(ClampedDuration delay, absl::AnyInvocable<void()> task, TimerId* id = nullptr);
 
-  /// Destroys such a task without running it. Returns false if it has started or was cancelled.
+  /// Destroys a task of `run_after` without running it. Returns false if the task has already
+  /// started or been cancelled.
   bool cancel_timer(TimerId timer);
 
-  /// One pass that never blocks: sends, receives, runs handlers, callbacks and timers. Returns
-  /// whether it found anything to do. If callbacks, tasks or the listener throw, it finishes the
-  /// pass and rethrows the first exception, as the `run` methods do. The endpoint is unharmed.
+  /// Runs one pass of the event loop without blocking: it sends, receives, and runs handlers,
+  /// callbacks and timers. Returns whether it found any work. If callbacks, tasks or the session
+  /// listener throw, it finishes the pass and rethrows the first exception, as the `run` methods
+  /// do. The endpoint remains usable.
   bool poll();
 
   /// Polls until `stop()`, waiting when idle as the `wait` setting says.
   void run();
 
-  /// The same, for at most `limit`.
+  /// Polls until `stop()`, or until `limit` has passed.
   void run_for(ClampedDuration limit);
 
-  /// The same, until `done` holds after a pass. Returns its last answer.
+  /// Polls until `done` returns true after a pass, until `stop()`, or until `limit` has passed.
+  /// Returns the last result of `done`.
   bool run_until(absl::FunctionRef<bool()> done, ClampedDuration limit = Duration::max());
 
-  /// Ends the `run` method under way, or else the next one. Any thread, or a signal handler.
+  /// Makes the current `run` method return, or the next one if none is running. Any thread, or a
+  /// signal handler.
   void stop();
 
   /// Refuses new sessions, and asks the clients to move to another server. Their requests are still
-  /// served until all of them have been told and have none under way, or for at most `notice`.
-  /// Later ones are refused with `Cause::kShuttingDown`. This endpoint can go on making calls, also
-  /// to its clients. It cannot be undone.
+  /// served until every client has been notified and has none in progress, or for at most `notice`.
+  /// Later requests are refused with `Cause::kShuttingDown`. This endpoint can still make calls,
+  /// including to its clients. Draining cannot be undone.
   void drain(ClampedDuration notice);
 
   /// Whether `drain` or `shutdown` has been called.
   bool is_draining() const;
 
-  /// Whether `drain` has come to refusing requests, and no client is owed an answer.
+  /// Whether `drain` has started refusing requests, and every client's request has been answered.
   bool is_drained() const;
 
-  /// Refuses new sessions and calls, and runs until those under way have ended and the peers know.
-  /// Until the last request is answered, handlers can still call on the sessions that this endpoint
-  /// made. After `grace` it ends the sessions that are left, and returns DEADLINE_EXCEEDED if
-  /// any had a call under way or something to send; a peer that is merely silent does not count.
-  /// It cannot be undone, and `stop()` does not end it.
+  /// Refuses new sessions and calls, and polls until the calls in progress have ended and the peers
+  /// have been notified. Until the last request is answered, handlers can still make calls on the
+  /// sessions that this endpoint initiated. After `grace` it aborts the remaining sessions, and
+  /// returns DEADLINE_EXCEEDED if any had a call in progress or data to send; a peer that is merely
+  /// silent causes no error. Shutdown cannot be undone, and `stop()` does not interrupt it.
   absl::Status shutdown(ClampedDuration grace);
 
-  /// For an application's own event loop: call `prepare_to_wait()`, wait for this descriptor to be
-  /// readable for at most the time that it returned, then call `poll()`. `Duration::max()` means
-  /// no limit. The descriptor is the endpoint's and never changes: do not read or close it.
-  /// `fd()` throws `std::system_error` if it cannot be made.
+  /// For an application's own event loop: call `prepare_to_wait()`, wait for `fd()` to become
+  /// readable for at most the time that was returned, then call `poll()`. `Duration::max()` means
+  /// no limit. The descriptor belongs to the endpoint and never changes: do not read or close it.
+  /// `fd()` throws `std::system_error` if the descriptor cannot be created.
   int fd();
   Duration prepare_to_wait();
 
   /// The endpoint's clock. Any thread.
   Time now() const;
 
-  /// `host:port`, with the port that was chosen. It lasts as long as the endpoint. Asking for it
-  /// makes an endpoint that was given no address accept sessions. Any thread.
+  /// Returns `host:port`, with the port that was chosen. The string lives as long as the endpoint.
+  /// An endpoint that was given no address starts to accept sessions when this is first called. Any
+  /// thread.
   const std::string& address() const;
 
   /// Every setting in effect, with its source.
@@ -222,10 +234,10 @@ class LIBRPC_API Endpoint {
   /// What was found and chosen at run time: transport, device, page size, size thresholds.
   std::vector<Fact> facts() const;
 
-  /// A snapshot, which is cheaper than `stats()`.
+  /// Returns a snapshot of the counters. It is cheaper than `stats()`.
   Counters counters() const;
 
-  /// The counters and the histograms.
+  /// Returns a snapshot of the counters and the histograms.
   EndpointStats stats() const;
 
  private:

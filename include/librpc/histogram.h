@@ -11,13 +11,14 @@
 
 namespace rpc {
 
-/// Counts durations from 0 to about 18 minutes, in buckets at most 1/64 of their value wide.
-/// Values outside that range count as its ends. Recording never allocates. It is a plain value of
-/// about 18 KB, with no lock. One that was moved from may only be assigned or destroyed.
+/// Counts durations from 0 to about 18 minutes. A bucket's width is at most 1/64 of its value.
+/// Values outside the range are clamped to it. Recording never allocates. A histogram is a plain
+/// value of about 18 KB, with no lock. After it is moved from, it may only be assigned or
+/// destroyed.
 class LIBRPC_API Histogram {
  public:
   struct Bucket {
-    /// The range of the values in it, inclusive.
+    /// The range of the bucket's values, inclusive.
     Duration lowest;
     Duration highest;
     std::uint64_t count = 0;
@@ -34,16 +35,18 @@ class LIBRPC_API Histogram {
   /// Adds the counts of `other`.
   void merge(const Histogram& other);
 
-  /// Removes the counts of an earlier snapshot of the same histogram, leaving those since.
+  /// Subtracts an earlier snapshot of the same histogram, which leaves the values recorded since.
   void subtract(const Histogram& earlier);
 
   std::uint64_t count() const { return count_; }
   Duration sum() const { return Duration(sum_ns_); }
 
-  /// The middle of the bucket that holds the given fraction (0 to 1) of values; 0 when empty.
+  /// Returns the midpoint of the bucket that contains the quantile `fraction` (0 to 1), or 0 if the
+  /// histogram is empty.
   Duration quantile(double fraction) const;
 
-  /// The buckets that are not empty, in order. Recording each `lowest` rebuilds the counts.
+  /// Returns the non-empty buckets in order. Recording each `lowest`, `count` times, rebuilds the
+  /// counts.
   std::vector<Bucket> buckets() const;
 
  private:

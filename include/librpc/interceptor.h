@@ -1,5 +1,6 @@
-// Code that sees every call of an endpoint, for tracing, authentication and logs. `Options` takes
-// a list of each kind, which run in order. Several threads may run one at once.
+// Interceptors see every call of an endpoint, for tracing, authentication and logging. `Options`
+// takes a list of client interceptors and a list of server interceptors, and each list runs in
+// order. Several threads may run the same interceptor at once.
 #pragma once
 
 #include <absl/functional/any_invocable.h>
@@ -19,19 +20,21 @@ namespace rpc {
 struct OutgoingCall {
   MethodId method = 0;
   Bytes payload;
-  /// As in `CallOptions`. It is valid only while the interceptor runs.
+  /// The request given in `CallOptions::parent`, if any. It is valid only while the interceptor
+  /// runs.
   const Request* parent = nullptr;
 
-  /// An interceptor may change these two.
+  /// An interceptor may change the metadata and the timeout.
   Metadata metadata;
   OptionalDuration timeout;
-  /// What an interceptor adds here sees how the call ended, just before its callback and on the
-  /// same thread, the last one first. If the call is refused, it sees that at once.
+  /// An interceptor may add functions here to observe the call's outcome. They run in reverse
+  /// order, just before the call's callback and on the same thread. If the call is refused, they
+  /// run immediately.
   std::vector<absl::AnyInvocable<void(const Response&)>> on_end = {};
 };
 
-/// Runs on the thread that makes the call, once, however often a `Channel` then tries it. An error
-/// refuses the call.
+/// Runs once for each call, on the thread that makes it, however often a `Channel` retries it.
+/// Returning an error refuses the call.
 using ClientInterceptor = std::function<absl::Status(OutgoingCall&)>;
 
 /// Runs just before the handler, on the same thread. If it answers or rejects the request, neither

@@ -1,5 +1,4 @@
-// What the compiler can be made to tell about a type's bytes, for `TrivialCodec`. None of it is
-// API.
+// Compile-time inspection of a type's layout, for `TrivialCodec`. It is not part of the API.
 #pragma once
 
 #include <algorithm>
@@ -16,9 +15,9 @@ struct BytesOf {
   unsigned char at[sizeof(T)];
 };
 
-// A constant expression cannot make an object from bytes if any member, even a private one, is a
-// pointer, a reference or a union. Clang refuses bit-fields too, and GCC 12 overlooks pointers in
-// arrays. Each compiler has its own way to allow a type with no constexpr constructor here.
+// A constant expression cannot bit-cast bytes to an object if any member, even a private one, is a
+// pointer, a reference or a union. Clang rejects bit-fields too, and GCC 12 overlooks pointers in
+// arrays. Each compiler needs its own formulation to accept a type with no constexpr constructor.
 #ifdef __clang__
 template <typename T>
 concept MadeOfNumbers =
@@ -47,8 +46,9 @@ struct AnyMember {
   operator Member() const;  // NOLINT(google-explicit-constructor): that is its purpose.
 };
 
-/// The same, but fails for a member that is not self-contained. With a deleted or missing
-/// conversion, the compiler would go on to try that member's own first member.
+/// Initialises a member of any self-contained type, and fails for other types. The failing
+/// conversion is private, because if it were deleted or missing, brace elision would go on to try
+/// the member's own first member.
 struct SelfContainedMember {
   template <typename Member>
   operator Member() const;  // NOLINT(google-explicit-constructor)
@@ -59,8 +59,9 @@ struct SelfContainedMember {
   operator Member() const;  // NOLINT(google-explicit-constructor)
 };
 
-// These try each of an aggregate's first 64 bases and members, after a `{}` for each earlier one.
-// Only `{}` passes over a whole array, and no parameter pack expands to it, so it takes macros.
+// These macros test each of an aggregate's first 64 bases and members, after skipping each earlier
+// one with `{}`. Only `{}` skips a whole array, and no parameter pack can expand to it, so macros
+// are needed.
 // clang-format off
 #define LIBRPC_SKIP_4 {}, {}, {}, {},
 #define LIBRPC_SKIP_16 LIBRPC_SKIP_4 LIBRPC_SKIP_4 LIBRPC_SKIP_4 LIBRPC_SKIP_4
@@ -84,7 +85,7 @@ concept HasRefusedMember = LIBRPC_TRY_32() || LIBRPC_TRY_32(LIBRPC_SKIP_16 LIBRP
 #undef LIBRPC_TRY_16
 #undef LIBRPC_TRY_32
 
-/// Whether no part of a `T` can be seen to be an address, and its padding can be found.
+/// Whether no pointer can be detected in a `T`, and its padding can be located.
 template <typename T>
 constexpr bool is_self_contained() {
   if constexpr (!std::is_trivially_copyable_v<T> || std::ranges::borrowed_range<T>) {
@@ -92,8 +93,8 @@ constexpr bool is_self_contained() {
   } else if constexpr (std::is_array_v<T>) {
     return is_self_contained<std::remove_extent_t<T>>();
   } else if constexpr (std::is_aggregate_v<T>) {
-    // Unions and bit-fields are harmless where they leave no bit unused, as in `in6_addr`. Neither
-    // a union nor a type that can be assigned holds a reference.
+    // Unions and bit-fields are harmless if they leave no bit unused, as in `in6_addr`. Neither a
+    // union nor an assignable type can hold a reference.
     constexpr bool kIsFull = std::has_unique_object_representations_v<T> &&
                              (std::is_union_v<T> || std::is_copy_assignable_v<T>);
     return !HasRefusedMember<T> && (kIsFull || MadeOfNumbers<T>);
@@ -106,7 +107,7 @@ template <typename T>
 concept SelfContained = is_self_contained<T>();
 
 #ifdef __clang__
-// A cast cannot give an array, but can give a struct that holds one.
+// `bit_cast` cannot return an array, but can return a struct that holds one.
 template <typename T>
 struct Boxed {
   T value;
@@ -115,7 +116,8 @@ struct Boxed {
 // In a constant expression, a byte that was cast from padding has no value.
 template <typename T>
 constexpr std::array<bool, sizeof(T)> find_padding(const Boxed<T>& object) {
-  // Whole blocks are passed over, to stay within the compiler's limit on steps.
+  // Whole blocks without padding are skipped, to stay within the compiler's limit on constexpr
+  // steps.
   constexpr std::size_t kBlockBytes = 256;
   const auto bytes = __builtin_bit_cast(BytesOf<T>, object);
   std::array<bool, sizeof(T)> is_padding{};
@@ -129,7 +131,8 @@ constexpr std::array<bool, sizeof(T)> find_padding(const Boxed<T>& object) {
   return is_padding;
 }
 
-// An object with no constexpr constructor can be read only by the initialiser that makes it.
+// In a constant expression, an object with no constexpr constructor can be read only by the
+// initialiser that creates it. So one initialiser both creates the sample and inspects it.
 template <typename T>
 struct Layout {
   Boxed<T> sample;
@@ -140,7 +143,8 @@ inline constinit const Layout<T> kLayout{__builtin_bit_cast(Boxed<T>, BytesOf<T>
                                          find_padding(kLayout<T>.sample)};
 #endif
 
-/// `out` has room for a `T`, and no alignment.
+/// Copies `value` to `out` with its padding zeroed. `out` must have room for a `T`, and may be
+/// unaligned.
 template <SelfContained T>
 void copy_with_zero_padding(const T& value, std::byte* out) {
   if constexpr (std::has_unique_object_representations_v<T>) {

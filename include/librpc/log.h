@@ -1,5 +1,5 @@
-// The library prints nothing except through this logger. To do more than silence it, include and
-// link the spdlog that the library was built with.
+// The library prints nothing except through this logger. To configure the logger, as opposed to
+// silencing it, include and link the spdlog that the library was built with.
 #pragma once
 
 #include <memory>
@@ -12,12 +12,12 @@ class logger;
 
 namespace rpc {
 
-/// The process-wide logger. At first it writes warnings and errors to standard error. Session
-/// events are logged at level info. It is never null. Any thread.
+/// Returns the process-wide logger, which is never null. By default it writes warnings and errors
+/// to standard error. Session events are logged at level info. Any thread.
 LIBRPC_API std::shared_ptr<spdlog::logger> logger();
 
-/// Replaces it; null silences the library. Any thread. Endpoints and workers log from their own
-/// threads, so its sinks must be thread-safe.
+/// Replaces the process-wide logger; null silences the library. Endpoints and workers log from
+/// their own threads, so the logger's sinks must be thread-safe. Any thread.
 LIBRPC_API void set_logger(std::shared_ptr<spdlog::logger> replacement);
 
 }  // namespace rpc

@@ -25,11 +25,12 @@ class LIBRPC_API MsgBuf {
  public:
   MsgBuf() = default;
 
-  /// Lends the application's own memory, so that it is sent with no copy into a pooled buffer.
-  /// `memory` must stay valid and unchanged until `on_release` runs. That happens once, on
-  /// whichever thread drops the last use: the endpoint's, once the buffer was given to a call or
-  /// a response. `on_release` must not throw or use the endpoint. The library never writes to
-  /// `memory`; nor may you, through `data()` or `bytes()`, if it is const.
+  /// Wraps the application's own memory, so that it is sent without being copied into a pooled
+  /// buffer. `memory` must stay valid and unchanged until `on_release` runs. `on_release` runs
+  /// once, on whichever thread drops the last reference; once the buffer has been given to a call
+  /// or a response, that is the endpoint's thread. `on_release` must not throw or use the endpoint.
+  /// The library never writes to `memory`. If it is const, do not write to it through `data()` or
+  /// `bytes()`.
   static MsgBuf wrap(Bytes memory, absl::AnyInvocable<void()> on_release = nullptr);
 
   MsgBuf(MsgBuf&& other) noexcept

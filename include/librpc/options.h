@@ -15,13 +15,14 @@ namespace rpc {
 /// Write it with designated initializers: later releases append fields. A setting left unset is
 /// read from `LIBRPC_<NAME>`, and otherwise has the default that docs/options.md lists.
 struct Options {
-  /// Where to listen: `[transport://]host:port`. With port 0, a free port is chosen. Unset, the
-  /// endpoint accepts no sessions until its `address()` is asked for. A scheme wins over
+  /// Where to listen: `[transport://]host:port`. With port 0, a free port is chosen. If unset, the
+  /// endpoint accepts no sessions until `Endpoint::address()` is called. A scheme overrides
   /// `transport`.
   std::optional<std::string> address = {};
   /// The transport for an address with no scheme. Unset, it is the build's `RPC_TRANSPORT`.
   std::optional<std::string> transport = {};
-  /// The device, in the transport's own terms.
+  /// The device to use: an interface, a verbs device, a PCI address or a DPDK vdev string,
+  /// depending on the transport.
   std::optional<std::string> device = {};
   /// The congestion controller of each session that does not choose its own.
   std::optional<std::string> cc = {};
@@ -29,7 +30,8 @@ struct Options {
   std::optional<std::string> wait = {};
   /// The largest request or response, at most 1 GiB.
   std::optional<std::int64_t> max_message_bytes = {};
-  /// The silence after which a peer that owes an answer counts as dead.
+  /// How long a peer may leave packets unacknowledged, while calls are in progress, before it is
+  /// considered dead.
   std::optional<std::int64_t> peer_timeout_ms = {};
   /// The number of threads that run `serve_on_workers` handlers.
   std::optional<std::int64_t> workers = {};
@@ -37,23 +39,24 @@ struct Options {
   /// "auto", "none", "psk" or "certificate". With "auto", an endpoint uses the credentials below,
   /// and if it has none it talks only to its own host. See docs/security.md.
   std::optional<std::string> security = {};
-  /// A secret that a cluster shares.
+  /// A file with a pre-shared key, which the whole cluster uses.
   std::optional<std::string> key_file = {};
-  /// Mutual X.509, in PEM files.
+  /// The PEM files for mutual X.509 authentication.
   std::optional<std::string> certificate_file = {};
   std::optional<std::string> private_key_file = {};
   std::optional<std::string> ca_file = {};
 
-  /// Any other setting, by name: `{{"packing", "off"}, {"mtu", "9000"}}`. A field above wins
-  /// over the same name here.
+  /// Any other setting, by name: `{{"packing", "off"}, {"mtu", "9000"}}`. A field above overrides
+  /// an entry of the same name here.
   SettingTexts settings = {};
-  /// The application's own controllers, which `cc` can then name. One with the name of a built-in
-  /// controller replaces it.
+  /// The application's own congestion controllers, which `cc` can then name. A controller with the
+  /// name of a built-in one replaces it.
   std::vector<CongestionAlgorithm> congestion_algorithms = {};
   /// False ignores `LIBRPC_*`, for a library that must not share its host program's settings.
   bool read_environment = true;
 
-  /// They see each call that the endpoint makes, and each request that it serves.
+  /// Client interceptors see each call that the endpoint makes, and server interceptors each
+  /// request that it serves.
   std::vector<ClientInterceptor> client_interceptors = {};
   std::vector<ServerInterceptor> server_interceptors = {};
 };

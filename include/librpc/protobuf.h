@@ -14,14 +14,15 @@
 
 namespace rpc {
 
-/// A message that lacks a required field does not decode.
+/// The codec for Protocol Buffers messages. A message that lacks a required field fails to decode.
 struct ProtobufCodec {
   using Message = google::protobuf::MessageLite;
 
   static std::size_t size(const Message& message) { return message.ByteSizeLong(); }
 
   static void encode(const Message& message, std::span<std::byte> out) {
-    // Protobuf cannot write more. Nor can librpc send it, so it is refused unread.
+    // Protobuf cannot serialize 2 GiB or more. librpc refuses such a payload without reading it, so
+    // `out` can stay unwritten.
     if (!std::in_range<int>(out.size())) return;
     std::ignore =
         message.SerializeWithCachedSizesToArray(reinterpret_cast<std::uint8_t*>(out.data()));

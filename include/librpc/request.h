@@ -34,14 +34,15 @@ struct RequestParts {
 /// One request, to be answered exactly once. Destroying it unanswered fails the call with
 /// `Cause::kRequestDropped`.
 ///
-/// To answer later, move it out of the handler, on the handler's thread. It then owns its payload,
-/// may go to any thread, and may outlive its session and endpoint; an answer that nobody waits for
-/// is discarded. One thread at a time may use it. Once it is answered or moved from, answering
-/// throws `UsageError`, and so does everything else but `method`, `is_pending`, `abandoned` and the
-/// payload's.
+/// To answer later, move the request out of the handler, on the handler's thread. It then owns its
+/// payload, may be passed to any thread, and may outlive its session and endpoint; an answer that
+/// no caller waits for is discarded. One thread at a time may use it. Once it is answered or moved
+/// from, every method throws `UsageError` except `method`, `is_pending`, `abandoned`, `payload` and
+/// `take_payload`.
 class LIBRPC_API Request {
  public:
-  /// Made by the library. With no `buffer` to take over, it borrows `payload`.
+  /// For the library's use. The request takes ownership of `buffer`, or borrows `payload` if
+  /// `buffer` is null.
   Request(detail::Ticket& ticket, MethodId method, Bytes payload, MsgBuf* buffer)
       : parts_{.ticket = &ticket, .payload = payload, .method = method} {
     if (buffer != nullptr) [[unlikely]] {
@@ -62,66 +63,72 @@ class LIBRPC_API Request {
   /// False once it is answered or moved from.
   bool is_pending() const { return parts_.ticket != nullptr; }
 
-  /// Valid until this request is moved or destroyed, or the payload is taken. It is not aligned.
+  /// The view is valid until this request is moved or destroyed, or the payload is taken. It may be
+  /// unaligned.
   Bytes payload() const { return parts_.payload; }
 
-  /// Takes the payload, and leaves `payload()` empty. A large one is not copied.
+  /// Takes ownership of the payload, and leaves `payload()` empty. A large payload is not copied.
   MsgBuf take_payload();
 
-  /// What is left of the caller's timeout, never negative; nothing if it set none. A nested call
-  /// inherits it through `CallOptions::parent`.
+  /// Returns what is left of the caller's timeout, which is never negative, or nothing if the
+  /// caller set none. A nested call inherits the deadline through `CallOptions::parent`.
   std::optional<Duration> time_left() const;
 
-  /// Whether the caller has stopped waiting: it cancelled, timed out or went away. True once
-  /// answered.
+  /// Whether the caller has stopped waiting, because it cancelled, timed out or disconnected. Also
+  /// true once the request is answered.
   bool abandoned() const;
 
-  /// Runs `task` in the endpoint's `poll()` once the caller has said that it stopped waiting, or
-  /// the session has ended, unless the request is answered first. It replaces any earlier task.
+  /// Runs `task` in the endpoint's `poll()` once the caller has reported that it stopped waiting,
+  /// or the session has ended, unless the request is answered first. It replaces any earlier task.
   void on_abandoned(absl::AnyInvocable<void()> task);
 
-  /// The same news, for a worker that waits on a `std::condition_variable_any`.
+  /// Returns a token that is stopped once the caller has reported that it stopped waiting, or the
+  /// session has ended. A worker can pass it to a `std::condition_variable_any`.
   std::stop_token stop_token() const;
 
   /// What the caller sent in `CallOptions::metadata`. An interceptor may change it.
   const Metadata& metadata() const;
   Metadata& mutable_metadata();
 
-  /// What to send with the answer. With an error, it is sent only if all of that fits one packet.
+  /// The metadata to send with the answer. With an error, it is sent only if the error and the
+  /// metadata together fit in one packet.
   Metadata& response_metadata();
 
-  /// What the caller sent in `CallOptions::body`. It lies where `ServeOptions::place_body` said, if
-  /// that was given. Answering releases it, so copy it to keep it.
+  /// What the caller sent in `CallOptions::body`. It is in the memory that
+  /// `ServeOptions::place_body` chose, if that was set. Answering releases the body, so copy the
+  /// `Body` to keep it.
   const Body& body() const;
 
-  /// What to send after the response's payload, which then has at most `kMaxHeaderBytes`. It is not
-  /// sent with an error.
+  /// The body to send after the response's payload, which is then limited to `kMaxHeaderBytes`. It
+  /// is not sent with an error.
   Body& response_body();
 
   /// The stream, if the caller used `open_stream`.
   std::optional<Stream> stream() const;
 
-  /// Has the endpoint's thread run `observer` when the request is answered or dropped, with the
-  /// status and the response's metadata, which it may still change. The last one added runs first.
+  /// Runs `observer` on the endpoint's thread when the request is answered or dropped. The observer
+  /// gets the status and the response's metadata, and may still change the metadata. Observers run
+  /// in the reverse of the order in which they were added.
   void on_answer(absl::AnyInvocable<void(const absl::Status&, Metadata&)> observer);
 
-  /// The session it came on, through which the server can call its client.
+  /// Returns the session on which the request arrived. The server can call its client through it.
   Session session() const;
 
   /// Answers with a copy of `payload`. A payload over the session's limit fails the call with
   /// `Cause::kMessageTooLarge`.
   void respond(Bytes payload = {});
 
-  /// Answers with `payload` itself.
+  /// Answers with `payload`, and takes ownership of the buffer in place of copying it.
   void respond(MsgBuf&& payload);
 
-  /// Fails the call with the code, message and payloads of `status`, which must fit one packet: the
-  /// message is cut, and a payload that is too large is left out, with a note in the message.
-  /// The caller sees `Cause::kApplication`, whatever cause `status` had, and UNKNOWN if it was OK.
+  /// Fails the call with the code, message and payloads of `status`. To fit one packet, the message
+  /// is truncated, and a payload that is too large is omitted, with a note in the message. The
+  /// caller sees `Cause::kApplication`, whatever cause `status` had, and UNKNOWN if `status` was
+  /// OK.
   void fail(const absl::Status& status);
 
-  /// The same, and promises that the request has had no effect: the caller sees `Cause::kRejected`
-  /// and `Execution::kNotExecuted`, so a `Channel` may try again.
+  /// Fails the call with `status`, like `fail`, and promises that the request has had no effect.
+  /// The caller sees `Cause::kRejected` and `Execution::kNotExecuted`, so a `Channel` may retry.
   void reject(const absl::Status& status);
 
  private:
@@ -129,7 +136,7 @@ class LIBRPC_API Request {
 
   void drop() noexcept;
 
-  /// Mutable, because watching for abandonment gives the request a ticket of its own.
+  /// Mutable because `stop_token()` is const but defers the request, which replaces its state.
   mutable detail::RequestParts parts_;
 };
 
@@ -140,7 +147,8 @@ using Handler =
     detail::Receiver<detail::Uses::kMany, Request, detail::Ticket&, MethodId, Bytes, MsgBuf*>;
 
 namespace detail {
-/// Hands a request on with no move, which would defer it and copy its payload.
+/// Passes a request to another handler without moving it, since a move would defer the request and
+/// copy its payload.
 LIBRPC_API void forward(Request& request, Handler& to);
 }  // namespace detail
 

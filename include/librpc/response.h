@@ -18,7 +18,7 @@ namespace rpc {
 namespace detail {
 class BufferPool;
 
-/// Any outcome but a success whose payload lies in a receive buffer.
+/// Holds a call's outcome, except for a plain success whose payload is still in a receive buffer.
 struct ResponseParts {
   Bytes payload;
   MsgBuf buffer = {};
@@ -29,14 +29,14 @@ struct ResponseParts {
 };
 }  // namespace detail
 
-/// How a call ended. In its callback it may borrow its payload from a receive buffer. Moving it
-/// makes it own the payload, after which it may be kept, on any thread, for any time. But a payload
-/// in `CallOptions::response_buffer` stays there.
+/// The outcome of a call. Inside its callback, a response may borrow its payload from a receive
+/// buffer. Moving the response makes it own the payload, after which it may be kept for any time,
+/// on any thread. A payload in `CallOptions::response_buffer` always stays in that buffer.
 class LIBRPC_API Response {
  public:
-  /// Made by the library.
+  /// For the library's use.
   explicit Response(detail::ResponseParts& parts) : Response({}, nullptr, &parts) {}
-  /// Made by the library: from `parts`, or with none, a success that borrows `payload`.
+  /// For the library's use. If `parts` is null, the response is a success that borrows `payload`.
   Response(Bytes payload, detail::BufferPool* pool, detail::ResponseParts* parts)
       : payload_(payload), pool_(pool) {
     if (parts != nullptr) [[unlikely]] {
@@ -53,22 +53,24 @@ class LIBRPC_API Response {
   bool ok() const { return !parts_ || parts_->status.ok(); }
   const absl::Status& status() const;
   Cause cause() const { return cause_of(status()); }
-  /// Whether the handler ran, which decides whether a retry is safe. The status does not.
+  /// Whether the handler ran. Use this, and not the status code, to decide whether a retry is safe.
   Execution execution() const { return parts_ ? parts_->execution : Execution::kExecuted; }
 
-  /// Empty unless `ok()`, or the response was only too large for the caller's own memory. Valid
-  /// until this response is moved or destroyed, or the payload is taken. It is not aligned.
+  /// The payload is empty unless the call succeeded, or failed only because the response did not
+  /// fit the caller's own memory. The view is valid until this response is moved or destroyed, or
+  /// the payload is taken. It may be unaligned.
   Bytes payload() const { return payload_; }
 
-  /// Takes the payload, and leaves `payload()` empty. A large one is not copied, unless it lies in
-  /// `CallOptions::response_buffer`.
+  /// Takes ownership of the payload, and leaves `payload()` empty. A large payload is not copied,
+  /// unless it is in `CallOptions::response_buffer`.
   MsgBuf take_payload();
 
-  /// What the handler put in `Request::response_metadata()`. An error may have some too.
+  /// What the handler put in `Request::response_metadata()`. A failed call may have metadata too.
   const Metadata& metadata() const;
 
-  /// What the handler put in `Request::response_body()`, on the terms of `payload()`. It lies in
-  /// `CallOptions::response_body` if that was given. Copy it to keep it.
+  /// What the handler put in `Request::response_body()`. It is present in the same cases as
+  /// `payload()`, and is in `CallOptions::response_body` if that was given. Copy the `Body` to keep
+  /// it after this response is moved or destroyed.
   const Body& body() const;
 
  private:
@@ -78,7 +80,8 @@ class LIBRPC_API Response {
   void own_payload() noexcept;
 
   Bytes payload_;
-  /// While there are no `parts_`, the payload is borrowed, and this is the pool to copy it into.
+  /// The pool into which a borrowed payload is copied. The payload is borrowed while `parts_` is
+  /// empty.
   detail::BufferPool* pool_ = nullptr;
   std::optional<detail::ResponseParts> parts_;
 };

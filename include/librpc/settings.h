@@ -21,10 +21,11 @@ enum class SettingType : std::uint8_t { kBool, kInteger, kReal, kText };
 /// Declares one setting. Its parsing, its environment variable, its rpc-bench flag and its line
 /// in a report all follow from this. The strings must outlive every endpoint.
 struct SettingSpec {
-  /// Snake case, ending in the unit. A transport's or controller's begin with its own name.
+  /// In snake case, ending in the unit. The settings of a transport or a congestion controller
+  /// begin with its name.
   std::string_view name;
   SettingType type = SettingType::kText;
-  /// As a user would type it. Empty when the value is chosen at run time.
+  /// The default, as a user would type it. Empty when the value is chosen at run time.
   std::string_view default_value = {};
   std::string_view help = {};
   /// The inclusive range of a number.
@@ -50,7 +51,7 @@ struct Setting {
   SettingSource source = SettingSource::kDefault;
 };
 
-/// Settings as typed text, by name.
+/// Unparsed values of settings, by name.
 using SettingTexts = std::map<std::string, std::string, std::less<>>;
 
 /// Parses `text` and checks it against `spec`. The error names the setting and what it accepts.
@@ -64,12 +65,13 @@ LIBRPC_API std::string to_string(const Value& value);
 /// Every setting of this build: the core's, then each transport's and controller's.
 LIBRPC_API std::vector<SettingSpec> setting_specs();
 
-/// Fails if a `LIBRPC_` variable is a misspelling of one of `setting_specs()` or of `more`. One
-/// that resembles none may belong to another build or program, and is only logged, once.
+/// Fails if a `LIBRPC_` variable looks like a misspelling of a setting in `setting_specs()` or
+/// `more`. An unknown variable that resembles no setting may belong to another build or program, so
+/// it is only logged, once.
 LIBRPC_API absl::Status check_environment(std::span<const SettingSpec> more = {});
 
-/// The checked settings of one endpoint, as transports and congestion controllers read them.
-/// Reading one puts it in `effective()`, so a report cannot miss a value that was used.
+/// The validated settings of one endpoint, as transports and congestion controllers read them.
+/// Reading a setting adds it to `effective()`, so a report cannot miss a value that was used.
 class LIBRPC_API Settings {
  public:
   /// Takes each setting from `given`, else from `LIBRPC_<NAME>` when `read_environment`, else
@@ -78,8 +80,8 @@ class LIBRPC_API Settings {
   static absl::StatusOr<Settings> load(std::span<const SettingSpec> specs,
                                        const SettingTexts& given, bool read_environment = true);
 
-  /// Each returns the value of a setting. When it has none, `automatic` is recorded and returned.
-  /// Throws `UsageError` for a spec that was not loaded or has another type.
+  /// Each returns the value of a setting. If the setting has no value, `automatic` is recorded and
+  /// returned. Throws `UsageError` for a spec that was not loaded or has another type.
   bool flag(const SettingSpec& spec, bool automatic = false);
   std::int64_t integer(const SettingSpec& spec, std::int64_t automatic = 0);
   double real(const SettingSpec& spec, double automatic = 0);

@@ -24,14 +24,15 @@
 namespace rpc::sim {
 
 enum class Topology : std::uint8_t {
-  kStar,      ///< Every host hangs off one switch.
+  kStar,      ///< Every host is attached to one switch.
   kDumbbell,  ///< Two switches, joined by one link.
 };
 
 enum class Side : std::uint8_t { kLeft, kRight };
 
-/// A switch marks a leaving packet by the bytes queued behind it: never up to `min_bytes`, always
-/// above `max_bytes`, and between them with a chance that rises to `max_probability`.
+/// A switch marks a departing packet according to the bytes queued behind it: never up to
+/// `min_bytes`, always above `max_bytes`, and in between with a probability that rises to
+/// `max_probability`.
 struct EcnThresholds {
   std::size_t min_bytes = 5'000;
   std::size_t max_bytes = 200'000;
@@ -41,24 +42,24 @@ struct EcnThresholds {
 /// Random faults. Each plain number is a probability, from 0 to 1, for each packet.
 struct Faults {
   double loss = 0;
-  /// Starts a burst, which loses the next `burst_packets` (on average) that its sender sends.
+  /// Starts a burst of losses, which drops the sender's next `burst_packets` packets on average.
   double burst_loss = 0;
   std::uint32_t burst_packets = 16;
   /// Delivers a second copy, up to `max_delay` later.
   double duplication = 0;
-  /// Holds a packet back for up to `max_delay`, so that later ones pass it.
+  /// Delays a packet by up to `max_delay`, so that later packets overtake it.
   double reordering = 0;
-  /// The NIC reads a zero-copy body up to `max_delay` after the packet's turn.
+  /// Makes the NIC read a zero-copy body up to `max_delay` after the packet was due to be sent.
   double late_read = 0;
   Duration max_delay = std::chrono::microseconds(20);
-  /// For each `Transport::send`: it takes only some of the packets, or none.
+  /// The probability that a `Transport::send` accepts only some of its packets, or none.
   double partial_send = 0;
 };
 
 struct NetworkOptions {
   std::uint64_t seed = 1;
   double link_gbps = 25;
-  /// The propagation delay there and back. Serialization and time in the hosts come on top.
+  /// The round-trip propagation delay. Serialization and time in the hosts are added to it.
   Duration base_rtt = std::chrono::microseconds(6);
   /// The largest IP packet. A datagram is 28 bytes smaller.
   std::uint32_t mtu = 1500;
@@ -72,9 +73,11 @@ struct NetworkOptions {
 };
 
 struct HostOptions {
-  /// In a dumbbell. Unset, hosts 0, 2, 4... are on the left, and 1, 3, 5... on the right.
+  /// The host's side of a dumbbell. If unset, hosts 0, 2, 4... are on the left, and 1, 3, 5... on
+  /// the right.
   std::optional<Side> side = {};
-  /// Unset, each is the network's. A host's `mtu` may not be larger.
+  /// If unset, the link speed and the MTU are the network's. A host's `mtu` may not exceed the
+  /// network's.
   std::optional<double> link_gbps = {};
   std::optional<std::uint32_t> mtu = {};
   std::uint32_t rx_ring_packets = 4096;
@@ -106,9 +109,9 @@ struct NetworkStats {
   std::uint64_t duplicated_packets = 0;
   std::uint64_t reordered_packets = 0;
   std::uint64_t marked_packets = 0;
-  /// By `Faults::loss` and `Faults::burst_loss`.
+  /// Dropped by `Faults::loss` and `Faults::burst_loss`.
   std::uint64_t lost_packets = 0;
-  /// By a partition or the filter, or because nothing runs on the host.
+  /// Dropped by a partition or the filter, or because nothing is running on the destination host.
   std::uint64_t blocked_packets = 0;
   std::uint64_t switch_drops = 0;
   std::uint64_t rx_ring_drops = 0;
@@ -120,33 +123,36 @@ class LIBRPC_API Host {
  public:
   virtual ~Host() = default;
 
-  /// What to pass to `Endpoint::connect`. It survives restarts.
+  /// Returns the address to pass to `Endpoint::connect`. It stays the same across restarts.
   virtual const std::string& address() const = 0;
 
-  /// Creates the host's endpoint, which the network polls whenever it has work. It lasts until
-  /// `stop()`, `crash()` or the network's end. Starting again after those is a restart.
+  /// Creates the host's endpoint, which the network polls whenever it has work. The endpoint lives
+  /// until `stop()`, `crash()` or the network's destruction. Calling this again after `stop()` or
+  /// `crash()` simulates a restart.
   virtual absl::StatusOr<Endpoint*> start(const Options& options = {}) = 0;
 
   /// Null unless started.
   virtual Endpoint* endpoint() = 0;
 
-  /// Destroys the endpoint or the server, which tells its peers. Not from one of its own callbacks
-  /// or blocking methods, nor from a worker. Its workers run to their ends, with no time passing.
+  /// Destroys the endpoint or the server, which notifies its peers. Its workers run to completion,
+  /// with no simulated time passing. It must not be called from the host's own callbacks or
+  /// blocking methods, nor from a worker.
   virtual void stop() = 0;
 
-  /// The same, but nothing more leaves the host, so the peers learn nothing.
+  /// Destroys the endpoint or the server like `stop()`, but sends no more packets, so the peers are
+  /// not notified.
   virtual void crash() = 0;
 
   /// Opens the NIC with no endpoint on it, for a program that includes librpc/transport.h. Fails
   /// if the NIC is in use. Destroy the transport before the network.
   virtual absl::StatusOr<std::unique_ptr<Transport>> open_transport() = 0;
 
-  /// Takes the host's polling threads away: their clocks jump ahead, and they are not polled until
-  /// the network's clock catches up. The NIC and the workers carry on. Called in one of the host's
-  /// handlers, it is time that only that handler's thread or worker spends.
+  /// Deschedules the host's polling threads for `time`: their clocks jump ahead, and they are not
+  /// polled until the network's clock catches up. The NIC and the workers keep running. Inside one
+  /// of the host's handlers, it stalls only the thread or worker that runs that handler.
   virtual void stall(ClampedDuration time) = 0;
 
-  /// While set, the transport accepts nothing.
+  /// While `refuse` is set, the transport's `send` accepts no packets.
   virtual void refuse_sends(bool refuse) = 0;
 
   /// Has the transport report a device error.
@@ -155,8 +161,9 @@ class LIBRPC_API Host {
   /// The switch port that leads to this host.
   virtual PortStats downlink_stats() const = 0;
 
-  /// Creates a server in place of an endpoint, and owns it in the same way. Give it handlers and
-  /// call its `start()`. It listens on `address()` alone, and ignores the options about CPUs.
+  /// Creates a server in place of an endpoint. The host owns it until `stop()`, `crash()` or the
+  /// network's destruction. Give it handlers and call its `start()`. It listens only on
+  /// `address()`, and ignores the options about CPUs.
   virtual absl::StatusOr<Server*> start_server(const ServerOptions& options = {}) = 0;
 
   /// Null unless `start_server` made one.
@@ -173,21 +180,23 @@ struct Datagram {
   Host& from;
   Host& to;
   Bytes data;
-  /// They tell a server's threads apart.
+  /// The ports distinguish the threads of a server.
   std::uint16_t from_port = 0;
   std::uint16_t to_port = 0;
 };
 
 /// One thread uses a network and all of its endpoints. Time passes only in the `run` methods here,
 /// and in the blocking methods of an endpoint or a server (`run*`, `wait`, `shutdown`,
-/// `call_and_wait`), which run the rest of the network while they wait. Workers have threads of
-/// their own, but run only while that one waits. A value out of range throws `UsageError`.
+/// `call_and_wait`), which run the rest of the network while they wait. Workers have their own
+/// threads, but run only while the network's thread waits. A value out of range throws
+/// `UsageError`.
 class LIBRPC_API Network {
  public:
   explicit Network(const NetworkOptions& options = {});
   Network(const Network&) = delete;
   Network& operator=(const Network&) = delete;
-  /// Crashes every host. Callbacks of pending calls run then, so declare what they use first.
+  /// Crashes every host. The callbacks of pending calls run here, so anything that they use must
+  /// outlive the network.
   ~Network();
 
   /// The host lasts as long as the network. It runs nothing until `Host::start`.
@@ -197,8 +206,8 @@ class LIBRPC_API Network {
 
   void run_for(ClampedDuration time);
 
-  /// Runs until `done` holds, for at most `limit`, and returns its last answer. It is asked after
-  /// every event, so keep it cheap.
+  /// Runs until `done` returns true, for at most `limit`, and returns its last result. `done` is
+  /// called after every event, so keep it cheap.
   bool run_until(absl::FunctionRef<bool()> done, ClampedDuration limit = Duration::max());
 
   /// Runs `action` after `delay`, outside any endpoint's `poll()`.
@@ -206,12 +215,13 @@ class LIBRPC_API Network {
 
   void set_faults(const Faults& faults);
 
-  /// Loses everything that `from` sends to `to`, until healed. The other direction still works.
+  /// Drops everything that `from` sends to `to`, until `heal`. The other direction still works.
   void partition(const Host& from, const Host& to);
   void heal(const Host& from, const Host& to);
 
-  /// Shows `filter` each datagram that is sent, and loses those for which it returns false.
-  /// It may inject and schedule, but not run the network or replace itself. Null removes it.
+  /// Calls `filter` for each datagram that is sent, and drops the datagram if it returns false. The
+  /// filter may call `inject` and `schedule`, but must not run the network or replace itself. Null
+  /// removes it.
   void set_filter(absl::AnyInvocable<bool(const Datagram&)> filter);
 
   /// Puts `data` in the receive ring of `to` at once, as if `from` had sent it.

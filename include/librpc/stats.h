@@ -97,11 +97,11 @@ struct CounterSpec {
   std::string_view name;
   std::uint64_t Counters::* field;
   std::string_view help;
-  /// A level goes up and down. Everything else only grows.
+  /// A level is a gauge, which goes up and down. Every other counter only grows.
   bool is_level = false;
 };
 
-/// Every field of `Counters`, for code that should not need to know them.
+/// Describes every field of `Counters`, so that code can list the counters without naming them.
 LIBRPC_API std::span<const CounterSpec> counter_specs();
 
 /// How the calls to one method have ended.
@@ -112,26 +112,27 @@ struct Outcomes {
     return counts.at(static_cast<std::size_t>(code));
   }
 
-  /// By `absl::StatusCode`. A code that Abseil does not define counts as UNKNOWN.
+  /// Indexed by `absl::StatusCode`. A code that Abseil does not define counts as UNKNOWN.
   Counts counts{};
   Histogram latency;
 };
 
 struct MethodStats {
   MethodId id = 0;
-  /// Empty unless it was given one.
+  /// Empty unless the method was given a name.
   std::string name = {};
-  /// Those that this endpoint made. The latency is sampled as `call_latency` is.
+  /// The calls that this endpoint made. Latency is sampled for one successful call in 64.
   Outcomes calls = {};
-  /// Those that it served or refused. One whose caller gave up is CANCELLED or DEADLINE_EXCEEDED.
-  /// The latency runs from when the loop takes a request up until it is answered. For a handler
-  /// that answers within 2 µs, one measurement stands for up to 128 requests.
+  /// The requests that this endpoint served or refused. A request whose caller gave up counts as
+  /// CANCELLED or DEADLINE_EXCEEDED. Latency runs from when the loop dispatches a request until it
+  /// is answered. For a handler that answers within 2 µs, one measurement stands for up to 128
+  /// requests.
   Outcomes requests = {};
 };
 
 /// A snapshot of one endpoint, or of several together.
 struct LIBRPC_API EndpointStats {
-  /// Adds those of another endpoint.
+  /// Adds the statistics of another endpoint to these.
   void merge(const EndpointStats& other);
 
   Counters counters;
@@ -145,10 +146,10 @@ struct LIBRPC_API EndpointStats {
 
 /// A snapshot of this side of one session.
 struct SessionStats {
-  /// Agreed with the peer; 0 until connected.
+  /// The datagram and message limits agreed with the peer; 0 until connected.
   std::uint32_t max_datagram_bytes = 0;
   std::uint32_t max_message_bytes = 0;
-  /// How many calls can be under way at once. More wait at the caller.
+  /// How many calls can be in flight at once. Further calls wait at the caller.
   std::uint32_t slots = 0;
   /// The peer's flow-control window.
   std::uint32_t max_window_bytes = 0;
@@ -159,7 +160,7 @@ struct SessionStats {
   /// The pacing rate in force, from the controller or the rate limit; 0 when unpaced.
   double rate_gbps = 0;
   std::uint32_t bytes_in_flight = 0;
-  /// Round trips through the network alone.
+  /// Round-trip times of the network alone, without the time spent in either host.
   Duration smoothed_rtt{};
   Duration min_rtt{};
 

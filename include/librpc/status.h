@@ -39,10 +39,10 @@ enum class Cause : std::uint8_t {
   kVersionMismatch = 16,   ///< FAILED_PRECONDITION
   kSettingsMismatch = 17,  ///< FAILED_PRECONDITION
   kSecurityMismatch = 18,  ///< FAILED_PRECONDITION: the two sides' `security` does not allow it.
-  kUnauthenticated = 19,   ///< UNAUTHENTICATED: one side turned down the other's credentials.
-  kPermissionDenied = 20,  ///< PERMISSION_DENIED: the server's `authorize_sessions` said no.
+  kUnauthenticated = 19,   ///< UNAUTHENTICATED: one side rejected the other's credentials.
+  kPermissionDenied = 20,  ///< PERMISSION_DENIED: the server's `authorize_sessions` refused.
   kRejected = 21,          ///< The handler called `Request::reject`, with a code of its own.
-  kOther = 255,  ///< The peer is of a later release, and gave a cause that this one lacks.
+  kOther = 255,            ///< The peer runs a later release, and sent a cause unknown to this one.
 };
 
 /// The cause that librpc attached to `status`. Copies of the status keep it.
@@ -52,8 +52,9 @@ LIBRPC_API Cause cause_of(const absl::Status& status);
 LIBRPC_API std::string_view to_string(Cause cause);
 LIBRPC_API std::string_view to_string(Execution execution);
 
-/// Thrown for a bug in the calling program, in release builds too: a nested `poll()`, an endpoint
-/// used from the wrong thread, a request answered twice. The endpoint is unharmed.
+/// Thrown for a bug in the calling program, such as a nested `poll()`, an endpoint used from the
+/// wrong thread, or a request answered twice. Release builds throw it too. The endpoint remains
+/// usable.
 class LIBRPC_API UsageError : public std::logic_error {
  public:
   using std::logic_error::logic_error;

@@ -1,4 +1,4 @@
-// Ordered messages in both directions, within one call. docs/streams.md is their manual.
+// Ordered messages in both directions, within one call. See docs/streams.md.
 #pragma once
 
 #include <absl/functional/any_invocable.h>
@@ -19,38 +19,40 @@ class StreamState;
 /// A shared handle to one side of a stream. A handler gets one from `Request::stream`, and ends the
 /// stream by answering the request. The messages that it wrote arrive before that answer.
 ///
-/// Any thread may use it, but only one at a time may read. Its tasks run in the endpoint's
-/// `poll()`, never inside these methods. One that is given after the endpoint has gone does not
-/// run. The methods that wait follow the rules of `call_and_wait`.
+/// Any thread may use a stream, but only one thread at a time may read. Tasks run in the endpoint's
+/// `poll()`, never inside these methods. A task that is added after the endpoint has been destroyed
+/// does not run. The methods that block follow the threading rules of `Session::call_and_wait`.
 class LIBRPC_API Stream {
  public:
-  /// Queues a copy of `message`. It fails, and queues nothing, with `Cause::kOverloaded` if the
-  /// stream is not writable for now, and with another cause if it never will be. Success does not
-  /// mean that the message will be read: only the call's outcome can say that.
+  /// Queues a copy of `message`. On failure nothing is queued. `Cause::kOverloaded` while
+  /// `status()` is OK means that the stream is full for now; after any other error, retrying will
+  /// not help. Success does not mean that the message will be read: only the call's outcome can
+  /// confirm that.
   absl::Status write(Bytes message) const;
 
-  /// The same, and waits until the stream is writable.
+  /// Queues a copy of `message`, and blocks while the stream is full.
   absl::Status write_and_wait(Bytes message) const;
 
-  /// Whether `write` would either take a message or fail for good. It is false while the peer is a
-  /// window behind.
+  /// Whether `write` would either accept a message or fail permanently. It is false while flow
+  /// control blocks the stream, because the peer is a full window behind.
   bool is_writable() const;
 
   /// Runs `task` once, when `is_writable()` holds. Several tasks may wait, and all of them run.
   void on_writable(absl::AnyInvocable<void()> task) const;
 
-  /// The next message, if it has arrived. The view lasts until the next use of a method that reads,
-  /// which this one and the following four do. It is not aligned.
+  /// Returns the next message, if it has arrived. The view may be unaligned, and is valid until the
+  /// next call of `try_read`, `read_and_wait`, `is_at_end`, `on_readable` or `read_each`.
   std::optional<Bytes> try_read() const;
 
-  /// The next message, or nothing at the end.
+  /// Blocks until the next message arrives, and returns it. Returns nothing at the end of the
+  /// stream.
   std::optional<Bytes> read_and_wait() const;
 
-  /// Whether every message that will ever come has been read. `status()` then says whether those
-  /// were all that the peer meant to send.
+  /// Whether the stream has ended and all of its messages have been read. `status()` then tells a
+  /// complete stream from one that was cut short.
   bool is_at_end() const;
 
-  /// Runs `task` once, when there may be another message, or the end has come.
+  /// Runs `task` once, when another message may be available or the stream has ended.
   void on_readable(absl::AnyInvocable<void()> task) const;
 
   /// Passes each message to `on_message` as it arrives, and then `status()` to `on_end`.
@@ -61,8 +63,9 @@ class LIBRPC_API Stream {
   /// FAILED_PRECONDITION once the request has been answered.
   absl::Status status() const;
 
-  /// Stops reading and writing, and makes the call fail with `reason`. On the server, that takes
-  /// the place of the request's answer, which must still be given. After that it does nothing.
+  /// Stops reading and writing, and fails the call with `reason`. On the server the request must
+  /// still be answered, and `reason` is sent in place of that answer. Once the request has been
+  /// answered, this does nothing.
   void cancel(const absl::Status& reason = absl::CancelledError("the stream was cancelled")) const;
 
  protected:
@@ -73,16 +76,19 @@ class LIBRPC_API Stream {
   std::shared_ptr<detail::StreamState> handle_;
 };
 
-/// The caller's side, from `Session::open_stream` or `Channel::open_stream`. Its reading ends when
-/// the call does. Dropping its last handle cancels the call, unless a `finish` method was called.
+/// The caller's side of a stream, from `Session::open_stream` or `Channel::open_stream`. Reading
+/// ends when the call does. Destroying the last handle cancels the call, unless a `finish` method
+/// was called.
 class LIBRPC_API ClientStream : public Stream {
  public:
-  /// Half-closes: the handler's reading ends after the messages that were written.
+  /// Half-closes the stream: the handler reads the messages already written, and then sees the end.
   void close_writes() const;
 
-  /// Half-closes, discards the messages that have not been read, and passes the call's outcome to
-  /// `on_done`: in `poll()`, or at once if the call has ended. A second use throws `UsageError`.
+  /// Half-closes the stream, discards the unread messages, and passes the call's outcome to
+  /// `on_done`: in `poll()`, or immediately if the call has ended. Finishing a stream twice throws
+  /// `UsageError`.
   void finish(Callback on_done) const;
+  /// Half-closes the stream, discards the unread messages, and blocks until the call ends.
   Response finish_and_wait() const;
 
  private:
@@ -92,10 +98,11 @@ class LIBRPC_API ClientStream : public Stream {
 };
 
 namespace detail {
-/// What `write` gives while a stream is not writable.
+/// The error that `write` returns while a stream is not writable.
 LIBRPC_API const absl::Status& stream_full();
 
-/// For coroutines. Each returns false, and leaves `task`, if there is no need to wait.
+/// For coroutines. Each queues `task` and returns true if the caller has to wait, and otherwise
+/// returns false and leaves `task` untouched.
 LIBRPC_API bool wait_for_readable(const Stream& stream, absl::AnyInvocable<void()>& task);
 LIBRPC_API bool wait_for_writable(const Stream& stream, absl::AnyInvocable<void()>& task);
 }  // namespace detail

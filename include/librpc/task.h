@@ -1,4 +1,4 @@
-// The return type of librpc's coroutines. librpc/coroutine.h has the things to wait for.
+// The return type of librpc's coroutines. The awaitable operations are in librpc/coroutine.h.
 #pragma once
 
 #include <atomic>
@@ -26,8 +26,8 @@ namespace detail {
 
 LIBRPC_API void log_task_exception(const char* what) noexcept;
 
-/// Where a coroutine meets the owner of its Task, which may be on another thread. Whichever of the
-/// two lets go last destroys the frame.
+/// The state that a coroutine shares with the owner of its Task, which may be on another thread.
+/// Whichever of the two finishes with it last destroys the coroutine's frame.
 class TaskState {
  public:
   std::suspend_never initial_suspend() noexcept { return {}; }
@@ -36,7 +36,8 @@ class TaskState {
 
   bool is_done() const { return next_.load(std::memory_order_acquire) == this; }
 
-  /// False if the coroutine has finished, and so will not resume `waiter`.
+  /// Arranges for `waiter` to be resumed when the coroutine finishes. Returns false if it already
+  /// has, in which case `waiter` is not resumed.
   bool resume_when_done(std::coroutine_handle<> waiter) {
     void* running = nullptr;
     return next_.compare_exchange_strong(running, waiter.address(), std::memory_order_acq_rel);
@@ -84,8 +85,9 @@ class TaskState {
   }
 
   std::exception_ptr exception_;
-  /// Null while it runs, `this` once it is done, its own address once the Task has gone, or else
-  /// the coroutine that awaits it. It is not the first member, so those all differ.
+  /// Null while the coroutine runs, `this` once it is done, `&next_` once the Task has been
+  /// destroyed, or else the address of the awaiting coroutine. It must not be the first member, or
+  /// `this` and `&next_` would be equal.
   std::atomic<void*> next_ = nullptr;
 };
 
@@ -112,9 +114,9 @@ class TaskResult<void> : public TaskState {
 
 }  // namespace detail
 
-/// A coroutine that starts when it is called, so that several run at once until they are awaited.
-/// `co_await` gives its result or rethrows its exception, once. The awaiting coroutine carries on
-/// in the thread where this one finished.
+/// A coroutine that starts as soon as it is called, so several can be in progress before any is
+/// awaited. `co_await` returns its result or rethrows its exception, once. The awaiting coroutine
+/// resumes on the thread where this one finished.
 ///
 /// Destroying a Task does not stop the coroutine. Its result is then discarded, and an exception
 /// that escapes it is logged. Reference parameters, and a lambda's captures, must last for as long
@@ -140,8 +142,8 @@ class Task {
 
   bool done() const { return !frame_ || frame_.promise().is_done(); }
 
-  /// The result, for code that is not a coroutine. Throws `UsageError` unless `done()`, and if the
-  /// result has been taken.
+  /// Returns the result, for code that is not a coroutine. Throws `UsageError` if the task is not
+  /// `done()`, or if the result has already been taken.
   T take() {
     if (!frame_) throw UsageError("this Task has already been awaited or moved from");
     if (!done()) throw UsageError("this Task has not finished, or is being awaited elsewhere");

@@ -26,8 +26,8 @@
 
 namespace rpc {
 
-/// The way to one peer, in a transport's own terms. It is a plain value that nobody releases.
-/// Equal bytes mean the same peer, so the type stored in it must have no padding.
+/// A peer's address, in a transport's own format. It is a plain value that needs no release. Routes
+/// are compared byte by byte, so the type stored in one must have no padding.
 struct Route {
   std::array<std::byte, 32> bytes{};
 
@@ -56,8 +56,8 @@ struct Route {
 /// What a transport returned for a region of memory that it registered.
 using MemoryKey = std::uintptr_t;
 
-/// Keeps the memory of a packet's body alive and unchanged. Copy it to send the body without
-/// copying, and drop the copy when the device has finished. Endpoint's thread only.
+/// A reference that keeps the memory of a packet's body alive and unchanged. For a zero-copy send,
+/// copy the hold, and destroy the copy when the device has finished. Endpoint's thread only.
 class LIBRPC_API BodyHold {
  public:
   BodyHold() = default;
@@ -105,16 +105,16 @@ struct TxPacket {
 struct RxPacket {
   /// Valid until the next `receive` or `prepare_to_wait`. It need not be aligned.
   Bytes data;
-  /// The transport's own, for `route_of`.
+  /// An opaque value that the transport sets for its own use in `route_of`.
   std::uintptr_t handle = 0;
-  /// How long it waited in this host before the `now` given to `receive`. Read only if
-  /// `TransportInfo::has_rx_timestamps`.
+  /// How long the packet had waited in this host, at the `now` given to `receive`. It is read only
+  /// if `TransportInfo::has_rx_timestamps`.
   std::uint32_t waited_ns = 0;
   /// Whether it arrived with an ECN CE mark.
   bool congestion_marked = false;
 };
 
-/// What stays fixed once a transport is open.
+/// The properties of a transport that stay fixed once it is open.
 struct TransportInfo {
   std::string name;
   /// `host:port`, with the real port. It is what a peer passes to `connect`.
@@ -125,18 +125,19 @@ struct TransportInfo {
   std::uint32_t wire_overhead_bytes = 0;
   /// How many datagrams of the largest size can wait to be received before some are lost.
   std::uint32_t rx_capacity_packets = 0;
-  /// How many datagrams it likes to get in one `send`.
+  /// The preferred number of datagrams in one `send`.
   std::uint32_t tx_batch_packets = 32;
-  /// The speed of the link, or 0 if no wire limits it. A figure that a virtual device makes up
-  /// must not be passed on.
+  /// The speed of the link, or 0 if no physical link limits it. Do not report the nominal speed of
+  /// a virtual device.
   double link_gbps = 0;
   /// Whether it sends ECT and reports CE.
   bool has_ecn = false;
   bool has_rx_timestamps = false;
-  /// Short messages share a datagram up to this size. Where a datagram costs little, a smaller one
-  /// lets the peer start on the first messages while the rest are being written.
+  /// Short messages are packed into a datagram up to this size. Where datagrams are cheap, a
+  /// smaller limit lets the peer start on the first messages while the rest are being written.
   std::uint32_t packing_bytes = 65535;
-  /// Whether a `send` costs so much that replies should wait for the end of their burst.
+  /// Whether `send` is so expensive that responses should be batched until the end of the received
+  /// burst.
   bool send_is_system_call = false;
   /// Whether the child of a `fork` may go on using it, or destroy its copy with no effect on the
   /// parent's. If not, the child never touches it.
@@ -154,26 +155,26 @@ struct TransportCounters {
   std::uint64_t zero_copy_sends = 0;
 };
 
-/// What this host's kernel knows of a peer.
+/// What this host's kernel knows about whether a peer is running.
 enum class Presence : std::uint8_t {
   kUnknown,
   kPresent,
   /// Nothing listens at its address. It may still be behind a NAT, or have moved.
   kAbsent,
-  /// It has ended.
+  /// The peer has terminated.
   kGone,
 };
 
 /// A thread of a simulation, which runs only while all the others wait.
 class LIBRPC_API VirtualThread {
  public:
-  /// If the thread has started, runs it to its end.
+  /// If the thread has started, runs it to completion.
   virtual ~VirtualThread() = default;
 
-  /// On this thread: lets the others run until `deadline`, or until it is woken. Once it is being
-  /// destroyed, returns false at once.
+  /// Lets the other threads run until `deadline` or `wake`. Only this thread may call it. Returns
+  /// false immediately once the thread is being destroyed.
   virtual bool sleep_until(Time deadline) = 0;
-  /// Starts it, or ends its sleep, no later than `time`.
+  /// Starts the thread, or ends its sleep, no later than `time`.
   virtual void wake(Time time) = 0;
 };
 
@@ -183,20 +184,20 @@ class LIBRPC_API VirtualClock {
   virtual ~VirtualClock() = default;
 
   virtual Time now() const = 0;
-  /// Runs the rest of the world until this endpoint has a packet, or until `deadline`.
+  /// Runs the rest of the simulation until this endpoint has a packet, or until `deadline`.
   virtual void wait_until(Time deadline) = 0;
   /// Says that the endpoint was given work from outside `poll()`, and needs to be polled.
   virtual void request_poll() = 0;
   /// Seeds the endpoint's randomness, so that a run can be replayed.
   virtual std::uint64_t seed() const = 0;
 
-  /// A worker for the endpoint, which runs `body` once it is woken. Null if the simulation has no
+  /// Creates a worker, which runs `body` once it is woken. Returns null if the simulation has no
   /// threads, and worker handlers then run inline.
   // NOLINTNEXTLINE(performance-unnecessary-value-param): an override keeps it.
   virtual std::unique_ptr<VirtualThread> make_thread(absl::AnyInvocable<void()> /*body*/) {
     return nullptr;
   }
-  /// The one of those, of any endpoint, that is calling this. Null on any other thread.
+  /// Returns the calling thread, if `make_thread` created it for any endpoint, and otherwise null.
   virtual VirtualThread* current_thread() { return nullptr; }
 };
 
@@ -208,18 +209,18 @@ class LIBRPC_API Transport {
  public:
   virtual ~Transport() = default;
 
-  /// It must stay in place and unchanged for as long as the transport lasts. This one method is
-  /// also called from other threads, by `Endpoint::address`.
+  /// The result must keep its address and its value for as long as the transport lives. This is the
+  /// only method that other threads also call, through `Endpoint::address`.
   virtual const TransportInfo& info() const = 0;
 
-  /// Takes the leading packets that it has room for, and returns their number. The rest are
-  /// offered again. When only one peer cannot take a packet, drop it and count it as taken, so
-  /// that the others do not wait.
+  /// Accepts as many of the leading packets as there is room for, and returns their number. The
+  /// rest are offered again. If only one peer cannot take a packet, drop the packet and count it as
+  /// accepted, so that it does not block the other peers.
   virtual std::size_t send(std::span<const TxPacket> packets, Time now) = 0;
 
   struct Burst {
     std::span<const RxPacket> packets;
-    /// False if more may have been waiting.
+    /// False if more packets may have been waiting.
     bool drained = true;
   };
 
@@ -228,30 +229,33 @@ class LIBRPC_API Transport {
   /// timers.
   virtual Burst receive(Time now) = 0;
 
-  /// The way back to the sender of a packet in the current burst. It is asked for strangers too,
-  /// so it must keep no unbounded state.
+  /// Returns the route back to the sender of a packet in the current burst. It is also called for
+  /// senders that have no session, so it must keep no unbounded state.
   virtual Route route_of(const RxPacket& packet) = 0;
 
-  /// The addresses that `host:port` stands for, the best first. The endpoint resolves each, and
-  /// takes the first that answers. It is empty while a look-up is under way.
+  /// Returns the addresses that `host:port` stands for, the best first, or an empty list while the
+  /// look-up is in progress. The endpoint resolves each address, and uses the first that answers.
   virtual absl::StatusOr<std::vector<std::string>> look_up(std::string_view address, Time /*now*/) {
     return std::vector{std::string(address)};
   }
 
-  /// Finds the way to `host:port`. Returns nothing while a look-up is under way, and is then asked
-  /// again, possibly for many sessions. An error is final for the session that asked.
+  /// Returns the route to `host:port`, or nothing while a look-up is in progress. In that case it
+  /// is called again later, possibly for many sessions. An error fails the session that needed the
+  /// route.
   virtual absl::StatusOr<std::optional<Route>> resolve(std::string_view address, Time now) = 0;
 
-  /// The peer behind a route, for messages.
+  /// Describes the peer of a route, for errors and logs.
   virtual std::string describe(const Route& route) const = 0;
 
-  /// Whether what is sent along `route` is sure to stay on this host. An endpoint with default
-  /// security talks to no other peer. It is asked for every handshake packet, so it must be cheap.
+  /// Whether packets sent on `route` are certain to stay on this host. An endpoint with default
+  /// security talks to no other peer. This is called for every handshake packet, so it must be
+  /// cheap.
   virtual bool is_on_this_host(const Route& /*route*/, Time /*now*/) { return false; }
 
-  /// Lets a session end without waiting for its timeout. It is asked when a session opens and, if
-  /// the peer was present then, after each unanswered probe and each `report_departure`. The
-  /// answer must not rest on anything that came over the network.
+  /// Returns whether the peer is still running, so that a session can fail without waiting for its
+  /// timeout. It is called when a session opens and, if the peer was present then, after each
+  /// unanswered probe and each `report_departure`. The result must not depend on anything received
+  /// over the network.
   virtual Presence presence_of(const Route& /*route*/, Time /*now*/) { return Presence::kUnknown; }
 
   /// A descriptor that becomes readable when `receive` has work, or -1. It never changes.
@@ -261,9 +265,10 @@ class LIBRPC_API Transport {
   /// waiting, `Duration::max()` for no limit. The next `receive` disarms it.
   virtual Duration prepare_to_wait(Time /*now*/) { return Duration::zero(); }
 
-  /// Called for each page-aligned region of the msgbuf pool, and for the memory that is given to
-  /// `Endpoint::register_memory`, which may be unaligned or read-only. With no key, sends from the
-  /// region are copied. A region is unregistered once nothing holds it, or just after `quiesce`.
+  /// Registers a region with the device. It is called for each page-aligned region of the msgbuf
+  /// pool, and for the memory given to `Endpoint::register_memory`, which may be unaligned or
+  /// read-only. If it returns no key, sends from the region are copied. A region is unregistered
+  /// once nothing holds it, or just after `quiesce`.
   virtual std::optional<MemoryKey> register_memory(std::span<std::byte> /*region*/) {
     return std::nullopt;
   }
@@ -273,19 +278,20 @@ class LIBRPC_API Transport {
   /// sends to finish. Only `unregister_memory` and the destructor follow it.
   virtual void quiesce() {}
 
-  /// The device and each choice made for it: driver, offloads, queue sizes, thresholds. The fact
-  /// "numa_node", if it is not negative, places the msgbuf pool.
+  /// Describes the device and each choice made for it: driver, offloads, queue sizes, thresholds. A
+  /// fact "numa_node" that is not negative selects the NUMA node of the msgbuf pool.
   virtual std::vector<Fact> facts() const { return {}; }
   virtual TransportCounters counters() const { return {}; }
 
   /// Null except in a simulation. It must last as long as the transport.
   virtual VirtualClock* virtual_clock() { return nullptr; }
 
-  /// Null unless it can move messages as direct_transfer.h describes. It is asked once, and must
-  /// last as long as the transport.
+  /// Returns null unless the transport supports the transfers of direct_transfer.h. It is called
+  /// once, and the result must live as long as the transport.
   virtual DirectTransfers* direct_transfers() { return nullptr; }
 
-  /// For the endpoint, which looks on every pass: whether anything was reported.
+  /// The endpoint checks `has_news` on every pass, to learn whether a `report_` method was called,
+  /// and collects the reports with the `take_` methods.
   bool has_news() const { return has_news_; }
   bool take_news() { return std::exchange(has_news_, false); }
   bool take_departure() { return std::exchange(has_departure_, false); }
@@ -300,7 +306,7 @@ class LIBRPC_API Transport {
     has_news_ = true;
   }
 
-  /// Reports that some peer has gone. The endpoint finds out which with `presence_of`.
+  /// Reports that some peer has terminated. The endpoint finds out which with `presence_of`.
   void report_departure() { has_news_ = has_departure_ = true; }
 
   /// Has the endpoint call `advance` on each direct transfer that is pending, before it sleeps.
@@ -324,7 +330,7 @@ inline constexpr SettingSpec kMtuSetting{
     .max = 65535,
     .unit = "bytes"};
 
-/// A transport may read this to leave out work that serves only an endpoint that sleeps.
+/// A transport may read this setting to skip work that only a sleeping endpoint needs.
 inline constexpr SettingSpec kWaitSetting{
     .name = "wait",
     .default_value = "epoll",
@@ -336,12 +342,13 @@ struct TransportSurvey;
 /// A kind of transport, which the `transport` option and an address's scheme choose by name.
 struct TransportDriver {
   std::string_view name;
-  /// Its own settings, beside `kDeviceSetting` and `kMtuSetting`.
+  /// The transport's own settings, in addition to `kDeviceSetting` and `kMtuSetting`.
   std::span<const SettingSpec> settings;
-  /// Opens it on `address`, which is `host:port` or empty for any. An error is one message with
-  /// the cause and the fix.
+  /// Opens the transport on `address`, which is `host:port`, or empty for any address. An error's
+  /// message must give both the cause and the fix.
   absl::StatusOr<std::unique_ptr<Transport>> (*open)(std::string_view address, Settings& settings);
-  /// Says whether it can run here, and on what: see diagnostics.h. Null means that it always can.
+  /// Reports whether the transport can run here, and on which devices: see diagnostics.h. Null
+  /// means that it always can.
   TransportSurvey (*survey)() = nullptr;
 };
 

@@ -1,5 +1,5 @@
-// Methods with types, declared once for both sides. Each function here follows the rules of the
-// untyped one of the same name.
+// Typed methods, declared once for both client and server. Each function here follows the rules of
+// the untyped function of the same name.
 #pragma once
 
 #include <absl/status/status.h>
@@ -19,7 +19,7 @@
 #include "librpc/coroutine.h"
 #include "librpc/endpoint.h"
 
-// GCC 12 warns about the frames that it makes itself, when a program's types have no linkage.
+// GCC 12 warns about its own generated coroutine frames when a program's types have no linkage.
 #pragma GCC diagnostic push
 #ifndef __clang__
 #pragma GCC diagnostic ignored "-Wsubobject-linkage"
@@ -31,16 +31,17 @@ namespace detail {
 template <typename Codec, typename T>
 using CodecOf = std::conditional_t<std::same_as<T, Empty>, TrivialCodec, Codec>;
 
-// `TrivialCodec` passes, so that `Method` can say why it refuses a type.
+// `TrivialCodec` always satisfies this, so that the `static_assert` in `Method` can explain why a
+// type is rejected.
 template <typename Codec, typename T>
 concept MayCarry = std::same_as<CodecOf<Codec, T>, TrivialCodec> || CodecFor<Codec, T>;
 }  // namespace detail
 
-/// A method that takes an `In` and gives an `Out`: `inline constexpr Method<Pair, int> kAdd{1,
-/// "Add"};`.
+/// A method that takes an `In` and returns an `Out`, such as
+/// `inline constexpr Method<Pair, int> kAdd{1, "Add"};`.
 ///
-/// A decoded `In` may view the payload, which lasts until the handler finishes. A decoded `Out`
-/// must own its data.
+/// A decoded `In` may point into the payload, which stays valid until the handler finishes. A
+/// decoded `Out` must own its data.
 template <typename In, typename Out, typename Codec = TrivialCodec>
   requires detail::MayCarry<Codec, In> && detail::MayCarry<Codec, Out>
 struct Method {
@@ -57,7 +58,8 @@ struct Method {
 
   constexpr MethodInfo info() const { return {id, name, is_idempotent}; }
 
-  /// As in `MethodInfo`.
+  /// Only the id is sent; the name is for metrics and errors. A `Channel` may repeat a call that
+  /// may have run only if `is_idempotent` is set.
   MethodId id;
   std::string_view name = {};
   bool is_idempotent = false;
@@ -67,8 +69,8 @@ struct Method {
 template <typename M>
 concept TypedMethod = requires { typename M::InputCodec; };
 
-/// How a typed call ended. A request that does not decode gives INVALID_ARGUMENT, and a response
-/// that does not gives DATA_LOSS with `Cause::kNone`. Both count as executed.
+/// The outcome of a typed call. A request that fails to decode gives INVALID_ARGUMENT, and a
+/// response that fails to decode gives DATA_LOSS with `Cause::kNone`. Both count as executed.
 template <typename T>
 class Reply : public absl::StatusOr<T> {
  public:
@@ -94,7 +96,7 @@ namespace detail {
 /// Passes the encoding of `value` to `send`, as `Bytes` or as a `MsgBuf&&`.
 template <typename Codec, typename T, typename Send>
 auto with_encoding(const T& value, Send send) {
-  // Up to here, the copy that sending makes is cheaper than an allocation.
+  // Up to this size, encoding on the stack and copying when sending is cheaper than an allocation.
   constexpr std::size_t kStackBytes = 2048;
   const std::size_t size = Codec::size(value);
   if (size <= kStackBytes) {
@@ -108,7 +110,8 @@ auto with_encoding(const T& value, Send send) {
   return send(MsgBuf::wrap(bytes, [owner = std::move(large)] {}));
 }
 
-/// A method from a .proto file has its name in its type, so a callback need not capture it.
+/// Returns the error message for a payload that fails to decode. A method from a .proto file has
+/// its name in its type `M`, so a callback need not capture the name.
 template <typename M = void>
 std::string mismatch(const char* what, Bytes payload) {
   std::string method = "this method";
@@ -119,8 +122,8 @@ std::string mismatch(const char* what, Bytes payload) {
 
 template <typename M>
 Reply<typename M::Output> to_reply(const Response& response) {
-  // The caller gets a value and not its `response_buffer`, so it does no harm if that was too
-  // small.
+  // A response that only overflowed `response_buffer` is still usable, since the caller gets a
+  // decoded value and not that buffer.
   const bool has_value = response.ok() || (!response.payload().empty() && response.body().empty());
   if (!has_value)
     return {response.status(), response.execution(), response.metadata(), response.body()};
@@ -134,7 +137,8 @@ Reply<typename M::Output> to_reply(const Response& response) {
 
 }  // namespace detail
 
-/// `on_done` takes a `Reply<Out>`. If the call is refused, it is destroyed and never runs.
+/// Starts a typed call on a `Session` or a `Channel`. `on_done` takes a `Reply<Out>`. If the call
+/// is refused, `on_done` is destroyed without running.
 template <Callable Target, TypedMethod M, std::invocable<Reply<typename M::Output>> OnDone>
 absl::StatusOr<CallId> call(const Target& target, M method, const typename M::Input& input,
                             const CallOptions& options, OnDone on_done) {
@@ -146,6 +150,7 @@ absl::StatusOr<CallId> call(const Target& target, M method, const typename M::In
   });
 }
 
+/// Makes a typed call and blocks until it ends.
 template <Callable Target, TypedMethod M>
 Reply<typename M::Output> call_and_wait(const Target& target, M method,
                                         const typename M::Input& input,
@@ -155,6 +160,7 @@ Reply<typename M::Output> call_and_wait(const Target& target, M method,
   });
 }
 
+/// Starts a typed call immediately, and returns a task that yields its `Reply`.
 template <Callable Target, TypedMethod M>
 Task<Reply<typename M::Output>> async_call(const Target& target, M method,
                                            const typename M::Input& input,
@@ -257,16 +263,18 @@ Handler to_handler(M method, Function function) {
 template <typename T>
 concept Serving = requires(T& target) { target.serve(MethodInfo(0), Handler()); };
 
-/// `handler` takes an `In`, and then a `Request&` if it wants one. It returns the answer as an
-/// `Out` or an `absl::StatusOr<Out>`, or is a coroutine that returns a `Task` of either. If `Out`
-/// is `Empty`, an `absl::Status` will do. One that returns nothing answers the request itself, with
-/// `respond` or `reject`, and may move it to do so later.
+/// Serves a typed method. `handler` takes an `In`, optionally followed by a `Request&`. It returns
+/// the answer as an `Out` or an `absl::StatusOr<Out>`, or is a coroutine that returns a `Task` of
+/// either. If `Out` is `Empty`, it may return an `absl::Status`. A handler that returns nothing
+/// answers the request itself, with `respond` or `reject`, and may move the request to answer
+/// later.
 template <Serving Target, TypedMethod M, typename Function>
 void serve(Target& target, M method, Function handler, const ServeOptions& options = {}) {
   target.serve(method.info(), detail::to_handler(method, std::move(handler)), options);
 }
 
-/// The same. Decoding and encoding also run on the worker.
+/// Serves a typed method on the worker pool, where decoding and encoding also run. `handler` may
+/// block, and has any of the forms that `serve` accepts.
 template <Serving Target, TypedMethod M, typename Function>
 void serve_on_workers(Target& target, M method, Function handler,
                       const ServeOptions& options = {}) {

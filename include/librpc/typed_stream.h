@@ -1,5 +1,5 @@
-// Streaming methods with types, declared once for both sides. Each function here follows the rules
-// of the untyped one of the same name.
+// Typed streaming methods, declared once for both client and server. Each function here follows the
+// rules of the untyped function of the same name.
 #pragma once
 
 #include <absl/status/status.h>
@@ -22,9 +22,9 @@
 
 namespace rpc {
 
-/// A call whose request is an `In` and whose answer is an `Out`. Meanwhile the client writes
-/// messages of the type `Up`, and the server of the type `Down`. A decoded message may view the
-/// stream's bytes, which last until the next read.
+/// A streaming method whose request is an `In` and whose response is an `Out`. In between, the
+/// client writes messages of type `Up`, and the server writes messages of type `Down`. A decoded
+/// message may point into the stream's bytes, which stay valid until the next read.
 template <typename In, typename Up, typename Down, typename Out, typename Codec = TrivialCodec>
 struct StreamMethod {
   using Call = Method<In, Out, Codec>;
@@ -32,13 +32,14 @@ struct StreamMethod {
 
   constexpr Call call() const { return {id, name, is_idempotent}; }
 
-  /// As in `MethodInfo`.
+  /// Only the id is sent; the name is for metrics and errors. A `Channel` may repeat a call that
+  /// may have run only if `is_idempotent` is set.
   MethodId id;
   std::string_view name = {};
   bool is_idempotent = false;
 };
 
-/// The three usual shapes.
+/// Server streaming, client streaming and bidirectional streaming.
 template <typename In, typename Down, typename Codec = TrivialCodec>
 using ServerStreamMethod = StreamMethod<In, Empty, Down, Empty, Codec>;
 template <typename Up, typename Out, typename Codec = TrivialCodec>
@@ -50,7 +51,7 @@ using TwoWayStreamMethod = StreamMethod<Empty, Up, Down, Empty, Codec>;
 template <typename M>
 concept TypedStreamMethod = requires { typename M::Messages; };
 
-/// One side of a typed stream. A message that does not decode cancels it with DATA_LOSS.
+/// One side of a typed stream. A message that fails to decode cancels the stream with DATA_LOSS.
 template <typename Untyped, typename Read, typename ReadCodec, typename Write, typename WriteCodec>
 class TypedStream {
  public:
@@ -75,7 +76,7 @@ class TypedStream {
 
   std::optional<Read> try_read() const { return decode(stream_, stream_.try_read()); }
   std::optional<Read> read_and_wait() const { return decode(stream_, stream_.read_and_wait()); }
-  /// It must be awaited at once.
+  /// The result must be awaited immediately.
   [[nodiscard]] auto async_read() const { return ReadAwaiter{{stream_}}; }
   bool is_at_end() const { return stream_.is_at_end(); }
   void on_readable(absl::AnyInvocable<void()> task) const { stream_.on_readable(std::move(task)); }
@@ -129,12 +130,12 @@ class TypedStream {
   Untyped stream_;
 };
 
-/// What the handler of `M` is given.
+/// The server's side of a stream, which the handler of `M` receives.
 template <TypedStreamMethod M, typename Messages = typename M::Messages>
 using ServerStreamOf = TypedStream<Stream, typename Messages::Input, typename Messages::InputCodec,
                                    typename Messages::Output, typename Messages::OutputCodec>;
 
-/// Name it as `ClientStreamOf`.
+/// The client's side of a typed stream. Refer to it through the alias `ClientStreamOf`.
 template <TypedStreamMethod M, typename Messages = typename M::Messages>
 class TypedClientStream
     : public TypedStream<ClientStream, typename Messages::Output, typename Messages::OutputCodec,
@@ -163,7 +164,8 @@ class TypedClientStream
   }
 };
 
-/// What the caller of `M` is given. `M` may be the `decltype` of a constant.
+/// The client's side of a stream, which `open_stream` returns for `M`. `M` may be the `decltype` of
+/// a constant.
 template <TypedStreamMethod M>
 using ClientStreamOf = TypedClientStream<std::remove_cv_t<M>>;
 
@@ -202,15 +204,16 @@ Handler to_stream_handler(M method, Function function) {
 
 }  // namespace detail
 
-/// `handler` takes an `In` and a `ServerStreamOf<M>`, and then a `Request&` if it wants one. It
-/// answers as that of any typed method does, which ends the stream. A coroutine must take the first
-/// two by value.
+/// Serves a typed streaming method. `handler` takes an `In` and a `ServerStreamOf<M>`, optionally
+/// followed by a `Request&`. It answers like the handler of any typed method (see typed.h), and its
+/// answer ends the stream. A coroutine must take the first two parameters by value.
 template <Serving Target, TypedStreamMethod M, typename Function>
 void serve(Target& target, M method, Function handler, const ServeOptions& options = {}) {
   target.serve(method.call().info(), detail::to_stream_handler(method, std::move(handler)),
                options);
 }
 
+/// Serves a typed streaming method on the worker pool, where `handler` may block.
 template <Serving Target, TypedStreamMethod M, typename Function>
 void serve_on_workers(Target& target, M method, Function handler,
                       const ServeOptions& options = {}) {

@@ -20,14 +20,14 @@ namespace rpc {
 /// A view of a payload.
 using Bytes = std::span<const std::byte>;
 
-/// Names a handler on a server. Every value is the application's to use.
+/// Identifies a method on a server. The application may use any value.
 using MethodId = std::uint16_t;
 
 /// Declares that running a call twice does no harm.
 inline constexpr bool kIdempotent = true;
 
 /// A method as both sides declare it: `inline constexpr MethodInfo kGet{1, "Get", kIdempotent};`.
-/// It can stand wherever a `MethodId` does, and the reverse.
+/// It converts implicitly to and from a `MethodId`.
 struct MethodInfo {
   // NOLINTBEGIN(google-explicit-constructor): the rest is optional.
   constexpr MethodInfo(MethodId method, std::string_view called = {}, bool idempotent = false)
@@ -38,14 +38,16 @@ struct MethodInfo {
   MethodId id;
   /// Whether a `Channel` may repeat a call that may have run.
   bool is_idempotent;
-  /// For metrics and errors: only the id is sent. It must outlive the calls that are made with it.
+  /// The name appears in metrics and errors, and is not sent. The string must outlive the calls
+  /// that are made with it.
   std::string_view name;
 };
 
 using Duration = std::chrono::nanoseconds;
 
-/// How the API takes a duration. One that nanoseconds cannot hold, such as `seconds::max()`,
-/// becomes `Duration::max()` or `Duration::min()`, where a plain conversion would overflow.
+/// The type of the API's duration parameters. A duration that nanoseconds cannot hold, such as
+/// `seconds::max()`, becomes `Duration::max()` or `Duration::min()`, where a plain conversion would
+/// overflow.
 struct ClampedDuration : Duration {
   constexpr ClampedDuration() : Duration(0) {}
 
@@ -61,7 +63,8 @@ struct ClampedDuration : Duration {
   }
 };
 
-/// A `std::optional<Duration>` that clamps what it is given in the same way.
+/// A `std::optional<Duration>` that clamps a duration to the range of nanoseconds, so that it
+/// cannot overflow.
 struct OptionalDuration : std::optional<Duration> {
   constexpr OptionalDuration() = default;
 
@@ -74,7 +77,8 @@ struct OptionalDuration : std::optional<Duration> {
       : OptionalDuration(time ? OptionalDuration(*time) : OptionalDuration()) {}
   // NOLINTEND(google-explicit-constructor)
 
-  // The standard's operators would take a derived class for a value, and not for an optional.
+  // The standard's comparison operators would treat a class derived from `std::optional` as a
+  // value, and not as an optional.
 #define LIBRPC_COMPARE_AS_OPTIONAL(OP)                                     \
   template <typename Other>                                                \
   friend constexpr bool operator OP(const OptionalDuration& left,          \
@@ -106,13 +110,13 @@ inline constexpr Time kNever = Time::max();
 /// The value of a setting or of a fact about a device.
 using Value = std::variant<bool, std::int64_t, double, std::string>;
 
-/// Something that was found or chosen at run time, for reports. Names carry their units.
+/// A value that was detected or chosen at run time, for reports. The name includes the unit.
 struct Fact {
   std::string name;
   Value value;
 };
 
-/// Each of these two views the memory of its argument, and copies nothing.
+/// `as_bytes` and `as_text` return a view of their argument's memory, and copy nothing.
 inline Bytes as_bytes(std::string_view text) { return std::as_bytes(std::span(text)); }
 
 inline std::string_view as_text(Bytes bytes) {

@@ -12,8 +12,8 @@
 
 namespace rpc {
 
-/// Such as "0.2.0". A shared library may be of another patch release than the headers. The text
-/// lasts as long as the program. Any thread.
+/// Returns the library's version, such as "0.2.0". A shared library may be a different patch
+/// release from the headers. The string is static. Any thread.
 LIBRPC_API std::string_view version();
 
 }  // namespace rpc

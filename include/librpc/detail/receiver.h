@@ -13,21 +13,21 @@ namespace rpc::detail {
 
 enum class Uses : bool { kOnce, kMany };
 
-/// Holds a callable that takes a `Message`. The message is built from its `Parts` in the callable's
-/// parameter and not moved there, because a move is what tells a message to copy the payload that
-/// it borrows.
+/// A type-erased callable that takes a `Message`. The message is constructed from its `Parts`
+/// directly in the callable's parameter, because moving a message makes it copy the payload that it
+/// borrows.
 ///
-/// It is not an absl::AnyInvocable, which holds less in place and makes an indirect call for every
-/// move and destruction. A lambda that captures pointers and numbers needs none here.
+/// absl::AnyInvocable is not used, since it has less inline storage and makes an indirect call for
+/// every move and destruction. Here a lambda that captures pointers and numbers needs no such call.
 ///
-/// One that is for `Uses::kOnce` is empty from the moment that it is called, so the callable may
-/// reuse the place where it was kept.
+/// With `Uses::kOnce`, the receiver is emptied before the callable runs, so the callable may reuse
+/// the receiver's storage.
 template <Uses kUses, typename Message, typename... Parts>
 class Receiver {
   static constexpr std::size_t kWords = 4;
 
  public:
-  /// Whether it takes such a callable with no allocation and no exception.
+  /// Whether a `Function` is stored inline, with no allocation and no exception.
   template <typename Function>
   static constexpr bool kHoldsInPlace =
       std::invocable<Function&, Message> && sizeof(Function) <= kWords * sizeof(void*) &&
@@ -45,7 +45,7 @@ class Receiver {
     }
   }
 
-  /// One that passes each message on to `target`, which several of these can share.
+  /// Returns a receiver that forwards each message to `target`, which several receivers can share.
   static Receiver shared(std::shared_ptr<Receiver> target) {
     Receiver receiver;
     receiver.template hold<Receiver>(std::move(target));
@@ -120,7 +120,8 @@ class Receiver {
 
   alignas(void*) std::array<std::byte, kWords * sizeof(void*)> storage_ = {};
   void (*invoke_)(Receiver& self, Parts... parts) = nullptr;
-  /// Moves the callable, or with no `to` only destroys it. Null if copying its bytes will do.
+  /// Moves the callable, or only destroys it if `to` is null. Null if the callable is trivially
+  /// copyable.
   void (*relocate_)(void* from, void* to) noexcept = nullptr;
 };
 

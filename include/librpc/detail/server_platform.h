@@ -1,5 +1,6 @@
-// What a server runs on: this machine, or a simulated host. It is how the simulator, which is a
-// library of its own, starts a server. It is not part of the API.
+// The threads and the clock that a server runs on: this machine's, or a simulated host's. The
+// simulator is a separate library, and starts a server through this interface. It is not part of
+// the API.
 #pragma once
 
 #include <absl/functional/function_ref.h>
@@ -20,11 +21,11 @@ class LIBRPC_API PolledThread : public ServerThread {
   /// Whether its endpoints should be polled.
   virtual bool is_serving() const = 0;
 
-  /// Runs `poll`, and logs what it throws: a callback's exception must not end the thread.
+  /// Runs `poll` and logs any exception, because a callback's exception must not end the thread.
   virtual void run_guarded(absl::FunctionRef<void()> poll) = 0;
 
-  /// Any thread. Drops `task` if this one is not serving, or has too many tasks waiting. Either
-  /// way, a thread that is serving wakes up.
+  /// Posts `task`, or drops it if this thread is not serving or has too many tasks waiting. A
+  /// thread that is serving wakes up in either case. Any thread.
   virtual void post_if_serving(absl::AnyInvocable<void()> task) = 0;
 };
 
@@ -35,20 +36,20 @@ class LIBRPC_API ServerPlatform {
 
   virtual absl::StatusOr<Endpoint> open(std::size_t thread, const Options& options) = 0;
 
-  /// Even if it fails, `run_on_each` then reaches every thread that did start.
+  /// Starts the threads. After a failure, `run_on_each` still reaches every thread that did start.
   virtual absl::Status start(std::span<PolledThread* const> threads) = 0;
 
-  /// Has each thread run `step` with its index between two polls, and returns when all have. It
-  /// must not throw.
+  /// Runs `step` on each thread, with that thread's index, between two polls. Returns when all have
+  /// finished. `step` must not throw.
   virtual void run_on_each(absl::FunctionRef<void(std::size_t)> step) = 0;
 
-  /// Ends the threads. None may be serving.
+  /// Ends the threads, all of which must have stopped serving.
   virtual void join() = 0;
 
-  /// Runs `action` so that the workers which it starts get their own CPUs.
+  /// Runs `action` with the workers' CPU affinity, so that any worker that it starts inherits it.
   virtual void with_worker_cpus(absl::FunctionRef<void()> action) = 0;
 
-  // The rest is for any thread.
+  // Any thread may call the methods below.
 
   /// Whether the caller is running on one of the server's threads.
   virtual bool is_inside() const = 0;
@@ -56,10 +57,11 @@ class LIBRPC_API ServerPlatform {
   virtual bool owns(const ServerThread& thread) const = 0;
 
   virtual Time now() const = 0;
-  /// False if time has stopped for the caller, as for a simulated worker whose host is ending.
+  /// Returns false if time has stopped for the caller, as it does for a simulated worker whose host
+  /// is being stopped.
   virtual bool sleep(Duration time) = 0;
 
-  /// As those of `Server`.
+  /// `wait` blocks until `stop` has been called. `stop` must be safe in a signal handler.
   virtual void stop() = 0;
   virtual void wait() = 0;
 };
