@@ -70,7 +70,8 @@ Callback CallSetup::wrap(std::shared_ptr<CallSetup> setup, Callback on_done) {
 }
 
 void CallSetup::cancel_with_parent(const std::shared_ptr<CallTarget>& target, CallId id) {
-  // Through the mailbox, the cancel of another thread's call would come after its request had left.
+  // Cancel directly: for a call from another thread, `cancel_call` would go through the mailbox and
+  // arrive after the request had been sent.
   if (parent_.stop_requested()) return target->cancel(id);
   if (parent_.stop_possible())
     parent_watch_.emplace(parent_, [target, id] { cancel_call(target, id); });

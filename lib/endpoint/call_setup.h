@@ -1,4 +1,4 @@
-// What a call takes from its parent request and from the interceptors.
+// Applies a parent request and the client interceptors to an outgoing call.
 #pragma once
 
 #include <absl/functional/any_invocable.h>
@@ -14,31 +14,34 @@
 
 namespace rpc::detail {
 
-/// It is made on the thread that makes the call, and lasts until the call ends.
+/// Created on the thread that makes the call, and kept until the call ends.
 class CallSetup {
  public:
   static bool is_needed(const CallTarget& target, const CallOptions& options) {
     if (options.parent != nullptr || target.is_intercepted()) return true;
-    // A call that is posted outlives what its options refer to.
+    // A call from another thread starts after `call` has returned, so what its options point to
+    // must be copied.
     return (!needs_no_setup(options) || !options.key.empty()) && !target.shared->owner.is_current();
   }
 
-  /// Runs the interceptors, and returns the error of one that refuses. Afterwards the call's
-  /// options have no parent, and what they point to is kept here.
+  /// Applies the parent's deadline and runs the interceptors. Returns the error of an interceptor
+  /// that refuses the call. On success `call.options` has no parent, and points to copies that this
+  /// object owns.
   absl::Status apply(const CallTarget& target, NewCall& call);
 
-  /// Tells the interceptors that asked to see the end: all of them, even if one throws.
+  /// Passes the outcome to every `OutgoingCall::on_end` function, even if one of them throws.
   void report(const Response& response);
 
-  /// The call has its own copies by now, or has been refused. The memory must not stay lent.
+  /// Drops the references to the application's memory, once the call has its own or has been
+  /// refused, so that they do not delay `on_release`.
   void release_bodies() {
     body_ = {};
     response_body_ = {};
   }
 
-  /// For a call that has started. Returns the callback to use in place of `on_done`.
+  /// Returns a callback that calls `report` and then `on_done`, for a call that has started.
   static Callback wrap(std::shared_ptr<CallSetup> setup, Callback on_done);
-  /// Endpoint's thread only.
+  /// Arranges for the call to be cancelled when its parent is abandoned. Endpoint's thread only.
   void cancel_with_parent(const std::shared_ptr<CallTarget>& target, CallId id);
 
  private:

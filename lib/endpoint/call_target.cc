@@ -13,7 +13,7 @@ namespace {
 
 using SharedTarget = std::shared_ptr<CallTarget>;
 
-/// A call on its way to its target.
+/// A call that has not yet been started on its target.
 struct Submission {
   absl::Status set_up() {
     if (!CallSetup::is_needed(*target, call.options)) return absl::OkStatus();
@@ -27,12 +27,13 @@ struct Submission {
     return status;
   }
 
-  /// Endpoint's thread only. An error leaves `on_done` as it was, and is not reported.
+  /// Endpoint's thread only. After an error `on_done` is untouched, and the interceptors have not
+  /// been notified.
   absl::StatusOr<CallId> start(Callback& on_done, CallId alias) const {
     const absl::StatusOr<StartedCall> started = target->start(call, alias);
     if (setup != nullptr) setup->release_bodies();
     if (!started.ok()) return started.status();
-    target->shared->notice_work();
+    target->shared->wake_simulator();
     *started->on_done = with_setup(on_done);
     if (setup != nullptr)
       setup->cancel_with_parent(target, alias != CallId() ? alias : started->id);
@@ -47,7 +48,7 @@ struct Submission {
 
   SharedTarget target;
   NewCall call;
-  /// Unless it is null, the call must not end on a thread that has borrowed the endpoint.
+  /// If not null, the callback must not run on a thread that has borrowed the endpoint.
   Lender* lender = nullptr;
   std::shared_ptr<CallSetup> setup = nullptr;
 };
@@ -61,7 +62,7 @@ absl::StatusOr<CallId> post_call(const Submission& submission, Callback& on_done
   const MessageSizes sizes = request_sizes(call.payload, call.options);
   if (!sizes.fit(loop.max_message_bytes))
     return check_size("request", sizes, loop.max_message_bytes);
-  // Copied here, and not under the mailbox's lock.
+  // Copy the payload here, to avoid doing so under the mailbox's lock.
   std::optional<MsgBuf> copy = MsgBuf();
   if (call.buffer == nullptr) {
     copy = hold_payload(call.payload, nullptr, [&](std::size_t size) {
@@ -76,7 +77,8 @@ absl::StatusOr<CallId> post_call(const Submission& submission, Callback& on_done
     return [posted = submission, deadline, alias, wait = std::move(wait),
             request = std::move(call.buffer != nullptr ? *call.buffer : *copy),
             on_done = std::move(on_done)]() mutable {
-      // Unless it is claimed, its waiter has been told that it did not run.
+      // If the waiting thread claimed the call first, it has reported that the call did not run. A
+      // zero timeout then keeps the call from being sent.
       const bool is_wanted = wait == nullptr || wait->claim();
       posted.call.options.timeout =
           is_wanted ? until(deadline, posted.target->shared->clock.now()) : Duration::zero();
@@ -107,7 +109,8 @@ Callback deliver_to(std::shared_ptr<CallWait> wait) {
   return [wait = std::move(wait)](Response response) { wait->deliver(std::move(response)); };
 }
 
-/// Sleeps until the endpoint's thread ends the call, or has plainly failed to do so in time.
+/// Sleeps until the endpoint's thread completes the call, or until the timeout and a grace period
+/// have passed.
 Response sleep_on_call(const Submission& submission, CallWait& wait, Duration time_left) {
   const Duration limit = longest_sleep(time_left);
   if (std::optional<Response> response = wait.take(limit)) return *std::move(response);
@@ -120,7 +123,8 @@ Response sleep_on_call(const Submission& submission, CallWait& wait, Duration ti
 Response wait_on_other_thread(Submission& submission, const std::shared_ptr<CallWait>& wait) {
   CallOptions& options = submission.call.options;
   const Duration timeout = options.timeout.value_or(Duration::max());
-  // A wait that may end before the loop knows of it cannot lend the loop the caller's memory.
+  // If this wait can time out without the loop's knowledge, the loop must not write to the caller's
+  // buffer. The response is copied there below instead.
   std::span<std::byte> destination;
   if (timeout < wire::RequestHeader::kNoTimeout ||
       submission.target->shared->clock.simulated() != nullptr) {
@@ -140,8 +144,8 @@ void poll_for_call(CallTarget& target, CallId id, const CallWait& wait) {
     loop.run([&] { return wait.has_response() || target.shared->owner.is_wanted(); },
              Duration::max(), EventLoop::Interrupts::kNone);
   } catch (...) {
-    // A simulated wait runs other endpoints, which may throw. The call must not outlive its
-    // `response_buffer`.
+    // A simulated wait runs other endpoints, which may throw. Finish the call before unwinding,
+    // since it must not outlive its `response_buffer`.
     target.cancel(id);
     while (!wait.has_response()) loop.poll();
     throw;
@@ -170,10 +174,11 @@ Response wait_for_call(const SharedTarget& target, NewCall call, Lender* lender)
   if (absl::Status status = submission.set_up(); !status.ok()) {
     return failure(std::move(status), Execution::kNotExecuted);
   }
-  // Only after the interceptors, which may wait for the calls of other threads.
+  // Borrow the endpoint only after the interceptors have run, since they may wait for other
+  // threads' calls.
   if (!*hold && lender != nullptr) {
     lender->try_to_lend();
-    // A server may have left since anybody last looked.
+    // Poll once before sending, since a server may have disconnected while nobody was polling.
     if (hold.emplace(shared.owner)) shared.loop.poll();
   }
   const auto wait = std::make_shared<CallWait>(shared.clock);
@@ -186,7 +191,8 @@ Response wait_for_call(const SharedTarget& target, NewCall call, Lender* lender)
   poll_for_call(*target, *id, *wait);
   if (wait->has_response()) return *wait->take(Duration::max());
 
-  // The thread that is taking over will end the call. Only it can give back a `response_buffer`.
+  // Another thread is adopting the endpoint, and will complete the call. With a `response_buffer`
+  // the wait has no time limit, since that thread may write to the buffer until then.
   wait->claim();
   const Duration time_left =
       options.response_buffer.empty() ? until(deadline, shared.clock.now()) : Duration::max();
@@ -197,7 +203,7 @@ Response wait_for_call(const SharedTarget& target, NewCall call, Lender* lender)
 void cancel_call(const SharedTarget& target, CallId id) {
   auto cancel = [target, id] {
     target->cancel(id);
-    target->shared->notice_work();
+    target->shared->wake_simulator();
   };
   // A call from another thread may still be in the mailbox, and the cancel must not overtake it.
   if (target->shared->owner.is_current() && !CallDirectory::is_foreign(id)) return cancel();

@@ -1,5 +1,5 @@
-// What a Session and a Channel have in common: how a call gets to them from any thread, through
-// the interceptors, and how it is waited for.
+// The call path that Session and Channel share: running the interceptors, reaching the endpoint
+// from any thread, and blocking for the response.
 #pragma once
 
 #include <absl/status/status.h>
@@ -20,12 +20,13 @@ class StreamFlow;
 struct NewCall {
   MethodInfo method;
   Bytes payload;
-  /// It holds `payload`, unless it is null. It is taken over only if the call is accepted.
+  /// If not null, the buffer that holds `payload`. It is moved from only if the call is accepted.
   MsgBuf* buffer = nullptr;
   CallOptions options;
   std::shared_ptr<StreamFlow> stream = nullptr;
 };
 
+/// Something that calls can be made on: a session or a channel.
 class CallTarget {
  public:
   explicit CallTarget(std::shared_ptr<LoopHandle> loop) : shared(std::move(loop)) {}
@@ -33,47 +34,50 @@ class CallTarget {
   CallTarget& operator=(const CallTarget&) = delete;
   virtual ~CallTarget() = default;
 
-  // These four are for any thread.
+  // Any thread may call this group of methods.
 
-  /// For messages.
+  /// Returns the target's name, for error messages.
   virtual std::string_view name() const = 0;
   virtual bool is_intercepted() const = 0;
-  /// OK unless it refuses every call.
+  /// Returns the error with which the target refuses every call, or OK if it accepts calls.
   virtual absl::Status refusal() const = 0;
-  /// A call has just been left in the endpoint's mailbox.
+  /// Called just after a call has been posted to the endpoint's mailbox.
   virtual void on_posted() const {}
 
-  // These two are for the endpoint's thread.
+  // Only the endpoint's thread may call `start` and `cancel`.
 
-  /// The call's `parent` has been dealt with. `alias` is its id, if another thread has given it
-  /// one.
+  /// Starts a call, whose `parent` has already been applied. For a call from another thread,
+  /// `alias` is the id that was returned to the application.
   virtual absl::StatusOr<StartedCall> start(const NewCall& call, CallId alias) = 0;
   virtual void cancel(CallId id) = 0;
 
   const std::shared_ptr<LoopHandle> shared;
 };
 
-/// Whether a call can go straight to its target, if that is not intercepted.
+/// Whether a call has no options that need a CallSetup, and so can take the fast path of a target
+/// without interceptors.
 inline bool needs_no_setup(const CallOptions& options) {
   const auto bits = [](const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); };
   return usually((bits(options.metadata) | bits(options.parent) | bits(options.body) |
                   bits(options.response_body)) == 0);
 }
 
-/// For an endpoint whose thread lends it to those who make blocking calls.
+/// A thread that lends its endpoint to threads that make blocking calls, so that they can poll it
+/// themselves. See ChannelThread.
 class Lender {
  public:
   virtual ~Lender() = default;
 
   /// Makes the calling thread the endpoint's owner, if it can.
   virtual void try_to_lend() = 0;
-  /// For the endpoint's owner: whether it is a borrower.
+  /// Whether the calling thread, which must own the endpoint, has only borrowed it.
   virtual bool is_lent() const = 0;
   /// Returns a callback that has the endpoint's usual thread run `on_done`.
   virtual Callback on_own_thread(Callback on_done) = 0;
 };
 
-/// As `Session::call`, `call_and_wait`, `open_stream` and `cancel`.
+/// These functions implement `call`, `call_and_wait`, `open_stream` and `cancel` for both Session
+/// and Channel.
 absl::StatusOr<CallId> submit_call(const std::shared_ptr<CallTarget>& target, NewCall call,
                                    Callback&& on_done, Lender* lender = nullptr);
 Response wait_for_call(const std::shared_ptr<CallTarget>& target, NewCall call,

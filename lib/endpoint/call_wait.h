@@ -1,4 +1,5 @@
-// What a thread in `call_and_wait` shares with the endpoint's, which may be the same.
+// The state that a thread in `call_and_wait` shares with the endpoint's thread. The two may be the
+// same thread.
 #pragma once
 
 #include <algorithm>
@@ -14,8 +15,9 @@
 
 namespace rpc::detail {
 
-/// How long a thread waits for the endpoint's to end a call. A loop that is running knows better
-/// whether the call was sent, so it is given time to say.
+/// Returns how long a thread waits for the endpoint's thread to complete a call. A running loop
+/// knows whether the request was sent, so it gets a grace period in which to report the timeout
+/// itself.
 inline Duration longest_sleep(Duration time_left) {
   constexpr Duration kGrace = std::chrono::milliseconds(20);
   const bool has_limit = time_left < wire::RequestHeader::kNoTimeout;
@@ -29,7 +31,8 @@ class CallWait {
  public:
   explicit CallWait(const Clock& clock) : ended_(clock) {}
 
-  /// Only the first to ask gets true: the loop to start the call, or the waiter to withdraw it.
+  /// Returns true only the first time. The loop claims the call to start it, and the waiting thread
+  /// claims it to withdraw it.
   bool claim() { return !is_claimed_.exchange(true); }
 
   void deliver(Response response) {
@@ -39,7 +42,7 @@ class CallWait {
 
   bool has_response() const { return ended_.is_open(); }
 
-  /// Nothing if `Latch::wait` fails.
+  /// Waits up to `limit` for the response. Returns nothing if the wait ends without one.
   std::optional<Response> take(Duration limit) {
     if (!ended_.wait(limit)) return std::nullopt;
     return std::move(response_);

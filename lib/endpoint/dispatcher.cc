@@ -29,14 +29,15 @@ void Dispatcher::serve(const MethodInfo& info, Handler handler, bool on_workers,
   }
   method.name = info.name;
   context_.method_names.set(info);
-  // Two services may have chosen one number. A program that means it is told only once.
+  // Two services may have chosen the same id by accident. The warning is logged only once, since
+  // the replacement may be deliberate.
   if (handler && method.handler != nullptr && !std::exchange(method.was_replaced, true)) {
     log(LogLevel::kWarning,
         concat(describe_method(info),
                " was already served, and its handler is now replaced; if that is ",
                "meant, remove the old one first with serve(", id, ", {})"));
   }
-  // The old one may be running.
+  // The old handler may be the one that is running, so it is destroyed later in the pass.
   if (method.handler != nullptr && !method.on_workers) {
     context_.upcalls.defer([old = std::move(method.handler)] {});
   }
@@ -45,10 +46,10 @@ void Dispatcher::serve(const MethodInfo& info, Handler handler, bool on_workers,
       options.place_body ? std::make_shared<const BodyPlacer>(options.place_body) : nullptr;
   method.on_workers = on_workers && method.handler != nullptr;
   method.is_limited = options.max_concurrency != 0;
-  method.runs_to_time = std::numeric_limits<std::uint8_t>::max();
+  method.runs_until_quick = std::numeric_limits<std::uint8_t>::max();
   method.run_time.reset();
   method.gate.set_servers(method.is_limited ? options.max_concurrency : ServedMethod::kUnlimited);
-  methods_.set_shortcut(id, 0);
+  methods_.set_fast_path(id, 0);
   scheduler_.open_gate(method);
 }
 
@@ -58,13 +59,13 @@ void Dispatcher::on_request(Connection& connection, const WholeRequest& request)
   running_.deadline = request.deadline;
   running_.method = request.method;
   if (request.buffer != nullptr || request.attachments != nullptr ||
-      rarely(!methods_.has_shortcut(request.method)) ||
-      rarely(connection.closing() != Cause::kNone) || rarely(is_pressed_) ||
+      rarely(!methods_.has_fast_path(request.method)) ||
+      rarely(connection.closing() != Cause::kNone) || rarely(is_under_pressure_) ||
       context_.deadline_clock.has_passed(request.deadline)) {
     return dispatch(request.payload, request.buffer, request.attachments);
   }
   ++requests_handled_;
-  run(methods_.take_shortcut(request.method), running_, request.payload, nullptr);
+  run(methods_.use_fast_path(request.method), running_, request.payload, nullptr);
 }
 
 [[gnu::noinline]] void Dispatcher::dispatch(Bytes payload, MsgBuf* buffer,
@@ -83,8 +84,9 @@ void Dispatcher::on_request(Connection& connection, const WholeRequest& request)
   method.tally.expect_inline_answers(1);
   const PeerId peer = running_.connection->link().peer();
   const bool must_wait = !scheduler_.may_run_now(method);
-  // A request that waits will soon be answered, so its response counts against its peer's share
-  // from now. A handler may take the payload before it defers, and is then still likely to hold it.
+  // A queued request will soon be answered, so its expected response already counts against its
+  // peer's share. The payload's size is recorded here because a handler may take the payload before
+  // it defers, and is then still likely to hold it.
   running_.held_bytes = payload.size() + (must_wait ? method.response_bytes : 0);
   was_answered_short_ = true;
   Ticket* const ticket = attachments != nullptr && !attachments->empty()
@@ -96,16 +98,17 @@ void Dispatcher::on_request(Connection& connection, const WholeRequest& request)
     running_.held_bytes = 0;
     return;
   }
-  methods_.set_shortcut(id, 0);
+  methods_.set_fast_path(id, 0);
   run(*method.handler, *ticket, payload, buffer);
   if (was_answered_short_) method.count_response(0);
   running_.held_bytes = 0;
   scheduler_.count_run(method, now);
-  // Also if this one was deferred, or the runs of the shortcut before it might never be timed.
+  // This runs even if the request was deferred, or the preceding fast-path runs might never get a
+  // latency sample.
   method.tally.time_inline_answers(context_.clock.now() - now);
-  // One run in so many is timed, in case the handler has become slow.
+  // The fast path expires regularly so that a run is timed, in case the handler has become slow.
   constexpr std::uint32_t kUntimedRuns = 127;
-  if (method.is_quick() && method.response_bytes == 0) methods_.set_shortcut(id, kUntimedRuns);
+  if (method.is_quick() && method.response_bytes == 0) methods_.set_fast_path(id, kUntimedRuns);
 }
 
 Ticket* Dispatcher::defer_with(RequestAttachments& attachments, std::size_t payload_bytes) {
@@ -153,9 +156,9 @@ void Dispatcher::log_exception(const std::exception_ptr& exception, MethodId met
 }
 
 Ticket* Dispatcher::defer(std::size_t payload_bytes) {
-  if (spare_tickets_.empty()) spare_tickets_.push_back(std::make_unique<Ticket>());
-  Ticket* ticket = spare_tickets_.back().release();
-  spare_tickets_.pop_back();
+  if (spare_states_.empty()) spare_states_.push_back(std::make_unique<Ticket>());
+  Ticket* ticket = spare_states_.back().release();
+  spare_states_.pop_back();
   was_answered_short_ = false;
   methods_.at(running_.method).tally.expect_inline_answers(-1);
   ticket->deferred_at = context_.clock.now();
@@ -178,25 +181,25 @@ Ticket* Dispatcher::defer(std::size_t payload_bytes) {
   return ticket;
 }
 
-[[gnu::noinline]] Callee* Dispatcher::redeem(Ticket& ticket) {
+[[gnu::noinline]] Callee* Dispatcher::release_deferred(Ticket& ticket) {
   deferred_.release(ticket.peer);
   context_.memory.release(ticket.peer, ticket.held_bytes);
   update_pressure();
   if (ticket.passed_gate_at != kNever) scheduler_.leave_gate(ticket);
-  ticket.session->shared->notice_work();
+  ticket.session->shared->wake_simulator();
   ticket.session.reset();
   if (ticket.is_watched.load(std::memory_order_relaxed)) {
     ticket.is_watched = false;
     ticket.stop = std::stop_source(std::nostopstate);
   }
-  spare_tickets_.emplace_back(&ticket);
+  spare_states_.emplace_back(&ticket);
   if (ticket.is_abandoned.load(std::memory_order_relaxed)) return nullptr;
   ticket.connection->callee().resume(ticket.key);
   return &ticket.connection->callee();
 }
 
 void Dispatcher::update_pressure() {
-  is_pressed_ =
+  is_under_pressure_ =
       refuses_clients_ || (deferred_.used() != 0 &&
                            (!deferred_.has_room_for_all() || !context_.memory.has_room_for_all()));
 }

@@ -17,23 +17,25 @@
 #include "lib/base/log.h"
 #include "lib/call/connection.h"
 #include "lib/endpoint/method_table.h"
+#include "lib/endpoint/request_state.h"
 #include "lib/endpoint/scheduler.h"
 #include "lib/endpoint/session_registry.h"
-#include "lib/endpoint/ticket.h"
 #include "librpc/endpoint.h"
 
 namespace rpc::detail {
 
-/// dispatcher_admission.cc decides whether a request is taken, dispatcher.cc runs its handler, and
-/// dispatcher_answers.cc sends the answer.
+/// dispatcher_admission.cc decides whether a request is admitted, dispatcher.cc runs its handler,
+/// and dispatcher_answers.cc sends the answer.
 class Dispatcher final : public RequestSink {
  public:
   Dispatcher(CallContext& context, SessionRegistry& sessions, Alarm& alarm);
 
-  /// An empty handler removes the method. For `on_workers`, the scheduler must have started them.
+  /// An empty handler removes the method. If `on_workers` is set, the scheduler must already have
+  /// started the workers.
   void serve(const MethodInfo& info, Handler handler, bool on_workers, const ServeOptions& options);
 
-  /// From now on, the requests of clients are refused. Those of servers that call back are not.
+  /// Refuses all further requests on accepted sessions. Requests on the sessions that this endpoint
+  /// initiated are still served.
   void refuse_clients();
   bool refuses_clients() const { return refuses_clients_; }
 
@@ -60,17 +62,21 @@ class Dispatcher final : public RequestSink {
   std::uint64_t requests_handled() const { return requests_handled_; }
   std::size_t pending_requests() const { return deferred_.used(); }
   /// Whether a handler is running or has deferred its request.
-  bool owes_answer() const { return running_.connection != nullptr || pending_requests() != 0; }
+  bool has_unanswered_request() const {
+    return running_.connection != nullptr || pending_requests() != 0;
+  }
 
-  void trim() { std::exchange(spare_tickets_, {}); }
+  void trim() { std::exchange(spare_states_, {}); }
 
-  /// Exchanges the running handler's ticket for a deferred one, whose Request holds a payload.
+  /// Moves the running handler's request into a heap-allocated `Ticket`, so that it can be answered
+  /// later. `payload_bytes` counts against the peer's share of memory.
   Ticket* defer(std::size_t payload_bytes);
 
-  /// Each of these uses a ticket up. The first two are for that of the running handler.
+  /// Each of these methods answers a request, and so consumes its state. `respond_long` and
+  /// `fail_running` answer the request of the running handler.
   void respond_long(Callee& callee, Bytes payload, MsgBuf* buffer);
   void fail_running(const absl::Status& error, Execution execution);
-  /// `payload` and `buffer` count only if `status` is OK.
+  /// `payload` and `buffer` are used only if `status` is OK.
   void answer_deferred(Ticket& ticket, const absl::Status& status, Execution execution,
                        Bytes payload = {}, MsgBuf* buffer = nullptr);
 
@@ -78,12 +84,13 @@ class Dispatcher final : public RequestSink {
   void log_exception(const std::exception_ptr& exception, MethodId method, Time now);
 
  private:
-  /// The latest that the request may start, or nothing if it has been refused or returned.
+  /// Returns the latest time at which the request may start, or nothing if it has been refused or
+  /// sent back to its caller.
   std::optional<Time> admit(Connection& connection, const WholeRequest& request, bool is_short);
-  std::string_view share_reached(PeerId peer, std::size_t bytes) const;
+  std::string_view exceeded_limit(PeerId peer, std::size_t bytes) const;
   std::nullopt_t refuse(Connection& connection, const WholeRequest& request,
                         const absl::Status& status);
-  /// For a request that was refused, at once or after it had waited.
+  /// Counts a request that was refused, whether on arrival or after it was queued.
   void count_refusal(const absl::Status& status);
 
   void dispatch(Bytes payload, MsgBuf* buffer, RequestAttachments* attachments);
@@ -92,11 +99,11 @@ class Dispatcher final : public RequestSink {
 
   bool holds_for_stream(Ticket& ticket, const absl::Status& status, Execution execution,
                         Bytes payload, MsgBuf* buffer);
-  void tell_observers(const Ticket& ticket, RequestExtras& extras, absl::Status outcome,
-                      std::size_t payload_bytes);
-  /// Takes back a deferred ticket, and returns the callee that waits for its answer, if any does.
-  /// The ticket stays readable until the next `defer`.
-  Callee* redeem(Ticket& ticket);
+  void notify_observers(const Ticket& ticket, RequestExtras& extras, absl::Status outcome,
+                        std::size_t payload_bytes);
+  /// Recycles the state of a deferred request. Returns the callee that waits for the answer, or
+  /// null if the request was abandoned. The state stays readable until the next `defer`.
+  Callee* release_deferred(Ticket& ticket);
   absl::StatusCode send_response(Callee& callee, const Ticket& ticket, Bytes payload,
                                  MsgBuf* buffer, const OutboundParts& parts);
 
@@ -105,17 +112,18 @@ class Dispatcher final : public RequestSink {
 
   CallContext& context_;
   MethodTable methods_;
-  /// Its connection is null once the call has been answered or deferred.
+  /// The request of the running inline handler. Its `connection` is null once the request has been
+  /// answered or deferred.
   Ticket running_;
-  /// Whether any request may have to be refused, so that none may take a shortcut.
-  bool is_pressed_ = false;
+  /// Whether some request may have to be refused, which disables the fast path for all of them.
+  bool is_under_pressure_ = false;
   bool refuses_clients_ = false;
   /// Cleared if the running handler defers its request, or gives a long response.
   bool was_answered_short_ = false;
   FairQuota deferred_;
   std::uint64_t requests_handled_ = 0;
   SessionRegistry& sessions_;
-  std::vector<std::unique_ptr<Ticket>> spare_tickets_;
+  std::vector<std::unique_ptr<Ticket>> spare_states_;
   Scheduler scheduler_;
   ForkSafeMutex log_mutex_;
   std::map<MethodId, LogLimiter> exception_logs_;

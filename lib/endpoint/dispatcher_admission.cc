@@ -1,4 +1,5 @@
-// Whether a Dispatcher takes a request, refuses it, or leaves it with its caller for now.
+// Admission control: whether a Dispatcher accepts a request, refuses it, or sends it back for its
+// caller to retry.
 #include "lib/base/status.h"
 #include "lib/base/text.h"
 #include "lib/endpoint/dispatcher.h"
@@ -21,7 +22,8 @@ RequestSink::Welcome Dispatcher::on_announcement(Connection& connection,
 
 absl::StatusOr<Destination> Dispatcher::place_body(Connection& connection,
                                                    const WholeRequest& request, std::size_t size) {
-  // The method may have been replaced since the request began, and may be while this runs.
+  // Copy the pointer, since the placer may replace its own method. The method may also have been
+  // replaced since the request was announced.
   const std::shared_ptr<const BodyPlacer> placer = methods_.at(request.method).placer;
   if (placer == nullptr) return Destination();
   absl::StatusOr<Destination> destination;
@@ -57,12 +59,12 @@ std::optional<Time> Dispatcher::admit(Connection& connection, const WholeRequest
   Callee& callee = connection.callee();
   const PeerId peer = connection.link().peer();
   const bool has_deadline = request.deadline != kNever;
-  // A long request waits for its memory in the receive budget.
+  // A long request is not charged here, since it waits for its memory in the receive budget.
   std::size_t bytes = is_short ? request.payload.size() + method->response_bytes : 0;
   if (request.attachments != nullptr && request.attachments->opens_stream) {
     bytes += StreamFlow::memory_for(wire::StreamOffset::kInitialWindow);
   }
-  const std::string_view setting = share_reached(peer, bytes);
+  const std::string_view setting = exceeded_limit(peer, bytes);
   if (!setting.empty()) {
     if (has_deadline) {
       return refuse(connection, request,
@@ -82,8 +84,9 @@ std::optional<Time> Dispatcher::admit(Connection& connection, const WholeRequest
   return start_by ? start_by : refuse(connection, request, shed_by_callee());
 }
 
-// The limit that keeps the peer from having another request that takes `bytes`, if one does.
-std::string_view Dispatcher::share_reached(PeerId peer, std::size_t bytes) const {
+// Returns the name of the setting that stops `peer` from having another request of `bytes`, or an
+// empty string if there is room.
+std::string_view Dispatcher::exceeded_limit(PeerId peer, std::size_t bytes) const {
   if (!deferred_.has_room(peer)) return "max_pending_requests";
   if (bytes > MemoryShares::kTinyBytes && !context_.memory.has_room(peer, bytes))
     return "memory_limit_bytes";

@@ -18,7 +18,8 @@ template <typename Answer>
 void post_answer(Ticket& ticket, Answer answer) {
   if (ticket.extras != nullptr) ticket.extras->on_abandoned.reset();
   if (ticket.stream != nullptr) ticket.extras->stream->note_answer();
-  // The loop may free the ticket, and with it the last share of the handle, before `post` returns.
+  // The loop may free the request's state, and with it the last reference to the LoopHandle, before
+  // `post` returns.
   const std::shared_ptr<LoopHandle> loop = ticket.session->shared;
   loop->mailbox.post([owner = std::unique_ptr<Ticket>(&ticket),
                       answer = std::move(answer)]() mutable { answer(*owner.release()); });
@@ -38,13 +39,13 @@ void post_response(Ticket& ticket, Bytes payload, MsgBuf* buffer) {
                                      buffer);
 }
 
-/// What became of a request whose answer is discarded.
+/// Returns why the caller stopped waiting for a request whose answer is discarded.
 Cause abandonment_cause(const Ticket& ticket, Time now) {
   return ticket.deadline <= now ? Cause::kDeadlineExceeded : Cause::kCancelled;
 }
 
-/// A handler that fails after the deadline has most likely seen that it passed. The caller's own
-/// may be a moment later, and it must not take that error for the handler's verdict on the request.
+/// A handler that fails after the deadline most likely failed because of it. The caller's deadline
+/// may be slightly later, and the caller must see a timeout and not an application error.
 const absl::Status& error_to_send(const Ticket& ticket, const absl::Status& error, Time now) {
   const bool is_late = ticket.deadline <= now && cause_of(error) == Cause::kApplication;
   return is_late ? deadline_exceeded() : error;
@@ -68,7 +69,8 @@ void respond(Ticket& ticket, Bytes payload, MsgBuf* buffer) {
   });
 }
 
-// An exception's text may hold what the caller must not see, so only the log has it.
+// An exception's message may contain details that the caller must not see, so it goes only to the
+// log.
 absl::Status unanswered(bool has_thrown) {
   return has_thrown
              ? make_status(Cause::kHandlerThrew, "the handler threw; the server's log says what")
@@ -94,14 +96,14 @@ void Dispatcher::answer_deferred(Ticket& ticket, const absl::Status& status, Exe
   const Time now = context_.clock.refresh();
   if (execution == Execution::kNotExecuted && cause_of(status) != Cause::kRejected)
     count_refusal(status);
-  // They are kept to the end, since the payload may be a view of their metadata.
+  // The extras are kept until this function returns, since `payload` may point into their metadata.
   const std::unique_ptr<RequestExtras> extras = std::move(ticket.extras);
-  if (extras != nullptr) tell_observers(ticket, *extras, status, payload.size());
+  if (extras != nullptr) notify_observers(ticket, *extras, status, payload.size());
   const Metadata none;
   const Metadata& metadata = extras != nullptr ? extras->response_metadata : none;
   const Body* const body =
       extras != nullptr && !extras->response_body.empty() ? &extras->response_body : nullptr;
-  Callee* const callee = redeem(ticket);
+  Callee* const callee = release_deferred(ticket);
   absl::StatusCode code = status.code();
   if (callee == nullptr) {
     code = code_of(abandonment_cause(ticket, now));
@@ -117,8 +119,8 @@ void Dispatcher::answer_deferred(Ticket& ticket, const absl::Status& status, Exe
   methods_.at(ticket.method).tally.count(code, now - ticket.deferred_at);
 }
 
-// An answer ends its stream at the caller, so it must not overtake the stream's messages. Returns
-// whether the answer has been dealt with.
+// An answer ends the stream at the caller, so it must not overtake the stream's messages. Returns
+// true if the answer is held until they are delivered, or was replaced by a cancellation.
 [[gnu::noinline]] bool Dispatcher::holds_for_stream(Ticket& ticket, const absl::Status& status,
                                                     Execution execution, Bytes payload,
                                                     MsgBuf* buffer) {
@@ -141,8 +143,9 @@ void Dispatcher::answer_deferred(Ticket& ticket, const absl::Status& status, Exe
   return true;
 }
 
-[[gnu::noinline]] void Dispatcher::tell_observers(const Ticket& ticket, RequestExtras& extras,
-                                                  absl::Status outcome, std::size_t payload_bytes) {
+[[gnu::noinline]] void Dispatcher::notify_observers(const Ticket& ticket, RequestExtras& extras,
+                                                    absl::Status outcome,
+                                                    std::size_t payload_bytes) {
   if (extras.on_answer.empty()) return;
   if (ticket.is_abandoned) {
     outcome =
@@ -165,7 +168,7 @@ absl::StatusCode Dispatcher::send_response(Callee& callee, const Ticket& ticket,
     methods_.at(ticket.method)
         .count_response(body_bytes + (callee.is_short(payload) ? 0 : payload.size()));
   }
-  methods_.set_shortcut(ticket.method, 0);
+  methods_.set_fast_path(ticket.method, 0);
   return callee.respond(ticket.key, payload, buffer, parts);
 }
 

@@ -19,11 +19,12 @@ void Drain::start(Duration notice) {
 }
 
 void Drain::watch_clients() {
-  // A client sends the requests that it had already made no later than its acknowledgement.
+  // A client sends the requests that it had already started no later than its acknowledgement of
+  // the GoAway.
   const auto has_moved = [](Connection& session) {
     if (!session.is_live()) return true;
     session.link().hasten_acks();
-    return session.link().is_settled() && is_owed_nothing(session);
+    return session.link().is_settled() && has_no_open_requests(session);
   };
   const Time now = engine_.context().clock.refresh();
   if (now >= notice_ends_at_ || moved_.is_done(engine_, has_moved))

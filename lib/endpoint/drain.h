@@ -1,4 +1,5 @@
-// Moves an endpoint's clients away before it refuses them.
+// Graceful draining: asks an endpoint's clients to move to other servers before refusing their
+// requests.
 #pragma once
 
 #include <cstdint>
@@ -9,8 +10,8 @@
 
 namespace rpc::detail {
 
-/// Finds out when every accepted session has had some property, and does not look again at those
-/// that have had it.
+/// Detects when every accepted session has satisfied a predicate. Each check resumes at the first
+/// session that did not, so no session is rechecked once it has passed.
 class ClientSweep {
  public:
   template <typename Has>
@@ -26,9 +27,10 @@ class ClientSweep {
   std::uint32_t next_id_ = 0;
 };
 
-inline bool is_owed_nothing(Connection& session) { return session.callee().is_idle(); }
+inline bool has_no_open_requests(Connection& session) { return session.callee().is_idle(); }
 
-/// As `Endpoint::drain` says.
+/// Implements `Endpoint::drain`: sends GoAway on every session, and starts to refuse clients once
+/// they have all acknowledged it and gone idle, or the notice period has ended.
 class Drain {
  public:
   Drain(Engine& engine, Dispatcher& dispatcher, TaskTimers& timers)
@@ -36,7 +38,7 @@ class Drain {
 
   void start(Duration notice);
   bool is_done() {
-    return dispatcher_.refuses_clients() && answered_.is_done(engine_, is_owed_nothing);
+    return dispatcher_.refuses_clients() && answered_.is_done(engine_, has_no_open_requests);
   }
 
  private:

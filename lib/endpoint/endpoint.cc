@@ -34,7 +34,7 @@ EventLoop& outside_poll(const std::unique_ptr<EventLoop>& loop) {
   return *loop;
 }
 
-/// Has the interceptors run before `handler`.
+/// Returns a handler that runs the server interceptors and then `handler`.
 Handler intercept(const Setup& setup, Handler handler) {
   if (!handler || setup.server_interceptors->empty()) return handler;
   return [interceptors = setup.server_interceptors,
@@ -80,21 +80,22 @@ void Endpoint::serve(const MethodInfo& method, Handler handler, const ServeOptio
   detail::EventLoop& loop = detail::own_thread(loop_);
   loop.dispatcher().serve(method, detail::intercept(loop.setup(), std::move(handler)),
                           /*on_workers=*/false, options);
-  loop.handle().notice_work();
+  loop.handle().wake_simulator();
 }
 
 void Endpoint::serve_on_workers(const MethodInfo& method, Handler handler,
                                 const ServeOptions& options) {
   detail::EventLoop& loop = detail::own_thread(loop_);
   if (!handler) return serve(method, std::move(handler), options);
-  // In the child of a fork, workers that start now must not be taken for the parent's.
+  // In the child of a fork, adopt first. Otherwise a later `adopt` would mistake the new workers
+  // for the parent's, and start them again.
   loop.adopt();
   if (!loop.dispatcher().scheduler().start_workers(loop.setup().workers, loop.handle().clock)) {
     return serve(method, std::move(handler), options);
   }
   loop.dispatcher().serve(method, detail::intercept(loop.setup(), std::move(handler)),
                           /*on_workers=*/true, options);
-  loop.handle().notice_work();
+  loop.handle().wake_simulator();
 }
 
 void Endpoint::name_method(MethodId method, std::string_view name) {
@@ -126,12 +127,14 @@ absl::StatusOr<MsgBuf> Endpoint::allocate(std::size_t size) {
   const detail::LoopHandle& handle = detail::any_thread(loop_).handle();
   if (size > handle.max_message_bytes)
     return detail::too_large("buffer", size, handle.max_message_bytes);
-  // With a request to answer, the buffer may be what frees memory. Another thread may have one.
+  // A buffer for a response may use the memory reserved for responses, since answering is what
+  // frees memory. Another thread's purpose is unknown, so it is assumed to be answering.
   using detail::Purpose;
   detail::Block* const block =
       handle.owner.is_current()
-          ? loop_->context().pool.allocate(
-                size, loop_->dispatcher().owes_answer() ? Purpose::kResponse : Purpose::kRequest)
+          ? loop_->context().pool.allocate(size, loop_->dispatcher().has_unanswered_request()
+                                                     ? Purpose::kResponse
+                                                     : Purpose::kRequest)
           : handle.memory->allocate_on_heap(size, Purpose::kResponse);
   if (block == nullptr) return detail::pool_exhausted(size, handle.memory->limit_bytes());
   return detail::Access::adopt(block, size);
@@ -178,7 +181,7 @@ void Endpoint::stop() { detail::any_thread(loop_).shared_handle()->mailbox.reque
 void Endpoint::drain(ClampedDuration notice) {
   detail::EventLoop& loop = detail::own_thread(loop_);
   loop.drain().start(notice);
-  loop.handle().notice_work();
+  loop.handle().wake_simulator();
 }
 
 bool Endpoint::is_draining() const {
@@ -191,7 +194,7 @@ absl::Status Endpoint::shutdown(ClampedDuration grace) {
   const detail::OwnerThread::Hold hold(detail::any_thread(loop_).handle().owner);
   detail::EventLoop& loop = detail::outside_poll(loop_);
   detail::CallContext& context = loop.context();
-  // What other threads have already handed over counts as under way.
+  // Calls that other threads have already posted count as in progress, so start them first.
   loop.poll();
   const Time deadline = detail::after(loop.context().clock.refresh(), grace);
   const auto run_until = [&](absl::FunctionRef<bool()> done) {
@@ -199,11 +202,12 @@ absl::Status Endpoint::shutdown(ClampedDuration grace) {
              detail::EventLoop::Interrupts::kNone);
   };
   loop.begin_shutdown();
-  // Until its requests have arrived and been answered, a server may need its own sessions.
+  // Close the accepted sessions first. Their handlers may need the initiated sessions for nested
+  // calls until every request has been answered.
   if (loop.engine().close_sessions(/*initiated=*/false)) {
-    // A closing session takes no new request, so one that has none need not be looked at again.
+    // A closing session accepts no new request, so an idle one need not be checked again.
     detail::ClientSweep answered;
-    run_until([&] { return answered.is_done(loop.engine(), detail::is_owed_nothing); });
+    run_until([&] { return answered.is_done(loop.engine(), detail::has_no_open_requests); });
   }
   loop.engine().close_sessions(/*initiated=*/true);
   run_until([&] { return loop.engine().session_count() == 0 && !context.upcalls.has_deferred(); });

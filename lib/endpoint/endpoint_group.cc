@@ -15,8 +15,8 @@ namespace {
 
 Acceptor& acceptor_of(EventLoop& loop) { return loop.engine().multiplexer().acceptor(); }
 
-/// The port by which a peer of `first` reaches `member`.
-absl::StatusOr<std::uint16_t> port_beside(const TransportInfo& first, const TransportInfo& member) {
+/// Returns the port of `member`. Fails unless it has the same transport and host as `first`.
+absl::StatusOr<std::uint16_t> member_port(const TransportInfo& first, const TransportInfo& member) {
   const absl::StatusOr<net::HostPort> own = net::parse_peer_address(member.address);
   if (!own.ok()) return own.status();
   if (member.name == first.name &&
@@ -42,7 +42,7 @@ absl::Status Endpoint::share_sessions(std::span<Endpoint* const> endpoints) {
     if (detail::acceptor_of(loop).is_in_group() || std::ranges::count(endpoints, endpoint) != 1) {
       throw UsageError("an Endpoint can be given to share_sessions only once");
     }
-    const absl::StatusOr<std::uint16_t> port = detail::port_beside(
+    const absl::StatusOr<std::uint16_t> port = detail::member_port(
         endpoints.front()->loop_->setup().transport->info(), loop.setup().transport->info());
     if (!port.ok()) return port.status();
     members.push_back({*port, loop.engine().multiplexer().context().intake});

@@ -13,9 +13,10 @@
 namespace rpc::detail {
 namespace {
 
-// The peer can work on these while the rest of a burst is handled here. That does not pay for a
-// system call, nor for unpacked messages, so those wait for a full batch.
-std::uint32_t messages_worth_sending(const LinkConfig& config, const TransportInfo& transport) {
+// Returns after how many messages the loop flushes in the middle of a burst, so that the peer can
+// work in parallel. An early flush is not worth a system call, nor worthwhile without packing, so
+// those cases wait for a full batch.
+std::uint32_t flush_threshold(const LinkConfig& config, const TransportInfo& transport) {
   const std::uint32_t batch = std::max(transport.tx_batch_packets, 1U);
   if (config.packing_bytes == 0 || transport.send_is_system_call) return batch;
   return std::clamp(batch / 2, 16U, 32U);
@@ -44,7 +45,7 @@ EventLoop::EventLoop(Setup setup)
       transport_(*setup_.transport),
       has_rx_timestamps_(transport_.info().has_rx_timestamps),
       is_simulated_(transport_.virtual_clock() != nullptr),
-      worth_sending_(messages_worth_sending(setup_.engine.link, transport_.info())),
+      flush_threshold_(flush_threshold(setup_.engine.link, transport_.info())),
       pool_(BufferPool::create(setup_.memory_limit_bytes, setup_.placement, &transport_)),
       handle_(std::make_shared<LoopHandle>(*this, transport_.virtual_clock(),
                                            setup_.engine.call.limits.max_message_bytes,
@@ -61,7 +62,7 @@ EventLoop::EventLoop(Setup setup)
 }
 
 void EventLoop::adopt() {
-  if (is_copy()) take_over_copy();
+  if (is_forked_copy()) take_over_copy();
   handle_->mailbox.claim();
   handle_->owner.adopt([this] { handle_->mailbox.post([] {}); });
   pool_->owner().adopt();
@@ -83,15 +84,16 @@ void EventLoop::take_over_copy() {
 
 void EventLoop::destroy(std::unique_ptr<EventLoop>& loop) {
   if (loop == nullptr) return;
-  if (loop->is_copy()) return loop.release()->abandon_copy();
-  loop->cut_off();
+  if (loop->is_forked_copy()) return loop.release()->abandon_copy();
+  loop->terminate();
   loop->dispatcher_.scheduler().stop_workers();
   loop->transport_.quiesce();
   loop.reset();
 }
 
-// The sessions, the callbacks and the device are the parent's, its threads are missing, and one of
-// them may have been in the middle of a change. So the copy is cut off, and never destroyed.
+// The sessions, the callbacks and the device belong to the parent. The parent's threads do not
+// exist here, and one of them may have been modifying the loop at the fork. So the child's copy is
+// disabled and leaked.
 void EventLoop::abandon_copy() {
   const bool is_whole = handle_->owner.is_current() && !is_polling_;
   handle_->mailbox.close();
@@ -115,16 +117,16 @@ void EventLoop::begin_shutdown() {
   }
 }
 
-void EventLoop::cut_off() {
-  if (is_copy() || std::exchange(is_cut_off_, true)) return;
+void EventLoop::terminate() {
+  if (is_forked_copy() || std::exchange(is_terminated_, true)) return;
   adopt();
   is_polling_ = true;
-  handle_->awaits_notice = false;
+  handle_->simulator_needs_wake = false;
   context().clock.refresh();
   sessions_.set_listener(nullptr);
   begin_shutdown();
   engine_.abort_all(Cause::kShuttingDown, "this endpoint is being destroyed");
-  // One try for each Close: the peers' timeouts cover what the transport does not take.
+  // Each Close is sent once. If the transport does not accept one, that peer times out instead.
   while (has_output() && engine_.flush()) {
   }
   handle_->mailbox.close();
@@ -136,14 +138,14 @@ void EventLoop::cut_off() {
 
 Session EventLoop::connect(std::string_view address, const SessionOptions& options) {
   const absl::StatusOr<Connection*> connection = dial(setup_, engine_, address, options);
-  handle_->notice_work();
+  handle_->wake_simulator();
   return connection.ok() ? sessions_.add_initiated(**connection, address)
                          : sessions_.add_failed(address, connection.status());
 }
 
 TimerId EventLoop::run_after(Duration delay, absl::AnyInvocable<void()> task) {
   const TimerId timer = task_timers_.add(after(context().clock.refresh(), delay), std::move(task));
-  handle_->notice_work();
+  handle_->wake_simulator();
   return timer;
 }
 
@@ -151,7 +153,7 @@ void run_soon(LoopHandle& loop, Mailbox::Task task) {
   const OwnerThread::Hold hold(loop.owner);
   if (!hold) return loop.mailbox.post(std::move(task));
   loop.loop.context().upcalls.defer(std::move(task));
-  loop.notice_work();
+  loop.wake_simulator();
 }
 
 void EventLoop::throw_misuse() const {
@@ -161,10 +163,10 @@ void EventLoop::throw_misuse() const {
           : "this Endpoint belongs to another thread: use post(), or adopt() it");
 }
 
-[[gnu::flatten, gnu::noinline]] bool EventLoop::poll(Time linger_until) {
+[[gnu::flatten, gnu::noinline]] bool EventLoop::poll(Time spin_until) {
   LoopClock& clock = context().clock;
   is_polling_ = true;
-  handle_->awaits_notice = false;
+  handle_->simulator_needs_wake = false;
   Time started_at = clock.refresh();
   bool is_busy = false;
   if (rarely(is_armed_for_sleep_) || rarely(handle_->mailbox.has_tasks())) is_busy = read_mailbox();
@@ -172,18 +174,18 @@ void EventLoop::throw_misuse() const {
   // Calls made since the last pass should not wait for a receive.
   if (has_output()) {
     is_busy |= engine_.flush();
-    linger_until = Time();
+    spin_until = Time();
   }
 
   Transport::Burst burst = transport_.receive(clock.now());
-  if (burst.packets.empty() && clock.now() < linger_until && !is_busy) {
-    linger(burst, linger_until);
+  if (burst.packets.empty() && clock.now() < spin_until && !is_busy) {
+    spin_on_receive(burst, spin_until);
     started_at = clock.now();
   }
   const Time received_at = clock.now();
   if (!burst.packets.empty()) {
     is_busy = true;
-    take_in(burst.packets);
+    process_packets(burst.packets);
     if (has_output()) engine_.flush();
   }
   if (burst.drained) drained_at_ = received_at;
@@ -197,30 +199,31 @@ void EventLoop::throw_misuse() const {
     ++counters.busy_polls;
     counters.busy_ns += (clock.now() - started_at).count();
   }
-  handle_->awaits_notice = is_simulated_;
+  handle_->simulator_needs_wake = is_simulated_;
   is_polling_ = false;
   return is_busy;
 }
 
-// Polls only the transport. That takes half as long as a pass, so a packet is noticed sooner.
-[[gnu::noinline]] void EventLoop::linger(Transport::Burst& burst, Time until) {
+// Polls only the transport. That takes half as long as a full pass, so a packet is noticed sooner.
+[[gnu::noinline]] void EventLoop::spin_on_receive(Transport::Burst& burst, Time until) {
   LoopClock& clock = context().clock;
   until = std::min({until, alarm_.time(), engine_.multiplexer().next_pacing()});
   while (burst.packets.empty() && burst.drained && clock.now() < until &&
          !handle_->mailbox.has_tasks() && !transport_.has_news()) {
     drained_at_ = clock.now();
-    // Built in place, since a wide copy of fields that were just stored would stall.
+    // Constructed in place, since a wide copy of fields that were just written would cause a
+    // store-forwarding stall.
     ::new (&burst) Transport::Burst(transport_.receive(clock.refresh()));
   }
 }
 
-void EventLoop::take_in(std::span<const RxPacket> packets) {
+void EventLoop::process_packets(std::span<const RxPacket> packets) {
   const Time now = context().clock.now();
   Arrival arrival{.earliest = drained_at_, .latest = now, .noticed = now};
   context().counters.packets_received += packets.size();
   if (packets.size() > 1) engine_.prefetch(packets);
   const auto messages = [this] { return context().calls.ended() + dispatcher_.requests_handled(); };
-  std::uint64_t flush_at = messages() + worth_sending_;
+  std::uint64_t flush_at = messages() + flush_threshold_;
   DeadlineClock& deadline_clock = context().deadline_clock;
   deadline_clock.begin_burst();
   for (const RxPacket* packet = packets.data();;) {
@@ -231,19 +234,20 @@ void EventLoop::take_in(std::span<const RxPacket> packets) {
       deadline_clock.end_burst();
       engine_.flush();
       deadline_clock.begin_burst();
-      flush_at = messages() + worth_sending_;
+      flush_at = messages() + flush_threshold_;
     }
   }
 }
 
 // Returns whether the application's code ran, or anything was sent.
 [[gnu::noinline]] bool EventLoop::run_timers(Time received_at, bool is_drained) {
-  bool is_busy = transport_.take_news() && on_transport_news();
+  bool is_busy = transport_.take_news() && on_transport_events();
   engine_.run_deadlines();
-  // The backlog may hold the answer that a timeout waits for, or a request that should go before
-  // those that are queued. But a flood must not stop time.
-  constexpr std::uint32_t kBacklogPatience = 8;
-  if (is_drained || ++backlogged_passes_ == kBacklogPatience) {
+  // Drain the receive queue first: it may hold the acknowledgement that a timer waits for, or a
+  // request that should run before the queued ones. The delay is bounded, so that a flood cannot
+  // starve the timers.
+  constexpr std::uint32_t kMaxBackloggedPasses = 8;
+  if (is_drained || ++backlogged_passes_ == kMaxBackloggedPasses) {
     backlogged_passes_ = 0;
     engine_.run_timers(received_at);
     // Acknowledgements and refusals should not wait for slow handlers.
@@ -276,14 +280,15 @@ void EventLoop::release_memory(Time now) {
   dispatcher_.trim();
   task_timers_.trim();
   posted_tasks_.shrink_to_fit();
-  // Otherwise malloc keeps every free page that lies below one in use.
+  // Otherwise malloc keeps every free page that is below a page in use.
   malloc_trim(0);
 }
 
 // Returns whether there were tasks.
 [[gnu::noinline]] bool EventLoop::read_mailbox() {
   if (handle_->mailbox.is_inherited()) {
-    // A child that polls has taken the endpoint over. If it cannot, there is no pass.
+    // A child process that polls thereby adopts the endpoint. `adopt` may throw, and must not leave
+    // the loop marked as polling.
     is_polling_ = false;
     adopt();
     is_polling_ = true;
@@ -302,7 +307,7 @@ void EventLoop::run_posted_tasks() {
 }
 
 // Returns whether any direct transfer was waiting.
-[[gnu::noinline]] bool EventLoop::on_transport_news() {
+[[gnu::noinline]] bool EventLoop::on_transport_events() {
   if (transport_.take_departure()) engine_.multiplexer().look_for_peers();
   if (transport_.has_fault()) {
     const std::string reason = concat("the transport failed: ", transport_.take_fault().message());
@@ -312,12 +317,12 @@ void EventLoop::run_posted_tasks() {
   return engine_.advance_direct_transfers(dispatcher_);
 }
 
-Duration EventLoop::prepare_to_wait(bool heeds_stop) {
+Duration EventLoop::prepare_to_wait(bool wakes_on_stop) {
   const Time now = context().clock.refresh();
   Duration timeout = until(std::min(alarm_.time(), engine_.multiplexer().next_pacing()), now);
   const TxQueue& tx = engine_.multiplexer().context().tx;
   if (!tx.empty() && tx.refusing_since() != kNever) {
-    // A transport does not say when it has room again.
+    // A transport does not signal when it has room again, so retry with a growing delay.
     constexpr Duration kSoonest = std::chrono::microseconds(20);
     constexpr Duration kLatest = std::chrono::milliseconds(10);
     timeout = std::min(timeout, std::clamp((now - tx.refusing_since()) / 4, kSoonest, kLatest));
@@ -326,7 +331,7 @@ Duration EventLoop::prepare_to_wait(bool heeds_stop) {
   }
   if (timeout == Duration::zero() || transport_.has_news()) return Duration::zero();
   if (std::exchange(is_armed_for_sleep_, true)) handle_->mailbox.wake_up();
-  if (!handle_->mailbox.prepare_to_sleep(heeds_stop)) return Duration::zero();
+  if (!handle_->mailbox.prepare_to_sleep(wakes_on_stop)) return Duration::zero();
   return std::min(timeout, transport_.prepare_to_wait(now));
 }
 
@@ -335,14 +340,14 @@ bool EventLoop::run(absl::FunctionRef<bool()> done, Duration limit, Interrupts i
   const bool is_interruptible = interrupts == Interrupts::kStopAndExceptions;
   busy_at_ = clock.refresh();
   const Time deadline = after(busy_at_, limit);
-  // It bounds how late `done` and a stop are noticed.
-  constexpr Duration kLinger = std::chrono::microseconds(4);
-  const bool spins = setup_.wait == WaitMode::kSpin || setup_.spin >= kLinger;
-  const bool lingers = spins && clock.simulated() == nullptr;
-  // The first pass does not linger, as the wait may already be over.
-  Time linger_until;
+  // This limit bounds how late `done` and a stop request are noticed.
+  constexpr Duration kReceiveSpin = std::chrono::microseconds(4);
+  const bool spins = setup_.wait == WaitMode::kSpin || setup_.spin >= kReceiveSpin;
+  const bool spins_on_receive = spins && clock.simulated() == nullptr;
+  // The first pass does not spin, since `done` may already be true.
+  Time spin_until;
   while (true) {
-    const bool was_busy = poll(linger_until);
+    const bool was_busy = poll(spin_until);
     if (is_interruptible) context().upcalls.rethrow();
     if (done()) return true;
     if (clock.now() >= deadline) return false;
@@ -350,19 +355,19 @@ bool EventLoop::run(absl::FunctionRef<bool()> done, Duration limit, Interrupts i
       return false;
     }
     wait(was_busy, deadline, is_interruptible);
-    if (lingers) linger_until = std::min(deadline, clock.now() + kLinger);
+    if (spins_on_receive) spin_until = std::min(deadline, clock.now() + kReceiveSpin);
   }
 }
 
-void EventLoop::wait(bool was_busy, Time deadline, bool heeds_stop) {
+void EventLoop::wait(bool was_busy, Time deadline, bool wakes_on_stop) {
   const LoopClock& clock = context().clock;
   if (VirtualClock* simulated = clock.simulated()) [[unlikely]] {
-    const Duration timeout = was_busy ? Duration::zero() : prepare_to_wait(heeds_stop);
+    const Duration timeout = was_busy ? Duration::zero() : prepare_to_wait(wakes_on_stop);
     return simulated->wait_until(std::min(deadline, after(simulated->now(), timeout)));
   }
   if (was_busy) busy_at_ = clock.now();
   if (was_busy || setup_.wait == WaitMode::kSpin || clock.now() - busy_at_ < setup_.spin) return;
-  const Duration longest = prepare_to_wait(heeds_stop);
+  const Duration longest = prepare_to_wait(wakes_on_stop);
   const Duration timeout = std::min(longest, until(deadline, clock.now()));
   if (timeout <= Duration::zero()) return;
   ++context().counters.sleeps;

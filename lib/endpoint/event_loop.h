@@ -30,16 +30,17 @@ class EventLoop final {
 
   explicit EventLoop(Setup setup);
 
-  /// Makes the calling thread, and its process, the owner. Throws `UsageError` if this is a copy
-  /// whose transport cannot be used.
+  /// Makes the calling thread, and its process, the owner. Throws `UsageError` in the child of a
+  /// `fork` if the transport does not survive a fork.
   void adopt();
 
-  /// Ends everything that is under way, and then resets `loop`, which callbacks may use until then.
+  /// Ends all work in progress, and only then resets `loop`, since callbacks may still use it.
   static void destroy(std::unique_ptr<EventLoop>& loop);
 
   Setup& setup() { return setup_; }
   LoopHandle& handle() { return *handle_; }
-  /// For a thread that wakes the loop, whose owner may then destroy it before that thread returns.
+  /// A thread that wakes the loop must hold this reference, since the owner may destroy the loop
+  /// before the waking call returns.
   std::shared_ptr<LoopHandle> shared_handle() const { return handle_; }
   Engine& engine() { return engine_; }
   CallContext& context() { return engine_.context(); }
@@ -49,24 +50,27 @@ class EventLoop final {
   Drain& drain() { return drain_; }
   Waiter& waiter() { return waiter_; }
 
-  /// As those of Endpoint, with no check of the thread.
+  /// These implement the Endpoint methods of the same names, without checking the calling thread.
   Session connect(std::string_view address, const SessionOptions& options);
   TimerId run_after(Duration delay, absl::AnyInvocable<void()> task);
   Counters counters();
   EndpointStats stats();
 
-  /// From now on it makes and accepts no sessions. Those who asked are told, later in the pass.
+  /// Stops initiating and accepting sessions. The tasks given to `on_shutdown` run later in the
+  /// pass.
   void begin_shutdown();
+  /// Registers `task` to run when shutdown begins. The loop keeps only a weak reference.
   void on_shutdown(const std::shared_ptr<Mailbox::Task>& task);
 
-  /// The first half of `destroy`: ends every call, and takes no more tasks. The loop then has no
-  /// thread, and must not be polled again. Its workers may still be running.
-  void cut_off();
+  /// The first half of `destroy`: fails every call, and closes the mailbox. The loop then has no
+  /// owning thread, and must not be polled again. Its workers may still be running.
+  void terminate();
 
-  /// Leaves the endpoint with no thread, until one adopts it.
+  /// Leaves the endpoint without an owning thread, until some thread adopts it.
   void disown();
 
-  /// Each throws `UsageError`.
+  /// Both checks throw `UsageError` on the wrong thread. `check_may_poll` also throws inside
+  /// `poll`.
   void check_thread() const {
     if (rarely(!handle_->owner.is_current())) throw_misuse();
   }
@@ -74,47 +78,49 @@ class EventLoop final {
     if (rarely(!handle_->owner.is_current()) || rarely(is_polling_)) throw_misuse();
   }
 
-  /// One pass. Returns whether it found work. A callback's exception is left in the Upcalls.
-  /// With nothing else to do, it keeps looking for packets until `linger_until`.
-  bool poll(Time linger_until = Time());
+  /// Runs one pass, and returns whether it found work. A callback's exception is stored in the
+  /// Upcalls. If there is no other work, it spins on the transport until `spin_until`.
+  bool poll(Time spin_until = Time());
   bool run(absl::FunctionRef<bool()> done, Duration limit, Interrupts interrupts);
 
-  /// How long the thread may now sleep on the waiter.
-  Duration prepare_to_wait(bool heeds_stop);
+  /// Arms the wake-up descriptors, and returns how long the thread may sleep on the Waiter.
+  Duration prepare_to_wait(bool wakes_on_stop);
 
  private:
-  /// Whether `fork` made this copy, and its process has not taken it over. A simulated endpoint
-  /// shares nothing with its original.
-  bool is_copy() const { return !is_simulated_ && process_ != getpid(); }
+  /// Whether this object was copied by `fork`, and the child has not adopted it. A simulated
+  /// endpoint never counts, since it shares no kernel resource with the parent's.
+  bool is_forked_copy() const { return !is_simulated_ && process_ != getpid(); }
   void take_over_copy();
   void abandon_copy();
 
   bool has_output() { return engine_.multiplexer().has_output(); }
   [[noreturn]] void throw_misuse() const;
-  void linger(Transport::Burst& burst, Time until);
-  void take_in(std::span<const RxPacket> packets);
+  void spin_on_receive(Transport::Burst& burst, Time until);
+  void process_packets(std::span<const RxPacket> packets);
   bool run_timers(Time received_at, bool is_drained);
   void release_memory(Time now);
   bool read_mailbox();
   void run_posted_tasks();
-  bool on_transport_news();
-  void wait(bool was_busy, Time deadline, bool heeds_stop);
+  bool on_transport_events();
+  void wait(bool was_busy, Time deadline, bool wakes_on_stop);
 
   Setup setup_;
   Transport& transport_;
   const bool has_rx_timestamps_;
   const bool is_simulated_;
-  const std::uint32_t worth_sending_;
+  const std::uint32_t flush_threshold_;
   BufferPool::Owner pool_;
   const std::shared_ptr<LoopHandle> handle_;
 
   pid_t process_ = getpid();
   bool is_polling_ = false;
-  bool is_cut_off_ = false;
+  bool is_terminated_ = false;
   bool is_armed_for_sleep_ = false;
-  /// Passes that have put off the timeouts, because they left packets in the transport.
+  /// How many passes in a row have postponed the timers because packets were still waiting in the
+  /// transport.
   std::uint32_t backlogged_passes_ = 0;
-  /// No packet that is still to be received came before this.
+  /// When the receive queue was last seen empty. Any packet still to be received arrived after
+  /// this.
   Time drained_at_;
   Time busy_at_;
   Time trim_pool_at_ = kNever;
@@ -131,7 +137,8 @@ class EventLoop final {
   std::vector<std::weak_ptr<Mailbox::Task>> shutdown_tasks_;
 };
 
-/// Runs `task` in the loop's current or next pass, unless the endpoint has gone. Any thread.
+/// Runs `task` in the loop's current or next pass, unless the endpoint has been destroyed. Any
+/// thread.
 void run_soon(LoopHandle& loop, Mailbox::Task task);
 
 }  // namespace rpc::detail

@@ -1,4 +1,4 @@
-// Lets a thread sleep until the endpoint's thread, which may be the same, has done something.
+// Lets a thread sleep until the endpoint's thread signals it. The two may be the same thread.
 #pragma once
 
 #include <atomic>
@@ -24,8 +24,8 @@ class Latch {
 
   bool is_open() const { return is_open_; }
 
-  /// False if `limit` passes first. `Duration::max()` stands for none. A simulated worker also gets
-  /// false if its host ends.
+  /// Waits until the latch is open. Returns false if `limit` passes first, or if the caller is a
+  /// simulated worker whose host is stopped. `Duration::max()` means no limit.
   bool wait(Duration limit) {
     if (VirtualThread* const worker =
             simulated_ != nullptr ? simulated_->current_thread() : nullptr) {

@@ -26,30 +26,31 @@ struct LoopHandle {
              std::vector<ClientInterceptor> client_interceptors, std::size_t task_limit,
              net::FileDescriptor wake_event)
       : loop(event_loop),
-        awaits_notice(simulated != nullptr),
+        simulator_needs_wake(simulated != nullptr),
         clock(simulated),
         max_message_bytes(message_limit),
         memory(std::move(account)),
         interceptors(std::move(client_interceptors)),
         mailbox(task_limit, std::move(wake_event), simulated) {}
 
-  /// To be called after the application has queued something. Only the simulator needs telling.
-  void notice_work() const {
-    if (rarely(awaits_notice)) clock.simulated()->request_poll();
+  /// Must be called after the application has queued work, since the simulator polls an endpoint
+  /// only on request. It does nothing outside a simulation.
+  void wake_simulator() const {
+    if (rarely(simulator_needs_wake)) clock.simulated()->request_poll();
   }
 
-  /// Nobody owns it once the endpoint has gone.
+  /// No thread is the owner once the endpoint has been destroyed.
   OwnerThread owner;
-  /// Only for the owner, and for the mailbox's tasks.
+  /// Only the owning thread and the mailbox's tasks may use the loop.
   EventLoop& loop;
-  /// Whether the loop is simulated and is between passes. Only for the owner.
-  bool awaits_notice;
+  /// Whether the loop is simulated and is between passes. Only the owning thread may use this.
+  bool simulator_needs_wake;
   const Clock clock;
   const std::size_t max_message_bytes;
   const std::shared_ptr<MemoryAccount> memory;
   const std::vector<ClientInterceptor> interceptors;
 
-  /// Apart from the rest, which the loop reads while other threads write here.
+  /// Starts a new cache line, since other threads write here while the loop reads the fields above.
   alignas(64) Mailbox mailbox;
   std::atomic<std::uint64_t> calls_from_other_threads = 0;
   /// Guards each SessionHandle's status.

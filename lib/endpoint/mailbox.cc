@@ -41,18 +41,19 @@ void Mailbox::request_stop() {
   errno = interrupted_errno;
 }
 
-// The sleeper sets its flag and then looks for work; a poster does the reverse. With sequential
-// consistency, at least one of them sees the other.
+// The loop sets `is_sleeping_` and then checks for work, and a posting thread does the reverse.
+// With sequential consistency, at least one of them sees the other's write.
 void Mailbox::notify() {
   if (simulated_ != nullptr) return simulated_->request_poll();
-  // The descriptor of a copy would wake the parent, which would never read it.
+  // After a fork the eventfd is shared, so a write would wake the parent, which would never read
+  // it.
   if (is_sleeping_ && !is_inherited() && is_sleeping_.exchange(false))
     eventfd_write(wake_event_.get(), 1);
 }
 
-bool Mailbox::prepare_to_sleep(bool heeds_stop) {
+bool Mailbox::prepare_to_sleep(bool wakes_on_stop) {
   is_sleeping_ = true;
-  return !has_tasks_ && !(heeds_stop && stop_);
+  return !has_tasks_ && !(wakes_on_stop && stop_);
 }
 
 void Mailbox::wake_up() {

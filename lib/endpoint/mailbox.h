@@ -17,7 +17,7 @@
 
 namespace rpc::detail {
 
-/// A queue of tasks and a stop flag, with a descriptor that wakes the loop only if it sleeps.
+/// A queue of tasks and a stop flag, with an eventfd that is written only when the loop is asleep.
 class Mailbox {
  public:
   using Task = absl::AnyInvocable<void()>;
@@ -26,30 +26,33 @@ class Mailbox {
   Mailbox(std::size_t limit, net::FileDescriptor wake_event, VirtualClock* simulated)
       : limit_(limit), wake_event_(std::move(wake_event)), simulated_(simulated) {}
 
-  /// Any thread. `make_task` runs only if there is room, so a refusal takes nothing.
+  /// Queues a task, unless the mailbox is full or closed. `make_task` runs only on success, so
+  /// after a refusal the caller keeps what the task would have captured. Any thread.
   absl::Status offer(absl::FunctionRef<Task()> make_task);
 
-  /// Any thread. For what must not be refused, and has a bound of its own: answers, cancels and
-  /// closes. Once the endpoint has gone, the task is destroyed without running.
+  /// Queues a task regardless of the limit. It is for work that must not be refused and is bounded
+  /// elsewhere: answers, cancellations and closes. Once the endpoint has been destroyed, the task
+  /// is destroyed without running. Any thread.
   void post(Task task);
 
   /// Any thread, or a signal handler.
   void request_stop();
 
-  // The rest is for the loop's thread.
+  // Only the loop's thread may call the methods below.
 
   bool has_tasks() const { return has_tasks_.load(std::memory_order_relaxed); }
-  /// `tasks` must be empty. Its storage is reused.
+  /// Moves the queued tasks into `tasks`, which must be empty. The mailbox reuses its storage.
   void take_tasks(std::vector<Task>& tasks);
   bool take_stop() { return stop_.load(std::memory_order_relaxed) && stop_.exchange(false); }
 
-  /// Whether `fork` made this copy, and `claim` has not been called since.
+  /// Whether this object was copied by `fork`, and `claim` has not been called since.
   bool is_inherited() const { return is_inherited_.load(std::memory_order_relaxed); }
   void claim() { is_inherited_ = false; }
 
   int wake_fd() const { return wake_event_.get(); }
-  /// False if there is work, in which case the loop must not sleep. `wake_up` follows either way.
-  bool prepare_to_sleep(bool heeds_stop);
+  /// Returns false if there is work, in which case the loop must not sleep. `wake_up` must be
+  /// called afterwards in either case.
+  bool prepare_to_sleep(bool wakes_on_stop);
   void wake_up();
 
   void close();
@@ -61,13 +64,15 @@ class Mailbox {
   std::atomic<bool> stop_ = false;
   std::atomic<bool> is_sleeping_ = false;
   std::atomic<bool> is_inherited_ = false;
-  /// Writes to the descriptor that were promised and not yet read.
+  /// How many writes to the eventfd other threads have made, or are about to make, that have not
+  /// been read.
   std::uint64_t unread_wakes_ = 0;
   std::size_t limit_;
   net::FileDescriptor wake_event_;
   VirtualClock* simulated_;
 
-  /// In a child, the next pass looks here, and so learns of the fork at no cost to other passes.
+  /// In the child of a `fork`, the hook sets `has_tasks_` so that the next pass checks the mailbox
+  /// and detects the fork. Ordinary passes then need no check of their own.
   ForkSafeMutex mutex_{[this] { is_inherited_ = has_tasks_ = true; }};
   std::vector<Task> tasks_;
   bool is_closed_ = false;

@@ -1,4 +1,4 @@
-// Cuts the bytes of a stream into messages.
+// Splits the bytes of a stream into length-prefixed messages.
 #pragma once
 
 #include <cstddef>
@@ -13,13 +13,13 @@ class MessageReader {
  public:
   explicit MessageReader(std::size_t max_message_bytes) : max_message_bytes_(max_message_bytes) {}
 
-  /// Whether the next one is whole, and within the limit.
+  /// Whether the next message has arrived in full, and is within the size limit.
   bool has_message() const {
     return unread() >= kPrefixBytes && next_size() <= unread() - kPrefixBytes &&
            next_size() <= max_message_bytes_;
   }
 
-  /// There must be one. The view lasts until `refill`.
+  /// Returns the next message. Requires `has_message()`. The view is valid until `refill`.
   Bytes take() {
     const Bytes message = buffer_.bytes().subspan(position_ + kPrefixBytes, next_size());
     position_ += kPrefixBytes + message.size();
@@ -28,7 +28,8 @@ class MessageReader {
 
   /// Takes all of `more`, and leaves it empty.
   void refill(ByteBuffer& more) {
-    // A buffer that has held a large message is not kept for the small ones.
+    // A buffer that grew beyond this size for a large message is freed, and not reused for small
+    // ones.
     constexpr std::size_t kKeptBytes = 1 << 20;
     if (unread() == 0) {
       position_ = 0;
@@ -46,7 +47,7 @@ class MessageReader {
   }
 
   std::size_t unread() const { return buffer_.size() - position_; }
-  /// 0 if that is not yet known.
+  /// Returns the size of the next message, or 0 if its length prefix has not arrived.
   std::size_t next_size() const {
     if (unread() < kPrefixBytes) return 0;
     return load<wire::StreamMessageSize>(buffer_.bytes().data() + position_);

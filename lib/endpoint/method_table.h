@@ -1,4 +1,4 @@
-// The methods of a server.
+// The table of the methods that an endpoint serves.
 #pragma once
 
 #include <algorithm>
@@ -18,54 +18,60 @@
 
 namespace rpc::detail {
 
-/// It lasts as long as the endpoint, through changes of its handler.
+/// The state of one method. It lives as long as the endpoint, even if its handler is replaced or
+/// removed.
 struct ServedMethod {
   static constexpr std::size_t kUnlimited = std::numeric_limits<std::size_t>::max();
 
-  /// Whether its handler has proved so quick that queueing would cost a good part of it.
+  /// Whether the handler has been measured to be so quick that queueing would add much to its cost.
   bool is_quick() const {
-    return runs_to_time == 0 && run_time.get() < std::chrono::microseconds(2);
+    return runs_until_quick == 0 && run_time.get() < std::chrono::microseconds(2);
   }
 
-  /// A short one counts as nothing. The average rises quickly, since too low a one loses responses.
+  /// Adds a response's size to `response_bytes`; pass 0 for a short response. The average rises
+  /// quickly, since an underestimate admits requests whose responses then fail for lack of memory.
   void count_response(std::size_t bytes) {
     response_bytes = bytes > response_bytes ? (response_bytes + bytes + 1) / 2
                                             : (7 * response_bytes + bytes) / 8;
   }
 
-  /// Null if it has been removed.
+  /// Null if the method has been removed.
   std::shared_ptr<Handler> handler;
-  /// Null if its bodies go to the pool.
+  /// Null if request bodies are received into the buffer pool.
   std::shared_ptr<const BodyPlacer> placer;
   bool on_workers = false;
   bool is_limited = false;
   bool was_replaced = false;
-  /// How many more runs, none of them long, it takes to prove quick.
-  std::uint8_t runs_to_time = 0;
+  /// How many more timed runs are needed before the handler can count as quick. A long run restarts
+  /// the count.
+  std::uint8_t runs_until_quick = 0;
   ServiceTime run_time;
-  /// A moving average of its responses' sizes.
+  /// A moving average of the sizes of the method's responses.
   std::size_t response_bytes = 0;
 
-  /// Has `max_concurrency` servers. A request keeps one until it is answered, for `answer_time`.
+  /// Enforces `max_concurrency`, which is its number of servers. A request occupies a server until
+  /// it is answered, and `answer_time` estimates how long that takes.
   RequestQueue gate{kUnlimited};
   ServiceTime answer_time;
 
   RequestTally tally;
-  /// As given with the handler. A handler with another name is a collision, not a replacement.
+  /// The name given with the handler. Serving the same id under another name is an error, and not a
+  /// replacement.
   std::string name;
 };
 
 class MethodTable {
  public:
-  /// Lets a quick inline handler be run with no look at its method, and no reading of the clock.
-  struct Shortcut {
+  /// Lets a quick inline handler run `runs_left` more times without touching its ServedMethod or
+  /// reading the clock.
+  struct FastPath {
     Handler* handler = nullptr;
     std::uint32_t runs_left = 0;
   };
 
   ServedMethod& add(MethodId method) {
     size_ = std::max(size_, method + 1U);
-    shortcuts_.resize(size_);
+    fast_paths_.resize(size_);
     methods_.resize(size_);
     if (methods_[method] == nullptr) methods_[method] = std::make_unique<ServedMethod>();
     return *methods_[method];
@@ -74,42 +80,42 @@ class MethodTable {
   /// The method must have been added.
   ServedMethod& at(MethodId method) const { return *methods_[method]; }
 
-  /// Null unless it has a handler.
+  /// Returns null unless the method has a handler.
   ServedMethod* find(MethodId method) const {
     ServedMethod* const served = method < size_ ? methods_[method].get() : nullptr;
     return served != nullptr && served->handler != nullptr ? served : nullptr;
   }
 
-  bool has_shortcut(MethodId method) const {
-    return usually(method < size_) && usually(shortcuts_[method].runs_left != 0);
+  bool has_fast_path(MethodId method) const {
+    return usually(method < size_) && usually(fast_paths_[method].runs_left != 0);
   }
-  /// It must have one.
-  Handler& take_shortcut(MethodId method) {
-    Shortcut& shortcut = shortcuts_[method];
-    --shortcut.runs_left;
-    return *shortcut.handler;
+  /// Counts one fast-path run, and returns the handler. Requires `has_fast_path(method)`.
+  Handler& use_fast_path(MethodId method) {
+    FastPath& fast_path = fast_paths_[method];
+    --fast_path.runs_left;
+    return *fast_path.handler;
   }
-  /// The method must have been added.
-  void set_shortcut(MethodId method, std::uint32_t runs) {
-    Shortcut& shortcut = shortcuts_[method];
-    at(method).tally.expect_inline_answers(std::int64_t{runs} - shortcut.runs_left);
-    shortcut = {at(method).handler.get(), runs};
+  /// Allows the next `runs` requests to take the fast path. The method must have been added.
+  void set_fast_path(MethodId method, std::uint32_t runs) {
+    FastPath& fast_path = fast_paths_[method];
+    at(method).tally.expect_inline_answers(std::int64_t{runs} - fast_path.runs_left);
+    fast_path = {at(method).handler.get(), runs};
   }
 
-  /// Calls `visit(MethodId, Outcomes)` for each method that has been added. `running` is the one
+  /// Calls `visit(MethodId, Outcomes)` for each method that has been added. `running` is the method
   /// whose inline handler has yet to answer, if any.
   template <typename Visit>
   void for_each_outcome(std::optional<MethodId> running, Visit visit) const {
     for (std::uint32_t method = 0; method < size_; ++method) {
       if (methods_[method] == nullptr) continue;
-      const std::int64_t unanswered = shortcuts_[method].runs_left + (running == method ? 1 : 0);
+      const std::int64_t unanswered = fast_paths_[method].runs_left + (running == method ? 1 : 0);
       visit(static_cast<MethodId>(method), methods_[method]->tally.snapshot(unanswered));
     }
   }
 
  private:
   std::uint32_t size_ = 0;
-  std::vector<Shortcut> shortcuts_;
+  std::vector<FastPath> fast_paths_;
   std::vector<std::unique_ptr<ServedMethod>> methods_;
 };
 

@@ -1,4 +1,4 @@
-// Gives the application handles to the registrations of an endpoint.
+// Creates the RegisteredMemory handles that the application holds.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -10,7 +10,8 @@
 
 namespace rpc::detail {
 
-/// As `Endpoint::register_memory` and `Session::allocate_shared`, with no check of the thread.
+/// These implement `Endpoint::register_memory` and `Session::allocate_shared`, without checking the
+/// calling thread.
 absl::StatusOr<RegisteredMemory> register_memory(EventLoop& loop, Bytes memory);
 absl::StatusOr<RegisteredMemory> allocate_shared(EventLoop& loop, const Connection& session,
                                                  std::size_t size);

@@ -17,18 +17,19 @@ namespace {
   throw UsageError("this Request has already been answered or moved from");
 }
 
-Ticket& open_ticket(const RequestParts& parts) {
+Ticket& pending_state(const RequestParts& parts) {
   if (parts.ticket == nullptr) throw_answered();
   return *parts.ticket;
 }
 
-Ticket& take_ticket(RequestParts& parts) {
-  Ticket& ticket = open_ticket(parts);
+Ticket& take_state(RequestParts& parts) {
+  Ticket& ticket = pending_state(parts);
   parts.ticket = nullptr;
   return ticket;
 }
 
-/// Null on another thread.
+/// Returns the endpoint's buffer pool, or null if the request is answered or this is not the
+/// endpoint's thread.
 BufferPool* usable_pool(const Ticket* ticket) {
   if (ticket == nullptr ||
       (ticket->is_deferred() && !ticket->session->shared->owner.is_current())) {
@@ -48,7 +49,8 @@ void own_payload(RequestParts& parts) {
   parts.payload = parts.buffer.bytes();
 }
 
-/// It must not have been answered. The payload stays where it is.
+/// Defers the request, which must not have been answered, unless it is deferred already. The
+/// payload is not copied.
 Ticket& defer(RequestParts& parts) {
   if (!parts.ticket->is_deferred()) {
     parts.ticket = parts.ticket->dispatcher->defer(parts.payload.size());
@@ -56,7 +58,7 @@ Ticket& defer(RequestParts& parts) {
   return *parts.ticket;
 }
 
-Ticket& deferred_ticket(RequestParts& parts) {
+Ticket& deferred_state(RequestParts& parts) {
   if (parts.ticket == nullptr) throw_answered();
   return defer(parts);
 }
@@ -71,7 +73,7 @@ RequestParts take_over(RequestParts& parts) {
 
 void forward(Request& request, Handler& to) {
   RequestParts& parts = Access::parts(request);
-  to(take_ticket(parts), parts.method, parts.payload, &parts.buffer);
+  to(take_state(parts), parts.method, parts.payload, &parts.buffer);
 }
 
 }  // namespace detail
@@ -87,7 +89,8 @@ Request& Request::operator=(Request&& other) noexcept {
 
 void Request::drop() noexcept {
   detail::Ticket& ticket = *std::exchange(parts_.ticket, nullptr);
-  // Whoever runs the handler answers, since only it can see the exception.
+  // While the handler is running, the code that invoked it fails the request, since only that code
+  // can tell whether the handler threw.
   if (!ticket.is_deferred()) return;
   if (ticket.return_to != nullptr) {
     *ticket.return_to = &ticket;
@@ -105,9 +108,10 @@ MsgBuf Request::take_payload() {
 }
 
 std::optional<Duration> Request::time_left() const {
-  const detail::Ticket& ticket = detail::open_ticket(parts_);
+  const detail::Ticket& ticket = detail::pending_state(parts_);
   if (ticket.deadline == kNever) return std::nullopt;
-  // A simulated clock may have gone with the endpoint.
+  // Return before reading the clock, since a simulated clock may have been destroyed with the
+  // endpoint.
   if (ticket.is_abandoned) return Duration::zero();
   return detail::until(ticket.deadline, detail::clock_of(ticket));
 }
@@ -117,10 +121,11 @@ bool Request::abandoned() const {
 }
 
 std::stop_token Request::stop_token() const {
-  detail::Ticket& ticket = detail::deferred_ticket(parts_);
+  detail::Ticket& ticket = detail::deferred_state(parts_);
   if (!ticket.is_watched) {
     ticket.stop = std::stop_source();
-    // The loop sets and reads these two in the opposite order, so one of the threads stops it.
+    // The loop sets `is_abandoned` and then reads `is_watched`, which is the opposite order, so at
+    // least one of the two threads requests the stop.
     ticket.is_watched = true;
     if (ticket.is_abandoned) ticket.stop.request_stop();
   }
@@ -143,62 +148,62 @@ void Request::on_abandoned(absl::AnyInvocable<void()> task) {
 
 const Metadata& Request::metadata() const {
   static const Metadata kNone;
-  const detail::Ticket& ticket = detail::open_ticket(parts_);
+  const detail::Ticket& ticket = detail::pending_state(parts_);
   return ticket.extras != nullptr ? ticket.extras->metadata : kNone;
 }
 
 Metadata& Request::mutable_metadata() {
-  return detail::deferred_ticket(parts_).with_extras().metadata;
+  return detail::deferred_state(parts_).with_extras().metadata;
 }
 
 Metadata& Request::response_metadata() {
-  return detail::deferred_ticket(parts_).with_extras().response_metadata;
+  return detail::deferred_state(parts_).with_extras().response_metadata;
 }
 
 const Body& Request::body() const {
   static const Body kNone;
-  const detail::Ticket& ticket = detail::open_ticket(parts_);
+  const detail::Ticket& ticket = detail::pending_state(parts_);
   return ticket.extras != nullptr ? ticket.extras->body : kNone;
 }
 
 Body& Request::response_body() {
-  return detail::deferred_ticket(parts_).with_extras().response_body;
+  return detail::deferred_state(parts_).with_extras().response_body;
 }
 
 std::optional<Stream> Request::stream() const {
-  const detail::Ticket& ticket = detail::open_ticket(parts_);
+  const detail::Ticket& ticket = detail::pending_state(parts_);
   if (ticket.extras == nullptr || ticket.extras->stream == nullptr) return std::nullopt;
   return detail::Access::to_stream<Stream>(ticket.extras->stream);
 }
 
 void Request::on_answer(absl::AnyInvocable<void(const absl::Status&, Metadata&)> observer) {
-  detail::RequestExtras& extras = detail::deferred_ticket(parts_).with_extras();
+  detail::RequestExtras& extras = detail::deferred_state(parts_).with_extras();
   if (observer) extras.on_answer.push_back(std::move(observer));
 }
 
 Session Request::session() const {
-  const detail::Ticket& ticket = detail::open_ticket(parts_);
+  const detail::Ticket& ticket = detail::pending_state(parts_);
   return detail::to_session(ticket.is_deferred()
                                 ? ticket.session
                                 : ticket.dispatcher->sessions().handle_of(*ticket.connection));
 }
 
 [[gnu::flatten]] void Request::respond(Bytes payload) {
-  detail::respond(detail::take_ticket(parts_), payload, nullptr);
+  detail::respond(detail::take_state(parts_), payload, nullptr);
 }
 
 void Request::respond(MsgBuf&& payload) {
-  detail::Ticket& ticket = detail::take_ticket(parts_);
+  detail::Ticket& ticket = detail::take_state(parts_);
   MsgBuf buffer = std::move(payload);
   detail::respond(ticket, buffer.bytes(), &buffer);
 }
 
 void Request::fail(const absl::Status& status) {
-  detail::fail(detail::take_ticket(parts_), detail::with_cause(Cause::kApplication, status));
+  detail::fail(detail::take_state(parts_), detail::with_cause(Cause::kApplication, status));
 }
 
 void Request::reject(const absl::Status& status) {
-  detail::fail(detail::take_ticket(parts_), detail::with_cause(Cause::kRejected, status),
+  detail::fail(detail::take_state(parts_), detail::with_cause(Cause::kRejected, status),
                Execution::kNotExecuted);
 }
 

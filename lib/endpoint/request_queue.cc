@@ -64,7 +64,7 @@ std::vector<std::unique_ptr<QueuedRequest>> RequestQueue::take_abandoned(std::ui
   return abandoned;
 }
 
-RequestQueue::Turn RequestQueue::pop(Time now) {
+RequestQueue::Dequeued RequestQueue::pop(Time now) {
   std::unique_ptr<QueuedRequest> request(&waiting_.front());
   --size_;
   const Ticket& ticket = request->ticket();

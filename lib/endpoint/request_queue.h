@@ -10,8 +10,8 @@
 
 #include "lib/base/fair_queue.h"
 #include "lib/base/load_shedder.h"
+#include "lib/endpoint/request_state.h"
 #include "lib/endpoint/service_time.h"
-#include "lib/endpoint/ticket.h"
 #include "lib/memory/access.h"
 #include "librpc/request.h"
 
@@ -24,27 +24,28 @@ struct QueuedRequest : FairQueueNode {
   Ticket& ticket() { return *Access::parts(request).ticket; }
   std::uint64_t cost() const { return service_time->get().count(); }
 
-  /// Each of these two uses the request up, on any thread.
+  /// `run` and `refuse` both consume the request, and may be called on any thread.
   void run(Handler& with);
   void refuse(const absl::Status& status);
 
   Request request;
   Time start_by;
-  /// What its caller had left when it came.
+  /// The time that was left until the deadline when the request arrived.
   Duration timeout{};
-  /// How long it will keep a server of the queue that it is in.
+  /// An estimate of how long the request will occupy a server of its current queue.
   ServiceTime* service_time = nullptr;
-  /// For a worker, which cannot look it up.
+  /// Set for a request that runs on a worker, since a worker cannot read the method table.
   std::shared_ptr<Handler> handler;
 };
 
-/// Peers get equal shares of its servers' time. It turns away what would be answered too late,
-/// judging by the work ahead, and never leaves a server idle to do so.
+/// A fair queue in front of a number of servers, in the sense of queueing theory: workers, the
+/// loop, or units of `max_concurrency`. Peers get equal shares of the servers' time. The queue
+/// sheds requests that the work ahead would make late, but never leaves a server idle to do so.
 class RequestQueue {
  public:
-  struct Turn {
+  struct Dequeued {
     std::unique_ptr<QueuedRequest> request;
-    /// If not null, the request takes no server, and must be refused with this.
+    /// If not null, the request occupies no server, and must be refused with this status.
     const absl::Status* refusal = nullptr;
   };
 
@@ -56,24 +57,27 @@ class RequestQueue {
   bool empty() const { return size_ == 0; }
   /// Whether a new request would start at once.
   bool has_spare_server() const { return busy_servers_ + size_ < servers_; }
-  bool has_turn() const { return size_ != 0 && busy_servers_ < servers_; }
+  bool can_pop() const { return size_ != 0 && busy_servers_ < servers_; }
 
-  /// The latest that a new request may start, or nothing if it would wait longer than that.
+  /// Returns the latest time at which a new request may start, or nothing if it is expected to wait
+  /// longer than that and should be shed.
   std::optional<Time> start_by(PeerId peer, Duration service_time, Time deadline, Time now);
 
   void push(std::unique_ptr<QueuedRequest> request, ServiceTime& service_time);
 
-  /// Gives up the requests that nobody waits for, so that they do not count as work ahead. It looks
-  /// only if the endpoint's count of those has grown enough to pay for that.
+  /// Removes and returns the abandoned requests, so that they do not count as work ahead. `count`
+  /// is the endpoint's total of abandoned requests. The queue is scanned only when that total has
+  /// grown enough to amortize the scan.
   std::vector<std::unique_ptr<QueuedRequest>> take_abandoned(std::uint64_t count);
 
-  /// There must be a turn. Unless it is refused, the request has a server until `finish`.
-  Turn pop(Time now);
+  /// Removes the next request. Requires `can_pop()`. Unless it is refused, the request occupies a
+  /// server until `finish`.
+  Dequeued pop(Time now);
   void finish() { --busy_servers_; }
   void finish_all() { busy_servers_ = 0; }
 
  private:
-  /// It owns them.
+  /// The queue owns these requests, although the container is intrusive.
   FairQueue<QueuedRequest> waiting_;
   std::size_t size_ = 0;
   std::size_t servers_;

@@ -41,7 +41,7 @@ MsgBuf Response::take_payload() {
   own_payload();
   const Bytes payload = std::exchange(parts_->payload, {});
   payload_ = {};
-  // With no buffer, it lies in the caller's `response_buffer`.
+  // Without a buffer, the payload is in the caller's `response_buffer`, and has to be copied.
   return parts_->buffer.empty() ? detail::copy_anywhere(nullptr, payload)
                                 : std::move(parts_->buffer);
 }

@@ -28,11 +28,12 @@ void Scheduler::count_run(ServedMethod& method, Time started_at) {
   const Duration time = context_.clock.refresh() - started_at;
   method.run_time.add(time);
   if (time > DeadlineClock::kQuickBurst) {
-    method.runs_to_time = std::numeric_limits<std::uint8_t>::max();
-    // The requests behind it may have expired.
+    method.runs_until_quick = std::numeric_limits<std::uint8_t>::max();
+    // Later requests in this burst may have expired meanwhile, so their deadlines need a fresh
+    // clock reading.
     context_.deadline_clock.stop_sharing();
-  } else if (method.runs_to_time != 0) {
-    --method.runs_to_time;
+  } else if (method.runs_until_quick != 0) {
+    --method.runs_until_quick;
   }
   slice_used_ += time;
   if (slice_used_ >= kSlice) alarm_.set_now();
@@ -59,14 +60,15 @@ void Scheduler::leave_gate(const Ticket& ticket) {
 
 void Scheduler::open_gate(ServedMethod& method) {
   const Time now = context_.clock.now();
-  while (method.gate.has_turn()) {
+  while (method.gate.can_pop()) {
     auto [request, refusal] = method.gate.pop(now);
     if (refusal != nullptr) {
       request->refuse(*refusal);
       continue;
     }
     request->ticket().passed_gate_at = now;
-    // The gate keeps the queue behind it short, so only the deadline counts there.
+    // The gate keeps the next queue short, so there the request is dropped only if its deadline
+    // passes.
     request->start_by = kNever;
     enqueue(method, std::move(request));
   }
@@ -98,7 +100,8 @@ bool Scheduler::run_slice() {
   return true;
 }
 
-// The method may have been removed or moved meanwhile, and what its old handler used may be gone.
+// The method is looked up again, since it may have been removed or moved to the workers while the
+// request was queued, and what its old handler used may have been destroyed.
 void Scheduler::run_on_loop(std::unique_ptr<QueuedRequest> request) {
   const MethodId id = request->request.method();
   ServedMethod& method = methods_.at(id);

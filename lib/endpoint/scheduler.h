@@ -1,4 +1,4 @@
-// Decides when the requests that cannot run at once get their turns.
+// Schedules the requests that cannot run immediately.
 #pragma once
 
 #include <cstddef>
@@ -12,15 +12,16 @@
 
 namespace rpc::detail {
 
-/// A request passes its method's gate, if that is limited, and then waits for a worker or for the
-/// loop. The loop gives slow handlers only a slice of each pass, so that it keeps acknowledging,
-/// answering probes and seeing who else is calling.
+/// A request first passes its method's gate, which is the queue that enforces `max_concurrency`,
+/// and then waits for a worker or for the loop. The loop gives slow handlers only a time slice in
+/// each pass, so that it keeps sending acknowledgements, answering probes and receiving other
+/// peers' requests.
 class Scheduler {
  public:
   Scheduler(MethodTable& methods, CallContext& context, Alarm& alarm)
       : methods_(methods), context_(context), alarm_(alarm) {}
 
-  /// False in a simulation that has no threads.
+  /// Returns false in a simulation that has no threads.
   bool start_workers(std::size_t count, const Clock& clock);
   /// Waits for running worker handlers, and drops the requests that have not started.
   void stop_workers() { workers_.reset(); }
@@ -28,7 +29,8 @@ class Scheduler {
     if (workers_ != nullptr) workers_->restart_in_child();
   }
 
-  /// The latest that a new request may start, or nothing if it would wait longer than that.
+  /// Returns the latest time at which a new request may start, or nothing if it is expected to wait
+  /// longer than that and should be shed.
   std::optional<Time> start_by(ServedMethod& method, PeerId peer, Time deadline);
 
   /// Whether a new request may run on the loop without being queued.
@@ -37,22 +39,24 @@ class Scheduler {
     return method.is_quick() || (loop_queue_.empty() && slice_used_ < kSlice);
   }
 
-  /// For an inline handler that has just returned.
+  /// Records the run time of an inline handler that has just returned, and charges it to the time
+  /// slice.
   void count_run(ServedMethod& method, Time started_at);
 
   void submit(ServedMethod& method, std::unique_ptr<QueuedRequest> request);
 
-  /// For a request that passed its method's gate, and has been answered.
+  /// Releases an answered request's unit of `max_concurrency`, and lets the next request through.
   void leave_gate(const Ticket& ticket);
-  /// Lets through as many as the gate now allows. It runs no handler.
+  /// Moves as many requests as `max_concurrency` allows to the workers' or the loop's queue. It
+  /// runs no handler.
   void open_gate(ServedMethod& method);
 
-  /// Runs a slice of the loop's queue. Returns whether there was anything in it.
+  /// Runs queued inline handlers for one time slice. Returns whether the queue held any request.
   bool run_slice();
   Time next_check() const { return loop_queue_.empty() && slice_used_ < kSlice ? kNever : Time(); }
 
  private:
-  /// Long enough that a pass's system calls take a few percent of the time.
+  /// Long enough that a pass's system calls take only a few percent of the time.
   static constexpr Duration kSlice = std::chrono::microseconds(200);
 
   void enqueue(ServedMethod& method, std::unique_ptr<QueuedRequest> request);

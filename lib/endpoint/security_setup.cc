@@ -48,8 +48,9 @@ Credentials::Loaded load_credentials(wire::Security mode, Settings& settings) {
                                       : Credentials::with_certificate(paths[0], paths[1], paths[2]);
 }
 
-// Differs between any two endpoints that run at once, and is the same after a restart in place.
-// Without /proc it is random, and peers then notice a restart only by their timeouts.
+// Returns a string that differs between any two running endpoints, and stays the same when an
+// endpoint restarts at the same address. Without /proc it is random, and peers then notice a
+// restart only by their timeouts.
 std::string location_of(const TransportInfo& transport) {
   std::string boot_id;
   struct stat network_namespace{};
@@ -67,8 +68,8 @@ std::string location_of(const TransportInfo& transport) {
 absl::StatusOr<SecurityPolicy> make_security_policy(Settings& settings,
                                                     const TransportInfo& transport) {
   const std::string named = settings.text(setting::kSecurity);
-  // An empty name counts as given, so that a program that failed to find its key does not go on
-  // in plaintext.
+  // An empty file name counts as given, so that a program that failed to find its key does not fall
+  // back to plaintext.
   const absl::StatusOr<wire::Security> mode = choose_mode(
       named, settings.is_given(setting::kKeyFile),
       settings.is_given(setting::kCertificateFile) || settings.is_given(setting::kPrivateKeyFile) ||

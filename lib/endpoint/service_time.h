@@ -8,8 +8,8 @@
 
 namespace rpc::detail {
 
-/// A moving average, which starts at zero. Any thread may use it: a race loses a
-/// sample, and nothing else.
+/// An exponentially weighted moving average, which starts at zero. Any thread may use it, since a
+/// race can only lose a sample.
 class ServiceTime {
  public:
   Duration get() const { return average_.load(std::memory_order_relaxed); }
@@ -18,7 +18,8 @@ class ServiceTime {
     const Duration average = get();
     const Duration previous = previous_.load(std::memory_order_relaxed);
     previous_.store(sample, std::memory_order_relaxed);
-    // One long run may be a pause of the thread. It takes two in a row to count in full.
+    // One long sample may only mean that the thread was descheduled, so it takes two in a row to
+    // count in full.
     sample = std::min(sample, 4 * std::max(average, previous));
     average_.store(average + (sample - average) / 4, std::memory_order_relaxed);
   }

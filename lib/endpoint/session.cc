@@ -22,20 +22,23 @@ bool is_local(const SharedHandle& handle) {
   return usually(handle != nullptr) && usually(handle->shared->owner.is_current());
 }
 
-/// The session that this thread last called, which is sure to be in its cache.
+/// The session that this thread last called, which is already in the CPU's cache and needs no
+/// prefetch.
 thread_local const void* last_called = nullptr;
 
-/// `buffer` holds `payload` and may be taken over, unless it is null.
+/// The fast path of `Session::call`. If `buffer` is not null, it holds `payload` and may be moved
+/// from.
 StartedCall start_call(const SharedHandle& handle, const void* cold_state, MethodId method,
                        Bytes payload, MsgBuf* buffer, const CallOptions& options) {
   if (rarely(cold_state != nullptr) && std::exchange(last_called, cold_state) != cold_state) {
-    // Both are asked for before either is read, so that their cache misses overlap.
+    // Prefetch the handle and the connection before reading either, so that their cache misses
+    // overlap.
     prefetch(handle.get());
     prefetch(cold_state, sizeof(Connection));
     if (is_local(handle) && handle->caller != nullptr) handle->connection->prefetch_for_send();
   }
   if (!is_local(handle) || rarely(handle->caller == nullptr) || !needs_no_setup(options)) return {};
-  handle->shared->notice_work();
+  handle->shared->wake_simulator();
   return handle->caller->start(method, payload, buffer, options);
 }
 
@@ -74,7 +77,7 @@ absl::StatusOr<CallId> Session::call(MethodId method, MsgBuf&& payload, const Ca
   if (started.on_done == nullptr)
     return submit(method, payload.bytes(), &payload, options, std::move(on_done));
   *started.on_done = std::move(on_done);
-  // A short request was copied to its packet.
+  // A short request was copied into its packet, so its buffer is still here and must be released.
   payload = {};
   return started.id;
 }
@@ -111,7 +114,7 @@ void Session::close() const {
   auto close = [handle = handle_] {
     if (handle->connection == nullptr) return;
     handle->connection->close(Cause::kSessionClosed);
-    handle->shared->notice_work();
+    handle->shared->wake_simulator();
   };
   detail::is_local(handle_) ? close() : handle_->shared->mailbox.post(std::move(close));
 }
@@ -140,7 +143,7 @@ absl::Status Session::configure(const SessionOptions& options) const {
   const auto algorithm = loop.setup().check(options);
   if (!algorithm.ok()) return algorithm.status();
   handle_->connection->link().set_congestion_control(**algorithm, options.rate_limit_gbps);
-  handle_->shared->notice_work();
+  handle_->shared->wake_simulator();
   return absl::OkStatus();
 }
 

@@ -39,7 +39,7 @@ SessionHandle::~SessionHandle() {
   if (!closes_when_dropped_ || state_ >= SessionState::kClosed) return;
   auto close = [loop = &shared->loop, id = id] {
     loop->sessions().close_if_dropped(id);
-    loop->handle().notice_work();
+    loop->handle().wake_simulator();
   };
   const OwnerThread::Hold hold(shared->owner);
   hold ? close() : shared->mailbox.post(close);
@@ -59,7 +59,7 @@ absl::StatusOr<StartedCall> SessionHandle::start(const NewCall& call, CallId ali
   const StartedCall started = connection->caller().start_with_checks(
       call.method.id, call.payload, call.buffer, call.options, call.stream);
   if (started.on_done != nullptr) {
-    // A short request was copied to its packet.
+    // A short request was copied into its packet, so its buffer is still here and must be released.
     if (call.buffer != nullptr) *call.buffer = {};
     if (alias != CallId()) connection->caller().rename(started.id, alias);
     return started;
@@ -147,7 +147,8 @@ Session SessionRegistry::add_failed(std::string_view address, const absl::Status
   handle->set_state(SessionState::kFailed, status);
   ++engine_.context().counters.sessions_failed;
   SessionEvent event{SessionEvent::Kind::kFailed, to_session(std::move(handle)), false, status};
-  // A listener that reconnects would never let a shutdown finish.
+  // No event is reported during shutdown, since a listener that reconnects would keep it from ever
+  // finishing.
   if (listener_ != nullptr && cause_of(status) != Cause::kShuttingDown) {
     engine_.context().upcalls.defer([this, event] { report(event); });
   }
@@ -175,9 +176,9 @@ void SessionRegistry::set_listener(Listener listener) {
 
 void SessionRegistry::on_state_change(Connection& connection) {
   const SessionState state = connection.state();
-  const bool is_news = listener_ != nullptr && state != SessionState::kClosing;
+  const bool must_report = listener_ != nullptr && state != SessionState::kClosing;
   std::shared_ptr<SessionHandle> handle;
-  if (is_news) {
+  if (must_report) {
     handle = handle_of(connection);
   } else if (connection.link().id() < entries_.size()) {
     handle = entries_[connection.link().id()].handle.lock();
@@ -190,16 +191,18 @@ void SessionRegistry::on_state_change(Connection& connection) {
   }
   if (handle != nullptr) {
     handle->update_caller();
-    // Last, because another thread that sees the end may read the figures.
+    // Publish the state last, because another thread that sees the session end may then read
+    // `last_stats`.
     handle->follow(connection);
-    handle->tell_watcher();
+    handle->notify_watcher();
   }
-  if (!is_news) return;
+  if (!must_report) return;
 
   SessionEvent event{SessionEvent::Kind::kConnected, to_session(std::move(handle)),
                      !connection.link().is_initiator(), connection.status()};
   Upcalls& upcalls = engine_.context().upcalls;
-  // A server hears of a session before its first request, and of an end after the failed calls.
+  // The connect event runs immediately, so that it precedes the session's first request. The final
+  // event is deferred, so that it follows the callbacks of the failed calls.
   if (!has_ended(state)) return upcalls.run([&] { report(event); });
   event.kind =
       state == SessionState::kClosed ? SessionEvent::Kind::kClosed : SessionEvent::Kind::kFailed;
@@ -208,7 +211,7 @@ void SessionRegistry::on_state_change(Connection& connection) {
 
 void SessionRegistry::on_peer_draining(Connection& connection) {
   const std::shared_ptr<SessionHandle> handle = entry_of(connection).handle.lock();
-  if (handle != nullptr && !handle->is_peer_draining_.exchange(true)) handle->tell_watcher();
+  if (handle != nullptr && !handle->is_peer_draining_.exchange(true)) handle->notify_watcher();
 }
 
 void SessionRegistry::report(const SessionEvent& event) {

@@ -37,30 +37,31 @@ class SessionHandle final : public CallTarget {
   bool is_peer_draining() const { return is_peer_draining_; }
   void set_state(SessionState state, absl::Status status);
   PeerIdentity peer_identity() const;
-  /// Takes on the connection's state, status and identity.
+  /// Copies the connection's state, status and peer identity into this handle, where any thread can
+  /// read them.
   void follow(const Connection& followed);
 
-  /// Makes it a session of a Channel, which runs the interceptors itself. `watcher` is told at once
-  /// of each change of state, and when the peer starts to drain. It must run none of the
-  /// application's code. Endpoint's thread only.
+  /// Marks the session as belonging to a Channel, which runs the interceptors itself. `watcher` is
+  /// called synchronously on each change of state, and when the peer starts to drain. It must not
+  /// run application code. Endpoint's thread only.
   void join_channel(absl::AnyInvocable<void()> watcher);
 
-  /// For the endpoint's thread. Null once the session has ended.
+  /// Endpoint's thread only. Null once the session has ended.
   Connection* connection = nullptr;
-  /// The same, and null unless calls can go straight to it: so as soon as the session refuses new
-  /// calls, and always if they are intercepted.
+  /// The target of the fast path. Endpoint's thread only. Null once the session refuses new calls,
+  /// and always null if calls are intercepted.
   Caller* caller = nullptr;
   const std::string peer;
-  /// Set before the state says that the session has ended.
+  /// The final statistics. They are set before `state()` reports that the session has ended.
   std::unique_ptr<SessionStats> last_stats;
-  /// The id of its link.
+  /// The id of the session's Link.
   std::uint32_t id = 0;
 
  private:
   friend class SessionRegistry;
 
   void update_caller();
-  void tell_watcher() const {
+  void notify_watcher() const {
     if (watcher_ != nullptr) (*watcher_)();
   }
 
@@ -74,8 +75,8 @@ class SessionHandle final : public CallTarget {
 
 Session to_session(std::shared_ptr<SessionHandle> handle);
 
-/// The application owns the handle of a session that it made. Any other is made when first asked
-/// for, since most servers never ask.
+/// The application owns the handle of a session that it initiated. The handle of an accepted
+/// session is created on first use, since most servers never need it.
 class SessionRegistry final : public SessionObserver {
  public:
   using Listener = absl::AnyInvocable<void(const SessionEvent&)>;
@@ -84,12 +85,13 @@ class SessionRegistry final : public SessionObserver {
       : loop_(loop), engine_(engine) {}
 
   Session add_initiated(Connection& connection, std::string_view address);
-  /// A session that failed before it began.
+  /// Returns a handle that has already failed, for a `connect` that could not start.
   Session add_failed(std::string_view address, const absl::Status& status);
 
   std::shared_ptr<SessionHandle> handle_of(Connection& connection);
 
-  /// Closes the session with this id, if the application made it and has let go of it.
+  /// Closes the session with this id, if the application initiated it and has dropped all of its
+  /// handles.
   void close_if_dropped(std::uint32_t id);
 
   void set_listener(Listener listener);

@@ -74,14 +74,15 @@ absl::StatusOr<std::unique_ptr<Transport>> open_transport(Settings& settings) {
 
 wire::Limits choose_limits(Settings& settings, const TransportInfo& info) {
   const std::int64_t datagram = std::min(info.max_datagram_bytes, wire::kMaxDatagramBytes);
-  // Enough to keep the link busy while a grant makes a slow round trip, and little enough that the
-  // queue which it allows stays short. With no link, what is in flight should stay in the cache.
+  // The window is large enough to keep the link busy during a grant's slow round trip, and small
+  // enough to keep queues short. Without a physical link, the data in flight should fit in the
+  // CPU's cache.
   constexpr double kWindowNs = 80'000;
-  constexpr std::int64_t kLeastWindow = 256 << 10;
+  constexpr std::int64_t kMinWindow = 256 << 10;
   constexpr std::int64_t kLinklessWindow = 2 << 20;
   const std::int64_t wanted =
       info.link_gbps > 0
-          ? std::max(kLeastWindow, static_cast<std::int64_t>(info.link_gbps / 8 * kWindowNs))
+          ? std::max(kMinWindow, static_cast<std::int64_t>(info.link_gbps / 8 * kWindowNs))
           : kLinklessWindow;
   const std::int64_t capacity = std::max<std::int64_t>(info.rx_capacity_packets, 8);
   const std::int64_t window =
@@ -159,7 +160,7 @@ void choose_resources(Setup& setup) {
   setup.max_posted_tasks = settings.integer(setting::kMaxPostedTasks);
 }
 
-// A message that could never be admitted would wait for ever.
+// Rejects limits under which some message could never be admitted, and so would wait for ever.
 absl::Status check_sizes(const Setup& setup) {
   const wire::Limits& limits = setup.engine.link.limits;
   if (limits.max_datagram_bytes < wire::kMinDatagramBytes) {
@@ -181,7 +182,7 @@ absl::Status check_sizes(const Setup& setup) {
   return absl::OkStatus();
 }
 
-absl::Status connect_to_kernel(Setup& setup) {
+absl::Status make_key_and_wake_event(Setup& setup) {
   if (const VirtualClock* simulated = setup.transport->virtual_clock()) {
     setup.engine.key = {simulated->seed(), ~simulated->seed()};
     return absl::OkStatus();
@@ -237,7 +238,7 @@ absl::StatusOr<Setup> Setup::make(const Options& options, std::unique_ptr<Transp
   Setup setup;
   setup.settings = std::make_unique<Settings>(*std::move(loaded));
   Settings& settings = *setup.settings;
-  // Whoever opened a transport has chosen its address.
+  // An application that passes its own transport has chosen an address, so the endpoint listens.
   setup.listens =
       transport != nullptr || !SplitAddress(settings.text(setting::kAddress)).rest.empty();
   if (transport == nullptr) {
@@ -269,7 +270,7 @@ absl::StatusOr<Setup> Setup::make(const Options& options, std::unique_ptr<Transp
   setup.engine.default_algorithm = *algorithm;
 
   absl::Status status = check_sizes(setup);
-  if (status.ok()) status = connect_to_kernel(setup);
+  if (status.ok()) status = make_key_and_wake_event(setup);
   if (!status.ok()) return status;
   return setup;
 }

@@ -1,4 +1,4 @@
-// Turns Options into everything that an endpoint is made from.
+// Turns Options into the settings, transport and configuration from which an endpoint is built.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -20,7 +20,7 @@
 namespace rpc::detail {
 
 struct Setup {
-  /// `transport` may be null, and is then opened as the settings say.
+  /// If `transport` is null, opens the one that the settings name.
   static absl::StatusOr<Setup> make(const Options& options, std::unique_ptr<Transport> transport);
 
   /// Checks a session's options, and returns the controller that they choose.
@@ -32,7 +32,7 @@ struct Setup {
   /// The name that the certificate of the server at `host:port` must have, by default.
   std::string server_name_for(std::string_view address) const;
 
-  /// A transport may keep a reference, so it does not move.
+  /// On the heap so that its address is stable, since a transport may keep a reference.
   std::unique_ptr<Settings> settings;
   AlgorithmTable algorithms;
   std::unique_ptr<Transport> transport;
@@ -40,7 +40,8 @@ struct Setup {
 
   /// Whether it accepts sessions from the start.
   bool listens = false;
-  /// Empty if each session takes it from its address.
+  /// The name that servers' certificates must have. If empty, each session uses the host of its
+  /// address.
   std::string server_name;
   std::size_t memory_limit_bytes = 0;
   Region::Placement placement;

@@ -29,7 +29,7 @@ struct ReadLoop {
 void read_later(std::unique_ptr<ReadLoop> loop) {
   const Stream stream = loop->stream;
   stream.on_readable([loop = std::move(loop)]() mutable {
-    // The stream goes on if `on_message` throws.
+    // Reading continues even if `on_message` throws.
     absl::Cleanup go_on = [&loop] { read_later(std::move(loop)); };
     StreamState& state = state_of(loop->stream);
     while (const std::optional<Bytes> message = state.try_read()) {
@@ -56,7 +56,8 @@ absl::StatusOr<ClientStream> open_stream(const std::shared_ptr<CallTarget>& targ
   });
   if (!id.ok()) return id.status();
   state->set_call(target, *id, timeout ? after(target->shared->clock.now(), *timeout) : kNever);
-  // The application's handles are counted apart from the library's.
+  // The application's handles get their own reference count, so that dropping the last one can
+  // cancel the call while the library still holds the state.
   return Access::to_stream<ClientStream>(
       {state.get(), [state](StreamState* dropped) { dropped->on_last_handle_dropped(); }});
 }

@@ -30,14 +30,15 @@ std::optional<absl::Status> StreamState::try_write(Bytes message) {
   const auto size = static_cast<wire::StreamMessageSize>(message.size());
   copy_short(message, store(outbox_.extend(sizeof(size) + size), size));
   written_ += sizeof(size) + size;
-  // The flow also needs to hear of a large message, which counts against a share of memory.
+  // A large message is also reported to the flow at once, since it counts against the peer's share
+  // of memory.
   if (rarely(is_first || size > wire::StreamOffset::kInitialWindow)) request_sync(lock);
   return absl::OkStatus();
 }
 
 bool StreamState::is_writable() {
   const Lock lock(mutex_);
-  return has_come(Event::kWritable);
+  return has_occurred(Event::kWritable);
 }
 
 void StreamState::close_writes() {
@@ -74,12 +75,14 @@ bool StreamState::refill() {
                             "the stream ended in the middle of a message"));
     return false;
   }
-  // The flow gives credit for a quarter of a window or more, so it need not hear of less.
-  constexpr std::size_t kLeastNews = wire::StreamOffset::kInitialWindow / 4;
-  const bool is_news = !reported_ || taken_ - *reported_ >= kLeastNews ||
-                       (size != message_bytes_ && std::max(size, message_bytes_) >= kLeastNews);
+  // The flow grants credit in steps of at least a quarter of a window, so smaller changes need not
+  // be reported.
+  constexpr std::size_t kMinReportBytes = wire::StreamOffset::kInitialWindow / 4;
+  const bool must_report =
+      !reported_ || taken_ - *reported_ >= kMinReportBytes ||
+      (size != message_bytes_ && std::max(size, message_bytes_) >= kMinReportBytes);
   message_bytes_ = size;
-  if (is_news) {
+  if (must_report) {
     reported_ = taken_;
     request_sync(lock);
   }
@@ -103,7 +106,7 @@ void StreamState::on_bytes(Bytes bytes) {
   run_due_tasks(lock);
 }
 
-// A caller reads on until the call ends, so that the status is known by then.
+// A caller's input ends only when the call does, so that the status is known by then.
 void StreamState::on_peer_closed() {
   if (is_caller_) return;
   Lock lock(mutex_);
@@ -111,7 +114,7 @@ void StreamState::on_peer_closed() {
   run_due_tasks(lock);
 }
 
-// Credit goes on flowing, or the peer could wait for ever to write.
+// Discarded bytes still earn the peer credit, or it could wait for ever to write.
 void StreamState::discard_input() {
   is_discarding_ = true;
   taken_ += inbox_.size();
@@ -130,7 +133,7 @@ void StreamState::end(const absl::Status& status) {
   is_write_closed_ = is_input_over_ = true;
 }
 
-// The reason may be the status of another call, whose cause says nothing about this one.
+// The cause is replaced, since `reason` may be the status of another call.
 void StreamState::cancel(const absl::Status& reason) {
   abort(with_cause(is_caller_ ? Cause::kCancelled : Cause::kApplication, reason));
 }
@@ -179,7 +182,7 @@ void StreamState::start_finishing() {
 
 Response StreamState::take_outcome() {
   const Lock lock(mutex_);
-  // A wait ends before there is one only if the endpoint is no longer being polled.
+  // A wait ends without an outcome only if the endpoint is no longer being polled.
   if (!outcome_) return failure(status_, Execution::kUnknown);
   if (!cancel_reason_.ok()) return failure(status_, outcome_->execution());
   return std::move(*outcome_);
@@ -204,7 +207,8 @@ bool StreamState::end_with_answer() {
   Lock lock(mutex_);
   if (written_ == 0) is_delivered_ = true;
   discard_input();
-  // Credit would let a caller send to a handler that never read, and then it could not try again.
+  // Grant no credit here. If a caller sent messages to a handler that never read, the call could no
+  // longer be retried.
   if (is_delivered_) reported_.reset();
   request_sync(lock);
   return is_delivered_;
@@ -229,7 +233,7 @@ void StreamState::request_sync(Lock& lock) {
   if (!was_due) loop_->mailbox.post([self = shared_from_this()] { self->sync(); });
 }
 
-// Tells the flow what the application has done.
+// Reports the application's reads and writes to the StreamFlow, on the endpoint's thread.
 void StreamState::sync() {
   Lock lock(mutex_);
   is_sync_due_ = false;
@@ -243,10 +247,10 @@ void StreamState::sync() {
   if (has_read && !flow_.on_read(taken, message_bytes)) {
     abort(pool_exhausted(message_bytes, loop_->memory->limit_bytes()));
   }
-  loop_->notice_work();
+  loop_->wake_simulator();
 }
 
-bool StreamState::has_come(Event event) const {
+bool StreamState::has_occurred(Event event) const {
   if (event == Event::kReadable) return !inbox_.empty() || is_input_over_ || is_discarding_;
   if (event == Event::kWritable) return written_ < write_limit_ || is_write_closed_;
   return outcome_.has_value();
@@ -255,7 +259,7 @@ bool StreamState::has_come(Event event) const {
 bool StreamState::wait_for(Event event, Task& task) {
   if (event == Event::kReadable && has_message()) return false;
   const Lock lock(mutex_);
-  if (has_come(event)) return false;
+  if (has_occurred(event)) return false;
   waiting_[static_cast<std::size_t>(event)].push_back(std::move(task));
   return true;
 }
@@ -267,11 +271,11 @@ void StreamState::run_when(Event event, Task task) {
   });
 }
 
-// They run later in the pass, since a session may be in the middle of a change.
+// The tasks are deferred to later in the pass, since the session may be in the middle of an update.
 void StreamState::run_due_tasks(Lock& lock) {
   for (const Event event : {Event::kReadable, Event::kWritable, Event::kOutcome}) {
     std::vector<Task>& tasks = waiting_[static_cast<std::size_t>(event)];
-    if (tasks.empty() || !has_come(event)) continue;
+    if (tasks.empty() || !has_occurred(event)) continue;
     for (Task& task : tasks) {
       loop_->loop.context().upcalls.defer(
           [self = shared_from_this(), task = std::move(task)]() mutable {

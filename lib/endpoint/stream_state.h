@@ -1,5 +1,5 @@
-// What stands behind a Stream: the messages that pass between the application's threads and the
-// endpoint's.
+// The state behind a Stream: the buffers that pass messages between the application's threads and
+// the endpoint's thread.
 #pragma once
 
 #include <absl/functional/any_invocable.h>
@@ -22,19 +22,19 @@
 
 namespace rpc::detail {
 
-/// Each direction has a buffer that its producer appends to, and that its consumer takes whole. So
-/// the consumer takes the lock once for many messages.
+/// Each direction has a buffer that the producer appends to, and that the consumer takes all at
+/// once. The consumer therefore takes the lock once for many messages.
 class StreamState final : public StreamOwner, public std::enable_shared_from_this<StreamState> {
  public:
   using Task = absl::AnyInvocable<void()>;
   enum class Event : std::uint8_t { kReadable, kWritable, kOutcome };
 
-  /// Unless `lender` is null, no task may run on a thread that has borrowed the endpoint.
+  /// If `lender` is not null, no task may run on a thread that has borrowed the endpoint.
   StreamState(std::shared_ptr<LoopHandle> loop, bool is_caller, const Lender* lender = nullptr);
 
-  // These are for any thread, as in Stream and ClientStream.
+  // Any thread may call this group of methods, which implement those of Stream and ClientStream.
 
-  /// Nothing if the stream is not writable for now.
+  /// Returns nothing if flow control blocks the stream for now.
   std::optional<absl::Status> try_write(Bytes message);
   bool is_writable();
   void close_writes();
@@ -46,33 +46,35 @@ class StreamState final : public StreamOwner, public std::enable_shared_from_thi
   absl::Status status();
   void cancel(const absl::Status& reason);
 
-  /// Returns false, and leaves `task`, if the event has come.
+  /// Queues `task` to run when `event` occurs. Returns false, and leaves `task` untouched, if it
+  /// has already occurred.
   bool wait_for(Event event, Task& task);
   void run_when(Event event, Task task);
   void block_until(Event event);
-  /// Throws `UsageError` inside `poll()`, also where there happens to be no need to wait.
+  /// Throws `UsageError` inside `poll()`, even if the operation would not have had to wait.
   void check_may_block() const;
 
   void set_call(const std::shared_ptr<CallTarget>& target, CallId id, Time deadline);
   void start_finishing();
-  /// After `Event::kOutcome`.
+  /// Returns the call's outcome. Call it after waiting for `Event::kOutcome`.
   Response take_outcome();
   void on_last_handle_dropped();
-  /// For a callee's, as soon as its request is answered. It can then no longer be cancelled.
+  /// Marks a callee's stream as answered, after which it cannot be cancelled.
   void note_answer();
 
-  // The rest is for the endpoint's thread.
+  // Only the endpoint's thread may call the methods below.
 
   StreamFlow& flow() { return flow_; }
 
-  /// For a caller's stream.
+  /// Ends a caller's stream with the outcome of its call.
   void on_call_ended(Response outcome);
 
-  /// For a callee's, when its request is answered. Returns whether the answer may leave now. If
-  /// not, it must be given to `after_delivery`.
+  /// Ends a callee's stream because its request was answered. Returns whether the answer may be
+  /// sent now. If not, pass it to `after_delivery`, which holds it until the stream's messages have
+  /// arrived.
   bool end_with_answer();
   void after_delivery(Task answer) { held_answer_ = std::move(answer); }
-  /// OK unless it was cancelled here.
+  /// Returns why this side cancelled the stream, or OK if it did not.
   absl::Status cancel_reason();
 
  private:
@@ -89,11 +91,11 @@ class StreamState final : public StreamOwner, public std::enable_shared_from_thi
     return !is_discarding_.load(std::memory_order_relaxed) && (reader_.has_message() || refill());
   }
   bool refill();
-  /// As `cancel`, but it keeps the cause of `reason`.
+  /// Cancels the stream. Unlike `cancel`, it keeps the `Cause` that `reason` has.
   void abort(const absl::Status& reason);
 
-  // Each of these needs the lock. Those that are given it release it.
-  bool has_come(Event event) const;
+  // These methods require the lock. Those that take it as a parameter release it.
+  bool has_occurred(Event event) const;
   void end(const absl::Status& status);
   void discard_input();
   void request_sync(Lock& lock);
@@ -105,19 +107,20 @@ class StreamState final : public StreamOwner, public std::enable_shared_from_thi
   const std::shared_ptr<LoopHandle> loop_;
   const Lender* const lender_;
   const bool is_caller_;
-  /// A caller's is set before the application has the stream.
+  /// Only a caller's stream has a deadline. It is set before the application gets the stream, so it
+  /// needs no lock.
   Time deadline_ = kNever;
 
-  /// These three are the endpoint's thread's.
+  /// Only the endpoint's thread uses this group of fields.
   StreamFlow flow_;
   bool is_delivered_ = false;
   Task held_answer_;
 
-  /// The reading thread's.
+  /// Only the reading thread uses `reader_`.
   MessageReader reader_;
   std::atomic<bool> is_discarding_ = false;
 
-  /// It guards the rest.
+  /// Guards all the fields below.
   ForkSafeMutex mutex_;
   ByteBuffer outbox_;
   std::uint64_t written_ = 0;
@@ -125,7 +128,8 @@ class StreamState final : public StreamOwner, public std::enable_shared_from_thi
   bool is_write_closed_ = false;
 
   ByteBuffer inbox_;
-  /// What has left the inbox, and how much of that the flow has been told of.
+  /// How many bytes have been taken from the inbox, and how many of those have been reported to the
+  /// StreamFlow.
   std::uint64_t taken_ = 0;
   std::optional<std::uint64_t> reported_;
   std::size_t message_bytes_ = 0;
@@ -137,7 +141,7 @@ class StreamState final : public StreamOwner, public std::enable_shared_from_thi
   absl::Status cancel_reason_;
   std::array<std::vector<Task>, 3> waiting_;
 
-  /// These four are a caller's.
+  /// Only a caller's stream uses this group of fields.
   std::shared_ptr<CallTarget> target_;
   CallId call_;
   bool is_finishing_ = false;

@@ -38,7 +38,7 @@ class TaskTimers {
 
   Time next_check() const { return wheel_.next_check(); }
 
-  /// Returns whether any ran.
+  /// Runs the tasks that are due, and returns whether there were any.
   bool run(Time now, Upcalls& upcalls) {
     bool has_run = false;
     wheel_.expire(now, [&](Entry& entry) {
@@ -60,14 +60,16 @@ class TaskTimers {
   std::unique_ptr<Entry> take(std::uint64_t id) {
     const auto found = by_id_.extract(id);
     if (found.empty()) return nullptr;
-    // Destroying its task can run the application's code, which may poll.
+    // Unschedule the timer first, since destroying its task can run application code, which may
+    // poll.
     found.mapped()->cancel();
     return std::unique_ptr<Entry>(found.mapped());
   }
 
   /// Ticks of 256 ns, so that simulated handlers and load generators keep their timing.
   TimingWheel<Entry, TaskTimers, 8> wheel_;
-  /// In the order in which they were added, so that a simulation destroys them alike each time.
+  /// Kept in insertion order, so that a simulation destroys the tasks in the same order on every
+  /// run.
   List<Entry, Owned> owned_;
   absl::flat_hash_map<std::uint64_t, Entry*> by_id_;
   std::uint64_t last_id_ = 0;

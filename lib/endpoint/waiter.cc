@@ -52,9 +52,9 @@ void Waiter::stop_timer() {
 }
 
 void Waiter::sleep(Time now, Duration timeout) {
-  // A process that has run out of descriptors must still be able to wait.
+  // Fall back to ppoll, so that a process that has run out of descriptors can still wait.
   if (mode_ == WaitMode::kPoll || !open_epoll()) return sleep_in_poll(timeout);
-  // So must one in a sandbox that denies a call.
+  // Also fall back if a sandbox denies one of the system calls.
   if (!sleep_in_epoll(now, timeout)) mode_ = WaitMode::kPoll;
 }
 
@@ -65,7 +65,7 @@ void Waiter::sleep_in_poll(Duration timeout) const {
 }
 
 bool Waiter::sleep_in_epoll(Time now, Duration timeout) {
-  // A timer that is set too early only causes a spare pass, which is cheaper than moving it.
+  // A timer that fires too early only causes an extra pass, which is cheaper than rearming it.
   if (const Time due = after(now, timeout); due < timer_due_) {
     const itimerspec setting{.it_interval = {}, .it_value = to_timespec(timeout)};
     if (timerfd_settime(timer_.get(), 0, &setting, nullptr) != 0) return false;

@@ -19,22 +19,24 @@ class Waiter {
   /// Returns when a descriptor is readable, after `timeout`, or earlier.
   void sleep(Time now, Duration timeout);
 
-  /// Readable when either descriptor is. Throws `std::system_error` if it cannot be made.
+  /// Returns an epoll descriptor that is readable when `wake_fd` or `transport_fd` is. Throws
+  /// `std::system_error` if it cannot be created.
   int fd();
 
-  /// Before the application waits on `fd`, which a timer left by `sleep` would keep readable.
+  /// Must be called before the application waits on `fd`, since a timer left by `sleep` would keep
+  /// that descriptor readable.
   void stop_timer();
 
  private:
   bool open_epoll();
   void sleep_in_poll(Duration timeout) const;
-  /// False if the kernel refused.
+  /// Returns false if a system call failed.
   bool sleep_in_epoll(Time now, Duration timeout);
 
   WaitMode mode_;
   int wake_fd_;
   int transport_fd_;
-  /// Made on first use, since a socket in an epoll set costs its senders time.
+  /// Created on first use, since a socket in an epoll set slows down the threads that send to it.
   net::FileDescriptor epoll_;
   /// epoll's own timeout counts whole milliseconds, which is too coarse for pacing.
   net::FileDescriptor timer_;

@@ -33,9 +33,10 @@ bool WorkerPool::start_threads() {
 }
 
 void WorkerPool::restart_in_child() {
-  // Both refer to threads that do not exist here, so they cannot even be destroyed.
+  // The thread objects and the condition variable refer to threads that do not exist in the child.
+  // They cannot be destroyed safely, so they are overwritten.
   for (std::thread& thread : threads_) std::construct_at(&thread);
-  std::construct_at(&has_news_);
+  std::construct_at(&work_available_);
   threads_.clear();
   queue_.finish_all();
   start_threads();
@@ -45,7 +46,7 @@ WorkerPool::~WorkerPool() {
   std::unique_lock lock(mutex_);
   is_stopping_ = true;
   lock.unlock();
-  has_news_.notify_all();
+  work_available_.notify_all();
   for (std::thread& thread : threads_) thread.join();
   simulated_threads_.clear();
 }
@@ -68,11 +69,11 @@ void WorkerPool::push(std::unique_ptr<QueuedRequest> request, ServiceTime& run_t
     asleep_.pop_back();
   }
   lock.unlock();
-  has_news_.notify_one();
+  work_available_.notify_one();
 }
 
-void WorkerPool::wait_for_news(std::unique_lock<std::mutex>& lock) {
-  if (clock_.simulated() == nullptr) return has_news_.wait(lock);
+void WorkerPool::wait_for_work(std::unique_lock<std::mutex>& lock) {
+  if (clock_.simulated() == nullptr) return work_available_.wait(lock);
   VirtualThread& self = *asleep_.emplace_back(clock_.simulated()->current_thread());
   lock.unlock();
   self.sleep_until(kNever);
@@ -85,7 +86,7 @@ void WorkerPool::work() {
   for (bool has_run = false;;) {
     std::unique_lock<std::mutex> lock(mutex_);
     if (has_run) queue_.finish();
-    while (!is_stopping_ && queue_.empty()) wait_for_news(lock);
+    while (!is_stopping_ && queue_.empty()) wait_for_work(lock);
     if (is_stopping_) return;
     const Time now = clock_.now();
     const auto [request, refusal] = queue_.pop(now);

@@ -19,10 +19,10 @@ namespace rpc::detail {
 /// `max_pending_requests` bounds it.
 class WorkerPool {
  public:
-  /// Null if `clock` is that of a simulation with no threads.
+  /// Returns null if `clock` belongs to a simulation that has no threads.
   static std::unique_ptr<WorkerPool> start(std::size_t size, const Clock& clock);
 
-  /// Whether the calling thread is one of any pool's.
+  /// Whether the calling thread is a worker of any pool.
   static bool is_worker();
 
   WorkerPool(const WorkerPool&) = delete;
@@ -31,10 +31,11 @@ class WorkerPool {
   /// Waits for running handlers, and drops the requests that have not started.
   ~WorkerPool();
 
-  /// Replaces the threads, which the child of a `fork` lacks. What they were running is lost.
+  /// Starts new threads in the child of a `fork`, which inherits none. The requests that the old
+  /// threads were running are lost.
   void restart_in_child();
 
-  /// As those of RequestQueue.
+  /// These call the RequestQueue methods of the same names under the pool's lock.
   std::optional<Time> start_by(PeerId peer, Duration run_time, Time deadline, Time now);
   std::vector<std::unique_ptr<QueuedRequest>> take_abandoned(std::uint64_t count);
   void push(std::unique_ptr<QueuedRequest> request, ServiceTime& run_time);
@@ -42,19 +43,19 @@ class WorkerPool {
  private:
   WorkerPool(std::size_t size, const Clock& clock) : size_(size), clock_(clock), queue_(size) {}
 
-  /// False if there can be no threads.
+  /// Returns false in a simulation that has no threads.
   bool start_threads();
-  void wait_for_news(std::unique_lock<std::mutex>& lock);
+  void wait_for_work(std::unique_lock<std::mutex>& lock);
   void work();
 
   const std::size_t size_;
   const Clock clock_;
   ForkSafeMutex mutex_;
-  std::condition_variable has_news_;
+  std::condition_variable work_available_;
   RequestQueue queue_;
   bool is_stopping_ = false;
   std::vector<std::thread> threads_;
-  /// A simulation has these in place of `threads_` and `has_news_`.
+  /// A simulation has these in place of `threads_` and `work_available_`.
   std::vector<std::unique_ptr<VirtualThread>> simulated_threads_;
   std::vector<VirtualThread*> asleep_;
 };

@@ -1,4 +1,4 @@
-// Waits that double, with jitter so that clients that failed together do not return together.
+// Exponential back-off, with jitter so that clients that failed together do not retry together.
 #pragma once
 
 #include <algorithm>
@@ -14,7 +14,7 @@ class BackOff {
  public:
   constexpr BackOff(Duration first, Duration longest) : first_(first), longest_(longest) {}
 
-  /// From half of the current step up to all of it.
+  /// Doubles the step, and returns a random delay between half of the step and all of it.
   Duration next(Random& random) {
     step_ = std::clamp(2 * step_, first_, longest_);
     return step_ - step_ / 2048 * static_cast<int>(random() % 1024);

@@ -39,8 +39,8 @@ SharedSession Backend::take_lost_session(Time now, Random& random) {
   awaited_until_ = Time();
   last_error_ = status();
   if (last_error_.ok()) return nullptr;
-  // A server that keeps failing soon after it has accepted gets no more sessions than one that
-  // refuses.
+  // The back-off is reset only after a long-lived session, so that a server that keeps failing soon
+  // after it accepts gets no more connection attempts than one that refuses.
   constexpr Duration kStable = std::chrono::seconds(10);
   if (now - dialed_at_ >= kStable) back_off_.reset();
   lost_at_ = now;
@@ -60,12 +60,12 @@ void Backend::connect(EventLoop& loop, SessionOptions options, absl::AnyInvocabl
   session_ = std::move(Access::handle(session));
   session_->join_channel(std::move(watcher));
   dialed_at_ = loop.context().clock.now();
-  // As long as RFC 8305 waits before it tries the next address.
+  // 250 ms is the Connection Attempt Delay of RFC 8305.
   awaited_until_ = std::min(awaited_until_, dialed_at_ + std::chrono::milliseconds(250));
 }
 
 Time Backend::next_check(Time now, bool is_urgent) const {
-  // A session that was refused on the spot tells no watcher.
+  // A session that failed inside `connect` never calls its watcher, so check it immediately.
   if (session_ != nullptr && session_->state() == SessionState::kFailed) return now;
   return is_awaited(now) ? awaited_until_ : reconnect_at(is_urgent);
 }

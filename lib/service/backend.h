@@ -1,4 +1,4 @@
-// One of a channel's sessions with a server, and the ones that replace it.
+// A channel's connection to one server: the current session, and reconnection when it is lost.
 #pragma once
 
 #include <absl/functional/any_invocable.h>
@@ -36,35 +36,40 @@ class Backend : public std::enable_shared_from_this<Backend> {
       : server_(std::move(server)), hash_(stable_hash(server_.address)) {}
 
   const ServerAddress& server() const { return server_; }
-  /// The backends of one server have the same.
+  /// A hash of the server's address, so all the backends of one server have the same value.
   std::uint64_t hash() const { return hash_; }
-  /// Null between one session and the next.
+  /// Null while the backend waits to reconnect.
   const SharedSession& session() const { return session_; }
 
   bool is_ready() const {
     return session_ != nullptr && session_->state() == SessionState::kConnected &&
            !session_->is_peer_draining();
   }
-  /// Whether it is new and still connecting, so that a call that belongs here should wait for it.
+  /// Whether the backend's first connection attempt is recent and still in progress, so that a call
+  /// that maps to this server should wait for it.
   bool is_awaited(Time now) const { return !is_ready() && now < awaited_until_; }
-  /// Whether it is down, for a reason that only a person can put right.
+  /// Whether the backend is down for a reason that reconnecting will not fix, such as wrong
+  /// credentials.
   bool is_misconfigured() const;
-  /// OK if it is ready.
+  /// Returns OK if the backend is ready, and otherwise the reason why it is not.
   absl::Status status() const;
 
-  /// Gives up a session that takes no more calls, and returns it. Null if there is none such.
+  /// If the session no longer takes calls, removes and returns it, and starts the back-off.
+  /// Otherwise returns null.
   SharedSession take_lost_session(Time now, Random& random);
 
-  /// While calls wait for a server, it tries again sooner.
+  /// Returns when to reconnect. `is_urgent` means that calls are waiting for a server, which
+  /// shortens the back-off.
   Time reconnect_at(bool is_urgent) const;
-  /// `watcher` is as for `SessionHandle::join_channel`.
+  /// Starts a new session. `watcher` is called on each change of its state, and must not run
+  /// application code.
   void connect(EventLoop& loop, SessionOptions options, absl::AnyInvocable<void()> watcher);
 
-  /// When its state next changes with time alone.
+  /// Returns when the backend next needs attention, if no event occurs before then.
   Time next_check(Time now, bool is_urgent) const;
 
   LatencyEstimate latency;
-  /// For the calls whose requests its sessions retain.
+  /// Receives the failed calls that took the channel's fast path on this backend's sessions.
   std::shared_ptr<FailureHandler> on_failure;
 
  private:

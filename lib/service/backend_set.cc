@@ -45,8 +45,8 @@ Time BackendSet::maintain(Time now, bool is_urgent) {
       backend->connect(loop_, session_options_, hooks_.on_change);
     next_check = std::min(next_check, backend->next_check(now, is_urgent));
   }
-  // A server that drains closes its sessions itself. Dropping one is not enough to close it, since
-  // the endpoint's listener may have kept a handle.
+  // A draining server closes its sessions itself. Any other session is closed explicitly, since the
+  // endpoint's listener may have kept a handle that would keep it open.
   std::erase_if(retired_, [](const SharedSession& session) {
     if (!session->is_peer_draining() && pending_calls(*session) == 0) to_session(session).close();
     return session->state() >= SessionState::kClosed;

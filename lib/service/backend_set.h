@@ -1,4 +1,4 @@
-// A channel's backends: it makes one for each address, and keeps them connected.
+// The backends of a channel, which are created for each address and kept connected.
 #pragma once
 
 #include <absl/functional/any_invocable.h>
@@ -15,11 +15,12 @@ namespace rpc::detail {
 
 class BackendSet {
  public:
-  /// Either may be kept by a session after the set has gone.
+  /// A session may keep either function after the set has been destroyed.
   struct Hooks {
-    /// As the watcher of `SessionHandle::join_channel`.
+    /// Called when a session changes state or its peer starts to drain. It must not run application
+    /// code.
     std::function<void()> on_change;
-    /// For a call whose request the session retained. The backend is null if it has been removed.
+    /// Called when a fast-path call fails. The backend is null if it has been removed.
     std::function<void(Backend*, FailedCall&)> on_failure;
   };
 
@@ -33,20 +34,20 @@ class BackendSet {
 
   Balancer& balancer() { return balancer_; }
 
-  /// The calls under way at a server that is left out are finished.
+  /// Replaces the list of servers. Calls in progress on a removed server are allowed to finish.
   void set_addresses(const std::vector<ServerAddress>& addresses);
 
   /// Replaces the sessions that were lost. Returns when it should next run, if nothing happens.
   Time maintain(Time now, bool is_urgent);
 
-  /// Closes every session. Nothing else may follow.
+  /// Closes every session. The set must not be used afterwards.
   void close();
 
   bool empty() const { return balancer_.backends().empty(); }
   bool has_server_down() const;
-  /// Whether there is no point in waiting for any of them.
+  /// Whether every backend is misconfigured, so that waiting for one is pointless.
   bool is_misconfigured() const;
-  /// Why the first that is not ready is not. OK if all are.
+  /// Returns the error of the first backend that is not ready, or OK if all are ready.
   absl::Status first_error() const;
   std::vector<ServerStatus> statuses() const;
 
@@ -68,7 +69,8 @@ class BackendSet {
   Random& random_;
   const Hooks hooks_;
   Balancer balancer_;
-  /// Those that get no new calls. Closing one too soon would stop its server from calling back.
+  /// Sessions that get no new calls. They stay open while they have calls, since their servers may
+  /// need to call back.
   std::vector<SharedSession> retired_;
 };
 

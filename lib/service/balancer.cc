@@ -13,8 +13,8 @@ bool contains(std::span<const std::uint64_t> hashes, std::uint64_t hash) {
   return std::ranges::find(hashes, hash) != hashes.end();
 }
 
-bool is_candidate(const Backend& backend, const Balancer::Wish& wish, Time now) {
-  return (backend.is_ready() || backend.is_awaited(now)) && !contains(wish.tried, backend.hash());
+bool is_candidate(const Backend& backend, const Balancer::ChoiceArgs& args, Time now) {
+  return (backend.is_ready() || backend.is_awaited(now)) && !contains(args.tried, backend.hash());
 }
 
 Backend* better_of(Backend* fewer, Backend* more, bool ignores_latency) {
@@ -29,7 +29,7 @@ Backend* better_of(Backend* fewer, Backend* more, bool ignores_latency) {
   return is_slow ? more : fewer;
 }
 
-/// The least busy of the backends that lead to one server, or null if none of them is ready.
+/// Returns the least busy ready backend of the server with this hash, or null if there is none.
 Backend* best_with(std::uint64_t hash, std::span<Backend* const> ready) {
   Backend* best = nullptr;
   for (Backend* const backend : ready) {
@@ -55,20 +55,20 @@ void Balancer::find_ready() {
   }
 }
 
-Backend* Balancer::choose(const Wish& wish, Time now) {
-  if (policy_ == Balancing::kFirstAvailable) return first_available(wish, now);
-  if (policy_ == Balancing::kByKey && wish.key) return by_key(wish, now);
+Backend* Balancer::choose(const ChoiceArgs& args, Time now) {
+  if (policy_ == Balancing::kFirstAvailable) return first_available(args, now);
+  if (policy_ == Balancing::kByKey && args.key) return by_key(args, now);
   std::span<Backend* const> choices = ready_;
   std::vector<Backend*> untried;
-  if (!wish.tried.empty()) {
+  if (!args.tried.empty()) {
     std::ranges::copy_if(ready_, std::back_inserter(untried), [&](const Backend* backend) {
-      return !contains(wish.tried, backend->hash());
+      return !contains(args.tried, backend->hash());
     });
     choices = untried;
   }
   if (choices.empty()) return nullptr;
   if (policy_ == Balancing::kRoundRobin) return choices[turn_++ % choices.size()];
-  return least_outstanding(choices, wish.is_probe);
+  return least_outstanding(choices, args.is_probe);
 }
 
 Backend* Balancer::least_outstanding(std::span<Backend* const> choices, bool is_probe) {
@@ -79,33 +79,33 @@ Backend* Balancer::least_outstanding(std::span<Backend* const> choices, bool is_
   Backend* const one = choices[first];
   Backend* const other = choices[(first + step) % count];
   Backend* const better = better_of(one, other, is_probe);
-  if (is_probe || count == 2 || one->latency.is_like(other->latency)) return better;
-  // Beside a slow server, the other was the only real choice. So a third is drawn.
+  if (is_probe || count == 2 || one->latency.is_similar_to(other->latency)) return better;
+  // One of the two is much slower, which left no real choice on load. So a third backend is drawn.
   const std::size_t third_step = 1 + random_() % (count - 2);
   return better_of(better, choices[(first + third_step + (third_step >= step ? 1 : 0)) % count],
                    false);
 }
 
-Backend* Balancer::first_available(const Wish& wish, Time now) {
+Backend* Balancer::first_available(const ChoiceArgs& args, Time now) {
   const auto current = std::ranges::find(backends_, current_, &Backend::hash);
   const std::size_t start = current - backends_.begin();
   for (std::size_t step = 0; step < backends_.size(); ++step) {
     const Backend& backend = *backends_[(start + step) % backends_.size()];
-    if (!is_candidate(backend, wish, now)) continue;
+    if (!is_candidate(backend, args, now)) continue;
     Backend* const chosen = best_with(backend.hash(), ready_);
-    if (wish.tried.empty() && chosen != nullptr) current_ = backend.hash();
+    if (args.tried.empty() && chosen != nullptr) current_ = backend.hash();
     return chosen;
   }
   return nullptr;
 }
 
-// Rendezvous hashing: losing or adding a server moves only the keys that are its own.
-Backend* Balancer::by_key(const Wish& wish, Time now) const {
+// Rendezvous hashing: removing or adding a server remaps only that server's keys.
+Backend* Balancer::by_key(const ChoiceArgs& args, Time now) const {
   const Backend* owner = nullptr;
   std::uint64_t best_score = 0;
   for (const std::shared_ptr<Backend>& backend : backends_) {
-    const std::uint64_t score = stable_hash(as_text(bytes_of(*wish.key)), backend->hash());
-    if (score < best_score || !is_candidate(*backend, wish, now)) continue;
+    const std::uint64_t score = stable_hash(as_text(bytes_of(*args.key)), backend->hash());
+    if (score < best_score || !is_candidate(*backend, args, now)) continue;
     owner = backend.get();
     best_score = score;
   }
@@ -115,7 +115,8 @@ Backend* Balancer::by_key(const Wish& wish, Time now) const {
 std::uint32_t Balancer::calls_per_choice(std::uint32_t calls) const {
   if (policy_ == Balancing::kByKey) return 0;
   if (ready_.size() == 1 || policy_ == Balancing::kFirstAvailable) return calls;
-  // At millions of calls a second, a few in a row fill a packet and unbalance nothing.
+  // At millions of calls a second, sending a few in a row to one server fills packets without
+  // unbalancing the load.
   return policy_ == Balancing::kRoundRobin ? 1 : std::max(calls / 64, 1U);
 }
 

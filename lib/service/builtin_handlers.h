@@ -1,4 +1,4 @@
-// What `serve_builtins` and `Server` have in common.
+// The built-in handlers that `serve_builtins` and `Server` share.
 #pragma once
 
 #include "librpc/endpoint.h"

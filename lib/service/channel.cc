@@ -22,7 +22,7 @@ class ChannelHandle {
   ~ChannelHandle() { thread != nullptr ? thread->stop() : core->release(); }
 
   const std::shared_ptr<ChannelCore> core;
-  /// Null on the application's endpoint.
+  /// Null if the channel runs on the application's endpoint.
   const std::shared_ptr<ChannelThread> thread;
 };
 
@@ -57,7 +57,7 @@ absl::StatusOr<Channel> Channel::create(Targets targets, const ChannelOptions& o
     const std::string_view scheme = detail::SplitAddress(target).scheme;
     if (!scheme.empty()) own.transport = scheme;
   }
-  // LIBRPC_ADDRESS is meant for the program's server.
+  // Ignore LIBRPC_ADDRESS, which is meant for the program's server.
   if (!own.address && !own.settings.contains("address")) own.address = "";
   absl::StatusOr<Endpoint> endpoint = Endpoint::create(own);
   if (!endpoint.ok()) return endpoint.status();

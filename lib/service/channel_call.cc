@@ -32,7 +32,8 @@ void ChannelCall::begin(const NewCall& call, bool is_probe) {
   response_buffer_ = options.response_buffer;
   const Time now = loop().context().clock.now();
   if (Backend* const backend = choose(now, is_probe)) return start_attempt(*backend, now);
-  // It may be the first to wait, which hurries the reconnections.
+  // If this is the first call to wait, run maintenance, since waiting calls shorten the
+  // reconnection back-off.
   if (channel_->waiting_.empty()) channel_->maintain_soon();
   advance();
 }
@@ -75,7 +76,8 @@ void ChannelCall::advance() {
   if (Backend* const backend = now >= not_before_ || is_last_chance ? choose(now) : nullptr) {
     return start_attempt(*backend, now);
   }
-  if (channel_->is_hopeless()) return fail({.payload = {}, .status = channel_->unavailability()});
+  if (channel_->is_permanently_unavailable())
+    return fail({.payload = {}, .status = channel_->unavailability()});
   if (now >= give_up_at_)
     return give_up(Cause::kPeerUnreachable, "no server took the call within retry_timeout");
   wait(now);
@@ -108,7 +110,8 @@ void ChannelCall::start_attempt(Backend& backend, Time now) {
   Callback on_end = [self = shared_from_this(), number = attempt.number](Response response) {
     self->on_attempt_end(number, response);
   };
-  // This call could not be repeated if it were sent to a server that has died unnoticed.
+  // Ping a quiet server first. If the server had died unnoticed, this call could not be retried
+  // once it was sent.
   if (!is_idempotent_) attempt.session->caller->check_callee_if_quiet();
   MsgBuf payload = Access::share(payload_);
   const auto started = attempt.session->start(
@@ -137,7 +140,7 @@ void ChannelCall::hedge() {
     if (take_token(now)) start_attempt(*backend, now);
     return;
   }
-  // Those that turned it away may take it next time.
+  // No untried server is ready. Those that refused the call may accept it at the next hedge.
   tried_.clear();
   for (const Attempt& attempt : attempts_) tried_.push_back(attempt.backend->hash());
   set_timer(after(now, channel_->hedge_after_));
@@ -155,7 +158,8 @@ void ChannelCall::on_attempt_end(std::uint32_t number, Response& response) {
   attempts_.erase(found);
   if (balancer().weighs_latency() && attachments_.stream == nullptr &&
       response.execution() != Execution::kNotExecuted) {
-    // Of a call that was given up, it is known only that it would have taken longer.
+    // For a failed attempt, the elapsed time is only a lower bound on the latency, so it may only
+    // raise the estimate.
     const Duration took = loop().context().clock.refresh() - attempt.started_at;
     if (response.ok() || took > attempt.backend->latency.latency()) {
       balancer().on_answer(*attempt.backend, took, attempt.calls_ahead);
@@ -168,17 +172,18 @@ void ChannelCall::on_attempt_end(std::uint32_t number, Response& response) {
 
 void ChannelCall::on_failure(Backend* backend, ResponseParts failure) {
   const Time now = loop().context().clock.refresh();
-  // The messages of a stream are not kept, and a reader must not see any twice.
+  // A stream that has carried messages is never retried: sent messages are not kept, and a reader
+  // must not see any message twice.
   const bool has_streamed = attachments_.stream != nullptr && attachments_.stream->has_moved();
   const Retry kind = has_streamed
                          ? Retry::kNever
-                         : judge_failure(failure.status, failure.execution, is_idempotent_);
+                         : classify_failure(failure.status, failure.execution, is_idempotent_);
   const bool has_run = failure.execution != Execution::kNotExecuted;
   execution_ = std::max(execution_, failure.execution);
   possible_runs_ += has_run ? 1 : 0;
   last_error_ = failure.status;
   if (backend != nullptr && !has_run && kind != Retry::kNever) balancer().on_refusal(*backend);
-  // Unless this was a handler's own answer, a hedge that is still under way may do better.
+  // Unless the error is the handler's own answer, wait for any hedge that is still in flight.
   const bool is_answer = kind == Retry::kNever && failure.execution == Execution::kExecuted;
   if (!attempts_.empty() && !is_answer) return;
   if (kind != Retry::kNever && is_cancelled_)
@@ -189,10 +194,10 @@ void ChannelCall::on_failure(Backend* backend, ResponseParts failure) {
 // Returns whether there will be another attempt, or at least a wait for one.
 bool ChannelCall::retry(Retry kind, Time now) {
   if (kind == Retry::kNever || possible_runs_ >= channel_->max_attempts_) return false;
-  if (kind == Retry::kElsewhere && ++lasting_refusals_ >= channel_->max_attempts_) return false;
+  if (kind == Retry::kOtherServer && ++permanent_refusals_ >= channel_->max_attempts_) return false;
   if (give_up_at_ == kNever) give_up_at_ = after(now, channel_->retry_timeout_);
   Backend* const untried = choose(now);
-  if (untried == nullptr && kind == Retry::kElsewhere) return false;
+  if (untried == nullptr && kind == Retry::kOtherServer) return false;
   if (untried == nullptr) not_before_ = now + back_off_.next(channel_->random_);
   if (std::max(now, not_before_) >= give_up_at_ && kind != Retry::kFailOver) return false;
   if (kind != Retry::kFailOver && !take_token(now)) return false;
@@ -208,9 +213,9 @@ bool ChannelCall::retry(Retry kind, Time now) {
 }
 
 void ChannelCall::succeed(const Backend& backend, Response& response) {
-  // The calls that go straight to a session must follow the balancer to its new server.
+  // The balancer has switched servers, so the fast path's cached choice must be dropped.
   if (balancer().on_success(backend, tried_)) channel_->on_change();
-  // This also stops a slower attempt from writing to the application's memory.
+  // This also cancels any slower attempt, so that it stops writing to the application's memory.
   end();
   if (response_buffer_.empty()) return Access::forward(response, on_done);
   Response owner = std::move(response);
@@ -241,7 +246,7 @@ void ChannelCall::fail(ResponseParts failure) {
   end();
 }
 
-// Whoever calls this must hold the call.
+// The caller must hold a reference to this call, since the channel's reference is dropped here.
 void ChannelCall::end() {
   has_ended_ = true;
   stop_waiting();

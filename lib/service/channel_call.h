@@ -14,21 +14,24 @@
 
 namespace rpc::detail {
 
-/// It either has attempts under way or is waiting, for a server or for the end of a back-off. Its
-/// callback runs only from that of an attempt, or from a task of its own.
+/// A call either has attempts in flight, or is waiting for a server or for the end of a back-off.
+/// Its callback runs only from an attempt's callback or from a deferred task, never inside `call`
+/// or `cancel`.
 class ChannelCall : public std::enable_shared_from_this<ChannelCall> {
  public:
-  /// The channel owns it until it ends. `begin` or `resume` must follow.
+  /// Creates a call, which the channel owns until it ends. `begin` or `resume` must be called next.
   static ChannelCall& create(ChannelCore& channel, CallId id, const MethodInfo& method,
                              MsgBuf payload, Time deadline);
   ChannelCall(ChannelCore& channel, CallId id, const MethodInfo& method, MsgBuf payload,
               Time deadline);
 
   void begin(const NewCall& call, bool is_probe);
-  /// For a call whose first attempt was made without it, and has failed. `backend` may be null.
+  /// Continues a call whose first attempt took the fast path and failed. `backend` is null if it
+  /// has been removed.
   void resume(Backend* backend, ResponseParts failure, bool was_cancelled);
 
-  /// For a call that is waiting: starts an attempt if it now can, or fails if it never will.
+  /// Re-evaluates a waiting call: starts an attempt if that is now possible, or fails the call if
+  /// it never will be.
   void advance();
   void cancel();
 
@@ -76,12 +79,12 @@ class ChannelCall : public std::enable_shared_from_this<ChannelCall> {
 
   absl::InlinedVector<Attempt, 1> attempts_;
   std::uint32_t attempts_made_ = 0;
-  /// The attempts that have failed, and may have run.
+  /// The number of failed attempts that may have run.
   std::uint32_t possible_runs_ = 0;
-  std::uint32_t lasting_refusals_ = 0;
-  /// The most that any failed attempt may have done.
+  std::uint32_t permanent_refusals_ = 0;
+  /// The furthest that any failed attempt may have got.
   Execution execution_ = Execution::kNotExecuted;
-  /// The hashes of the servers that it has gone to since it last backed off.
+  /// The hashes of the servers that the call has tried since it last backed off.
   absl::InlinedVector<std::uint64_t, 3> tried_;
   absl::Status last_error_;
 

@@ -33,7 +33,8 @@ absl::Status check_options(const ChannelOptions& options) {
   return problem != nullptr ? absl::InvalidArgumentError(problem) : absl::OkStatus();
 }
 
-// It differs between the channels of different endpoints, and repeats in a simulation.
+// The seed differs between the channels of different endpoints, and is reproducible in a
+// simulation.
 Random::result_type seed_for(LoopHandle& loop) {
   return stable_hash(loop.loop.setup().transport->info().address,
                      loop.clock.now().time_since_epoch().count());
@@ -45,7 +46,7 @@ ChannelCore::ChannelCore(std::shared_ptr<LoopHandle> loop_handle, const ChannelO
     : CallTarget(std::move(loop_handle)),
       max_attempts_(options.max_attempts),
       hedge_after_(options.hedge_after.value_or(Duration::max())),
-      // By then a handshake has given up, and its error says more than a timeout would.
+      // By then a handshake has timed out, and its error is more informative than a plain timeout.
       retry_timeout_(options.retry_timeout.value_or(loop().setup().engine.link.peer_timeout +
                                                     std::chrono::seconds(1))),
       random_(seed_for(*shared)),
@@ -96,8 +97,8 @@ absl::StatusOr<StartedCall> ChannelCore::start(const NewCall& call, CallId alias
   if (context.calls.pending() + waiting_.size() >= context.calls.limit()) {
     refusal.Update(too_many_calls(context.calls.limit()));
   }
-  // A callback that calls again whenever its call fails would otherwise keep the endpoint from
-  // ending.
+  // Refuse the call, or a callback that calls again after every failure would keep the shutdown
+  // from finishing.
   if (loop().engine().is_shutting_down() && !backends_.balancer().has_ready())
     refusal.Update(unavailability());
   std::optional<MsgBuf> payload;
@@ -114,19 +115,19 @@ absl::StatusOr<StartedCall> ChannelCore::start(const NewCall& call, CallId alias
 
   const MethodInfo& method = call.method;
   context.method_names.set(method);
-  plain_methods_.set(
+  fast_path_methods_.set(
       method.id, !is_intercepted() && !(method.is_idempotent && hedge_after_ != Duration::max()));
   const Time now = context.clock.refresh();
   end_untimed_calls();
   count_calls(1);
-  pace_.measure(now);
-  if (pace_.gap() != 0 && waiting_.empty() && backends_.balancer().has_ready())
+  sampler_.measure(now);
+  if (sampler_.gap() != 0 && waiting_.empty() && backends_.balancer().has_ready())
     allow_untimed_calls();
 
   const CallId id = alias != CallId() ? alias : context.directory.new_alias();
   const Time deadline = call.options.timeout ? after(now, *call.options.timeout) : kNever;
   ChannelCall& made = ChannelCall::create(*this, id, method, *std::move(payload), deadline);
-  made.begin(call, call.stream == nullptr && pace_.take_probe());
+  made.begin(call, call.stream == nullptr && sampler_.take_probe());
   return StartedCall{&made.on_done, id};
 }
 
@@ -143,20 +144,20 @@ absl::StatusOr<StartedCall> ChannelCore::start(const NewCall& call, CallId alias
   return true;
 }
 
-[[gnu::noinline]] void ChannelCore::take_back_choice() {
+[[gnu::noinline]] void ChannelCore::undo_choice() {
   ++calls_for_choice_;
-  backends_.balancer().take_back_turn();
+  backends_.balancer().undo_choice();
 }
 
 void ChannelCore::allow_untimed_calls() {
   constexpr std::uint32_t kAnyNumber = 1 << 20;
   untimed_calls_ = untimed_calls_left_ =
-      backends_.balancer().weighs_latency() ? pace_.gap() : kAnyNumber;
-  if (std::exchange(has_pace_timer_, true)) return;
-  // Otherwise the first calls after a pause would go by unseen.
+      backends_.balancer().weighs_latency() ? sampler_.gap() : kAnyNumber;
+  if (std::exchange(has_sampling_timer_, true)) return;
+  // End the allowance after a while, or the first calls after a pause would not be timed.
   loop().run_after(std::chrono::milliseconds(1), [weak = weak_from_this()] {
     if (const auto self = weak.lock()) {
-      self->has_pace_timer_ = false;
+      self->has_sampling_timer_ = false;
       self->end_untimed_calls();
     }
   });
@@ -169,11 +170,11 @@ void ChannelCore::end_untimed_calls() {
 
 void ChannelCore::count_calls(std::uint32_t calls) {
   tokens_.count_calls(calls);
-  pace_.count_calls(calls);
+  sampler_.count_calls(calls);
 }
 
 void ChannelCore::on_retained_failure(Backend* backend, FailedCall& failed) {
-  // A retry may need the tokens that those calls have earned.
+  // Count the fast-path calls first, since a retry may need the tokens that they have earned.
   end_untimed_calls();
   ChannelCall& call =
       ChannelCall::create(*this, failed.id, failed.method,
@@ -187,13 +188,14 @@ void ChannelCore::cancel(CallId id) {
   if (const auto found = calls_.find(id.value); found != calls_.end())
     return found->second->cancel();
   backends_.for_each_session([id](SessionHandle& session) { session.cancel(id); });
-  // The failure of a call that no session has any more is queued, and so runs before this task.
+  // If the call has already failed on its session, that failure is queued ahead of the task below,
+  // and so still finds the id in the list.
   just_cancelled_.push_back(id);
   loop().context().upcalls.defer(
       [self = shared_from_this()] { self->just_cancelled_.pop_front(); });
 }
 
-// A session is in the middle of a change, so the rest is left for later in the pass.
+// A session is in the middle of an update, so maintenance is deferred to later in the pass.
 void ChannelCore::on_change() {
   end_untimed_calls();
   backends_.balancer().find_ready();
@@ -217,7 +219,7 @@ void ChannelCore::maintain() {
   const Time next_check =
       backends_.maintain(now, !waiting_.empty() && !backends_.balancer().has_ready());
   if (backends_.empty() || backends_.has_server_down()) targets_->refresh_soon();
-  // A call that moves on leaves the map, and runs none of the application's code.
+  // `advance` may erase its own call from the map, but no other, since it runs no application code.
   for (auto next = waiting_.begin(); next != waiting_.end();) (next++)->second->advance();
   loop().task_timers().cancel(maintenance_timer_);
   if (next_check == kNever) return;
@@ -235,11 +237,11 @@ bool ChannelCore::is_idle() const {
 
 void ChannelCore::release() {
   targets_->stop();
-  // Behind the calls that other threads have posted.
+  // Go through the mailbox, so that the calls that other threads have posted start first.
   shared->mailbox.post([self = shared_from_this()] { self->close_when_idle(); });
 }
 
-// The timer is what keeps this object, and so its sessions.
+// The timer's reference is what keeps this object, and so its sessions, alive.
 void ChannelCore::close_when_idle() {
   if (is_idle()) return backends_.close();
   loop().run_after(std::chrono::milliseconds(10),
@@ -252,7 +254,7 @@ absl::Status ChannelCore::unavailability() const {
   return backends_.empty() ? targets_->status() : backends_.first_error();
 }
 
-bool ChannelCore::is_hopeless() const {
+bool ChannelCore::is_permanently_unavailable() const {
   if (loop().engine().is_shutting_down()) return true;
   return backends_.empty() ? absl::IsInvalidArgument(targets_->status())
                            : backends_.is_misconfigured();

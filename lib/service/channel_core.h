@@ -14,7 +14,7 @@
 
 #include "lib/endpoint/call_target.h"
 #include "lib/service/backend_set.h"
-#include "lib/service/call_pace.h"
+#include "lib/service/latency_sampler.h"
 #include "lib/service/method_set.h"
 #include "lib/service/retry_policy.h"
 #include "lib/service/target_list.h"
@@ -23,9 +23,10 @@ namespace rpc::detail {
 
 class ChannelCall;
 
-/// A call has one of two forms. A short one goes straight to a session, which retains its request,
-/// and the channel hears of it only if it fails. That one then becomes a ChannelCall, as does from
-/// the start any call that is long, has to wait, may be hedged, or is timed: see CallPace.
+/// A call takes one of two paths. On the fast path, a short call goes straight to a session, which
+/// retains its request, and the channel is notified only if the call fails. A failed call then
+/// becomes a ChannelCall. So does, from the start, any call that is long, has to wait, may be
+/// hedged, or is timed (see LatencySampler).
 class ChannelCore final : public CallTarget, public std::enable_shared_from_this<ChannelCore> {
  public:
   static absl::StatusOr<std::shared_ptr<ChannelCore>> create(std::shared_ptr<LoopHandle> loop,
@@ -33,18 +34,18 @@ class ChannelCore final : public CallTarget, public std::enable_shared_from_this
                                                              const ChannelOptions& options);
   ChannelCore(std::shared_ptr<LoopHandle> loop, const ChannelOptions& options);
 
-  /// Starts a call in the first form, if it can have that. Any thread.
+  /// Starts a call on the fast path, or starts nothing if the call does not qualify. Any thread.
   StartedCall start_retained(MethodId method, bool is_idempotent, Bytes payload,
                              const CallOptions& options) {
-    if (rarely(!shared->owner.is_current()) || rarely(!plain_methods_.contains(method)) ||
+    if (rarely(!shared->owner.is_current()) || rarely(!fast_path_methods_.contains(method)) ||
         !needs_no_setup(options) || (rarely(calls_for_choice_ == 0) && !choose_again())) {
       return {};
     }
     --calls_for_choice_;
-    shared->notice_work();
+    shared->wake_simulator();
     const StartedCall started =
         chosen_caller_->start_retained(method, is_idempotent, payload, options, chosen_on_failure_);
-    if (rarely(started.on_done == nullptr)) take_back_choice();
+    if (rarely(started.on_done == nullptr)) undo_choice();
     return started;
   }
 
@@ -57,13 +58,15 @@ class ChannelCore final : public CallTarget, public std::enable_shared_from_this
   absl::StatusOr<StartedCall> start(const NewCall& call, CallId alias) override;
   void cancel(CallId id) override;
 
-  /// For when the last handle has gone. Its sessions close once its calls have ended. Any thread.
+  /// Called when the last handle is destroyed. The sessions close once the channel's calls have
+  /// ended. Any thread.
   void release();
 
   bool is_idle() const;
   std::vector<ServerStatus> servers() const { return backends_.statuses(); }
 
-  /// Set before any call is made, if the endpoint may be left with nobody to poll it.
+  /// Wakes the channel's own thread, which may not be polling. It is set before any call is made,
+  /// and is empty on the application's endpoint.
   std::function<void()> wake_thread;
 
  private:
@@ -73,11 +76,12 @@ class ChannelCore final : public CallTarget, public std::enable_shared_from_this
   BackendSet::Hooks make_hooks();
 
   bool choose_again();
-  /// For a call that needs the second form after all, and must not be counted twice.
-  void take_back_choice();
-  /// Lets the next calls have the first form.
+  /// Reverts the accounting for a call that could not take the fast path after all, so that it is
+  /// not counted twice.
+  void undo_choice();
+  /// Lets the next calls take the fast path.
   void allow_untimed_calls();
-  /// Takes that back, and counts those that did.
+  /// Disables the fast path, and counts the calls that took it.
   void end_untimed_calls();
   void count_calls(std::uint32_t calls);
   void on_retained_failure(Backend* backend, FailedCall& failed);
@@ -87,21 +91,23 @@ class ChannelCore final : public CallTarget, public std::enable_shared_from_this
   void maintain();
   void close_when_idle();
 
-  /// Why a call has no server to go to.
+  /// Returns the error that explains why no server is available.
   absl::Status unavailability() const;
-  /// Whether waiting for one would be in vain.
-  bool is_hopeless() const;
+  /// Whether waiting for a server is pointless, because of a shutdown or a configuration error.
+  bool is_permanently_unavailable() const;
 
-  // What each call in the first form touches comes first.
+  // The fields that the fast path touches come first, to share cache lines.
   std::uint32_t calls_for_choice_ = 0;
   Caller* chosen_caller_ = nullptr;
   std::shared_ptr<FailureHandler> chosen_on_failure_;
-  /// The methods that have been named, and are not hedged.
-  MethodSet plain_methods_;
-  /// How many calls were last allowed to go untimed, and how many of those have no choice yet.
+  /// The methods that may take the fast path: their names have been recorded, and they are neither
+  /// hedged nor intercepted.
+  MethodSet fast_path_methods_;
+  /// How many untimed calls were last allowed, and how many of those have not yet been assigned to
+  /// a backend.
   std::uint32_t untimed_calls_ = 0;
   std::uint32_t untimed_calls_left_ = 0;
-  bool has_pace_timer_ = false;
+  bool has_sampling_timer_ = false;
 
   std::string name_;
   const std::uint32_t max_attempts_;
@@ -109,8 +115,9 @@ class ChannelCore final : public CallTarget, public std::enable_shared_from_this
   const Duration retry_timeout_;
   Random random_;
   RetryTokens tokens_;
-  CallPace pace_;
-  /// Lets the hooks, which are made before anything owns this object, find it while it lasts.
+  LatencySampler sampler_;
+  /// Gives the hooks a weak reference to this object. They are created in the constructor, where
+  /// `weak_from_this` is still empty.
   const std::shared_ptr<std::weak_ptr<ChannelCore>> self_ =
       std::make_shared<std::weak_ptr<ChannelCore>>();
   BackendSet backends_;
@@ -118,10 +125,11 @@ class ChannelCore final : public CallTarget, public std::enable_shared_from_this
   bool has_new_targets_ = false;
 
   absl::flat_hash_map<std::uint64_t, std::shared_ptr<ChannelCall>> calls_;
-  /// Those with no attempt under way, in the order in which they began.
+  /// The calls with no attempt in flight, in the order in which they began.
   std::map<std::uint64_t, ChannelCall*> waiting_;
   std::uint64_t last_serial_ = 0;
-  /// Cancelled in this pass, and perhaps about to be handed over as failed.
+  /// Fast-path calls that were cancelled in this pass. Their failures may already be queued, and
+  /// must not be retried.
   std::deque<CallId> just_cancelled_;
 
   bool is_maintenance_due_ = false;

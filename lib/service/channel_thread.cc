@@ -32,7 +32,7 @@ absl::Status ChannelThread::start() {
 }
 
 void ChannelThread::stop() {
-  // In the child of a fork, the thread is missing. Its share of this object is never given up.
+  // In the child of a fork the thread does not exist, so its reference to this object is leaked.
   if (loop_->mailbox.is_inherited()) return;
   std::unique_lock lock(mutex_);
   is_stopping_ = true;
@@ -60,8 +60,9 @@ Callback ChannelThread::on_own_thread(Callback on_done) {
   };
 }
 
-// A caller that has borrowed the endpoint may hold locks that the callback needs. So the callback
-// is put off until the thread, which the call has woken, has the endpoint back.
+// A thread that has borrowed the endpoint may hold locks that the callback needs. So the callback
+// is deferred until the channel's thread, which posting the call has woken, owns the endpoint
+// again.
 void ChannelThread::deliver(Callback& on_done, Response& response) {
   if (!is_lent()) return Access::forward(response, on_done);
   run_soon(*loop_, [this, on_done = std::move(on_done), kept = std::move(response)]() mutable {
@@ -103,7 +104,7 @@ void ChannelThread::try_to_lend() {
 
 void ChannelThread::give_back() {
   const OwnerThread::Hold hold(loop_->owner);
-  // It was never lent, or the thread has taken it back already.
+  // The endpoint was never lent, or the channel's thread has already taken it back.
   if (!hold) return;
   const std::lock_guard lock(mutex_);
   has_work_ |= !core_->is_idle();
@@ -116,14 +117,16 @@ void ChannelThread::run() {
   pthread_setname_np(pthread_self(), "rpc-channel");
   std::unique_lock lock(mutex_);
   while (true) {
-    // Taking the endpoint from a caller is slow, so callers that overlap must not cause it often.
+    // Taking the endpoint back from a borrower is slow, so lending then pauses. Otherwise
+    // overlapping callers would cause it often.
     constexpr Duration kPause = std::chrono::milliseconds(10);
     if (std::exchange(driver_, Driver::kThread) == Driver::kCaller)
       no_loan_until_ = loop_->clock.now() + kPause;
     has_work_ = false;
     const bool is_last = is_stopping_;
     lock.unlock();
-    // It waits for a caller that has the endpoint, who may be running an observer or the resolver.
+    // The lock is released because `adopt` waits for any borrower, which may be running an observer
+    // or the resolver.
     endpoint_->adopt();
     if (is_last) break;
     try {
@@ -146,7 +149,8 @@ bool ChannelThread::may_lend() const {
          loop_->loop.context().clock.now() >= no_loan_until_ && core_->is_idle();
 }
 
-// Returns when the thread is needed, or when callers have stopped polling the endpoint for it.
+// Sleeps while the endpoint is available to borrowers. Returns when the thread has work, or when
+// borrowers have stopped polling the endpoint.
 void ChannelThread::stand_by(std::unique_lock<std::mutex>& lock) {
   // Far shorter than any of the protocol's timeouts.
   constexpr Duration kLongestUnpolled = std::chrono::milliseconds(5);

@@ -1,4 +1,4 @@
-// The endpoint and the thread of a channel that has its own.
+// The thread and the endpoint of a channel that was created without an endpoint.
 #pragma once
 
 #include <absl/functional/function_ref.h>
@@ -17,27 +17,29 @@
 
 namespace rpc::detail {
 
-/// Handing a call to another thread and back takes longer than its round trip. So while the channel
-/// has nothing else to do, its thread lends the endpoint to whoever makes a blocking call, who then
-/// polls it. The thread takes it back as soon as there is other work, or no such caller.
+/// Handing a call to another thread and back takes longer than its network round trip. So while the
+/// channel is idle, its thread lends the endpoint to any thread that makes a blocking call, and
+/// that thread polls it. The channel's thread takes the endpoint back as soon as there is other
+/// work, or the blocking calls stop.
 class ChannelThread final : public Lender, public std::enable_shared_from_this<ChannelThread> {
  public:
   ChannelThread(Endpoint endpoint, std::shared_ptr<ChannelCore> core)
       : loop_(core->shared), endpoint_(std::move(endpoint)), core_(std::move(core)) {}
 
-  /// On the thread that made the endpoint.
+  /// Starts the thread. Must be called on the thread that created the endpoint.
   absl::Status start();
-  /// Destroys the endpoint. It waits for that, unless this is the channel's thread.
+  /// Makes the thread destroy the endpoint and exit. Waits for that, unless it is called on the
+  /// channel's thread.
   void stop();
 
-  /// As `submit_call` and `wait_for_call`.
+  /// These wrap `submit_call` and `wait_for_call`. A blocking call may borrow the endpoint.
   absl::StatusOr<CallId> submit(const NewCall& call, Callback&& on_done);
   Response call_and_wait(const NewCall& call);
 
   /// Throws `UsageError` in the child of a `fork`.
   void check_process() const;
 
-  /// Runs `task` with the endpoint, and waits for it.
+  /// Runs `task` on a thread that owns the endpoint, and waits for it to finish.
   void visit(absl::FunctionRef<void()> task);
 
  private:
@@ -60,10 +62,10 @@ class ChannelThread final : public Lender, public std::enable_shared_from_this<C
   std::thread thread_;
   std::thread::id thread_id_;
   std::atomic<bool> is_loan_wanted_ = false;
-  /// For the thread.
+  /// Only the channel's thread uses this field.
   Time no_loan_until_;
 
-  /// It guards the rest. Nobody waits for the application's code while holding it.
+  /// Guards the fields below. No thread waits for application code while holding it.
   std::mutex mutex_;
   std::condition_variable is_needed_;
   Driver driver_ = Driver::kNobody;

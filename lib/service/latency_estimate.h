@@ -1,4 +1,4 @@
-// How long a call would take at one server.
+// An estimate of how long a call would take at one server.
 #pragma once
 
 #include <algorithm>
@@ -11,11 +11,12 @@ namespace rpc::detail {
 
 class LatencyEstimate {
  public:
-  /// The first few calls to a server are slow for reasons that pass.
+  /// Whether there are enough samples. The first few calls to a server are slow while it warms up.
   bool is_known() const { return samples_ == kSamplesToKnow; }
   Duration latency() const { return Duration(static_cast<std::int64_t>(latency_ns_)); }
 
-  /// `calls_ahead` were outstanding at the server when this one was sent.
+  /// Adds a sample. `calls_ahead` is how many calls were outstanding at the server when the sampled
+  /// call was sent.
   void add(Duration latency, std::uint32_t calls_ahead) {
     const double ns = std::max(static_cast<double>(latency.count()), 1.0);
     move_towards(latency_ns_, ns);
@@ -23,7 +24,7 @@ class LatencyEstimate {
     samples_ = std::min(samples_ + 1, kSamplesToKnow);
   }
 
-  bool is_like(const LatencyEstimate& other) const {
+  bool is_similar_to(const LatencyEstimate& other) const {
     return !is_much_slower(0, other, 0) && !other.is_much_slower(0, *this, 0);
   }
 
@@ -32,8 +33,9 @@ class LatencyEstimate {
   bool is_much_slower(std::uint32_t calls, const LatencyEstimate& other,
                       std::uint32_t other_calls) const {
     if (!is_known() || !other.is_known()) return false;
-    // A prediction takes the calls to queue. At a server that answers as quickly as the other they
-    // may not, and it can only show that if it is given more than it had.
+    // The prediction assumes that calls queue at the server. A server whose latency is close to the
+    // other's may be running them in parallel, and can show that only if it gets more calls, so it
+    // is allowed a wider margin.
     const double factor = latency_ns_ > 1.25 * other.latency_ns_ ? 1.5 : 2.5;
     // A server that gets few calls sleeps between them, and takes about this long to wake.
     constexpr double kWakeNs = 50'000;

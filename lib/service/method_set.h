@@ -9,7 +9,7 @@
 
 namespace rpc::detail {
 
-/// With GCC, a test takes half the instructions of `std::bitset`'s.
+/// Used in place of `std::bitset`, whose lookup takes twice as many instructions with GCC.
 class MethodSet {
  public:
   bool contains(MethodId method) const { return (words_[method / 64U] >> (method % 64U) & 1) != 0; }

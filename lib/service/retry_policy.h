@@ -1,4 +1,4 @@
-// Which failed calls a channel may try again, and how many.
+// Which failed calls a channel may retry, and the token bucket that limits retries.
 #pragma once
 
 #include <absl/status/status.h>
@@ -13,15 +13,16 @@ namespace rpc::detail {
 
 enum class Retry : std::uint8_t {
   kNever,
-  /// The server was lost or is leaving. Moving its calls adds no load, so it takes no token.
+  /// The server was lost or is shutting down. Moving its calls adds no load, so the retry takes no
+  /// token.
   kFailOver,
   /// The server cannot take the call for now.
   kAfterBackOff,
-  /// This server would answer the same again, but another may not.
-  kElsewhere,
+  /// This server would return the same error again, but another may not.
+  kOtherServer,
 };
 
-inline Retry judge_failure(const absl::Status& status, Execution execution, bool is_idempotent) {
+inline Retry classify_failure(const absl::Status& status, Execution execution, bool is_idempotent) {
   const bool has_run = execution != Execution::kNotExecuted;
   switch (cause_of(status)) {
     case Cause::kCancelled:
@@ -40,9 +41,9 @@ inline Retry judge_failure(const absl::Status& status, Execution execution, bool
   if (has_run) {
     return is_idempotent && execution == Execution::kUnknown ? Retry::kAfterBackOff : Retry::kNever;
   }
-  const bool is_passing =
+  const bool is_transient =
       absl::IsUnavailable(status) || absl::IsResourceExhausted(status) || absl::IsAborted(status);
-  return is_passing ? Retry::kAfterBackOff : Retry::kElsewhere;
+  return is_transient ? Retry::kAfterBackOff : Retry::kOtherServer;
 }
 
 class RetryTokens {

@@ -16,7 +16,7 @@ ServerCore& core_of(const std::unique_ptr<ServerCore>& core) {
   return *core;
 }
 
-/// A set-up function that gives every thread the one `handler`.
+/// Returns a set-up function that serves the same `handler` on every thread.
 ServerCore::SetUp serve_everywhere(decltype(&ServerThread::serve) serve, const MethodInfo& method,
                                    Handler handler, const ServeOptions& options) {
   return [serve, id = method.id, name = std::string(method.name), options,

@@ -47,7 +47,8 @@ absl::Status ServerCore::open(const ServerOptions& options) {
 
 void ServerCore::destroy(std::unique_ptr<ServerCore>& core) {
   if (core == nullptr) return;
-  // The child of a fork has none of the threads, so it could only wait for them for ever.
+  // The child of a fork has none of the threads, and would wait for them for ever. So the server is
+  // leaked.
   if (core->process_ != 0 && core->process_ != getpid()) {
     [[maybe_unused]] const ServerCore* const abandoned = core.release();
     return;
@@ -130,7 +131,7 @@ absl::Status ServerCore::shutdown(Duration grace) {
 // No thread may stop before all have drained, since a handler on one may call a client of another.
 void ServerCore::drain(Duration notice, Time deadline) {
   run_on_each([notice](Shard& shard) { shard.drain(notice); });
-  // Asking now and then costs the threads nothing while they serve.
+  // The threads are polled at intervals, so that they need no extra check while they serve.
   constexpr Duration kLongestPause = std::chrono::milliseconds(10);
   for (Duration pause = std::chrono::microseconds(100);;
        pause = std::min(2 * pause, kLongestPause)) {
@@ -146,13 +147,14 @@ void ServerCore::drain(Duration notice, Time deadline) {
 
 absl::Status ServerCore::end(Time deadline) {
   state_ = State::kEnding;
-  // The last callbacks run while every thread's endpoints are still there to be used.
+  // Each step finishes on all threads before the next begins, since the last callbacks may use any
+  // thread's endpoints.
   const absl::Status status =
       try_on_each([deadline](Shard& shard) { return shard.shut_down(deadline); });
-  // So do the workers, which may outlast their calls.
+  // Workers may outlast their calls, and may also use any thread's endpoints.
   run_on_each([](Shard& shard) { shard.stop_workers(); });
   run_on_each([](Shard& shard) { shard.close(); });
-  // These never had a thread.
+  // Close the shards whose threads never started.
   for (Shard& shard : shards_) shard.close();
   platform_->join();
   state_ = State::kEnded;

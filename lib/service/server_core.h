@@ -1,4 +1,4 @@
-// The life of a server, which is the same on this machine and in the simulator.
+// The life cycle of a server, which is the same on this machine and in the simulator.
 #pragma once
 
 #include <sys/types.h>
@@ -17,14 +17,14 @@
 
 namespace rpc::detail {
 
-/// Its methods are those of `Server`.
+/// The implementation of `Server`, which forwards its methods to this class.
 class ServerCore {
  public:
   using SetUp = absl::AnyInvocable<void(ServerThread&)>;
 
   static absl::StatusOr<Server> create(const ServerOptions& options,
                                        std::unique_ptr<ServerPlatform> platform);
-  /// Ends the server, and then resets `core`, which handlers may use until then.
+  /// Shuts the server down, and only then resets `core`, since handlers may still use it.
   static void destroy(std::unique_ptr<ServerCore>& core);
 
   explicit ServerCore(std::unique_ptr<ServerPlatform> platform) : platform_(std::move(platform)) {}
@@ -46,7 +46,7 @@ class ServerCore {
   absl::Status set_up(Shard& shard);
   /// Runs `step` on the thread of each shard, and waits for all of them.
   void run_on_each(absl::FunctionRef<void(Shard&)> step);
-  /// The same, and returns the first error.
+  /// Runs `step` on the thread of each shard, waits for all of them, and returns the first error.
   absl::Status try_on_each(absl::FunctionRef<absl::Status(Shard&)> step);
   void drain(Duration notice, Time deadline);
   absl::Status end(Time deadline);
@@ -57,7 +57,7 @@ class ServerCore {
   std::string address_;
   std::vector<std::string> addresses_;
   std::atomic<State> state_ = State::kCreated;
-  /// The one that has the threads, or 0 before there are any.
+  /// The process in which the threads were started, or 0 before `start`.
   pid_t process_ = 0;
 };
 

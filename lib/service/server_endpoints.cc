@@ -12,7 +12,7 @@ namespace {
 
 constexpr std::size_t kPortLimit = 65536;
 
-/// A configured address, cut before its port.
+/// A configured address, split into its port and everything before the port.
 struct AddressPattern {
   explicit AddressPattern(const Endpoint& first) {
     const Setting setting = setting_of(first, "address");
@@ -25,12 +25,13 @@ struct AddressPattern {
   }
 
   std::string prefix;
-  /// 0 if any free one would do.
+  /// 0 if any free port will do.
   std::size_t port = 0;
 };
 
-// A server that restarts on the same ports answers its old sessions with a Reset at once. These lie
-// above Linux's ephemeral range, and servers on neighbouring ports get blocks of their own.
+// Ports are derived from the address's port, so that a restarted server reuses them and can answer
+// its old sessions with a Reset. They are above Linux's ephemeral range, and servers on
+// neighbouring ports get separate blocks.
 std::size_t derived_port(std::size_t address_port, std::size_t thread) {
   constexpr std::size_t kLowest = 61000;
   constexpr std::size_t kCount = kPortLimit - kLowest;
@@ -38,7 +39,7 @@ std::size_t derived_port(std::size_t address_port, std::size_t thread) {
   return kLowest + (address_port % (kCount / kBlock) * kBlock + thread - 1) % kCount;
 }
 
-/// For any thread but the first. 0 stands for a free port.
+/// Returns the port of any thread but the first. 0 means any free port.
 absl::StatusOr<std::size_t> port_for(const ServerOptions& options, const AddressPattern& pattern,
                                      std::size_t address_number, std::size_t thread) {
   if (!options.first_thread_port) return pattern.port != 0 ? derived_port(pattern.port, thread) : 0;

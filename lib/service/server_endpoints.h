@@ -12,13 +12,13 @@
 
 namespace rpc::detail {
 
-/// One for each thread, all behind one address. Number 0 is `address`, and the rest are
-/// `more_addresses`.
+/// Opens one endpoint for each thread, all behind one address. `address_number` 0 means
+/// `options.address`, and higher numbers select from `more_addresses`.
 absl::StatusOr<std::vector<Endpoint>> open_endpoints(const ServerOptions& options,
                                                      std::size_t address_number,
                                                      ServerPlatform& platform);
 
-/// One of the settings that every endpoint has.
+/// Returns the setting called `name`, which must be one that every endpoint has.
 Setting setting_of(const Endpoint& endpoint, std::string_view name);
 
 }  // namespace rpc::detail

@@ -11,20 +11,22 @@
 
 namespace rpc::detail {
 
-/// Waits when all of them are idle, as the settings `wait` and `spin_us` of the first say.
+/// Polls several endpoints in turn. When all are idle, it waits as the first endpoint's `wait` and
+/// `spin_us` settings say.
 class SharedLoop {
  public:
-  /// On their thread. Throws `std::system_error` as `Endpoint::fd` does.
+  /// Must be called on the endpoints' thread. Throws `std::system_error` if an endpoint's
+  /// descriptor cannot be created.
   explicit SharedLoop(std::span<Endpoint> endpoints);
 
-  /// As `Endpoint::run_until`. It may return early.
+  /// Polls until `done` returns true. It may return earlier, if a lone endpoint is stopped.
   void run_until(absl::FunctionRef<bool()> done);
 
  private:
   void sleep();
 
   std::span<Endpoint> endpoints_;
-  /// How long it polls in vain before it sleeps.
+  /// How long the loop spins without work before it sleeps.
   Duration spin_ = Duration::max();
   std::vector<pollfd> descriptors_;
 };

@@ -61,9 +61,9 @@ class MachinePlatform final : public ServerPlatform {
   absl::Status start(std::span<PolledThread* const> shards) override {
     workers_run_on_ = worker_cpus_.empty() ? current_cpus() : to_cpu_set(worker_cpus_);
     absl::Status status = spawn(shards);
-    std::vector<absl::Status> settled(threads_.size());
-    run_on_each([&](std::size_t index) { settled[index] = settle(threads_[index]); });
-    for (const absl::Status& own : settled) status.Update(own);
+    std::vector<absl::Status> results(threads_.size());
+    run_on_each([&](std::size_t index) { results[index] = init_thread(threads_[index]); });
+    for (const absl::Status& own : results) status.Update(own);
     return status;
   }
 
@@ -114,7 +114,7 @@ class MachinePlatform final : public ServerPlatform {
   void wait() override {
     while (sem_wait(&stopped_) != 0) {
     }
-    // For the next one that waits.
+    // Post again, so that every other call of `wait` returns too.
     sem_post(&stopped_);
   }
 
@@ -144,8 +144,8 @@ class MachinePlatform final : public ServerPlatform {
     return absl::OkStatus();
   }
 
-  /// A thread's first step.
-  absl::Status settle(Thread& thread) {
+  /// Runs first on each thread: names the thread, adopts its endpoints, and sets its CPU affinity.
+  absl::Status init_thread(Thread& thread) {
     const std::size_t index = thread.shard.index();
     pthread_setname_np(pthread_self(), concat("rpc-server-", index).c_str());
     try {
@@ -185,7 +185,7 @@ class MachinePlatform final : public ServerPlatform {
   const std::vector<int> worker_cpus_;
   cpu_set_t workers_run_on_{};
   std::deque<Thread> threads_;
-  /// A semaphore, since a signal handler may post to one.
+  /// A semaphore, since `sem_post` is safe in a signal handler.
   sem_t stopped_{};
 
   std::mutex mutex_;

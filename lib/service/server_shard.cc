@@ -34,7 +34,7 @@ std::string describe_current_exception() {
 
 void Shard::add(Endpoint endpoint) {
   if (endpoints_.empty()) first_loop_ = Access::loop(endpoint)->shared_handle();
-  // A set-up function that waits for a call polls the endpoint.
+  // Accept no sessions yet, since a set-up function that makes a blocking call polls the endpoint.
   acceptor_of(endpoint).set_paused(true);
   endpoints_.push_back(std::move(endpoint));
 }
@@ -63,7 +63,7 @@ void Shard::install(const MethodInfo& method, Handler handler, bool on_workers,
       platform_.with_worker_cpus(
           [&] { endpoint.serve_on_workers(method, Handler::shared(shared), options); });
     } else if (endpoints_.size() == 1) {
-      // Every call would pay for passing through a second handler.
+      // With one endpoint the handler need not be shared, which saves every call an indirection.
       endpoint.serve(method, std::move(*shared), options);
     } else {
       endpoint.serve(method, Handler::shared(shared), options);
@@ -80,7 +80,8 @@ void Shard::offer_builtins(absl::FunctionRef<Handler(Endpoint&)> metrics_handler
 }
 
 void Shard::start_serving() {
-  // Not before, since a name would outlast its handler.
+  // The built-in methods are named only here, since a name would remain after the application
+  // replaced its handler.
   for (Endpoint& endpoint : endpoints_) {
     for (const MethodInfo& builtin : builtins_) endpoint.name_method(builtin.id, builtin.name);
     acceptor_of(endpoint).set_paused(false);
@@ -113,7 +114,8 @@ absl::Status Shard::shut_down(Time deadline) {
   absl::Status status;
   auto remaining = static_cast<std::int64_t>(endpoints_.size());
   for (Endpoint& endpoint : endpoints_) {
-    // A silent peer of one endpoint must not take the time of those that follow.
+    // Divide the time, so that a silent peer of one endpoint cannot use up the grace period of the
+    // rest.
     const Duration share = until(deadline, platform_.now()) / remaining--;
     run_guarded([&] { status.Update(endpoint.shutdown(share)); });
   }
@@ -123,8 +125,8 @@ absl::Status Shard::shut_down(Time deadline) {
 }
 
 void Shard::stop_workers() {
-  // All of them first, since a worker of one may be waiting for a call on another.
-  for (Endpoint& endpoint : endpoints_) Access::loop(endpoint)->cut_off();
+  // Terminate all the endpoints first, since a worker of one may be waiting for a call on another.
+  for (Endpoint& endpoint : endpoints_) Access::loop(endpoint)->terminate();
   for (Endpoint& endpoint : endpoints_)
     Access::loop(endpoint)->dispatcher().scheduler().stop_workers();
 }
@@ -151,7 +153,7 @@ std::uint64_t Shard::reports() const {
   return reports_;
 }
 
-bool Shard::owes_report(std::uint64_t seen) const {
+bool Shard::is_report_pending(std::uint64_t seen) const {
   const std::lock_guard lock(mutex_);
   return is_serving_ && reports_ == seen;
 }

@@ -23,7 +23,8 @@ struct LoopHandle;
 /// The message of the exception that is being handled.
 std::string describe_current_exception();
 
-/// Owns the endpoints of one thread. Its methods are for that thread, unless they say otherwise.
+/// Owns the endpoints of one server thread. Only that thread may call its methods, unless they say
+/// otherwise.
 class Shard final : public PolledThread {
  public:
   Shard(std::size_t index, ServerPlatform& platform) : index_(index), platform_(platform) {}
@@ -38,10 +39,10 @@ class Shard final : public PolledThread {
   void run_guarded(absl::FunctionRef<void()> poll) override;
   void post_if_serving(absl::AnyInvocable<void()> task) override;
 
-  /// Before the thread starts.
+  /// Adds an endpoint. Must be called before the thread starts.
   void add(Endpoint endpoint);
 
-  /// Serves the built-in methods until the application takes their ids.
+  /// Serves the built-in methods. The application may replace them by serving the same ids.
   void offer_builtins(absl::FunctionRef<Handler(Endpoint&)> metrics_handler);
 
   void start_serving();
@@ -50,17 +51,18 @@ class Shard final : public PolledThread {
   bool is_drained() const;
   /// Ends the sessions, and then stops serving.
   absl::Status shut_down(Time deadline);
-  /// Waits for the running workers. The endpoints then take no work, but can still be asked to.
+  /// Waits for the running workers. Afterwards the endpoints refuse all work, but are still safe to
+  /// call.
   void stop_workers();
   void close() { endpoints_.clear(); }
 
-  /// Renews `last_stats()`.
+  /// Takes a new snapshot for `last_stats()`.
   void report_stats();
-  /// These three are for any thread.
+  /// Any thread may call `last_stats`, `reports` and `is_report_pending`.
   EndpointStats last_stats() const;
   std::uint64_t reports() const;
-  /// Whether it is serving, and `reports()` has not grown beyond `seen`.
-  bool owes_report(std::uint64_t seen) const;
+  /// Whether the shard is serving, and has made no report since `reports()` returned `seen`.
+  bool is_report_pending(std::uint64_t seen) const;
 
  private:
   void install(const MethodInfo& method, Handler handler, bool on_workers,
@@ -70,13 +72,13 @@ class Shard final : public PolledThread {
   const std::size_t index_;
   ServerPlatform& platform_;
   std::vector<Endpoint> endpoints_;
-  /// That of the first endpoint, which it outlasts.
+  /// The first endpoint's handle. It outlives the endpoint, so `post` is safe after shutdown.
   std::shared_ptr<LoopHandle> first_loop_;
-  /// The built-in methods whose ids the application has left alone.
+  /// The built-in methods that the application has not replaced or removed.
   std::vector<MethodInfo> builtins_;
   LogLimiter exception_log_;
 
-  /// Guards these three, which only the shard's thread changes.
+  /// Guards the fields below, which only the shard's thread changes.
   mutable std::mutex mutex_;
   bool is_serving_ = false;
   EndpointStats last_stats_;

@@ -11,8 +11,8 @@
 namespace rpc::detail {
 namespace {
 
-/// The figures are wanted most when a thread is stuck, so it is waited for only this long.
-constexpr Duration kReportPatience = std::chrono::seconds(1);
+/// Statistics are needed most when a thread is stuck, so the wait for a thread's report is limited.
+constexpr Duration kReportTimeout = std::chrono::seconds(1);
 
 EndpointStats sum_of_reports(const std::deque<Shard>& shards) {
   EndpointStats sum;
@@ -20,14 +20,16 @@ EndpointStats sum_of_reports(const std::deque<Shard>& shards) {
   return sum;
 }
 
-/// The task that asks a shard for its report holds `ticket` until it has run or been dropped.
-void ask_for_report(Shard& shard, std::shared_ptr<void> ticket) {
-  shard.post_if_serving([&shard, ticket = std::move(ticket)] {
+/// Posts a task that makes `shard` report. The task holds `keep_alive` until it has run or been
+/// dropped.
+void ask_for_report(Shard& shard, std::shared_ptr<void> keep_alive) {
+  shard.post_if_serving([&shard, keep_alive = std::move(keep_alive)] {
     if (shard.is_serving()) shard.report_stats();
   });
 }
 
-/// Answers when its last owner lets go of it, unless it was told to earlier.
+/// Answers a metrics request when the last reference to it is dropped, unless `send` was called
+/// earlier.
 class MetricsAnswer {
  public:
   MetricsAnswer(const std::deque<Shard>& shards, Request request)
@@ -51,19 +53,20 @@ class MetricsAnswer {
 }  // namespace
 
 EndpointStats gather_stats(std::deque<Shard>& shards, ServerPlatform& platform) {
-  const Time give_up_at = platform.now() + kReportPatience;
+  const Time give_up_at = platform.now() + kReportTimeout;
   std::vector<std::pair<Shard*, std::uint64_t>> awaited;
   for (Shard& shard : shards) {
     if (!platform.owns(shard)) awaited.emplace_back(&shard, shard.reports());
   }
   for (const auto& [shard, reports] : awaited) ask_for_report(*shard, nullptr);
   while (true) {
-    // On every round, since another thread may be waiting here for this one.
+    // Report on every iteration, since another server thread may be in this function, waiting for
+    // this thread's report.
     for (Shard& shard : shards) {
       if (platform.owns(shard) && shard.is_serving()) shard.report_stats();
     }
     std::erase_if(awaited,
-                  [](const auto& entry) { return !entry.first->owes_report(entry.second); });
+                  [](const auto& entry) { return !entry.first->is_report_pending(entry.second); });
     constexpr Duration kPause = std::chrono::microseconds(50);
     if (awaited.empty() || platform.now() >= give_up_at || !platform.sleep(kPause)) {
       return sum_of_reports(shards);
@@ -75,7 +78,7 @@ Handler metrics_handler(std::deque<Shard>& shards, Endpoint& endpoint) {
   return [&shards, &endpoint](Request request) {
     const auto answer = std::make_shared<MetricsAnswer>(shards, std::move(request));
     for (Shard& shard : shards) ask_for_report(shard, answer);
-    endpoint.run_after(kReportPatience, [unsent = std::weak_ptr(answer)] {
+    endpoint.run_after(kReportTimeout, [unsent = std::weak_ptr(answer)] {
       if (const auto late = unsent.lock()) late->send();
     });
   };

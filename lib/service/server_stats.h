@@ -1,4 +1,4 @@
-// Adds up the figures of a server's threads, each of which alone may read its own.
+// Sums the statistics of a server's threads. Each thread has to take its own snapshot.
 #pragma once
 
 #include <deque>
@@ -8,10 +8,12 @@
 
 namespace rpc::detail {
 
-/// Waits for the threads. Any thread, also one of theirs.
+/// Asks each thread for a snapshot, waits for them, and returns the sum. Any thread, including the
+/// server's own.
 EndpointStats gather_stats(std::deque<Shard>& shards, ServerPlatform& platform);
 
-/// The handler of `kMetricsMethod` on one of the shards' endpoints. It makes no thread wait.
+/// Returns the handler of `kMetricsMethod` for one of the shards' endpoints. The handler never
+/// blocks.
 Handler metrics_handler(std::deque<Shard>& shards, Endpoint& endpoint);
 
 }  // namespace rpc::detail

@@ -25,11 +25,11 @@ Targets::Targets(std::string_view list) {
 namespace rpc::detail {
 
 TargetList::TargetList(std::shared_ptr<LoopHandle> loop, Targets targets, Duration interval,
-                       absl::AnyInvocable<void()> on_news)
+                       absl::AnyInvocable<void()> on_change)
     : loop_(std::move(loop)),
       resolver_(std::move(targets.resolver)),
       interval_(interval),
-      on_news_(std::move(on_news)) {
+      on_change_(std::move(on_change)) {
   for (std::string& target : targets.addresses) names_.push_back({std::move(target)});
 }
 
@@ -90,23 +90,23 @@ void TargetList::on_update(const absl::StatusOr<std::vector<std::string>>& targe
   }
   names_ = std::move(names);
   look_up_names();
-  on_news_();
+  on_change_();
 }
 
 void TargetList::look_up_names() {
-  bool has_news = false;
+  bool has_changed = false;
   bool is_waiting = false;
   for (Name& name : names_) {
     if (!name.is_due) continue;
     name.is_due = !look_up(name);
-    (name.is_due ? is_waiting : has_news) = true;
+    (name.is_due ? is_waiting : has_changed) = true;
     if (!name.error.ok()) refresh_soon();
   }
-  if (has_news) on_news_();
+  if (has_changed) on_change_();
   EventLoop& loop = loop_->loop;
   loop.task_timers().cancel(look_up_timer_);
   if (!is_waiting) return;
-  // A transport does not say when a look-up has ended.
+  // A transport does not signal when a look-up finishes, so poll for it.
   look_up_timer_ = loop.run_after(std::chrono::milliseconds(1), [weak = weak_from_this()] {
     if (const auto self = weak.lock()) self->look_up_names();
   });
@@ -147,10 +147,11 @@ std::vector<ServerAddress> TargetList::addresses() const {
 absl::Status TargetList::status() const {
   if (!resolver_error_.ok()) return resolver_error_;
   if (names_.empty()) return make_status(Cause::kPeerUnreachable, "the resolver gave no server");
-  // A channel gives up at once on a malformed target, which is right only if they all are.
-  const auto sound = std::ranges::find_if_not(
+  // A channel fails its calls immediately on a malformed target, so that error is returned only if
+  // every target is malformed.
+  const auto well_formed = std::ranges::find_if_not(
       names_, [](const Name& name) { return absl::IsInvalidArgument(name.error); });
-  const Name& name = sound != names_.end() ? *sound : names_.front();
+  const Name& name = well_formed != names_.end() ? *well_formed : names_.front();
   if (!name.error.ok()) return name.error;
   return make_status(Cause::kPeerUnreachable, concat("DNS has not resolved ", name.target, " yet"));
 }

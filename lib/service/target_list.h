@@ -15,25 +15,27 @@
 
 namespace rpc::detail {
 
-/// Asks the application's resolver, if there is one, and has the transport look up each name. When
-/// either fails, it keeps what it had: a server that is running is not lost with DNS.
+/// Calls the application's resolver, if there is one, and has the transport look up each name. When
+/// either fails, the previous addresses are kept, so that a DNS outage does not remove running
+/// servers.
 class TargetList : public std::enable_shared_from_this<TargetList> {
  public:
-  /// `on_news` must run none of the application's code.
+  /// `on_change` is called when the addresses may have changed. It must not run application code.
   TargetList(std::shared_ptr<LoopHandle> loop, Targets targets, Duration interval,
-             absl::AnyInvocable<void()> on_news);
+             absl::AnyInvocable<void()> on_change);
 
   /// Fails if a target that was given as text is malformed.
   absl::Status start();
-  /// After it, the application's resolver is not asked again. Any thread.
+  /// Stops further calls to the application's resolver. Any thread.
   void stop() { is_stopped_ = true; }
 
-  /// For when a server is down, and so may have moved.
+  /// Refreshes the list early, but at most once a second. It is used when a server is down, and so
+  /// may have moved.
   void refresh_soon();
 
-  /// In the order of the targets, each once.
+  /// Returns the addresses in the order of the targets, without duplicates.
   std::vector<ServerAddress> addresses() const;
-  /// Why it has none, if it has none.
+  /// Returns why there are no addresses. It is meaningful only while the list is empty.
   absl::Status status() const;
 
  private:
@@ -48,13 +50,13 @@ class TargetList : public std::enable_shared_from_this<TargetList> {
   void refresh_by(Time time);
   void on_update(const absl::StatusOr<std::vector<std::string>>& targets);
   void look_up_names();
-  /// Returns whether it has an answer or an error yet.
+  /// Returns whether the look-up has finished, with addresses or an error.
   bool look_up(Name& name);
 
   const std::shared_ptr<LoopHandle> loop_;
   const Resolver resolver_;
   const Duration interval_;
-  absl::AnyInvocable<void()> on_news_;
+  absl::AnyInvocable<void()> on_change_;
   std::vector<Name> names_;
   absl::Status resolver_error_;
   std::atomic<bool> is_stopped_ = false;

@@ -1,4 +1,4 @@
-// What stands behind a Request.
+// The state behind a Request.
 #pragma once
 
 #include <absl/functional/any_invocable.h>
@@ -17,7 +17,8 @@ namespace rpc::detail {
 
 class Dispatcher;
 
-/// What few requests have. One that has any of it is deferred, so the others never look for it.
+/// The fields that few requests need. A request that has any of them is deferred, so the inline
+/// path never checks for them.
 struct RequestExtras {
   Metadata metadata;
   Metadata response_metadata;
@@ -25,43 +26,48 @@ struct RequestExtras {
   Body response_body;
   std::shared_ptr<StreamState> stream;
   std::vector<absl::AnyInvocable<void(const absl::Status&, Metadata&)>> on_answer;
-  /// The task that is queued for it holds it weakly, and so does nothing after the answer.
+  /// The queued notification holds only a weak reference to this task, so it does nothing once the
+  /// request is answered.
   std::shared_ptr<absl::AnyInvocable<void()>> on_abandoned;
   std::optional<std::stop_callback<absl::AnyInvocable<void()>>> abandonment_watch;
 };
 
-/// The right to answer one call. A running inline handler borrows the dispatcher's own. Moving its
-/// Request makes a deferred one, which the Request owns and any thread may use.
+/// What is needed to answer one request. A running inline handler borrows the instance that is a
+/// member of the Dispatcher. Moving the Request defers it: it then owns an instance on the heap,
+/// which any thread may use.
 struct Ticket : Deferral {
   bool is_deferred() const { return session != nullptr; }
 
-  /// It must be deferred.
+  /// Returns the extras, which are created on first use. The request must be deferred.
   RequestExtras& with_extras() {
     if (extras == nullptr) extras = std::make_unique<RequestExtras>();
     return *extras;
   }
 
-  /// These two are for the endpoint's thread. The connection is valid unless abandoned.
+  /// Only the endpoint's thread may use `dispatcher` and `connection`. The connection is valid
+  /// unless the request is abandoned.
   Dispatcher* dispatcher = nullptr;
   Connection* connection = nullptr;
   wire::CallKey key = {};
   Time deadline = kNever;
   MethodId method = 0;
   std::shared_ptr<SessionHandle> session;
-  /// Where a dropped Request leaves it, while whoever runs the handler can tell why it was dropped.
+  /// Set while a queued request's handler runs. A Request that is destroyed unanswered stores its
+  /// state there, so that `QueuedRequest::run` can report whether the handler threw.
   Ticket** return_to = nullptr;
 
-  /// A deferred one counts against its peer's shares.
+  /// A deferred request counts against this peer's shares of requests and memory.
   PeerId peer{};
   std::size_t held_bytes = 0;
-  /// Since when it counts against its method's `max_concurrency`, if it does.
+  /// When the request began to count against its method's `max_concurrency`, or `kNever` if it does
+  /// not count.
   Time passed_gate_at = kNever;
   Time deferred_at;
   std::unique_ptr<RequestExtras> extras;
 };
 
-/// Each of these two uses the ticket up, on any thread. `buffer` holds `payload` and may be taken
-/// over, unless it is null.
+/// `respond` and `fail` answer a request and consume its state, on any thread. If `buffer` is not
+/// null, it holds `payload` and may be moved from.
 void respond(Ticket& ticket, Bytes payload, MsgBuf* buffer);
 void fail(Ticket& ticket, absl::Status error, Execution execution = Execution::kExecuted);
 

@@ -1,4 +1,4 @@
-// Decides how many of a channel's calls may go by before it looks at the clock again.
+// Decides which of a channel's calls have their latency measured.
 #pragma once
 
 #include <algorithm>
@@ -10,9 +10,9 @@
 
 namespace rpc::detail {
 
-/// A call that is timed costs several times as much as one that is not. So a slow stream of calls
-/// has each one timed, and a fast one about one in every 50 µs.
-class CallPace {
+/// A timed call costs several times as much as an untimed one. So at a low call rate every call is
+/// timed, and at a high rate about one call every 50 µs.
+class LatencySampler {
  public:
   void count_calls(std::uint32_t calls) {
     calls_since_probe_ += calls;
@@ -21,7 +21,7 @@ class CallPace {
 
   void measure(Time now) {
     constexpr Duration kInterval = std::chrono::microseconds(50);
-    // A shorter time could hold only the calls of one burst.
+    // A shorter interval might cover a single burst, and so overestimate the rate.
     const Duration elapsed = now - measured_at_;
     if (elapsed < kInterval) return;
     measured_at_ = now;
@@ -29,10 +29,11 @@ class CallPace {
         std::min<std::int64_t>(std::exchange(calls_, 0) * kInterval / elapsed, kMaxGap));
   }
 
-  /// How many calls need not be timed.
+  /// Returns how many calls may go untimed before the next timed one.
   std::uint32_t gap() const { return gap_; }
 
-  /// Probes are so few that they cannot show in the 99th percentile.
+  /// Returns whether this call should be a probe, which ignores the latency estimates. Probes are
+  /// too rare to affect the 99th percentile.
   bool take_probe() {
     constexpr std::uint32_t kCallsPerProbe = 256;
     if (calls_since_probe_ < kCallsPerProbe) return false;
