@@ -19,7 +19,7 @@ struct Cgroup {
   bool is_version_1 = false;
 };
 
-// A line is "id:controllers:path". Version 2 has the controllers that no other line lists.
+// A line is "id:controllers:path". The v2 line lists none, and has all that no v1 line claims.
 Cgroup cpu_cgroup(const std::string& process) {
   Cgroup found;
   std::ifstream file(process + "/cgroup");
@@ -57,7 +57,7 @@ CpuQuota::CpuQuota(const std::string& process) {
   }
 }
 
-// With no limit, version 1 has -1 and version 2 has "max".
+// An unlimited quota reads as -1 in v1 and as "max" in v2, which leaves `quota_us` at 0.
 void CpuQuota::add_limit(const std::string& folder) {
   std::int64_t quota_us = 0;
   std::int64_t period_us = 0;

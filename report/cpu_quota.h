@@ -9,13 +9,13 @@
 
 namespace rpc::bench {
 
-/// It knows both versions of cgroups. A limit above the container's own cgroup cannot be seen.
+/// Reads cgroups v1 and v2. Inside a container, limits on cgroups above its own are invisible.
 class CpuQuota {
  public:
-  /// `process` is its folder in /proc.
+  /// `process` is the process's directory in /proc.
   explicit CpuQuota(const std::string& process = "/proc/self");
 
-  /// The tightest of the limits on its cgroup and those above it.
+  /// The tightest limit on the process's cgroup or on any ancestor.
   std::optional<double> cpus() const;
 
   /// The total length of the periods in which a quota ran out.

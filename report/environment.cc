@@ -34,7 +34,7 @@ Value number_or_text(const std::string& text) {
   return absl::SimpleAtoi(text, &number) ? Value(number) : Value(text);
 }
 
-// From a file of "name: value" lines.
+// Reads one value from a file of "name: value" lines.
 std::string field_of(const char* path, std::string_view name) {
   std::ifstream file(path);
   for (std::string line; std::getline(file, line);) {
@@ -54,7 +54,7 @@ std::vector<Fact> host_facts() {
   utsname system{};
   uname(&system);
   std::vector<Fact> facts{
-      {"hostname", std::string(system.nodename)},
+      {"hostname", host_name()},
       {"kernel", std::string(system.release)},
       {"architecture", std::string(system.machine)},
       {"cpu_model", field_of("/proc/cpuinfo", "model name")},
@@ -102,7 +102,6 @@ std::vector<Fact> build_facts() {
   return facts;
 }
 
-// The second of the numbers in a file.
 std::uint64_t second_number(const char* path) {
   std::uint64_t first = 0;
   std::uint64_t second = 0;
@@ -118,6 +117,12 @@ ProcessRecord describe_process(int id) {
   std::istringstream(field_of("/proc/self/status", "VmHWM")) >> peak_kib;
   return {
       .id = id, .host = host_facts(), .build = build_facts(), .peak_rss_bytes = peak_kib * 1024};
+}
+
+std::string host_name() {
+  utsname system{};
+  uname(&system);
+  return system.nodename;
 }
 
 std::string version_text() { return fmt::format("{} (commit {})", version(), kCommit); }

@@ -1,8 +1,8 @@
-// The report of a run, in the format of report.schema.json.
+// The JSON report of a run. Summaries, tables and comparisons are all made from it.
 #pragma once
 
 #include <array>
-#include <nlohmann/json_fwd.hpp>
+#include <nlohmann/json.hpp>
 #include <string>
 #include <string_view>
 
@@ -14,27 +14,22 @@ using Json = nlohmann::ordered_json;
 
 inline constexpr int kSchemaVersion = 1;
 
-/// How a report spells each `Source`.
+/// The name of each `Source` in a report.
 inline constexpr std::array<std::string_view, 5> kSourceNames{"default", "auto", "file", "env",
                                                               "flag"};
 
-/// Works out the results and the findings.
+/// The report, in the format of report.schema.json. Its `samples` and `baseline` are left empty.
 Json build_report(const RunRecord& run);
 
-/// Throws `std::exception` unless `text` is JSON, nested no deeper than any report.
-Json parse_json(std::string_view text);
+/// The counts, rates and percentiles of a report's `results`.
+Json tally_json(const Tally& tally);
 
-/// Strict JSON. Bytes that are not UTF-8 are replaced.
-std::string to_json_text(const Json& document);
+/// The `findings` of a report: what limited the run, and what to try. See docs/why-slow.md.
+Json find_limits(const RunRecord& run);
 
-/// The same for `build_report(run)`, for a program that has no other use for the JSON library.
-std::string to_json_text(const RunRecord& run);
-
-/// The results and findings, for a terminal.
-std::string summarize(const RunRecord& run);
-
-/// Each is one line for a terminal. Only a point's ends in a line break.
-std::string headline(const RunRecord& run);
-std::string summarize(const SamplePoint& point, std::string_view workload);
+/// Prints strict JSON, replacing bytes that are not UTF-8. An `indent` of -1 gives one line.
+inline std::string to_json_text(const Json& document, int indent = 1) {
+  return document.dump(indent, ' ', false, Json::error_handler_t::replace) + '\n';
+}
 
 }  // namespace rpc::bench

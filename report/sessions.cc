@@ -3,87 +3,87 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
-#include <utility>
 
 namespace rpc::bench {
+namespace {
 
-Distribution::Distribution(std::vector<double> values) : values_(std::move(values)) {
-  std::ranges::sort(values_);
+template <Duration SessionStats::* Field>
+Json time_us(const SessionRecord& session, const Tally& /*thread*/) {
+  return to_us(session.stats.*Field);
 }
 
-double Distribution::quantile(double fraction) const {
-  const auto rank = static_cast<std::size_t>(std::ceil(fraction * static_cast<double>(size())));
-  return values_[std::clamp<std::size_t>(rank, 1, size()) - 1];
+Json goodput_gbps(const SessionRecord& session, const Tally& thread) {
+  return session.accepted ? Json() : Json(thread.gbps(session.payload_bytes));
 }
 
-std::optional<double> Distribution::fairness() const {
-  const double sum = std::accumulate(values_.begin(), values_.end(), 0.0);
-  const double squares = std::inner_product(values_.begin(), values_.end(), values_.begin(), 0.0);
-  if (squares == 0) return std::nullopt;
-  return std::min(1.0, sum * sum / (static_cast<double>(size()) * squares));
+Json pacing_gbps(const SessionRecord& session, const Tally& /*thread*/) {
+  return session.stats.rate_gbps > 0 ? Json(session.stats.rate_gbps) : Json();
 }
 
-Distribution session_goodputs_gbps(const RunRecord& run, std::string_view traffic) {
-  std::vector<double> goodputs;
-  for (const ProcessRecord& process : run.processes) {
-    for (const ThreadRecord& thread : process.threads) {
-      if (thread.traffic != traffic) continue;
-      for (const SessionRecord& session : thread.sessions) {
-        if (!session.accepted) goodputs.push_back(thread.tally.gbps(session.payload_bytes));
-      }
+constexpr auto kFigures = std::to_array<SessionFigure>({
+    {"goodput_gbps", "goodput (Gbit/s)", goodput_gbps},
+    {"rate_gbps", "pacing rate (Gbit/s)", pacing_gbps},
+    {"window_bytes", "window (bytes)",
+     [](const SessionRecord& session, const Tally&) { return Json(session.stats.window_bytes); }},
+    {"smoothed_rtt_us", "network round trip (us)", time_us<&SessionStats::smoothed_rtt>},
+    {"rate_limited_us", "held by rate (us)", time_us<&SessionStats::rate_limited>},
+    {"window_limited_us", "held by window (us)", time_us<&SessionStats::window_limited>},
+    {"grant_limited_us", "held by grants (us)", time_us<&SessionStats::grant_limited>},
+});
+
+// Collects a figure from the servers' side of the sessions, or from the callers of `traffic`.
+std::vector<double> collect(const RunRecord& run, const SessionFigure& figure, bool from_servers,
+                            std::string_view traffic) {
+  std::vector<double> values;
+  for (const ThreadRecord* thread : run.threads()) {
+    if (!from_servers && thread->traffic != traffic) continue;
+    for (const SessionRecord& session : thread->sessions) {
+      const Json value = figure.of(session, thread->tally);
+      if (session.accepted == from_servers && value.is_number()) values.push_back(value);
     }
   }
-  return Distribution(std::move(goodputs));
+  std::ranges::sort(values);
+  return values;
 }
 
-std::vector<SessionFigure> session_figures(const RunRecord& run) {
-  // A server records its side of a session only when that is the side that sends more.
-  const std::vector<std::string_view> names = traffic_names(run);
-  const std::string_view main = names.empty() ? std::string_view() : names.front();
-  std::vector<const SessionStats*> made;
-  std::vector<const SessionStats*> accepted;
-  for (const ProcessRecord& process : run.processes) {
-    for (const ThreadRecord& thread : process.threads) {
-      for (const SessionRecord& session : thread.sessions) {
-        if (session.accepted || thread.traffic == main)
-          (session.accepted ? accepted : made).push_back(&session.stats);
-      }
-    }
+}  // namespace
+
+std::span<const SessionFigure> session_figures() { return kFigures; }
+
+Json session_percentiles(const RunRecord& run) {
+  const std::vector<std::string_view> names = run.traffic_names();
+  // Congestion control acts on the side that sends more. A server records its sessions only if it
+  // is that side. Goodput is always counted by the callers.
+  const bool servers_send = std::ranges::any_of(run.threads(), [](const ThreadRecord* thread) {
+    return std::ranges::any_of(thread->sessions, &SessionRecord::accepted);
+  });
+  Json table;
+  for (const SessionFigure& figure : kFigures) {
+    const std::vector<double> values = collect(
+        run, figure, servers_send && figure.of != goodput_gbps, names.empty() ? "" : names.front());
+    const auto at = [&](double fraction) {
+      return values.empty() ? Json() : Json(quantile(values, fraction));
+    };
+    table[figure.name] = {{"min", at(0)},    {"p5", at(0.05)}, {"p50", at(0.5)},
+                          {"p95", at(0.95)}, {"max", at(1)},   {"count", values.size()}};
   }
-  const auto over_senders = [&](auto figure) {
-    std::vector<double> values;
-    for (const SessionStats* stats : accepted.empty() ? made : accepted) {
-      if (const std::optional<double> value = figure(*stats)) values.push_back(*value);
-    }
-    return Distribution(std::move(values));
-  };
-  const auto time_us = [&](Duration SessionStats::* field) {
-    return over_senders([&](const SessionStats& stats) { return to_us(stats.*field); });
-  };
-  return {
-      {"goodput_gbps", "goodput (Gbit/s)", session_goodputs_gbps(run, main)},
-      {"rate_gbps", "pacing rate (Gbit/s)", over_senders([](const SessionStats& stats) {
-         return stats.rate_gbps > 0 ? std::optional(stats.rate_gbps) : std::nullopt;
-       })},
-      {"window_bytes", "window (bytes)",
-       over_senders([](const SessionStats& stats) -> double { return stats.window_bytes; })},
-      {"smoothed_rtt_us", "network round trip (us)", time_us(&SessionStats::smoothed_rtt)},
-      {"rate_limited_us", "held by rate (us)", time_us(&SessionStats::rate_limited)},
-      {"window_limited_us", "held by window (us)", time_us(&SessionStats::window_limited)},
-      {"grant_limited_us", "held by grants (us)", time_us(&SessionStats::grant_limited)},
-  };
+  return table;
 }
 
-std::vector<std::string_view> traffic_names(const RunRecord& run) {
-  std::vector<std::string_view> names;
-  for (const ProcessRecord& process : run.processes) {
-    for (const ThreadRecord& thread : process.threads) {
-      if (!thread.traffic.empty() && std::ranges::find(names, thread.traffic) == names.end()) {
-        names.emplace_back(thread.traffic);
-      }
-    }
-  }
-  return names;
+Json fairness(const RunRecord& run, std::string_view traffic) {
+  const std::vector<double> goodputs = collect(run, kFigures.front(), false, traffic);
+  const double sum = std::accumulate(goodputs.begin(), goodputs.end(), 0.0);
+  const double squares =
+      std::inner_product(goodputs.begin(), goodputs.end(), goodputs.begin(), 0.0);
+  if (squares == 0) return nullptr;
+  return std::min(1.0, sum * sum / (static_cast<double>(goodputs.size()) * squares));
+}
+
+double quantile(std::vector<double> values, double fraction) {
+  const double rank = std::max(1.0, std::ceil(fraction * static_cast<double>(values.size())));
+  const auto place = values.begin() + static_cast<std::ptrdiff_t>(rank) - 1;
+  std::ranges::nth_element(values, place);
+  return *place;
 }
 
 }  // namespace rpc::bench

@@ -1,51 +1,31 @@
-// Figures over all the sessions of a run.
+// The figures of each session, and their distribution over the sessions of a run.
 #pragma once
 
-#include <cstddef>
-#include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
 
-#include "report/records.h"
+#include "report/report.h"
 
 namespace rpc::bench {
 
-/// Numbers in order.
-class Distribution {
- public:
-  Distribution() = default;
-  explicit Distribution(std::vector<double> values);
-
-  std::size_t size() const { return values_.size(); }
-
-  /// The nearest-rank value. There must be some.
-  double quantile(double fraction) const;
-
-  /// Jain's index: 1 if all are equal, 1/n if one has everything. Unset if all are zero.
-  std::optional<double> fairness() const;
-
- private:
-  std::vector<double> values_;
-};
-
-/// The goodput of each session that carries one kind of calls.
-Distribution session_goodputs_gbps(const RunRecord& run, std::string_view traffic);
-
 struct SessionFigure {
-  /// As in the report.
-  std::string_view name;
-  /// For a person, with the unit.
+  /// Its member in the report, and its label in the summary.
+  const char* name;
   std::string_view label;
-  Distribution values;
+  /// Returns null if the figure does not apply to the session. `thread` gives the measured time.
+  Json (*of)(const SessionRecord& session, const Tally& thread);
 };
 
-/// Goodput, pacing rate, window, round trip and limited times of the main traffic. All but goodput
-/// are those of the side that sends more. Only paced sessions have a rate.
-std::vector<SessionFigure> session_figures(const RunRecord& run);
+std::span<const SessionFigure> session_figures();
 
-/// The kinds of calls that the run made, in the order of their first threads. The first is the
-/// workload's main one.
-std::vector<std::string_view> traffic_names(const RunRecord& run);
+/// The percentiles of each figure over the sessions of the main traffic.
+Json session_percentiles(const RunRecord& run);
+
+/// Jain's index over the goodput of one traffic's sessions, or null if they carried nothing.
+Json fairness(const RunRecord& run, std::string_view traffic);
+
+/// The nearest-rank quantile. `values` must not be empty.
+double quantile(std::vector<double> values, double fraction);
 
 }  // namespace rpc::bench

@@ -1,174 +1,166 @@
-// The report as text for a terminal.
+#include "report/summary.h"
+
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <cmath>
-#include <string>
 
-#include "report/findings.h"
-#include "report/report.h"
 #include "report/sessions.h"
 
 namespace rpc::bench {
 namespace {
 
-// Three or more significant digits, with no exponent.
-std::string rounded(double value) {
+double number(const Json& value) { return value.is_null() ? 0 : value.get<double>(); }
+
+// Three or more significant digits with no exponent, or "-" for null.
+std::string rounded(const Json& figure) {
+  if (figure.is_null()) return "-";
+  const double value = figure;
   if (value == 0 || value >= 100) return fmt::format("{:.0f}", value);
   return fmt::format("{:.{}f}", value, 2 - static_cast<int>(std::floor(std::log10(value))));
 }
 
-std::string scaled(double per_second) {
-  if (per_second >= 1e6) return rounded(per_second / 1e6) + " M";
-  if (per_second >= 1e3) return rounded(per_second / 1e3) + " k";
-  return rounded(per_second) + " ";
+std::string with_prefix(const Json& per_second) {
+  const double rate = number(per_second);
+  if (rate >= 1e6) return rounded(rate / 1e6) + " M";
+  return rate >= 1e3 ? rounded(rate / 1e3) + " k" : rounded(rate) + " ";
 }
 
-std::string percentiles_text(const Histogram& histogram) {
-  if (histogram.count() == 0) return "not measured";
-  if (!quantile_us(histogram, 1)) return "too short to measure";
-  const auto at = [&](double fraction) {
-    const std::optional<double> time = quantile_us(histogram, fraction);
-    return time ? rounded(*time) : "-";
-  };
-  return fmt::format("p50 {}, p99 {}, p99.9 {}, max {} us{}", at(0.5), at(0.99), at(0.999), at(1),
-                     quantile_us(histogram, 0.5) ? "" : " (- is too short to measure)");
+std::string percentiles_text(const Json& times) {
+  if (times["count"] == 0) return "not measured";
+  if (times["max"].is_null()) return "too short to measure";
+  return fmt::format("p50 {}, p99 {}, p99.9 {}, max {} us{}", rounded(times["p50"]),
+                     rounded(times["p99"]), rounded(times["p999"]), rounded(times["max"]),
+                     times["p50"].is_null() ? " (- is too short to measure)" : "");
 }
-
-bool counts_messages(std::string_view workload) { return workload == "stream"; }
 
 std::string_view rate_unit(std::string_view workload) {
-  return counts_messages(workload) ? "messages/s" : "RPCs/s";
+  return workload == "stream" ? "messages/s" : "RPCs/s";
 }
 
-std::string rate_text(const Tally& tally, std::string_view workload) {
-  if (tally.elapsed == Duration::zero()) return "rate not measured";
-  return fmt::format("{}{}, {} Gbit/s goodput", scaled(tally.per_second(tally.completed)),
-                     rate_unit(workload), rounded(tally.gbps(tally.payload_bytes)));
+std::string rate_text(const Json& results, std::string_view workload) {
+  if (results["rpcs_per_second"].is_null()) return "rate not measured";
+  return fmt::format("{}{}, {} Gbit/s goodput", with_prefix(results["rpcs_per_second"]),
+                     rate_unit(workload), rounded(results["goodput_gbps"]));
 }
 
-std::string overload_text(const Tally& tally) {
+std::string overload_text(const Json& overload) {
   return fmt::format("{}calls/s offered, {} refused, {} missed the deadline",
-                     scaled(tally.per_second(tally.offered)), tally.refused, tally.missed_deadline);
+                     with_prefix(overload["offered_per_second"]), overload["refused"].dump(),
+                     overload["missed_deadline"].dump());
 }
 
-std::string brief_text(const Tally& tally, std::string_view workload) {
-  return fmt::format("{}; {}{}", rate_text(tally, workload),
-                     tally.latency.count() > 0 ? "" : "latency ", percentiles_text(tally.latency)) +
-         (tally.counts_overload() ? "; " + overload_text(tally) : "");
-}
-
-std::string baseline_text(const Baseline& bare, const Tally& total) {
+std::string baseline_text(const Json& bare, const Json& results) {
+  const double rate = number(bare["rpcs_per_second"]);
   std::string text =
-      fmt::format("{}RPCs/s, {} Gbit/s", scaled(bare.rpcs_per_second), rounded(bare.goodput_gbps));
-  if (bare.latency_p50_us) text += fmt::format(", p50 {} us", rounded(*bare.latency_p50_us));
-  text += fmt::format(" (one pair, {})", bare.method);
-  if (bare.rpcs_per_second == 0) return text;
+      fmt::format("{}RPCs/s, {} Gbit/s", with_prefix(rate), rounded(bare["goodput_gbps"]));
+  const Json& median = bare["latency_us"]["p50"];
+  if (!median.is_null()) text += fmt::format(", p50 {} us", rounded(median));
+  text += fmt::format(" (one pair, {})", bare["method"].get<std::string>());
+  if (rate == 0) return text;
   return text + fmt::format("; the run has {} times that rate",
-                            rounded(total.per_second(total.completed) / bare.rpcs_per_second));
+                            rounded(number(results["rpcs_per_second"]) / rate));
 }
 
-// Without --verify, rpc-bench looks for neither wrong bytes nor repeats.
-std::string faults_text(const RunRecord& run, const Tally& total) {
-  const bool is_unchecked = std::ranges::any_of(run.config, [](const ConfigEntry& entry) {
-    return entry.name == "verify" && entry.value == Value(false);
-  });
-  const std::string checked =
-      is_unchecked && total.corrupted + total.duplicated == 0
-          ? "not verified"
-          : fmt::format("{} corrupted, {} duplicated", total.corrupted, total.duplicated);
-  return fmt::format("{} failed, {} retransmissions, {}", total.failed,
-                     total.counters.retransmissions, checked);
+std::string faults_text(const Json& results, const Json& config) {
+  // Without --verify, rpc-bench does not look for corruption or repeats, so a 0 would mislead.
+  const bool is_unchecked = config.contains("verify") && config["verify"]["value"] == false &&
+                            results["corrupted"] == 0 && results["duplicated"] == 0;
+  const std::string checked = fmt::format(
+      "{} corrupted, {} duplicated", results["corrupted"].dump(), results["duplicated"].dump());
+  return fmt::format("{} failed, {} retransmissions, {}", results["failed"].dump(),
+                     results["retransmissions"].dump(), is_unchecked ? "not verified" : checked);
 }
 
-std::string session_table(const RunRecord& run) {
-  const std::vector<SessionFigure> figures = session_figures(run);
-  if (figures.front().values.size() == 0) return {};
-  std::string text = fmt::format("  {:<28}{:>10}{:>10}{:>10}{:>10}{:>10}\n",
-                                 fmt::format("per session, over {}", figures.front().values.size()),
-                                 "min", "p5", "p50", "p95", "max");
-  for (const SessionFigure& figure : figures) {
-    text += fmt::format("    {:<26}", figure.label);
-    if (figure.values.size() == 0) {
-      text += "   none: no session is paced\n";
-      continue;
+std::string session_table(const Json& sessions) {
+  const std::size_t count = sessions["goodput_gbps"]["count"];
+  if (count == 0) return {};
+  std::string text = fmt::format("  per session, over {:<10}{:>10}{:>10}{:>10}{:>10}{:>10}\n",
+                                 count, "min", "p5", "p50", "p95", "max");
+  for (const SessionFigure& figure : session_figures()) {
+    const Json& values = sessions[figure.name];
+    std::string cells;
+    for (const char* column : {"min", "p5", "p50", "p95", "max"}) {
+      cells += fmt::format("{:>10}", rounded(values[column]));
     }
-    for (const double fraction : {0.0, 0.05, 0.5, 0.95, 1.0}) {
-      text += fmt::format("{:>10}", rounded(figure.values.quantile(fraction)));
-    }
-    text += '\n';
+    if (values["count"] == 0) cells = "   none: no session is paced";
+    text += fmt::format("    {:<26}{}\n", figure.label, cells);
   }
   return text;
 }
 
 }  // namespace
 
-std::string summarize(const RunRecord& run) {
-  const Tally total = total_of(run);
-  std::string text = fmt::format("{}: {} {} in {} s{}\n", run.workload, total.completed,
-                                 counts_messages(run.workload) ? "messages" : "calls",
-                                 rounded(to_seconds(total.elapsed)),
-                                 run.network.empty() ? "" : " of simulated time");
+std::string summarize(const Json& report) {
+  const std::string workload = report["workload"];
+  const Json& results = report["results"];
+  const Json& traffic = results["traffic"];
+  const Json& counters = results["counters"];
+  const double seconds = results["measured_seconds"];
+  const auto per_second = [&](const char* counter) {
+    return seconds > 0 ? number(counters[counter]) / seconds : 0;
+  };
+  std::string text = fmt::format("{}: {} {} in {} s{}\n", workload, results["completed"].dump(),
+                                 workload == "stream" ? "messages" : "calls", rounded(seconds),
+                                 report["network"].is_null() ? "" : " of simulated time");
   const auto row = [&](std::string_view label, const std::string& value) {
     text += fmt::format("  {:<18}{}\n", label, value);
   };
-  const std::string packets = scaled(total.per_second(total.counters.packets_sent)) + "packets/s";
-  if (traffic_names(run).empty() && counts_messages(run.workload)) {
+  const std::string packets = with_prefix(results["packets_per_second"]) + "packets/s";
+  if (!traffic.empty()) {
+    row("rate", rate_text(results, workload) + ", " + packets);
+  } else if (workload == "stream") {
     row("served", "the writers count what was read; use --merge on to see it here");
-  } else if (traffic_names(run).empty()) {
-    row("served", fmt::format("{}requests/s, {}",
-                              scaled(total.per_second(total.counters.requests_handled)), packets));
   } else {
-    row("rate", fmt::format("{}, {}", rate_text(total, run.workload), packets));
+    row("served", with_prefix(per_second("requests_handled")) + "requests/s, " + packets);
   }
-  if (total.counters.direct_transfers > 0) {
-    row("direct transfers",
-        fmt::format("{} Gbit/s, in no packets", rounded(total.gbps(total.counters.direct_bytes))));
+  if (counters["direct_transfers"] != 0) {
+    row("direct transfers", rounded(per_second("direct_bytes") * 8e-9) + " Gbit/s, in no packets");
   }
-  if (total.counts_overload() && traffic_names(run).size() == 1)
-    row("overload", overload_text(total));
-  row("call latency", percentiles_text(total.latency));
-  row("packet round trip", percentiles_text(total.rtt));
-  row("faults", faults_text(run, total));
-  for (const ConfigEntry& entry : run.config) {
-    if (entry.name == "security" && entry.value) row("security", to_string(*entry.value));
+  if (!results["overload"].is_null() && traffic.size() == 1)
+    row("overload", overload_text(results["overload"]));
+  row("call latency", percentiles_text(results["latency_us"]));
+  row("packet round trip", percentiles_text(results["rtt_us"]));
+  row("faults", faults_text(results, report["config"]));
+  const Json security = report.value("/config/security/value"_json_pointer, Json());
+  if (security.is_string()) row("security", security);
+  for (const auto& [name, part] : traffic.items()) {
+    if (traffic.size() > 1) row(name, headline(part, workload));
   }
-  const std::vector<std::string_view> names = traffic_names(run);
-  for (const std::string_view name : names) {
-    if (names.size() == 1) break;
-    row(name, brief_text(total_of(run, name), run.workload));
+  if (!results["fairness"].is_null()) {
+    row("fairness",
+        fmt::format("{:.3f} (Jain's index over sessions)", number(results["fairness"])));
   }
-  if (!names.empty()) {
-    const std::optional<double> fairness = session_goodputs_gbps(run, names.front()).fairness();
-    if (fairness) row("fairness", fmt::format("{:.3f} (Jain's index over sessions)", *fairness));
-  }
-  if (run.baseline) row("bare echo", baseline_text(*run.baseline, total));
-  text += session_table(run);
-  const std::vector<Finding> findings = find_limits(run);
-  if (findings.empty() && run.errors.empty() && !names.empty()) {
+  if (!report["baseline"].is_null()) row("bare echo", baseline_text(report["baseline"], results));
+  text += session_table(results["sessions"]);
+  if (report["findings"].empty() && report["errors"].empty() && !traffic.empty()) {
     text += "No finding: nothing in this report is saturated, so the load itself sets the rate.\n";
   }
-  for (const Finding& finding : findings) {
-    text += fmt::format("[{}] {}\n", finding.code, finding.message);
+  for (const Json& finding : report["findings"]) {
+    text += fmt::format("[{}] {}\n", finding["code"].get<std::string>(),
+                        finding["message"].get<std::string>());
   }
   return text;
 }
 
-std::string headline(const RunRecord& run) { return brief_text(total_of(run), run.workload); }
+std::string headline(const Json& results, std::string_view workload) {
+  const Json& latency = results["latency_us"];
+  return rate_text(results, workload) + (latency["count"] == 0 ? "; latency " : "; ") +
+         percentiles_text(latency) +
+         (results["overload"].is_null() ? "" : "; " + overload_text(results["overload"]));
+}
 
-std::string summarize(const SamplePoint& point, std::string_view workload) {
-  if (point.served_per_second) {
-    return fmt::format("{:8.3f} s {:>8}RPCs/s served   {} retransmissions\n",
-                       to_seconds(point.time), scaled(*point.served_per_second),
-                       point.retransmissions);
+std::string progress_line(const Tally& interval, Duration time, std::string_view workload) {
+  const Counters& counters = interval.counters;
+  if (counters.requests_handled > 0 && counters.calls_started + interval.completed == 0) {
+    return fmt::format("{:8.3f} s {:>8}RPCs/s served   {} retransmissions\n", to_seconds(time),
+                       with_prefix(interval.per_second(counters.requests_handled)),
+                       counters.retransmissions);
   }
-  const auto time = [](const std::optional<Duration>& value) {
-    return value ? rounded(to_us(*value)) : "-";
-  };
+  const Json results = tally_json(interval);
   return fmt::format("{:8.3f} s {:>8}{} {:>8} Gbit/s   p50 {} us, p99 {} us   {} retransmissions\n",
-                     to_seconds(point.time), scaled(point.rpcs_per_second), rate_unit(workload),
-                     rounded(point.goodput_gbps), time(point.latency_p50), time(point.latency_p99),
-                     point.retransmissions);
+                     to_seconds(time), with_prefix(results["rpcs_per_second"]), rate_unit(workload),
+                     rounded(results["goodput_gbps"]), rounded(results["latency_us"]["p50"]),
+                     rounded(results["latency_us"]["p99"]), counters.retransmissions);
 }
 
 }  // namespace rpc::bench

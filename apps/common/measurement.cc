@@ -10,7 +10,7 @@
 #include <utility>
 
 #include "report/environment.h"
-#include "report/report.h"
+#include "report/summary.h"
 
 namespace apps {
 
@@ -18,7 +18,8 @@ using rpc::bench::Tally;
 
 namespace {
 
-/// A report never says "auto", so `security` is replaced by what that came to.
+/// A report shows the value that an automatic choice took, so "auto" is replaced by the mode in
+/// use.
 std::vector<rpc::Setting> settings_in_effect(const rpc::Endpoint& endpoint) {
   std::vector<rpc::Setting> settings = endpoint.settings();
   for (rpc::Setting& setting : settings) {
@@ -119,11 +120,12 @@ void Measurement::report(std::string_view conclusion) {
   }
   record_.processes.push_back(std::move(process));
 
+  const rpc::bench::Json document = rpc::bench::build_report(record_);
   const bool is_stdout_taken = options_.json == "-";
-  (is_stdout_taken ? std::cerr : std::cout) << rpc::bench::summarize(record_) << conclusion;
+  (is_stdout_taken ? std::cerr : std::cout) << rpc::bench::summarize(document) << conclusion;
   if (!options_.json.empty()) {
     std::ostream& out = is_stdout_taken ? std::cout : report_file_;
-    out << rpc::bench::to_json_text(record_) << std::flush;
+    out << rpc::bench::to_json_text(document) << std::flush;
     if (!out) throw std::runtime_error("cannot write " + options_.json);
   }
   if (!record_.errors.empty()) throw std::runtime_error(record_.errors.front());

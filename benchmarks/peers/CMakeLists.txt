@@ -1,7 +1,7 @@
-add_library(rpc_peers_echo STATIC child.cc echo.cc)
+add_library(rpc_peers_echo STATIC echo.cc)
 target_link_libraries(rpc_peers_echo
   PUBLIC librpc::rpc
-  PRIVATE rpc_report CLI11::CLI11 nlohmann_json::nlohmann_json)
+  PRIVATE rpc_bench_common rpc_report CLI11::CLI11 nlohmann_json::nlohmann_json)
 # Nothing in it is timed, and its libraries are slow to optimize.
 target_compile_options(rpc_peers_echo PRIVATE -O0)
 
@@ -30,8 +30,8 @@ add_executable(rpc-peers EXCLUDE_FROM_ALL
   driver/contenders.cc driver/core_speed.cc driver/distance.cc driver/idle.cc driver/intrusion.cc
   driver/main.cc driver/schedule.cc driver/ucx.cc)
 target_link_libraries(rpc-peers PRIVATE
-  rpc_peers_echo rpc_peers_table rpc_report absl::str_format absl::strings CLI11::CLI11
-  nlohmann_json::nlohmann_json Threads::Threads)
+  rpc_peers_echo rpc_peers_table rpc_bench_common rpc_report absl::str_format absl::strings
+  CLI11::CLI11 nlohmann_json::nlohmann_json Threads::Threads)
 target_compile_options(rpc-peers PRIVATE -O0)
 set_source_files_properties(driver/core_speed.cc driver/distance.cc PROPERTIES COMPILE_OPTIONS -O2)
 

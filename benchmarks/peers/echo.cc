@@ -4,7 +4,7 @@
 #include <iostream>
 #include <nlohmann/json.hpp>
 
-#include "benchmarks/peers/child.h"
+#include "benchmarks/common/child.h"
 #include "benchmarks/peers/system.h"
 #include "report/environment.h"
 
@@ -62,14 +62,14 @@ int run_echo(int argc, char** argv, const Echo& echo) try {
   if (test != "latency") job.test = test == "rate" ? Test::kRate : Test::kBulk;
   const CpuPair pair = choose_cpus(cpus);
 
-  Child server([&] {
+  bench::Child server([&] {
     bench::pin_this_thread({pair[0]});
     echo.serve(job, [](const std::string& address) { std::cout << address << '\n' << std::flush; });
   });
   const std::optional<std::string> address = server.read_line();
   if (!address) throw std::runtime_error("the server did not start");
   // A child too, so that a lost frame ends in an error and not in an endless wait.
-  Child client([&] {
+  bench::Child client([&] {
     bench::pin_this_thread({pair[1]});
     Meter meter{std::chrono::milliseconds(warmup_ms), std::chrono::milliseconds(test_ms)};
     echo.drive(job, *address, meter);

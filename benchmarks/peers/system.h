@@ -1,28 +1,23 @@
-// The few system calls that every program here needs.
+// Chooses the two CPUs of a measurement.
 #pragma once
 
 #include <sched.h>
 
 #include <array>
-#include <cerrno>
 #include <stdexcept>
 #include <string>
-#include <system_error>
 #include <vector>
+
+#include "benchmarks/common/checked.h"
 
 namespace rpc::peers {
 
-/// Passes on the result of a system call, or throws its errno.
-template <typename Result>
-Result checked(Result result, const char* action) {
-  if (result < 0) throw std::system_error(errno, std::generic_category(), action);
-  return result;
-}
+using bench::checked;
 
 /// The CPU of the server, then that of the client.
 using CpuPair = std::array<int, 2>;
 
-/// The two that were `given`, or else the first two that this process may use.
+/// Returns the two CPUs that were `given`, or else the first two that this process may use.
 inline CpuPair choose_cpus(const std::vector<int>& given) {
   if (!given.empty()) {
     if (given[0] == given[1]) throw std::runtime_error("both sides spin, so --cpus must differ");

@@ -1,26 +1,24 @@
 set(RPC_WITH_MPI AUTO CACHE STRING "Let rpc-bench run under mpirun: AUTO, ON or OFF")
 rpc_check_choice(RPC_WITH_MPI)
 
-# The measured loops.
+# The timed loops get the full optimization of the build.
 add_library(rpc_bench_load STATIC
   load/caller.cc load/responder.cc load/stream_reader.cc load/stream_writer.cc load/verify.cc)
 target_link_libraries(rpc_bench_load PUBLIC rpc_report)
 
 add_library(rpc_bench STATIC
-  cluster/child.cc cluster/cluster.cc cluster/host_list.cc cluster/link.cc cluster/messages.cc
-  cluster/sockets.cc cluster/switchboard.cc
-  config/config.cc config/config_file.cc config/flags.cc config/process_list.cc config/security.cc
-  config/typed_file.cc
-  load/connections.cc load/patterns.cc load/payloads.cc load/worker.cc
-  run/baseline.cc run/collector.cc run/conductor.cc run/echo_thread.cc run/launch.cc run/member.cc
-  run/placement.cc run/relay.cc run/simulation.cc run/timeline.cc run/worker_thread.cc
+  cluster/cluster.cc cluster/host_list.cc cluster/link.cc cluster/messages.cc cluster/poller.cc
+  cluster/sockets.cc
+  config/config.cc config/config_file.cc config/process_list.cc config/security.cc
+  config/sweep_file.cc config/text_file.cc
+  load/connections.cc load/worker.cc
+  run/bare_echo.cc run/baseline.cc run/collector.cc run/coordinator.cc run/launch.cc run/member.cc
+  run/placement.cc run/simulation.cc run/worker_thread.cc
   tools/compare.cc tools/csv.cc tools/html.cc tools/output.cc tools/saved_report.cc tools/sweep.cc
-  tools/sweep_file.cc
-  workloads/congestion.cc workloads/isolation.cc workloads/large_rpc_tput.cc workloads/latency.cc
-  workloads/make_plan.cc workloads/server_rate.cc workloads/small_rpc_tput.cc workloads/stream.cc
-  workloads/workload.cc)
+  workloads/flags.cc workloads/isolation.cc workloads/make_plan.cc workloads/patterns.cc
+  workloads/payloads.cc workloads/workloads.cc)
 target_link_libraries(rpc_bench
-  PUBLIC rpc_bench_load
+  PUBLIC rpc_bench_load rpc_bench_common
   PRIVATE absl::cleanup absl::strings spdlog::spdlog PkgConfig::RPC_SODIUM Threads::Threads)
 # This code runs outside the timed loops, and -O1 compiles in half the time.
 target_compile_options(rpc_bench PRIVATE $<$<CONFIG:Release>:-O1>)

@@ -6,8 +6,6 @@
 #include <algorithm>
 #include <array>
 
-#include "benchmarks/rpc-bench/config/usage.h"
-
 namespace rpc::bench {
 namespace {
 
@@ -25,18 +23,18 @@ void declare(CLI::App& app, const Flag& flag, SettingTexts& given) {
   };
   std::string type(spec.choices.empty() ? kTypeNames.at(static_cast<std::size_t>(spec.type))
                                         : spec.choices);
-  // CLI11 would take its own kind of default as the value of a bare switch.
+  // The default goes into the help text only. If CLI11 knew it, a bare switch would get that value.
   if (!spec.default_value.empty()) type += fmt::format(" [{}]", spec.default_value);
   app.add_option("--" + name, keep, std::string(spec.help))
-      ->group(std::string(title_of(flag.group)))
+      ->group(std::string(flag.group))
       ->option_text(type)
       ->type_size(is_switch ? 0 : 1, 1)
       ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
 }
 
-// CLI11 would give `--name=` the next argument for its value.
-std::vector<std::string> with_values_apart(const CommandSyntax& syntax,
-                                           std::span<const std::string> arguments) {
+// CLI11 takes the next argument as the value of `--name=`, so that is split into the name and an
+// empty value first.
+std::vector<std::string> split_empty_values(const CommandSyntax& syntax, Arguments arguments) {
   const auto takes_value = [&](std::string_view word) {
     return word.starts_with("--") && std::ranges::any_of(syntax.flags, [&](const Flag& flag) {
              return flag.spec.name == word.substr(2) && flag.spec.type != SettingType::kBool;
@@ -55,7 +53,7 @@ std::vector<std::string> with_values_apart(const CommandSyntax& syntax,
   return words;
 }
 
-[[noreturn]] void refuse(const CommandSyntax& syntax, const std::string& word) {
+[[noreturn]] void refuse_unknown(const CommandSyntax& syntax, const std::string& word) {
   if (!word.starts_with('-')) {
     throw BadUsage("'{}' belongs to no flag; see rpc-bench {} --help", word, syntax.name);
   }
@@ -75,10 +73,9 @@ std::vector<std::string> with_values_apart(const CommandSyntax& syntax,
 
 }  // namespace
 
-std::optional<CommandLine> parse_command_line(const CommandSyntax& syntax,
-                                              std::span<const std::string> arguments) {
+CommandLine parse_command_line(const CommandSyntax& syntax, Arguments arguments) {
   CommandLine line;
-  CLI::App app(syntax.summary, "rpc-bench " + syntax.name);
+  CLI::App app(std::string(syntax.summary), fmt::format("rpc-bench {}", syntax.name));
   app.get_formatter()->column_width(40);
   for (const Flag& flag : syntax.flags) declare(app, flag, line.flags);
   if (syntax.max_operands > 0) {
@@ -88,17 +85,16 @@ std::optional<CommandLine> parse_command_line(const CommandSyntax& syntax,
         ->expected(syntax.min_operands, syntax.max_operands);
   }
   app.allow_extras();
-  const std::vector<std::string> words = with_values_apart(syntax, arguments);
+  const std::vector<std::string> words = split_empty_values(syntax, arguments);
   try {
     app.parse(std::vector<std::string>(words.rbegin(), words.rend()));
   } catch (const CLI::CallForHelp&) {
-    fmt::print("{}", app.help());
-    return std::nullopt;
+    throw HelpText(app.help());
   } catch (const CLI::ParseError& error) {
     throw BadUsage("{}; see rpc-bench {} --help", error.what(), syntax.name);
   }
   for (const std::string& word : app.remaining()) {
-    if (word != "--") refuse(syntax, word);
+    if (word != "--") refuse_unknown(syntax, word);
   }
   return line;
 }

@@ -2,8 +2,7 @@
 
 #include "benchmarks/rpc-bench/config/config_file.h"
 #include "benchmarks/rpc-bench/config/process_list.h"
-#include "benchmarks/rpc-bench/config/usage.h"
-#include "benchmarks/rpc-bench/tools/sweep_file.h"
+#include "benchmarks/rpc-bench/errors.h"
 #include "report/report.h"
 #include "tests/benchmarks/support.h"
 
@@ -25,9 +24,7 @@ std::vector<std::string> as_typed(const std::string& text) {
 }
 
 Config config_from(const std::string& text, std::string_view workload = "latency") {
-  Config config = config_of(workload);
-  apply_config_file(ScratchFile(text).path(), config);
-  return config;
+  return read_config_file(ScratchFile(text).path(), &workload_named(workload));
 }
 
 std::vector<ListedProcess> processes_from(const std::string& text) {
@@ -35,17 +32,17 @@ std::vector<ListedProcess> processes_from(const std::string& text) {
 }
 
 Sweep sweep_from(const std::string& text, const SettingTexts& overrides = {}) {
-  return read_sweep(ScratchFile(text).path(), overrides);
+  return read_sweep_file(ScratchFile(text).path(), overrides);
 }
 
-SharedPayloads sizes_from(const std::string& text) {
+RequestSizes sizes_from(const std::string& text) {
   const ScratchFile file(text);
   return plan_of("latency", {{"payload_file", file.path()}}).traffic.front().requests;
 }
 
 TEST_CASE("every setting of the library is a flag, and no two flags share a name") {
   for (const Workload& workload : workloads()) {
-    const std::vector<ConfigEntry> entries = Config(workload).entries();
+    const std::vector<ConfigEntry> entries = workload.defaults().entries();
     for (const SettingSpec& spec : setting_specs()) {
       CHECK(std::ranges::count(entries, spec.name, &ConfigEntry::name) == 1);
     }
@@ -77,14 +74,14 @@ TEST_CASE("a configuration file reads the same however it was saved") {
 
 TEST_CASE("a time on the command line replaces a file's count of calls") {
   Config config = config_from("--calls 300\n");
-  config.override_with({{"seed", "2"}});
+  config.set_all({{"seed", "2"}}, Source::kFlag);
   CHECK_FALSE(make_plan(config).measured);
-  config.override_with({{"test_ms", "7"}});
+  config.set_all({{"test_ms", "7"}}, Source::kFlag);
   CHECK(make_plan(config).measured == std::chrono::milliseconds(7));
 }
 
 TEST_CASE("a least size makes sizes uniform") {
-  CHECK(plan_of("latency", {{"payload_min_size", "5"}}).traffic.front().requests->smallest() == 5);
+  CHECK(plan_of("latency", {{"payload_min_size", "5"}}).traffic.front().requests.smallest == 5);
 }
 
 TEST_CASE("a wrong line of a configuration file is named") {
@@ -102,13 +99,13 @@ TEST_CASE("a report is repeated alike after a tool has rewritten its numbers") {
   RunRecord run = example_run();
   run.config[0].value = 1e6;
   run.config[1].value = std::int64_t{0};
-  const Config config = config_from(to_json_text(run));
+  const Config config = config_from(to_json_text(build_report(run)));
   CHECK(config.integer("req_size") == 1'000'000);
   CHECK_FALSE(config.is_given("think_us"));
 }
 
 TEST_CASE("a report gives back the flags of its run, but not its automatic choices") {
-  const std::string report = to_json_text(example_run());
+  const std::string report = to_json_text(build_report(example_run()));
   const Config config = config_from(report);
   CHECK(config.is_given("req_size"));
   CHECK(config.flag("verify"));
@@ -119,7 +116,7 @@ TEST_CASE("a report gives back the flags of its run, but not its automatic choic
 
 TEST_CASE("a file of eRPC's is taken as it is, and sizes may have units") {
   Config config = config_from("--numa_0_ports 0\n--numa_1_ports NA\n--req_size 8 KiB\n");
-  CHECK(make_plan(config).traffic.front().requests->largest() == 8192);
+  CHECK(make_plan(config).traffic.front().requests.largest == 8192);
   CHECK(parse_number_list("numa_1_ports", config.text("numa_1_ports")).empty());
   CHECK_THROWS_WITH(config_from("--req_size 8K\n"), has_text("its units are") && has_text("KiB"));
   CHECK_THROWS_WITH(config_from("--window_size 8KiB\n", "server_rate"), has_text("whole number"));
@@ -142,12 +139,12 @@ TEST_CASE("a process list reads the same however it was saved") {
 
 TEST_CASE("sizes from a file are drawn by their weights") {
   for (const std::string& text : as_typed("100 3\n7 0\n5000 1\n")) {
-    const SharedPayloads sizes = sizes_from(text);
-    CHECK(sizes->smallest() == 100);
-    CHECK(sizes->largest() == 5000);
+    const RequestSizes sizes = sizes_from(text);
+    CHECK(sizes.smallest == 100);
+    CHECK(sizes.largest == 5000);
     Random random(1);
     int large = 0;
-    for (int draw = 0; draw < 10'000; ++draw) large += sizes->next_size(random) == 5000 ? 1 : 0;
+    for (int draw = 0; draw < 10'000; ++draw) large += sizes.draw(random) == 5000 ? 1 : 0;
     CHECK(std::abs(large - 2500) < 150);
   }
   CHECK_THROWS_WITH(sizes_from("10 1\n20 0,5\n"), has_text(":2: the weight must be"));

@@ -1,5 +1,5 @@
 // The process tests provoke the findings that need real CPUs and memory.
-#include "report/report.h"
+#include "report/summary.h"
 #include "tests/benchmarks/support.h"
 
 namespace rpc::bench {
@@ -7,7 +7,7 @@ namespace {
 
 TEST_CASE("healthy simulated runs have no findings") {
   CHECK(codes_of(simulated("latency", {})).empty());
-  CHECK_THAT(summarize(simulated("latency", {})), has_text("No finding"));
+  CHECK_THAT(summarize(build_report(simulated("latency", {}))), has_text("No finding"));
   CHECK(codes_of(simulated("server_rate", {{"window_size", "4"}})).empty());
   CHECK(codes_of(simulated("large_rpc_tput", {{"req_size", "8000"}})).empty());
 }
@@ -70,7 +70,7 @@ TEST_CASE("an open loop is overloaded only when it falls behind") {
 TEST_CASE("retransmissions are put down to their cause") {
   const auto text_of = [](SettingTexts flags) {
     flags.insert({{"req_size", "100000"}, {"cc", "none"}});
-    return summarize(simulated("large_rpc_tput", flags));
+    return summarize(build_report(simulated("large_rpc_tput", flags)));
   };
   CHECK_THAT(text_of({{"drop_prob", "0.02"}}), has_text("--drop_prob is"));
   CHECK_THAT(text_of({{"sim_loss", "0.02"}}), has_text("--sim_loss is"));
@@ -90,7 +90,8 @@ TEST_CASE("a finding about the machine follows from its record alone") {
     thread.shares_cpu = false;
     CHECK(codes_of(run) == "cpu_contention ");
     thread.cpu = -1;
-    CHECK_THAT(find_limits(run).at(0).message, has_text("had the CPUs for 50%"));
+    CHECK_THAT(find_limits(run).at(0)["message"].get<std::string>(),
+               has_text("had the CPUs for 50%"));
   }
   SECTION("a CPU quota is taken neither for other programs nor for too few threads") {
     run.workload = "server_rate";
@@ -99,13 +100,24 @@ TEST_CASE("a finding about the machine follows from its record alone") {
     thread.tally.counters.busy_ns = 950'000'000;
     thread.cpu_wait = {std::chrono::milliseconds(500), std::chrono::milliseconds(900)};
     CHECK(codes_of(run) == "cpu_quota ");
-    CHECK_THAT(find_limits(run).at(0).message, has_text("0.5 CPUs, which ran out in 90%"));
+    CHECK_THAT(find_limits(run).at(0)["message"].get<std::string>(),
+               has_text("0.5 CPUs, which ran out in 90%"));
   }
   SECTION("advice names --cpus only to a program that has it") {
     thread.cpu_wait.ready = std::chrono::milliseconds(500);
-    CHECK_THAT(find_limits(run).at(0).message, has_text("idle CPUs with taskset."));
+    CHECK_THAT(find_limits(run).at(0)["message"].get<std::string>(),
+               has_text("idle CPUs with taskset."));
     run.config.push_back({"cpus"});
-    CHECK_THAT(find_limits(run).at(0).message, has_text("idle CPUs with --cpus."));
+    CHECK_THAT(find_limits(run).at(0)["message"].get<std::string>(),
+               has_text("idle CPUs with --cpus."));
+  }
+  SECTION("a latency server that reports on itself knows that it has one caller") {
+    run.processes.pop_back();
+    run.processes[0].threads[0].tally.counters.busy_ns = 950'000'000;
+    run.config.push_back({"num_processes", std::int64_t{2}});
+    CHECK(codes_of(run).empty());
+    run.config.back().value = std::int64_t{3};
+    CHECK(codes_of(run) == "cpu_bound ");
   }
   SECTION("a busy loop limits a latency run only if calls can queue") {
     thread.tally.counters.busy_ns = 950'000'000;
@@ -126,7 +138,8 @@ TEST_CASE("a finding about the machine follows from its record alone") {
   }
   SECTION("NUMA") {
     thread.facts = {{"numa_node", std::int64_t{1}}};
-    CHECK_THAT(find_limits(run).at(0).message, has_text("its device is on node 1"));
+    CHECK_THAT(find_limits(run).at(0)["message"].get<std::string>(),
+               has_text("its device is on node 1"));
     thread.facts = {{"numa_node", std::int64_t{-1}}};
     CHECK(codes_of(run).empty());
     thread.memory_numa_node = 1;

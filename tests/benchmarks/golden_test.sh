@@ -7,9 +7,10 @@ source "$(dirname "$0")/common.sh"
 golden=$here/golden_report_v1.json
 
 "$unit_tests" '[.golden]' --out /dev/null | sed -n '/^{/,/^}/p' > today.json
+# Numbers are compared to nine decimals, which ignores floating-point rounding.
 lost=$(jq -c --slurpfile today today.json '
-  ($today[0] | [tostream | select(length == 2)]) as $present
-  | del(.findings[].message) | [tostream | select(length == 2)] - $present' "$golden")
+  def leaves: [tostream | select(length == 2) | (.[1] | numbers) |= (. * 1e9 | round) / 1e9];
+  del(.findings[].message) | leaves - ($today[0] | leaves)' "$golden")
 [[ $lost == '[]' ]] || fail "the report no longer has $lost"
 
 validate "$golden" today.json

@@ -33,10 +33,10 @@ class HalfARun : public WorkerHost {
   CpuWait cpu_wait() override { return {}; }
 
   Tally call_for_a_while() {
-    worker->connect({other.address(), own.address()});
-    worker->start();
+    worker->advance({Stage::kConnected, {other.address(), own.address()}});
+    worker->advance({Stage::kMeasured});
     network.run_for(1ms);
-    worker->stop(Ending::kInOrder);
+    worker->advance({Stage::kDrained});
     network.run_for(1ms);
     return worker->record().tally;
   }
@@ -67,7 +67,7 @@ TEST_CASE("a pattern shows any changed byte, and a cut") {
 }
 
 TEST_CASE("the ledger tells a repeat from a late request") {
-  RequestLedger ledger;
+  DuplicateDetector ledger;
   for (const std::uint64_t number : {2, 0, 4, 1}) CHECK(ledger.record(CallTag::of(1, number)));
   for (const std::uint64_t number : {0, 1, 2, 4})
     CHECK_FALSE(ledger.record(CallTag::of(1, number)));
@@ -172,11 +172,13 @@ TEST_CASE("a run is not clean if handlers ran more or less often than calls were
 }
 
 TEST_CASE("latency is the round trip plus the handler, and thinking only lowers the rate") {
+  std::vector<Duration> sample_times;
   const RunRecord run =
-      simulated("latency", {{"sim_rtt_us", "100"}, {"handler_us", "50"}, {"test_ms", "50"}});
+      simulated("latency", {{"sim_rtt_us", "100"}, {"handler_us", "50"}, {"test_ms", "50"}},
+                [&](const Sample&, Duration time) { sample_times.push_back(time); });
   CHECK(is_near(median_us(run), 150, 0.03));
-  CHECK(is_near(run.samples.back().time.count(), 50e6, 0.03));
-  CHECK(run.samples.size() == 10);
+  CHECK(is_near(sample_times.back().count(), 50e6, 0.03));
+  CHECK(sample_times.size() == 10);
 
   const RunRecord paused =
       simulated("latency", {{"sim_rtt_us", "100"}, {"think_us", "400"}, {"test_ms", "50"}});
@@ -336,8 +338,8 @@ TEST_CASE("calls spread over the active sessions and leave the idle ones") {
   const RunRecord run = simulated(
       "server_rate", {{"sessions", "100"}, {"idle_sessions", "50"}, {"window_size", "8"}});
   CHECK(run.processes[0].threads[0].tally.counters.open_sessions == 150);
-  CHECK(session_goodputs_gbps(run, "calls").size() == 100);
-  CHECK(session_goodputs_gbps(run, "calls").fairness() > 0.99);
+  CHECK(session_percentiles(run)["goodput_gbps"]["count"].get<int>() == 100);
+  CHECK(fairness(run, "calls").get<double>() > 0.99);
 }
 
 TEST_CASE("a throttle caps the side that sends the bulk") {
@@ -357,16 +359,19 @@ TEST_CASE("a fan-out keeps calls outstanding to each server") {
                                                      {"sim_rtt_us", "1000"},
                                                      {"test_ms", "50"}});
   CHECK(is_near(total_of(run).completed, 4 * 50, 0.03));
-  CHECK(session_goodputs_gbps(run, "incast").fairness() > 0.99);
+  CHECK(fairness(run, "incast").get<double>() > 0.99);
 }
 
 TEST_CASE("staggered callers join and leave") {
-  const RunRecord run = simulated(
-      "latency",
-      {{"num_processes", "3"}, {"stagger_ms", "3"}, {"test_ms", "10"}, {"sim_rtt_us", "20"}});
-  const double alone = run.samples[1].rpcs_per_second;
-  CHECK(is_near(run.samples[5].rpcs_per_second, 2 * alone, 0.1));
-  CHECK(is_near(run.samples[8].rpcs_per_second, alone, 0.1));
+  std::vector<double> rates;
+  simulated("latency",
+            {{"num_processes", "3"}, {"stagger_ms", "3"}, {"test_ms", "10"}, {"sim_rtt_us", "20"}},
+            [&](const Sample& sample, Duration) {
+              rates.push_back(sample.tally.per_second(sample.tally.completed));
+            });
+  const double alone = rates.at(1);
+  CHECK(is_near(rates.at(5), 2 * alone, 0.1));
+  CHECK(is_near(rates.at(8), alone, 0.1));
 }
 
 TEST_CASE("verified calls of every size survive loss, and a seed gives the same run") {

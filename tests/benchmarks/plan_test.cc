@@ -45,8 +45,8 @@ TEST_CASE("--greedy chooses the other flags of isolation, unless they were given
     const Traffic& greedy = plan.traffic.at(1);
     CHECK_FALSE(greedy.timeout);
     return fmt::format("{} B within {} us; {} of {} B to method {}; {} us {}",
-                       victim.requests->largest(), to_us(victim.timeout.value_or(Duration())),
-                       greedy.concurrency, greedy.requests->largest(), greedy.method.value_or(1),
+                       victim.requests.largest, to_us(victim.timeout.value_or(Duration())),
+                       greedy.concurrency, greedy.requests.largest, greedy.method.value_or(1),
                        to_us(plan.handler_time), plan.of({}).has_workers ? "on workers" : "inline");
   };
   CHECK(chosen({}) == "32 B within 200000 us; 1024 of 32 B to method 0; 2000 us on workers");
@@ -106,23 +106,23 @@ TEST_CASE("the message limit grows to fit, unless it was given") {
 
 TEST_CASE("threads share a CPU only when their machine has no free one") {
   const Plan plan = plan_of("small_rpc_tput", {{"num_processes", "3"}, {"num_threads", "2"}});
-  const std::vector<message::Hello> hellos{{.machine = "a", .cpus = {4, 5, 6}},
-                                           {.machine = "b", .cpus = {4, 5}},
-                                           {.machine = "a", .cpus = {4, 5, 6}}};
-  std::string seats;
-  for (const std::vector<Seat>& process : assign_seats(hellos, plan)) {
-    for (const Seat seat : process)
-      seats += fmt::format("{}{} ", seat.cpu, seat.is_shared ? "s" : "");
+  const std::vector<Hello> hellos{{.machine = "a", .cpus = {4, 5, 6}},
+                                  {.machine = "b", .cpus = {4, 5}},
+                                  {.machine = "a", .cpus = {4, 5, 6}}};
+  std::string pinnings;
+  for (const std::vector<Pinning>& process : assign_cpus(hellos, plan)) {
+    for (const Pinning pinning : process)
+      pinnings += fmt::format("{}{} ", pinning.cpu, pinning.is_shared ? "s" : "");
   }
-  CHECK(seats == "4s 5 4 5 6 4s ");
+  CHECK(pinnings == "4s 5 4 5 6 4s ");
 }
 
 TEST_CASE("on two CPUs, the clients of isolation share one and leave the other to the server") {
-  const std::vector<message::Hello> hellos(3, {.cpus = {0, 1}});
+  const std::vector<Hello> hellos(3, {.cpus = {0, 1}});
   for (const char* greedy : {"bulk", "none"}) {
-    const auto seats = assign_seats(hellos, plan_of("isolation", {{"greedy", greedy}}));
-    CHECK_FALSE(seats[0][0].is_shared);
-    CHECK(seats[1][0].cpu == seats[2][0].cpu);
+    const auto pinnings = assign_cpus(hellos, plan_of("isolation", {{"greedy", greedy}}));
+    CHECK_FALSE(pinnings[0][0].is_shared);
+    CHECK(pinnings[1][0].cpu == pinnings[2][0].cpu);
   }
 }
 

@@ -3,15 +3,25 @@
 #include <absl/strings/str_replace.h>
 
 #include "benchmarks/rpc-bench/cluster/messages.h"
-#include "benchmarks/rpc-bench/tools/compare.h"
-#include "benchmarks/rpc-bench/tools/csv.h"
-#include "benchmarks/rpc-bench/tools/html.h"
+#include "benchmarks/rpc-bench/run/baseline.h"
+#include "benchmarks/rpc-bench/tools/saved_report.h"
+#include "report/summary.h"
 #include "tests/benchmarks/support.h"
 
 namespace rpc::bench {
 namespace {
 
-SavedReport saved(const RunRecord& run) { return parse_report("run.json", to_json_text(run)); }
+// The whole run is also its one sample.
+Json example_report(const RunRecord& run) {
+  const Tally total = total_of(run);
+  Json report = build_report(run);
+  report["samples"].push_back(sample_json({0, total, 1 << 21}, total.elapsed));
+  return report;
+}
+
+SavedReport saved(const RunRecord& run) {
+  return parse_report("run.json", to_json_text(example_report(run)));
+}
 
 // Repetitions of the example, which completed these numbers of calls.
 std::vector<SavedReport> runs_with(std::initializer_list<std::uint64_t> completed,
@@ -32,8 +42,12 @@ TEST_CASE("print the report behind the golden one", "[.golden]") {
   run.processes[1].threads[0].shares_cpu = true;
   for (ProcessRecord& process : run.processes)
     process.threads[0].facts.push_back({"link_gbps", 0.0});
-  run.baseline = {"rpc-floor-udp", 2000, 0.001024, 0.025, 0.05};
-  std::fputs(to_json_text(run).c_str(), stdout);
+  Tally echo{.elapsed = std::chrono::seconds(1), .completed = 2000, .payload_bytes = 128'000};
+  echo.latency.record(Duration(25), 1900);
+  echo.latency.record(Duration(50), 100);
+  Json report = example_report(run);
+  report["baseline"] = baseline_json("rpc-floor-udp", tally_json(echo));
+  std::fputs(to_json_text(report).c_str(), stdout);
 }
 
 TEST_CASE("a process's record reaches process 0 whole") {
@@ -45,8 +59,7 @@ TEST_CASE("a process's record reaches process 0 whole") {
   const auto exact_part = [](const RunRecord& record) {
     SavedReport report = saved(record);
     // A histogram travels as its buckets, so its mean is theirs.
-    std::erase_if(report.results,
-                  [](const auto& result) { return result.first.ends_with("mean"); });
+    std::erase_if(report.results, [](const auto& result) { return result.name.ends_with("mean"); });
     return to_csv(std::vector{report});
   };
   CHECK(exact_part(merged) == exact_part(run));
@@ -143,7 +156,7 @@ TEST_CASE("a report reads the same after a tool has rewritten its numbers") {
   RunRecord run = example_run();
   run.config.front().value = std::int64_t{1'000'000};
   run.processes[0].host.push_back({"memory_bytes", std::int64_t{1'000'000}});
-  const std::string text = to_json_text(run);
+  const std::string text = to_json_text(example_report(run));
   const SavedReport original = parse_report("a.json", text);
   for (const std::string& rewritten :
        {absl::StrReplaceAll(text, {{" 1000000,", " 1000000.0,"}, {" 1000000\n", " 1e6\n"}}),
@@ -159,25 +172,25 @@ TEST_CASE("what was not measured is not shown as 0") {
   RunRecord run = example_run();
   Histogram& rtt = run.processes[1].threads[0].tally.rtt;
   rtt.record(Duration::zero(), 90);
-  CHECK_THAT(summarize(run), has_text("packet round trip too short to measure"));
+  CHECK_THAT(summarize(build_report(run)), has_text("packet round trip too short to measure"));
   CHECK_FALSE(saved(run).result("rtt_us.mean"));
   rtt.record(Duration(50), 10);
-  CHECK_THAT(summarize(run), has_text("packet round trip p50 -, p99 0.0500"));
+  CHECK_THAT(summarize(build_report(run)), has_text("packet round trip p50 -, p99 0.0500"));
   CHECK_FALSE(saved(run).result("rtt_us.p50"));
   CHECK(saved(run).result("rtt_us.p99") == 0.05);
 
-  CHECK_THAT(summarize(run), has_text("0 corrupted, 0 duplicated"));
+  CHECK_THAT(summarize(build_report(run)), has_text("0 corrupted, 0 duplicated"));
   std::ranges::find(run.config, "verify", &ConfigEntry::name)->value = false;
-  CHECK_THAT(summarize(run), has_text("not verified") && !has_text("0 corrupted"));
+  CHECK_THAT(summarize(build_report(run)), has_text("not verified") && !has_text("0 corrupted"));
   run.processes.pop_back();
-  CHECK_THAT(summarize(run), has_text("served") && !has_text("0 RPCs/s"));
+  CHECK_THAT(summarize(build_report(run)), has_text("served") && !has_text("0 RPCs/s"));
 }
 
 TEST_CASE("a link of unknown speed is null in a report") {
   RunRecord run = example_run();
   run.processes[0].threads[0].facts = {{"link_gbps", 0.0}};
   run.processes[1].threads[0].facts = {{"link_gbps", 25.0}};
-  const std::string text = to_json_text(run);
+  const std::string text = to_json_text(example_report(run));
   CHECK_THAT(text, has_text("\"link_gbps\": null"));
   CHECK_THAT(text, has_text("\"link_gbps\": 25.0"));
   CHECK(text.find("\"link_gbps\": 0") == std::string::npos);

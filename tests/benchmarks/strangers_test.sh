@@ -27,7 +27,7 @@ expect 1 "from 10.7.0.3, which is not its listed" on 2 "$bench" "${trio[@]}" --p
 # shellcheck disable=SC2016
 ip netns exec host2 bash -c '
   port=/dev/tcp/10.7.0.1/31850
-  for line in "" "GET /" "[9,[1]]" "[14,[[\"stop\"]]]" "[0,[-1,3,\"\",[],\"\"]]" \
+  for line in "" "GET /" "[3,[3,[],2]]" "[9,[[\"stop\"]]]" "[0,[-1,3,\"\",[],\"\"]]" \
     "[0,[7,3,\"\",[],\"\"]]" "$(printf "[%.0s" {1..9000})"; do
     exec 3<> $port && echo "$line" >&3 && cat <&3
   done

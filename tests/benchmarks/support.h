@@ -8,17 +8,15 @@
 #include <string_view>
 #include <vector>
 
-#include "benchmarks/rpc-bench/config/config.h"
-#include "benchmarks/rpc-bench/run/simulation.h"
-#include "benchmarks/rpc-bench/workloads/workload.h"
-#include "report/findings.h"
+#include "benchmarks/rpc-bench/run/coordinator.h"
+#include "benchmarks/rpc-bench/workloads/workloads.h"
 #include "tests/support/catch.h"
 
 namespace rpc::bench {
 
 using test::has_text;
 
-/// A file that has a path but is in no folder.
+/// An anonymous file, which can be opened by its path in /proc.
 class ScratchFile {
  public:
   explicit ScratchFile(std::string_view text) : descriptor_(memfd_create("test", MFD_CLOEXEC)) {
@@ -35,7 +33,7 @@ class ScratchFile {
 };
 
 inline Config config_of(std::string_view workload, const SettingTexts& flags = {}) {
-  Config config(workload_named(workload));
+  Config config = workload_named(workload).defaults();
   config.set_all(flags, Source::kFlag);
   return config;
 }
@@ -46,10 +44,11 @@ inline Plan plan_of(std::string_view workload, const SettingTexts& flags = {}) {
 }
 
 /// A clean run of a few simulated milliseconds.
-inline RunRecord simulated(std::string_view workload, SettingTexts flags) {
+inline RunRecord simulated(std::string_view workload, SettingTexts flags,
+                           const OnSample& on_sample = {}) {
   flags.insert({{"transport", "sim"}, {"test_ms", "2"}, {"warmup_ms", "1"}});
   Config config = config_of(workload, flags);
-  RunRecord run = simulate(config, nullptr);
+  RunRecord run = simulate(config, on_sample);
   run.workload = workload;
   run.config = config.entries();
   CAPTURE(run.errors);
@@ -60,7 +59,7 @@ inline RunRecord simulated(std::string_view workload, SettingTexts flags) {
 /// The codes of the findings, each followed by a space.
 inline std::string codes_of(const RunRecord& run) {
   std::string codes;
-  for (const Finding& finding : find_limits(run)) codes += std::string(finding.code) + ' ';
+  for (const Json& finding : find_limits(run)) codes += finding["code"].get<std::string>() + ' ';
   return codes;
 }
 
@@ -92,8 +91,7 @@ inline RunRecord example_run() {
                      {"verify", true, Source::kFile},
                      {"cc", std::string("none"), Source::kEnvironment},
                      {"hosts"}},
-          .processes = {{0, host, build, 1 << 20, {server}}, {1, host, build, 1 << 20, {client}}},
-          .samples = {{1s, 1s, 1000, 0.000512, 0.002, 50ns, 50ns, 0, 1 << 21}}};
+          .processes = {{0, host, build, 1 << 20, {server}}, {1, host, build, 1 << 20, {client}}}};
 }
 
 }  // namespace rpc::bench

@@ -6,7 +6,7 @@
 #include <cstring>
 #include <nlohmann/json.hpp>
 
-#include "benchmarks/peers/child.h"
+#include "benchmarks/common/child.h"
 #include "benchmarks/peers/driver/idle.h"
 #include "benchmarks/peers/driver/ucx.h"
 #include "benchmarks/peers/echo.h"
@@ -56,7 +56,7 @@ Contender reporting_command(std::vector<std::string> command, const Conditions& 
                  {"--cpus", absl::StrCat(conditions.cpus[0], ",", conditions.cpus[1]), "--test_ms",
                   absl::StrCat(conditions.test_ms * stretch), "--warmup_ms",
                   absl::StrCat(conditions.warmup_ms * stretch)});
-  return {[command = std::move(command)] { return read_report(Child(command).finish()); }};
+  return {[command = std::move(command)] { return read_report(bench::Child(command).finish()); }};
 }
 
 class Roster {

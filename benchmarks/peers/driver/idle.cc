@@ -4,7 +4,7 @@
 #include <iostream>
 
 #include <librpc/endpoint.h>
-#include "benchmarks/peers/child.h"
+#include "benchmarks/common/child.h"
 
 namespace rpc::peers {
 
@@ -12,7 +12,7 @@ Sample run_idle_server(const std::string& transport) {
   constexpr MethodId kEcho = 1;
   constexpr Duration kQuiet = std::chrono::seconds(1);
   const Options options{.address = "127.0.0.1:0", .transport = transport};
-  Child server([&] {
+  bench::Child server([&] {
     Endpoint endpoint = Endpoint::create(options).value();
     endpoint.serve(kEcho, [](Request request) { request.respond(); });
     std::cout << endpoint.address() << '\n' << std::flush;

@@ -7,7 +7,7 @@
 
 #include <cmath>
 
-#include "benchmarks/peers/child.h"
+#include "benchmarks/common/child.h"
 
 namespace rpc::peers {
 namespace {
@@ -58,13 +58,13 @@ Sample run_ucx(const UcxTest& test, const Conditions& conditions) {
     return std::to_string(std::lround(test.iterations_per_ms * ms) + 1);
   };
 
-  Child server(command(conditions.cpus[0], {}));
+  bench::Child server(command(conditions.cpus[0], {}));
   for (std::string line; !line.starts_with("Waiting for connection");) {
     const std::optional<std::string> next = server.read_line();
     if (!next) throw std::runtime_error("ucx_perftest did not start; it is in ucx-utils");
     line = *next;
   }
-  Child client(command(
+  bench::Child client(command(
       conditions.cpus[1],
       {"127.0.0.1", "-t", test.test, "-s", std::to_string(test.message_bytes), "-n",
        iterations(conditions.test_ms), "-w", iterations(conditions.warmup_ms), "-v", "-f"}));

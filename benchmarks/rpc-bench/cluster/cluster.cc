@@ -3,8 +3,6 @@
 #include <cstdlib>
 #include <string_view>
 
-#include "benchmarks/rpc-bench/config/usage.h"
-
 namespace rpc::bench {
 namespace {
 

@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "benchmarks/rpc-bench/cluster/link.h"
-#include "benchmarks/rpc-bench/config/config.h"
 #include "benchmarks/rpc-bench/config/process_list.h"
 
 namespace rpc::bench {
@@ -13,20 +12,19 @@ namespace rpc::bench {
 struct Cluster {
   enum class Kind : std::uint8_t { kThisMachine, kHostList, kMpi };
 
-  /// Lives until the links have gone.
+  /// Keeps MPI initialized. It comes first, so that it is destroyed after the links.
   std::shared_ptr<void> runtime = {};
   Kind kind = Kind::kThisMachine;
   int self = 0;
   int size = 1;
-  /// By process. Process 0 has one to each other, and each other has one to process 0.
+  /// Indexed by process. Process 0 has a link to every other, and the others only to process 0.
   std::vector<std::unique_ptr<Link>> links = {};
   std::vector<ListedProcess> listed = {};
 
-  /// Whether this launcher writes a report.
-  bool reports() const { return self == 0 || kind == Kind::kHostList; }
+  bool is_local() const { return kind == Kind::kThisMachine; }
 };
 
-/// Finds out which kind the flags and the environment ask for, and starts MPI if it is that.
+/// Chooses the kind of cluster from the flags and the environment, and starts MPI if it is needed.
 Cluster find_cluster(const Config& config);
 
 /// Links the launchers of a host list, which may start in any order. Each must come from its listed

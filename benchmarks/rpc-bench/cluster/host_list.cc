@@ -1,5 +1,5 @@
-// Links the launchers of a host list to process 0, and keeps strangers out.
-#include <fmt/format.h>
+// Connects the launchers of a host list to process 0, and authenticates them to each other.
+#include <absl/functional/function_ref.h>
 #include <fmt/ranges.h>
 #include <poll.h>
 #include <unistd.h>
@@ -12,30 +12,37 @@
 #include <thread>
 
 #include "benchmarks/rpc-bench/cluster/cluster.h"
-#include "benchmarks/rpc-bench/cluster/interrupt.h"
+#include "benchmarks/rpc-bench/cluster/poller.h"
 #include "benchmarks/rpc-bench/cluster/sockets.h"
-#include "benchmarks/rpc-bench/cluster/switchboard.h"
 #include "benchmarks/rpc-bench/config/security.h"
+#include "benchmarks/rpc-bench/errors.h"
 
 namespace rpc::bench {
 namespace {
 
-using message::Greeting;
-
 constexpr const char* kOtherUserText = "the processes of a run on one host must have the same user";
 
-// Says once whom a process waits for, if it takes long enough for its user to wonder.
-class WaitNotice {
- public:
-  void give(const std::string& awaited) {
-    if (WallClock::now() < due_) return;
-    due_ = WallClock::time_point::max();
-    fmt::print(stderr, "rpc-bench: waiting for {}\n", awaited);
+// Repeats `attempt` until it returns an empty text. Any other text names whom it still waits for.
+void wait_for_peers(Duration timeout, absl::FunctionRef<std::string()> attempt,
+                    const std::string& cause = {}) {
+  const WallClock::time_point start = WallClock::now();
+  bool has_told_user = false;
+  for (std::string awaited = attempt(); !awaited.empty(); awaited = attempt()) {
+    if (was_interrupted) throw std::runtime_error(kInterruptedText);
+    const Duration waited = WallClock::now() - start;
+    if (waited >= timeout) {
+      throw std::runtime_error(fmt::format("{} did not start within {:g} s (--start_timeout_ms){}",
+                                           awaited, to_seconds(timeout), cause));
+    }
+    if (waited >= std::chrono::seconds(1) && !std::exchange(has_told_user, true)) {
+      fmt::print(stderr, "rpc-bench: waiting for {}\n", awaited);
+    }
   }
+}
 
- private:
-  WallClock::time_point due_ = WallClock::now() + std::chrono::seconds(1);
-};
+std::string describe_listed(const Cluster& cluster, int process) {
+  return fmt::format("process {} ({})", process, cluster.listed[process].address.text());
+}
 
 std::vector<std::string> listed_addresses(const Cluster& cluster, int process) {
   const std::string& host = cluster.listed[process].address.host;
@@ -44,7 +51,7 @@ std::vector<std::string> listed_addresses(const Cluster& cluster, int process) {
   throw std::runtime_error(fmt::format("cannot look up process {}'s host '{}'", process, host));
 }
 
-// A run that is all on this host needs no port, and the kernel names the user at each end.
+// A run within one host uses a Unix socket. That opens no port, and the kernel identifies the user.
 std::optional<SocketAddress> local_socket_of(const Cluster& cluster) {
   for (const ListedProcess& process : std::span(cluster.listed).first(cluster.size)) {
     if (std::ranges::none_of(addresses_of(process.address.host), is_own)) return std::nullopt;
@@ -52,16 +59,16 @@ std::optional<SocketAddress> local_socket_of(const Cluster& cluster) {
   return SocketAddress(fmt::format("rpc-bench-{}", cluster.listed.front().address.text()));
 }
 
-// What a proof covers. The other side's nonce makes it fresh, and `prover` stops its reflection.
+// The text that a proof signs. The nonces prevent replay, and `prover` prevents reflection.
 std::string statement(int prover, const std::string& challenge, const Greeting& request) {
   return fmt::format("{} {} {} {} {}", prover, request.process, request.processes, challenge,
                      request.nonce);
 }
 
-// Process 0's side. It listens for as long as it lives.
-class Reception {
+// Process 0's side of the handshake. It listens until it is destroyed.
+class Acceptor {
  public:
-  Reception(Cluster& cluster, const JoinKeys& keys) : cluster_(cluster), keys_(keys) {
+  Acceptor(Cluster& cluster, const JoinKeys& keys) : cluster_(cluster), keys_(keys) {
     std::vector<SocketAddress> places;
     if (const std::optional<SocketAddress> local = local_socket_of(cluster)) {
       places.push_back(*local);
@@ -77,7 +84,7 @@ class Reception {
     for (const SocketAddress& place : places) {
       const int listener = place.listen();
       if (listener >= 0) listeners_.push_back({listener, POLLIN, 0});
-      // A name may also stand for addresses that this host lacks.
+      // A name may also resolve to addresses that this host lacks, which is not an error.
       if (listener < 0 && errno != EADDRNOTAVAIL && errno != EAFNOSUPPORT) error = errno;
     }
     if (!listeners_.empty() && error == EADDRNOTAVAIL) return;
@@ -85,9 +92,9 @@ class Reception {
     throw std::system_error(error, std::generic_category(),
                             "process 0 cannot listen on " + cluster.listed.front().address.text());
   }
-  Reception(const Reception&) = delete;
-  Reception& operator=(const Reception&) = delete;
-  ~Reception() { stop_listening(); }
+  Acceptor(const Acceptor&) = delete;
+  Acceptor& operator=(const Acceptor&) = delete;
+  ~Acceptor() { stop_listening(); }
 
   // Waits up to 10 ms for a connection, and answers the requests that have come.
   void serve() {
@@ -96,20 +103,20 @@ class Reception {
       const int socket = accept4(listener.fd, nullptr, nullptr, SOCK_CLOEXEC);
       if (socket >= 0) challenge(socket);
     }
-    std::erase_if(visitors_, [this](Visitor& visitor) { return answer(visitor); });
+    std::erase_if(pending_, [this](Pending& pending) { return answer(pending); });
   }
 
  private:
-  // Far below the usual limit of 1024 descriptors. A launcher that is pushed out tries again.
-  static constexpr std::size_t kMaxVisitors = 128;
+  // This stays far below the usual limit of 1,024 descriptors. An evicted launcher tries again.
+  static constexpr std::size_t kMaxPending = 128;
 
-  struct Visitor {
+  struct Pending {
     std::unique_ptr<SocketLink> link;
     std::string challenge;
   };
 
-  // A host's own name often stands for loopback there. The others then come by the routes that lead
-  // to them.
+  // A host often resolves its own name to loopback, which peers cannot reach. In that case it also
+  // listens on the source address of its route to each peer.
   std::set<std::string> addresses_to_listen_on() const {
     std::set<std::string> own(addresses_.front().begin(), addresses_.front().end());
     if (cluster_.listed.front().address.is_literal() || !std::ranges::all_of(own, is_loopback)) {
@@ -122,7 +129,7 @@ class Reception {
     return own;
   }
 
-  // Why `socket` cannot be from any process from `first` up to `last`. Empty if it can.
+  // Returns why `socket` cannot belong to any process from `first` to `last`, or empty text.
   std::string check_origin(int socket, int first, int last) const {
     if (addresses_.empty()) return is_same_user(socket) ? "" : kOtherUserText;
     const std::string source = peer_address(socket);
@@ -135,18 +142,18 @@ class Reception {
     return fmt::format("it connects from {}, which is not its listed address", source);
   }
 
-  // A connection from elsewhere is never read, and takes no launcher's place in the queue.
+  // A connection from an unlisted address is never read, and cannot evict a launcher's.
   void challenge(int socket) {
-    Visitor visitor{std::make_unique<SocketLink>(socket, SocketLink::Peer::kUnknown), random_hex()};
+    Pending pending{std::make_unique<SocketLink>(socket, SocketLink::Peer::kUnknown), random_hex()};
     const std::string refusal = check_origin(socket, 1, cluster_.size - 1);
-    visitor.link->send(Greeting{.nonce = visitor.challenge, .refusal = refusal});
+    pending.link->send(Greeting{.nonce = pending.challenge, .refusal = refusal});
     if (!refusal.empty()) return;
-    if (visitors_.size() == kMaxVisitors) visitors_.pop_front();
-    visitors_.push_back(std::move(visitor));
+    if (pending_.size() == kMaxPending) pending_.pop_front();
+    pending_.push_back(std::move(pending));
   }
 
-  std::string check_request(const Visitor& visitor, const Greeting& request) const {
-    if (!keys_.accepts(statement(request.process, visitor.challenge, request), request.proofs)) {
+  std::string check_request(const Pending& pending, const Greeting& request) const {
+    if (!keys_.accepts(statement(request.process, pending.challenge, request), request.proofs)) {
       return "the two share no key; give every process the same --key_file, or none";
     }
     if (request.processes != cluster_.size || request.process < 1 ||
@@ -157,23 +164,23 @@ class Reception {
     if (cluster_.links[request.process] != nullptr) {
       return fmt::format("this run already has a process {}", request.process);
     }
-    return check_origin(visitor.link->fd(), request.process, request.process);
+    return check_origin(pending.link->fd(), request.process, request.process);
   }
 
-  // Returns whether the visitor is dealt with.
-  bool answer(Visitor& visitor) {
+  // Returns true once the connection has been accepted or dropped.
+  bool answer(Pending& pending) {
     try {
-      const std::optional<Message> message = visitor.link->receive();
+      const std::optional<Message> message = pending.link->receive();
       if (!message) return false;
       const auto& request = std::get<Greeting>(*message);
-      if (const std::string refusal = check_request(visitor, request); !refusal.empty()) {
-        visitor.link->send(Greeting{.refusal = refusal});
+      if (const std::string refusal = check_request(pending, request); !refusal.empty()) {
+        pending.link->send(Greeting{.refusal = refusal});
         return true;
       }
-      visitor.link->send(Greeting{.proofs = keys_.prove(statement(0, visitor.challenge, request))});
-      visitor.link->trust();
-      cluster_.links[request.process] = std::move(visitor.link);
-    } catch (const LinkClosed&) {  // NOLINT(bugprone-empty-catch): a stranger, who is dropped.
+      pending.link->send(Greeting{.proofs = keys_.prove(statement(0, pending.challenge, request))});
+      pending.link->trust();
+      cluster_.links[request.process] = std::move(pending.link);
+    } catch (const LinkClosed&) {  // NOLINT(bugprone-empty-catch): it is just dropped.
     }
     return true;
   }
@@ -184,37 +191,27 @@ class Reception {
 
   Cluster& cluster_;
   const JoinKeys& keys_;
-  // By process. Empty if all are on this host.
+  // The addresses of each process, or none if all are on this host.
   std::vector<std::vector<std::string>> addresses_;
   std::vector<pollfd> listeners_;
-  std::list<Visitor> visitors_;
+  std::list<Pending> pending_;
 };
 
-void accept_the_others(Cluster& cluster, const JoinKeys& keys, Duration patience) {
-  Reception reception(cluster, keys);
-  const WallClock::time_point deadline = WallClock::now() + patience;
-  std::vector<std::string> missing;
-  WaitNotice notice;
-  do {
-    reception.serve();
-    missing.clear();
+void accept_the_others(Cluster& cluster, const JoinKeys& keys, Duration timeout) try {
+  Acceptor acceptor(cluster, keys);
+  wait_for_peers(timeout, [&] {
+    acceptor.serve();
+    std::vector<std::string> missing;
     for (int process = 1; process < cluster.size; ++process) {
-      if (cluster.links[process] != nullptr) continue;
-      missing.push_back(
-          fmt::format("process {} ({})", process, cluster.listed[process].address.text()));
+      if (cluster.links[process] == nullptr) missing.push_back(describe_listed(cluster, process));
     }
-    if (missing.empty()) return;
-    notice.give(fmt::format("{}", fmt::join(missing, ", ")));
-  } while (WallClock::now() < deadline && !was_interrupted);
-
-  const std::string error = was_interrupted
-                                ? kInterruptedText
-                                : fmt::format("{} did not start within {:g} s (--start_timeout_ms)",
-                                              fmt::join(missing, ", "), to_seconds(patience));
+    return fmt::format("{}", fmt::join(missing, ", "));
+  });
+} catch (const std::exception& error) {
   for (const std::unique_ptr<Link>& link : cluster.links) {
-    if (link != nullptr) link->send(message::End{{error}});
+    if (link != nullptr) link->send(End{{error.what()}});
   }
-  throw std::runtime_error(error);
+  throw;
 }
 
 Greeting await_greeting(Link& link, WallClock::time_point deadline) {
@@ -233,8 +230,8 @@ Greeting await_greeting(Link& link, WallClock::time_point deadline) {
 // Throws `LinkClosed` if another try may succeed.
 void ask_to_join(Link& link, const Cluster& cluster, const JoinKeys& keys,
                  WallClock::time_point deadline) {
-  // Where nothing listens on a port that the kernel also hands out, a socket can reach itself.
-  // Process 0 speaks at once, so silence is not worth the whole of the wait.
+  // If nothing listens on a port in the ephemeral range, a socket can connect to itself and hear
+  // nothing. Process 0 greets at once, so this waits only briefly before trying again.
   const std::string challenge =
       await_greeting(link, std::min(deadline, WallClock::now() + std::chrono::seconds(2))).nonce;
   Greeting request{.process = cluster.self, .processes = cluster.size, .nonce = random_hex()};
@@ -245,7 +242,7 @@ void ask_to_join(Link& link, const Cluster& cluster, const JoinKeys& keys,
   }
 }
 
-void connect_to_process_zero(Cluster& cluster, const JoinKeys& keys, Duration patience) {
+void connect_to_process_zero(Cluster& cluster, const JoinKeys& keys, Duration timeout) {
   const HostAndPort& address = cluster.listed.front().address;
   const std::optional<SocketAddress> local = local_socket_of(cluster);
   std::vector<SocketAddress> places;
@@ -256,18 +253,17 @@ void connect_to_process_zero(Cluster& cluster, const JoinKeys& keys, Duration pa
     for (const std::string& host : listed_addresses(cluster, 0)) {
       places.emplace_back(host, address.port);
     }
-    // Of this host's addresses, process 0 expects the listed one.
+    // Process 0 accepts only the listed address, which the routing table may not choose.
     sources = addresses_of(cluster.listed[cluster.self].address.host);
     std::erase_if(sources, is_loopback);
   }
-  const WallClock::time_point deadline = WallClock::now() + patience;
+  const WallClock::time_point deadline = WallClock::now() + timeout;
   std::string cause;
-  WaitNotice notice;
-  while (WallClock::now() < deadline) {
+  const auto attempt = [&]() -> std::string {
     for (const SocketAddress& place : places) {
       const int socket = place.connect(sources);
       if (socket < 0) {
-        cause = std::generic_category().message(errno);
+        cause = ": " + std::generic_category().message(errno);
         continue;
       }
       auto link = std::make_unique<SocketLink>(socket, SocketLink::Peer::kUnknown);
@@ -276,18 +272,15 @@ void connect_to_process_zero(Cluster& cluster, const JoinKeys& keys, Duration pa
         ask_to_join(*link, cluster, keys, deadline);
         link->trust();
         cluster.links[0] = std::move(link);
-        return;
+        return "";
       } catch (const LinkClosed& closed) {
-        cause = fmt::format("what listens there {}", closed.what());
+        cause = fmt::format(": what listens there {}", closed.what());
       }
     }
-    if (was_interrupted) throw std::runtime_error(kInterruptedText);
-    notice.give(fmt::format("process 0 ({})", address.text()));
     std::this_thread::sleep_for(std::chrono::milliseconds(50));
-  }
-  throw std::runtime_error(
-      fmt::format("process 0 ({}) did not start within {:g} s (--start_timeout_ms): {}",
-                  address.text(), to_seconds(patience), cause));
+    return describe_listed(cluster, 0);
+  };
+  wait_for_peers(timeout, attempt, cause);
 }
 
 }  // namespace

@@ -15,14 +15,14 @@ constexpr std::size_t kMaxGreetingBytes = 16 << 10;
 }  // namespace
 
 SocketLink::SocketLink(int socket, Peer peer) : socket_(socket), peer_(peer) {
-  const timeval patience{.tv_sec = 30, .tv_usec = 0};
-  setsockopt(socket_, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience));
+  const timeval timeout{.tv_sec = 30, .tv_usec = 0};
+  setsockopt(socket_, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout));
 }
 
 SocketLink::~SocketLink() { close(socket_); }
 
 void SocketLink::send(const Message& message) {
-  const std::string line = encode(message) + '\n';
+  const std::string line = encode(message);
   const std::lock_guard lock(sending_);
   for (std::size_t done = 0; done < line.size();) {
     const ssize_t sent = ::send(socket_, line.data() + done, line.size() - done, MSG_NOSIGNAL);

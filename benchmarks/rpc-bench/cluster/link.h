@@ -1,4 +1,4 @@
-// An ordered, reliable way for messages to one other process.
+// A reliable, ordered connection for control messages to one other process.
 #pragma once
 
 #include <cstdint>
@@ -11,7 +11,7 @@
 
 namespace rpc::bench {
 
-/// Its text completes "process N ...".
+/// Its message is worded to follow "process N ", as in "went away".
 class LinkClosed : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
@@ -24,20 +24,20 @@ class Link {
   Link& operator=(const Link&) = delete;
   virtual ~Link() = default;
 
-  /// A failure shows in `receive`.
+  /// Does not throw. If sending fails, a later `receive` does.
   virtual void send(const Message& message) = 0;
 
-  /// The next message, if one has come. Throws `LinkClosed` after the last.
+  /// Returns the next message without blocking. Throws `LinkClosed` after the last one.
   virtual std::optional<Message> receive() = 0;
 
-  /// Readable when more has come; -1 if the link has to be polled.
+  /// A descriptor that becomes readable when data arrives, or -1 if the link must be polled.
   virtual int fd() const = 0;
 };
 
-/// Lines on a stream socket, which it owns. Any thread may send.
+/// Sends one message a line on a stream socket, which it owns. Any thread may send.
 class SocketLink : public Link {
  public:
-  /// An unknown peer can send only a `Greeting`, and only a short one.
+  /// From an unknown peer, only a short `Greeting` is accepted.
   enum class Peer : std::uint8_t { kUnknown, kTrusted };
 
   explicit SocketLink(int socket, Peer peer = Peer::kTrusted);

@@ -1,6 +1,5 @@
 #include "benchmarks/rpc-bench/cluster/messages.h"
 
-#include <nlohmann/json.hpp>
 #include <stdexcept>
 #include <tuple>
 #include <type_traits>
@@ -10,29 +9,24 @@
 namespace rpc::bench {
 namespace {
 
-using namespace message;
-
-// A struct travels as the array of these members.
+// A struct is encoded as the array of these members. Names would triple the size of a record, which
+// can list a million sessions.
 template <typename T>
 constexpr std::tuple<> kMembers;
 
 // clang-format off
-template <> constexpr std::tuple kMembers<Seat>{&Seat::cpu, &Seat::is_shared};
+template <> constexpr std::tuple kMembers<Pinning>{&Pinning::cpu, &Pinning::is_shared};
 template <> constexpr std::tuple kMembers<Greeting>{
     &Greeting::process, &Greeting::processes, &Greeting::nonce, &Greeting::proofs,
     &Greeting::refusal};
 template <> constexpr std::tuple kMembers<Hello>{
-    &Hello::workload, &Hello::shared_settings, &Hello::machine, &Hello::hostname, &Hello::cpus,
+    &Hello::workload, &Hello::settings, &Hello::machine, &Hello::hostname, &Hello::cpus,
     &Hello::refusal};
-template <> constexpr std::tuple kMembers<Place>{
-    &Place::shared_settings, &Place::seats, &Place::is_one_host};
 template <> constexpr std::tuple kMembers<Setup>{
-    &Setup::workload, &Setup::settings, &Setup::process, &Setup::seats, &Setup::address,
-    &Setup::is_baseline};
-template <> constexpr std::tuple kMembers<Listening>{&Listening::thread_index, &Listening::address};
-template <> constexpr std::tuple kMembers<Connect>{&Connect::addresses};
-template <> constexpr std::tuple kMembers<Reached>{&Reached::stage};
-template <> constexpr std::tuple kMembers<Stop>{&Stop::ending};
+    &Setup::workload, &Setup::settings, &Setup::process, &Setup::threads, &Setup::is_one_host,
+    &Setup::is_baseline, &Setup::address};
+template <> constexpr std::tuple kMembers<Advance>{&Advance::stage, &Advance::addresses, &Advance::drain};
+template <> constexpr std::tuple kMembers<Reached>{&Reached::stage, &Reached::thread_index, &Reached::address};
 template <> constexpr std::tuple kMembers<Failure>{&Failure::reason, &Failure::is_gone};
 template <> constexpr std::tuple kMembers<End>{&End::errors};
 template <> constexpr std::tuple kMembers<Fact>{&Fact::name, &Fact::value};
@@ -131,19 +125,17 @@ void unpack(const Json& json, T& value) {
 
 }  // namespace
 
-std::string encode(const Message& message) {
-  return pack(message).dump(-1, ' ', false, Json::error_handler_t::replace);
-}
+std::string encode(const Message& message) { return to_json_text(pack(message), -1); }
 
 Message decode(std::string_view text) {
   Message message;
-  unpack(parse_json(text), message);
+  unpack(Json::parse(text), message);
   return message;
 }
 
 Greeting decode_greeting(std::string_view text) {
   Greeting greeting;
-  unpack(parse_json(text).at(1), greeting);
+  unpack(Json::parse(text).at(1), greeting);
   return greeting;
 }
 

@@ -1,10 +1,9 @@
-// What the processes of a run tell each other. None of it travels with the measured traffic.
+// The control messages of a run. They never share a socket with the measured traffic.
 //
-// Process 0's launcher conducts the run. Every launcher starts its measuring processes, the
-// members, as children; launchers other than process 0's pass messages between the two.
+// A launcher is an rpc-bench that the user or MPI started. It starts the measuring processes, the
+// members, as its children. Process 0's launcher coordinates the run, and each other launcher
+// relays messages between the coordinator and its own member.
 #pragma once
-
-#include <librpc/settings.h>
 
 #include <string>
 #include <string_view>
@@ -12,111 +11,87 @@
 #include <vector>
 
 #include "benchmarks/rpc-bench/load/host.h"
-#include "benchmarks/rpc-bench/load/worker.h"
-#include "benchmarks/rpc-bench/run/timeline.h"
-#include "report/records.h"
 
 namespace rpc::bench {
 
-/// Where one thread runs.
-struct Seat {
-  int cpu = 0;
-  bool is_shared = false;
-};
-
-namespace message {
-
-/// A launcher of a host list joins with three of these: process 0's `nonce`, its own request, and
-/// process 0's `proofs`. Either of process 0's may be a `refusal`.
+/// The handshake by which a launcher joins a host list. Process 0 sends a `nonce`, the launcher
+/// sends all but `refusal`, and process 0 answers with its `proofs`. It may refuse at either step.
 struct Greeting {
   int process = 0;
   int processes = 0;
   std::string nonce = {};
-  /// That the sender holds a key of `key_file`.
+  /// MACs which show that the sender holds a key of `key_file`.
   std::vector<std::string> proofs = {};
   std::string refusal = {};
 };
 
-/// A launcher is ready for a run.
+/// Tells the coordinator that a launcher is ready for a run.
 struct Hello {
   std::string workload = {};
-  SettingTexts shared_settings = {};
-  /// Equal for processes that compete for the same CPUs.
+  /// The flags that it was given and that apply to the whole run.
+  SettingTexts settings = {};
+  /// The kernel's boot id, which is the same for processes that compete for CPUs.
   std::string machine = {};
   std::string hostname = {};
-  /// Best first.
+  /// The CPUs that it may use, best first.
   std::vector<int> cpus = {};
   /// Why it cannot take part, if it cannot.
   std::string refusal = {};
 };
 
-/// The answer.
-struct Place {
-  SettingTexts shared_settings = {};
-  std::vector<Seat> seats = {};
-  bool is_one_host = true;
+/// The CPU of one thread.
+struct Pinning {
+  int cpu = 0;
+  bool is_shared = false;
 };
 
-/// The first that a member gets.
+/// The coordinator's answer to a `Hello`. A launcher completes it and passes it to its member.
 struct Setup {
   std::string workload = {};
+  /// For a launcher, the flags that all have agreed on. For a member, every value but defaults.
   SettingTexts settings = {};
   int process = 0;
-  std::vector<Seat> seats = {};
-  /// Where peers find it. The port is its first thread's, or 0.
-  std::string address = {};
+  std::vector<Pinning> threads = {};
+  bool is_one_host = true;
   bool is_baseline = false;
+  /// Where peers reach the member. The port is that of its first thread, or 0 for any.
+  std::string address = {};
 };
 
-struct Listening {
+/// One thread has reached `stage`. For `kListening`, it also says where.
+struct Reached {
+  Stage stage = Stage::kListening;
   int thread_index = 0;
   std::string address = {};
 };
 
-struct Connect {
-  std::vector<std::string> addresses = {};
-};
-
-struct Reached {
-  Stage stage = Stage::kListening;
-};
-
-struct Start {};
-
-struct Stop {
-  Ending ending = Ending::kInOrder;
-};
-
-/// Asks for the `ProcessRecord`.
-struct Finish {};
-
 struct Failure {
   std::string reason = {};
-  /// Whether nothing more will come from that process.
+  /// Whether the process is gone, so that nothing more will come from it.
   bool is_gone = false;
+
+  std::string describe(int process) const {
+    return "process " + std::to_string(process) + (is_gone ? " " : ": ") + reason;
+  }
 };
 
 struct Heartbeat {};
 
-/// The last of a run.
+/// The coordinator's last message of a run.
 struct End {
   std::vector<std::string> errors = {};
 };
 
-}  // namespace message
+using Message = std::variant<Greeting, Hello, Setup, Advance, Reached, Sample, ProcessRecord,
+                             Failure, Heartbeat, End>;
 
-using Message = std::variant<message::Greeting, message::Hello, message::Place, message::Setup,
-                             message::Listening, message::Connect, message::Reached, message::Start,
-                             Sample, message::Stop, message::Finish, ProcessRecord,
-                             message::Failure, message::Heartbeat, message::End>;
-
-/// One line of JSON, with no line break in it.
+/// Encodes a message as one line of JSON, with its line break.
 std::string encode(const Message& message);
 
-/// Throws `std::exception` if `text` is anything else.
+/// Throws `std::exception` if `text` is not a message.
 Message decode(std::string_view text);
 
-/// The same, but for one kind only, so that a stranger reaches no other's decoder.
-message::Greeting decode_greeting(std::string_view text);
+/// Accepts only a greeting, so that input from an unknown peer reaches no other decoder.
+Greeting decode_greeting(std::string_view text);
 
 }  // namespace rpc::bench

@@ -6,23 +6,23 @@
 #include <thread>
 
 #include "benchmarks/rpc-bench/cluster/cluster.h"
-#include "benchmarks/rpc-bench/cluster/interrupt.h"
+#include "benchmarks/rpc-bench/errors.h"
 
 namespace rpc::bench {
 namespace {
 
-// MPI's own waits spin, which would take a CPU from the ranks that are still measuring.
-// An interrupted rank stays a while longer, because mpirun kills all ranks once one has left, and
-// rank 0 has yet to write the report.
+// MPI_Wait spins, which would take a CPU from the ranks that are still measuring, so this sleeps.
+// After an interrupt it waits a few seconds more, because mpirun kills every rank as soon as one
+// exits, and rank 0 still has to write the report.
 bool completes(MPI_Request request) {
   using namespace std::chrono_literals;
   constexpr auto kPause = 10ms;
-  for (std::chrono::milliseconds patience = 5s; patience > 0ms;) {
+  for (std::chrono::milliseconds grace = 5s; grace > 0ms;) {
     int done = 0;
     MPI_Test(&request, &done, MPI_STATUS_IGNORE);
     if (done != 0) return true;
     std::this_thread::sleep_for(kPause);
-    if (was_interrupted) patience -= kPause;
+    if (was_interrupted) grace -= kPause;
   }
   return false;
 }
@@ -33,7 +33,7 @@ class MpiRuntime {
   MpiRuntime(const MpiRuntime&) = delete;
   MpiRuntime& operator=(const MpiRuntime&) = delete;
 
-  // A rank that leaves without finalizing makes the launcher of the job end the others.
+  // After an exception this skips MPI_Finalize on purpose, so that mpirun ends the other ranks.
   ~MpiRuntime() {
     if (std::uncaught_exceptions() > 0) return;
     MPI_Request everyone = MPI_REQUEST_NULL;

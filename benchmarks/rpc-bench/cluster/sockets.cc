@@ -68,7 +68,7 @@ std::vector<std::string> addresses_of(const std::string& host) {
 }
 
 bool is_loopback(const std::string& address) {
-  return address == "::1" || address.starts_with("127.");
+  return address == "localhost" || address == "::1" || address.starts_with("127.");
 }
 
 bool is_own(const std::string& address) {

@@ -8,7 +8,7 @@
 
 namespace rpc::bench {
 
-/// Empty if the name is unknown.
+/// Resolves a host name. The list is empty if the name is unknown.
 std::vector<std::string> addresses_of(const std::string& host);
 
 bool is_loopback(const std::string& address);
@@ -29,7 +29,7 @@ class SocketAddress {
  public:
   SocketAddress(const std::string& address, int port);
 
-  /// A Unix socket with no file, which only this host can reach.
+  /// An abstract Unix socket, which only this host can reach.
   explicit SocketAddress(const std::string& name);
 
   /// Each returns a socket, or -1 with `errno` set. A connection starts from the first of `sources`

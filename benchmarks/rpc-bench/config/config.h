@@ -1,86 +1,71 @@
-// Every setting of a run, with where it came from.
+// The value of every flag of a run, and where each came from.
 #pragma once
 
-#include <librpc/settings.h>
-
-#include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "benchmarks/rpc-bench/config/flags.h"
+#include "benchmarks/rpc-bench/config/flag.h"
 #include "report/records.h"
 
 namespace rpc::bench {
 
-struct Workload;
-
+/// Methods that take a flag's name throw `BadUsage` if the workload has no such flag.
 class Config {
  public:
-  /// The defaults, and over them the library's settings from `LIBRPC_<NAME>`.
-  explicit Config(const Workload& workload);
+  /// Starts from the defaults and the `LIBRPC_*` variables. Both arguments must outlive it.
+  Config(std::string_view workload, std::span<const Flag> flags);
 
-  const Workload& workload() const { return *workload_; }
+  std::string workload() const { return std::string(workload_); }
+  const Flag& declaration(std::string_view name) const { return flags_[index_of(name)]; }
+  const std::vector<ConfigEntry>& entries() const { return entries_; }
 
-  /// The declaration of a flag. Throws `BadUsage` if this workload has none of that name.
-  const Flag& declaration(std::string_view name) const { return find(name).flag; }
-
-  /// Takes a value that the user gave, or throws `BadUsage`. "auto", or no text, takes it back.
+  /// Parses a value that the user gave. "auto" or an empty text clears a flag with no default.
   void set(std::string_view name, std::string_view text, Source source);
+
+  /// Sets each flag. Giving `test_ms` also cancels a `calls` that a file has set.
   void set_all(const SettingTexts& texts, Source source);
 
-  /// Takes the flags of the command line over what a file has set. `test_ms` replaces its `calls`.
-  void override_with(const SettingTexts& flags);
-
-  /// Makes an automatic choice, unless the user gave a value.
+  /// Records an automatic choice, unless the user gave a value.
   void choose(std::string_view name, Value value);
 
-  /// An automatic choice that no later one replaces.
-  void settle(std::string_view name, Value value);
+  /// Like `choose`, but later automatic choices do not replace the value.
+  void choose_final(std::string_view name, Value value);
 
-  bool is_given(std::string_view name) const { return find(name).entry.source >= Source::kFile; }
+  bool is_given(std::string_view name) const { return entry(name).source >= Source::kFile; }
+  bool is_simulated() const { return text("transport") == "sim"; }
 
-  /// Each is zero or empty if the flag has no value.
+  /// Each getter returns zero or empty text if the flag has no value.
   bool flag(std::string_view name) const { return get<bool>(name); }
   std::int64_t integer(std::string_view name) const { return get<std::int64_t>(name); }
   int count(std::string_view name) const { return static_cast<int>(integer(name)); }
   std::size_t bytes(std::string_view name) const { return static_cast<std::size_t>(integer(name)); }
   double real(std::string_view name) const { return get<double>(name); }
   std::string text(std::string_view name) const { return get<std::string>(name); }
-
-  /// A flag whose name ends in _ms or _us.
+  /// The unit comes from the name, which ends in _ms or _us.
   Duration duration(std::string_view name) const;
 
-  bool is_simulated() const { return text("transport") == "sim"; }
+  /// The values from `least` or a later `Source`, of the flags whose scope is at most `widest`.
+  SettingTexts texts(Source least, Scope widest = Scope::kCommand) const;
 
-  /// What the user gave or rpc-bench chose.
-  SettingTexts decided() const;
+  /// The settings to pass to the library.
   SettingTexts library_settings() const;
 
-  /// What the user gave, of the flags on which the processes of a run must agree.
-  SettingTexts shared_settings() const;
-
-  std::vector<ConfigEntry> entries() const;
-
  private:
-  struct Item {
-    Flag flag;
-    ConfigEntry entry;
-    bool is_settled = false;
-  };
-
-  const Item& find(std::string_view name) const;
-  Item& find_to_change(std::string_view name) { return items_[&find(name) - items_.data()]; }
-  SettingTexts texts(bool (*include)(const Item&)) const;
+  std::size_t index_of(std::string_view name) const;
+  const ConfigEntry& entry(std::string_view name) const { return entries_[index_of(name)]; }
 
   template <typename T>
   T get(std::string_view name) const {
-    const std::optional<Value>& value = find(name).entry.value;
-    return value ? std::get<T>(*value) : T();
+    return std::get<T>(entry(name).value.value_or(T()));
   }
 
-  const Workload* workload_;
-  std::vector<Item> items_;
+  std::string_view workload_;
+  std::span<const Flag> flags_;
+  /// Both have an element for each of `flags_`.
+  std::vector<ConfigEntry> entries_;
+  std::vector<bool> is_final_;
 };
 
 /// Reads a list such as "0,2-5", or "NA" for none. Throws `BadUsage`, which names `flag`.

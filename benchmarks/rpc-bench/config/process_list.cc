@@ -5,42 +5,37 @@
 #include <absl/strings/str_split.h>
 #include <fmt/ranges.h>
 
-#include "benchmarks/rpc-bench/config/typed_file.h"
-#include "benchmarks/rpc-bench/config/usage.h"
+#include "benchmarks/rpc-bench/config/text_file.h"
 
 namespace rpc::bench {
 namespace {
 
 constexpr int kLastPort = 65535;
 
+std::string without_brackets(const std::string& host) {
+  return host.starts_with('[') && host.ends_with(']') ? host.substr(1, host.size() - 2) : host;
+}
+
 void append_process(std::vector<ListedProcess>& list, ListedProcess process) {
   if (list.size() == kMaxThreads) throw BadUsage("more than {} processes are listed", kMaxThreads);
   for (const ListedProcess& other : list) {
-    if (other.address.port == process.address.port && other.address.host == process.address.host) {
+    if (other.address == process.address) {
       throw BadUsage("{} is listed twice", process.address.text());
     }
   }
   list.push_back(std::move(process));
 }
 
-ListedProcess parse_process_line(const std::vector<std::string>& words) {
+ListedProcess parse_process_line(const Words& words) {
   if (words.size() < 2 || words.size() > 3) {
     throw BadUsage("expected 'hostname port numa_node', not '{}'", fmt::join(words, " "));
   }
-  ListedProcess process{{words[0]}};
-  if (words[0].starts_with('[') && words[0].ends_with(']')) {
-    process.address.host = words[0].substr(1, words[0].size() - 2);
-  }
-  int& port = process.address.port;
-  if (!absl::SimpleAtoi(words[1], &port) || port < 1 || port > kLastPort) {
-    throw BadUsage("the port must be from 1 to {}, not '{}'", kLastPort, words[1]);
-  }
-  int node = 0;
-  if (words.size() == 2) return process;
-  if (!absl::SimpleAtoi(words[2], &node) || node < 0 || node > 63) {
-    throw BadUsage("the NUMA node must be from 0 to 63, not '{}'", words[2]);
-  }
-  process.numa_node = node;
+  const auto number = [](std::string_view name, int min, int max, const std::string& text) {
+    return static_cast<int>(
+        std::get<std::int64_t>(parse_value(integer_flag(name, "", min, max), text)));
+  };
+  ListedProcess process{{without_brackets(words[0]), number("the port", 1, kLastPort, words[1])}};
+  if (words.size() == 3) process.numa_node = number("the NUMA node", 0, 63, words[2]);
   return process;
 }
 
@@ -59,12 +54,9 @@ bool HostAndPort::is_literal() const {
 std::optional<HostAndPort> parse_host_and_port(const std::string& text) {
   const std::size_t colon = text.rfind(':');
   if (colon == std::string::npos || colon == 0) return std::nullopt;
-  HostAndPort parsed{text.substr(0, colon)};
-  if (parsed.host.starts_with('[') && parsed.host.ends_with(']')) {
-    parsed.host = parsed.host.substr(1, colon - 2);
-  } else if (parsed.host.find(':') != std::string::npos) {
-    return std::nullopt;
-  }
+  const std::string host = text.substr(0, colon);
+  HostAndPort parsed{without_brackets(host)};
+  if (parsed.host == host && host.find(':') != std::string::npos) return std::nullopt;
   const bool is_number = absl::SimpleAtoi(text.substr(colon + 1), &parsed.port);
   if (!is_number || parsed.port < 0 || parsed.port > kLastPort) return std::nullopt;
   return parsed;
@@ -82,9 +74,8 @@ std::vector<ListedProcess> read_process_list(const Config& config) {
     append_process(list, {*address});
   }
   if (!path.empty()) {
-    read_lines(path, read_text_file(path), [&](const std::vector<std::string>& words) {
-      append_process(list, parse_process_line(words));
-    });
+    read_lines(path, read_text_file(path),
+               [&](const Words& words) { append_process(list, parse_process_line(words)); });
   }
   if ((!hosts.empty() || !path.empty()) && list.size() < 2) {
     throw BadUsage("{} must list at least two processes", path.empty() ? "--hosts" : path);

@@ -16,16 +16,14 @@ struct HostAndPort {
 
   std::string text() const;
 
-  /// Whether the host stands for the same address on every machine. A machine's own name often
-  /// resolves to loopback there, so it is no good for listening on.
-  bool is_literal() const;
+  bool operator==(const HostAndPort&) const = default;
 
-  bool is_loopback() const {
-    return host == "localhost" || host == "::1" || host.starts_with("127.");
-  }
+  /// Whether the host means the same address on every machine. A host name does not: a machine
+  /// often resolves its own name to loopback, where peers cannot reach it.
+  bool is_literal() const;
 };
 
-/// Nothing unless `text` is `host:port` or `[IPv6]:port`.
+/// Returns nothing unless `text` is `host:port` or `[IPv6]:port`.
 std::optional<HostAndPort> parse_host_and_port(const std::string& text);
 
 struct ListedProcess {
@@ -33,7 +31,7 @@ struct ListedProcess {
   std::optional<int> numa_node = {};
 };
 
-/// Empty if neither flag is given. Throws `BadUsage`.
+/// The list is empty if neither flag is given. Throws `BadUsage`.
 std::vector<ListedProcess> read_process_list(const Config& config);
 
 }  // namespace rpc::bench

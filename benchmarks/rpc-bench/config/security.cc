@@ -7,11 +7,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <cerrno>
-#include <system_error>
-
-#include "benchmarks/rpc-bench/config/typed_file.h"
-#include "benchmarks/rpc-bench/config/usage.h"
+#include "benchmarks/common/checked.h"
+#include "benchmarks/rpc-bench/config/text_file.h"
 
 namespace rpc::bench {
 namespace {
@@ -27,18 +24,17 @@ std::string hex_of(const Bytes32& bytes) {
   return sodium_bin2hex(text.data(), text.size(), bytes.data(), bytes.size());
 }
 
-// The file is in no folder, so it goes with the last process, however that ends. Children inherit
-// the descriptor, which is therefore above those that they are given for other uses.
+// The key is in an anonymous file, so it disappears with the last process, even after a crash.
+// Children inherit the descriptor, so its number must be above those that they get for other uses.
 std::string make_key_file() {
   constexpr int kLowestDescriptor = 10;
+  constexpr const char* kError = "cannot make a key";
   const std::string key = random_hex();
-  const int file = memfd_create("rpc-bench-key", MFD_CLOEXEC);
+  const int file = checked(memfd_create("rpc-bench-key", MFD_CLOEXEC), kError);
   const absl::Cleanup close_file = [file] { close(file); };
-  const bool is_written = file >= 0 && fchmod(file, S_IRUSR) == 0 &&
-                          write(file, key.data(), key.size()) == std::ssize(key);
-  const int inherited = is_written ? fcntl(file, F_DUPFD, kLowestDescriptor) : -1;
-  if (inherited < 0) throw std::system_error(errno, std::generic_category(), "cannot make a key");
-  return fmt::format("/proc/self/fd/{}", inherited);
+  checked(fchmod(file, S_IRUSR), kError);
+  checked(write(file, key.data(), key.size()), kError);
+  return fmt::format("/proc/self/fd/{}", checked(fcntl(file, F_DUPFD, kLowestDescriptor), kError));
 }
 
 }  // namespace
@@ -76,7 +72,7 @@ JoinKeys::JoinKeys(const std::string& path) {
     throw BadUsage("--key_file {} is world-readable or world-writable; run chmod o-rw on it", path);
   }
   start_sodium();
-  read_lines(path, read_text_file(path), [this](const std::vector<std::string>& words) {
+  read_lines(path, read_text_file(path), [this](const Words& words) {
     const std::string digits = words.front().substr(0, words.front().find('#'));
     Bytes32 key{};
     if (digits.size() != 2 * key.size() ||
@@ -84,7 +80,7 @@ JoinKeys::JoinKeys(const std::string& path) {
                        nullptr) != 0) {
       throw BadUsage("this is not a key of 64 hex digits");
     }
-    // The library has its own use for the key, so this one gets a subkey.
+    // The library uses the same key for the calls, so joining uses a subkey derived from it.
     crypto_kdf_derive_from_key(keys_.emplace_back().data(), key.size(), 0, "rpcbench", key.data());
   });
   if (keys_.empty()) throw BadUsage("{} holds no key", path);

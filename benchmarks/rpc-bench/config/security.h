@@ -10,17 +10,17 @@
 
 namespace rpc::bench {
 
-/// Takes the mode from the credentials unless it was given, and makes a key if `psk` has none. Only
-/// this process and its children can read that key. Throws `BadUsage` if others would need it.
+/// Infers the mode from the credentials unless it was given, and generates a key if `psk` has none.
+/// Only children can read such a key, so this throws `BadUsage` unless `starts_every_process`.
 void choose_security(Config& config, bool starts_every_process);
 
 /// 32 random bytes, in hex.
 std::string random_hex();
 
-/// The keys of `key_file`, with which launchers show each other that they belong to one run.
+/// The keys of `key_file`, with which launchers prove to each other that they belong to one run.
 class JoinKeys {
  public:
-  /// There are none if `path` is empty. Throws `BadUsage`.
+  /// Holds no keys if `path` is empty. Throws `BadUsage`.
   explicit JoinKeys(const std::string& path);
 
   /// A MAC of `statement` under each key, since two hosts may share only one during a rotation.

@@ -22,21 +22,22 @@ class SendBuffers {
 
   Bytes small(std::size_t size) const { return {small_.data(), size}; }
 
-  /// A pooled buffer, with the pattern of `tag` if there is one.
+  /// Returns a buffer from the endpoint's pool, filled with the pattern of `tag` if there is one.
   absl::StatusOr<MsgBuf> pooled(std::size_t size, std::optional<CallTag> tag) {
     absl::StatusOr<MsgBuf> buffer = endpoint_.allocate(size);
     if (!buffer.ok()) return buffer;
     if (tag) {
       write_pattern(buffer->bytes(), *tag);
     } else if (std::size_t& written = written_[buffer->data()]; written < size) {
-      // Pages that were never written all read from one cached page, which would flatter the run.
+      // Unwritten pages all map the kernel's zero page, which stays cached and would inflate
+      // results.
       std::memset(buffer->data(), 0x5a, size);
       written = size;
     }
     return buffer;
   }
 
-  /// The same bytes for every message of up to `largest`, so that any number of them can wait.
+  /// Returns a view of one buffer that all messages share, so that waiting calls use no memory.
   MsgBuf shared(std::size_t size, std::size_t largest) {
     shared_.resize(largest);
     return MsgBuf::wrap(Bytes(shared_).first(size));

@@ -1,19 +1,18 @@
 #include "benchmarks/rpc-bench/load/caller.h"
 
 #include <algorithm>
-#include <string>
 #include <utility>
 
 namespace rpc::bench {
 namespace {
 
-// What an open loop may have outstanding, so that overload cannot exhaust memory.
+// These bound the outstanding calls of an open loop, so that overload cannot exhaust memory.
 constexpr std::size_t kOpenLoopCalls = 1024;
 constexpr std::size_t kOpenLoopBytes = 128 << 20;
 // The library's default for max_pending_calls.
 constexpr double kMostPendingCalls = 1e6;
 
-// A closed loop that retried at once would spin on a refusal of its own endpoint.
+// Without a pause, a closed loop would spin whenever its own endpoint refuses calls.
 constexpr Duration kRetryPause = std::chrono::milliseconds(1);
 
 std::size_t most_outstanding(const Traffic& traffic, std::size_t targets) {
@@ -25,33 +24,26 @@ std::size_t most_outstanding(const Traffic& traffic, std::size_t targets) {
     const double calls = 2 * traffic.calls_per_second * to_seconds(*traffic.timeout);
     return static_cast<std::size_t>(std::min(kOpenLoopCalls + calls, kMostPendingCalls));
   }
-  const std::size_t call_bytes = traffic.requests->largest() + traffic.largest_response() + 1;
+  const std::size_t call_bytes = traffic.requests.largest + traffic.largest_response() + 1;
   return std::max(window, std::min(kOpenLoopCalls, kOpenLoopBytes / call_bytes));
 }
 
 }  // namespace
 
-Caller::Caller(Endpoint& endpoint, const Plan& plan, ThreadId id, WorkerHost& host, Tally& tally,
-               absl::AnyInvocable<void()> on_drained)
-    : random_(Random(plan.seed).next() + Random(plan.of(id).index).next()),
-      tally_(tally),
+Caller::Caller(Endpoint& endpoint, const Plan& plan, ThreadId id, WorkerHost& host,
+               std::function<void()> on_drained)
+    : Client(plan, id, host, std::move(on_drained)),
       endpoint_(endpoint),
-      thread_(plan.of(id)),
-      traffic_(plan.traffic[thread_.traffic]),
       method_(traffic_.method.value_or(thread_.traffic)),
       options_{.timeout = traffic_.timeout},
       batch_size_(traffic_.calls_per_second > 0 ? 1 : traffic_.batch_size),
-      verify_(plan.verify),
       inspects_(verify_ || (traffic_.expects_overload && traffic_.timeout)),
-      sizes_vary_(traffic_.requests->smallest() != traffic_.requests->largest()),
-      sends_copies_(!verify_ && !sizes_vary_ &&
-                    traffic_.requests->largest() <= SendBuffers::kCopiedBytes),
+      sends_copies_(!verify_ && !traffic_.requests.vary() &&
+                    traffic_.requests.largest <= SendBuffers::kCopiedBytes),
       back_to_back_(traffic_.calls_per_second == 0 && traffic_.think == Duration::zero()),
       calls_to_target_(thread_.targets.size()),
-      host_(host),
-      on_drained_(std::move(on_drained)),
       buffers_(endpoint) {
-  const auto request_bytes = static_cast<std::uint32_t>(traffic_.requests->largest());
+  const auto request_bytes = static_cast<std::uint32_t>(traffic_.requests.largest);
   const std::size_t count = most_outstanding(traffic_, thread_.targets.size());
   for (std::uint32_t index = 0; index < count; ++index) {
     calls_.push_back({.request_bytes = request_bytes, .batch = index / batch_size_});
@@ -83,23 +75,18 @@ void Caller::start(std::span<Flow> flows) {
 }
 
 void Caller::allow(std::uint64_t calls) {
-  last_call_ = made_ + calls;
-  repeat_until_ = std::min(repeat_until_, last_call_);
+  Client::allow(calls);
+  repeat_until_ = std::min(repeat_until_, limit_);
 }
 
-void Caller::abandon() {
-  abandoned_ = true;
-  allow(0);
-}
-
-// The gaps are random, or the same place in every burst would be timed.
-inline bool Caller::takes_turn_to_be_timed() {
+// The gaps between timed calls are random. A fixed gap would time the same position in each burst.
+inline bool Caller::should_time_call() {
   if (made_ != next_timed_) [[likely]]
     return false;
   ++next_timed_;
   if (traffic_.time_one_in > 1)
     next_timed_ += random_.below(2 * static_cast<std::uint32_t>(traffic_.time_one_in) - 1);
-  if (repeats_) repeat_until_ = std::min(next_timed_, last_call_);
+  if (repeats_) repeat_until_ = std::min(next_timed_, limit_);
   return true;
 }
 
@@ -130,7 +117,7 @@ inline void Caller::send(Call& call) {
   if (const absl::Status status = send_pooled(call); !status.ok()) fail(call, status);
 }
 
-// The call is neither timed nor verified, so its callback need not ask.
+// A repeated call is neither timed nor verified, so its callback skips those checks.
 inline void Caller::repeat(Call& call) {
   ++made_;
   send_copy(call, [this, &call](const Response& response) {
@@ -141,8 +128,8 @@ inline void Caller::repeat(Call& call) {
 }
 
 [[gnu::noinline]] absl::Status Caller::send_pooled(Call& call) {
-  if (sizes_vary_) {
-    call.request_bytes = static_cast<std::uint32_t>(traffic_.requests->next_size(random_));
+  if (traffic_.requests.vary()) {
+    call.request_bytes = static_cast<std::uint32_t>(traffic_.requests.draw(random_));
   }
   const Session& session = call.flow->session;
   if (!verify_ && call.request_bytes <= SendBuffers::kCopiedBytes) {
@@ -150,7 +137,7 @@ inline void Caller::repeat(Call& call) {
     return session.call(method_, payload, options_, completion(call)).status();
   }
   if (traffic_.is_deferred && !verify_) [[unlikely]] {
-    MsgBuf payload = buffers_.shared(call.request_bytes, traffic_.requests->largest());
+    MsgBuf payload = buffers_.shared(call.request_bytes, traffic_.requests.largest);
     return session.call(method_, std::move(payload), options_, completion(call)).status();
   }
   const bool holds_tag = call.request_bytes >= sizeof(CallTag);
@@ -162,17 +149,16 @@ inline void Caller::repeat(Call& call) {
   return session.call(method_, *std::move(buffer), options_, completion(call)).status();
 }
 
-// A call that follows a timed one at once starts from the same reading of the clock, as the
-// floors'.
+// A call that directly follows a timed call reuses its clock reading, as the rpc-floor programs do.
 inline void Caller::start_call(Call& call) {
   call.started = kNever;
-  if (takes_turn_to_be_timed()) call.started = ended_at_ != kNever ? ended_at_ : endpoint_.now();
+  if (should_time_call()) call.started = ended_at_ != kNever ? ended_at_ : endpoint_.now();
   send(call);
 }
 
 [[gnu::noinline]] void Caller::start_batch(std::uint32_t batch) {
   Call* call = &calls_[batch * batch_size_];
-  for (const Call* end = call + batch_size_; call != end && made_ < last_call_; ++call) {
+  for (const Call* end = call + batch_size_; call != end && made_ < limit_; ++call) {
     ++unfinished_[batch];
     start_call(*call);
   }
@@ -180,7 +166,7 @@ inline void Caller::start_call(Call& call) {
 
 void Caller::send_due_calls() {
   const Time now = endpoint_.now();
-  while (made_ < last_call_ && !idle_calls_.empty()) {
+  while (made_ < limit_ && !idle_calls_.empty()) {
     const Time due = origin_ + Duration(static_cast<std::int64_t>(std::min(next_due_ns_, 1e18)));
     if (due > now) {
       if (std::exchange(timer_is_set_, true)) return;
@@ -191,7 +177,7 @@ void Caller::send_due_calls() {
     }
     Call& call = *idle_calls_.back();
     idle_calls_.pop_back();
-    call.started = takes_turn_to_be_timed() ? due : kNever;
+    call.started = should_time_call() ? due : kNever;
     advance_schedule();
     send(call);
   }
@@ -221,8 +207,8 @@ inline void Caller::count_and_continue(Call& call, std::size_t response_bytes) {
   start_next(call);
 }
 
-// False if the answer was late. The library's deadline is not enough to tell: it counts from when
-// the call was made, not due, and lets through a response that is already waiting.
+// Returns false if the response was late. The library's deadline cannot decide that: it starts when
+// the call is made and not when it was due, and it accepts a response that has already arrived.
 [[gnu::noinline]] bool Caller::inspect(Call& call, Bytes payload) {
   const bool is_late = traffic_.expects_overload && traffic_.timeout &&
                        endpoint_.now() - call.started > *traffic_.timeout;
@@ -236,7 +222,7 @@ inline void Caller::count_and_continue(Call& call, std::size_t response_bytes) {
 
 [[gnu::noinline]] void Caller::start_next(Call& call) {
   if (batch_size_ != 1 && --unfinished_[call.batch] != 0) return;
-  if (made_ >= last_call_) {
+  if (made_ >= limit_) {
     if (outstanding() == 0) on_drained_();
   } else if (back_to_back_) {
     batch_size_ == 1 ? start_call(call) : start_batch(call.batch);
@@ -257,11 +243,10 @@ inline void Caller::count_and_continue(Call& call, std::size_t response_bytes) {
   }
   if (++tally_.failed > 1) return;
   allow(0);
-  host_.failed("a call to process " + std::to_string(thread_.targets[call.flow->target].process) +
-               " failed: " + std::string(status.message()));
+  report_failure("a call", *call.flow, status);
 }
 
-// The next call waits for a later pass, since this one may have been refused as it was made.
+// This call may have been refused synchronously. Starting the next from a timer avoids recursion.
 void Caller::count_overload(Call& call, std::uint64_t& count) {
   ++count;
   endpoint_.run_after(traffic_.calls_per_second > 0 ? Duration::zero() : kRetryPause,

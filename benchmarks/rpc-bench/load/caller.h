@@ -1,32 +1,23 @@
-// The calling half of a thread: the loop that the benchmarks measure.
+// Makes the calls of one worker. This is the loop that the benchmarks time.
 #pragma once
 
-#include <absl/functional/any_invocable.h>
 #include <librpc/endpoint.h>
 
 #include <cstdint>
-#include <limits>
-#include <span>
 #include <vector>
 
 #include "benchmarks/rpc-bench/load/buffers.h"
 #include "benchmarks/rpc-bench/load/client.h"
-#include "benchmarks/rpc-bench/load/host.h"
-#include "benchmarks/rpc-bench/load/plan.h"
-#include "benchmarks/rpc-bench/load/random.h"
 
 namespace rpc::bench {
 
 class Caller final : public Client {
  public:
-  /// Counts in `tally`. `on_drained` runs when the last call has ended and no more may start.
-  Caller(Endpoint& endpoint, const Plan& plan, ThreadId id, WorkerHost& host, Tally& tally,
-         absl::AnyInvocable<void()> on_drained);
+  Caller(Endpoint& endpoint, const Plan& plan, ThreadId id, WorkerHost& host,
+         std::function<void()> on_drained);
 
   void start(std::span<Flow> flows) override;
   void allow(std::uint64_t calls) override;
-  void abandon() override;
-  std::uint64_t made() const override { return made_; }
   std::uint64_t outstanding() const override {
     return made_ - tally_.completed - tally_.failed - tally_.refused - tally_.missed_deadline;
   }
@@ -34,7 +25,7 @@ class Caller final : public Client {
  private:
   struct Call {
     Flow* flow = nullptr;
-    /// `kNever` unless it is timed. A repeated call ignores it.
+    /// `kNever` unless the call is timed. `repeat` neither sets nor reads it.
     Time started = kNever;
     std::uint32_t request_bytes = 0;
     std::uint32_t batch = 0;
@@ -45,7 +36,7 @@ class Caller final : public Client {
   void start_batch(std::uint32_t batch);
   void send_due_calls();
   void advance_schedule();
-  bool takes_turn_to_be_timed();
+  bool should_time_call();
   Flow& pick_flow();
   void send(Call& call);
   void repeat(Call& call);
@@ -60,52 +51,42 @@ class Caller final : public Client {
   void fail(Call& call, const absl::Status& status);
   void count_overload(Call& call, std::uint64_t& count);
 
-  std::uint64_t made_ = 0;
-  std::uint64_t last_call_ = std::numeric_limits<std::uint64_t>::max();
-  /// The value of `made_` at which a call is timed.
+  /// The value of `made_` at which the next call is timed.
   std::uint64_t next_timed_ = 0;
-  /// While `made_` is below it, a call that ends is sent again as it was. One comparison so stands
-  /// for every choice that `start_next` makes, whose cost would count against the library.
+  /// While `made_` is below this, a finished call is sent again unchanged. That one comparison
+  /// replaces the branches of `start_next`, whose cost would otherwise be charged to the library.
   std::uint64_t repeat_until_ = 0;
-  /// Whether the traffic allows that: one size, one flow, and no batch, pause or check.
+  /// Whether calls may be repeated like that: one size, one flow, and no batch, pause or check.
   bool repeats_ = false;
-  /// Set during the callback of a timed call that is to be repeated.
+  /// When a timed call ended, for as long as its callback runs and if calls are repeated.
   Time ended_at_ = kNever;
   std::span<Flow> flows_;
   bool picks_flows_ = false;
   std::uint32_t next_flow_ = 0;
-  Random random_;
-  Tally& tally_;
   std::vector<Call> calls_;
-  /// For each batch of several calls, those that have not ended.
+  /// How many calls of each batch are still outstanding.
   std::vector<std::uint32_t> unfinished_;
 
   Endpoint& endpoint_;
-  const ThreadPlan& thread_;
-  const Traffic traffic_;
   const MethodId method_;
   const CallOptions options_;
   const std::uint32_t batch_size_;
-  const bool verify_;
-  /// Whether a response may be wrong or late.
+  /// Whether each response must be checked for wrong bytes or lateness.
   const bool inspects_;
-  const bool sizes_vary_;
   /// Whether every request is the same few bytes, which the library copies.
   const bool sends_copies_;
   /// Whether a batch starts again the moment that it ends.
   const bool back_to_back_;
 
-  // The open loop. Calls that find no idle entry stay due, so their wait counts as latency.
+  // The state of an open loop. When no `Call` is idle, the next one waits, and that counts as
+  // latency.
   std::vector<Call*> idle_calls_;
   Time origin_;
   double mean_gap_ns_ = 0;
   double next_due_ns_ = 0;
   bool timer_is_set_ = false;
 
-  bool abandoned_ = false;
   std::vector<std::uint64_t> calls_to_target_;
-  WorkerHost& host_;
-  absl::AnyInvocable<void()> on_drained_;
   SendBuffers buffers_;
 };
 

@@ -35,7 +35,7 @@ void Connections::open_more() {
   const SessionOptions options = options_for(plan_.traffic[thread_.traffic]);
   const std::size_t limit = std::min(wanted_, connected_ + kHandshakesAtOnce);
   for (std::size_t opened = flows_.size() + idle_.size(); opened < limit; ++opened) {
-    // Callers with fewer sessions than targets each start at another.
+    // Each caller starts at a different target, which spreads those with few sessions evenly.
     const auto target =
         static_cast<std::uint32_t>((opened + thread_.index) % thread_.targets.size());
     (opened < wanted_flows_ ? flows_ : idle_)
@@ -59,7 +59,7 @@ void Connections::on_event(const SessionEvent& event) {
   if (!event.accepted) {
     if (++connected_ == wanted_) host_.reached(Stage::kConnected);
     open_more();
-  } else if (thread_.sends_the_bulk) {
+  } else if (thread_.sends_most_bytes) {
     accepted_.push_back(event.session);
     const SessionOptions options = options_for(plan_.traffic.front());
     if (options.rate_limit_gbps == 0) return;

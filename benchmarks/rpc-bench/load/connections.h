@@ -1,4 +1,4 @@
-// The sessions of one thread: opening them, and their figures.
+// Opens the sessions of one worker, and reads their statistics.
 #pragma once
 
 #include <librpc/endpoint.h>
@@ -9,8 +9,6 @@
 #include <vector>
 
 #include "benchmarks/rpc-bench/load/client.h"
-#include "benchmarks/rpc-bench/load/host.h"
-#include "benchmarks/rpc-bench/load/plan.h"
 
 namespace rpc::bench {
 
@@ -18,15 +16,15 @@ class Connections {
  public:
   Connections(Endpoint& endpoint, const Plan& plan, ThreadId id, WorkerHost& host);
 
-  /// `addresses` has one for each `ThreadPlan::index`. Leads to `Stage::kConnected`.
+  /// `addresses` has one for each `ThreadPlan::index`. Reports `Stage::kConnected` when done.
   void connect(const std::vector<std::string>& addresses);
 
   std::span<Flow> flows() { return flows_; }
 
-  /// Totals so far: the flows, then the accepted sessions if this side sends the bulk.
+  /// The totals so far of each flow, and then of each accepted session if `sends_most_bytes`.
   std::vector<SessionRecord> snapshot() const;
 
-  /// From now on, a session that fails is no news.
+  /// Ignores later session failures, which are normal while the peers shut down.
   void stop_watching() { watching_ = false; }
 
  private:

@@ -1,34 +1,53 @@
-// What a worker needs from whatever runs it: a thread of a process, or a simulated host.
+// The stages of a run, and what a worker needs from the thread or simulated host that runs it.
 #pragma once
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
-#include "benchmarks/rpc-bench/run/timeline.h"
+#include "report/records.h"
 
 namespace rpc::bench {
 
-/// The points of a run at which all threads wait for each other.
+/// The barriers of a run. No thread is told to advance until all have reached the stage before.
 enum class Stage : std::uint8_t {
   kListening,
   kConnected,
-  /// It has measured all that it has to.
   kMeasured,
-  /// It was stopped, and has no call outstanding.
-  kDrained,
+  kDrained,   ///< The thread has stopped calling, and has no call outstanding.
+  kReported,  ///< Its process has sent its record.
 };
 
-/// Each method is called on the worker's thread, but `spend` wherever handlers run.
+/// What happens to the calls that are outstanding when a worker stops.
+enum class Drain : std::uint8_t { kWait, kForget, kCountAsFailed };
+
+/// An order to work towards `stage`.
+struct Advance {
+  Stage stage = Stage::kConnected;
+  /// For `kConnected`: the address of every thread, by `ThreadPlan::index`.
+  std::vector<std::string> addresses = {};
+  /// For `kDrained`.
+  Drain drain = Drain::kWait;
+};
+
+/// One interval of the time series, for one thread or for several.
+struct Sample {
+  std::uint64_t index = 0;
+  Tally tally = {};
+  std::uint64_t rss_bytes = 0;
+};
+
+/// `spend` is called wherever handlers run, and the other methods on the worker's thread.
 class WorkerHost {
  public:
   virtual ~WorkerHost() = default;
 
   virtual void reached(Stage stage) = 0;
   virtual void sampled(Sample sample) = 0;
-  /// The run cannot go on.
+  /// Reports an error that ends the run.
   virtual void failed(const std::string& reason) = 0;
 
-  /// Keeps an event loop busy, or puts one of the library's workers to sleep.
+  /// Uses up handler time: an event loop spins, and a worker thread of the library sleeps.
   virtual void spend(Duration time) = 0;
   /// How long the thread has waited for a CPU so far.
   virtual CpuWait cpu_wait() = 0;

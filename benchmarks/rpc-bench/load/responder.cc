@@ -13,13 +13,13 @@ Responder::Responder(Endpoint& endpoint, const Plan& plan, ThreadId id, WorkerHo
       endpoint.serve_on_workers(method++, [this, time](Request request) {
         if (time > Duration::zero()) host_.spend(time);
         const std::lock_guard lock(mutex_);
-        answer_with_care(request);
+        respond_slow_path(request);
       });
     } else if (plan.verify || time > Duration::zero() || traffic.is_deferred ||
                traffic.largest_response() > SendBuffers::kCopiedBytes) {
       endpoint.serve(method++, [this, time](Request request) {
         if (time > Duration::zero()) host_.spend(time);
-        answer_with_care(request);
+        respond_slow_path(request);
       });
     } else if (traffic.response_bytes) {
       endpoint.serve(method++, [this, size = *traffic.response_bytes](Request request) {
@@ -35,7 +35,7 @@ Responder::Responder(Endpoint& endpoint, const Plan& plan, ThreadId id, WorkerHo
   }
 }
 
-void Responder::answer_with_care(Request& request) {
+void Responder::respond_slow_path(Request& request) {
   ++counts_.served;
   const Bytes payload = request.payload();
   std::optional<CallTag> answer;
@@ -43,7 +43,7 @@ void Responder::answer_with_care(Request& request) {
     const std::optional<CallTag> tag = tag_in(payload);
     if (!has_pattern(payload, tag.value_or(CallTag()))) {
       ++counts_.corrupted;
-    } else if (tag && !ledger_.record(*tag)) {
+    } else if (tag && !duplicates_.record(*tag)) {
       ++counts_.duplicated;
     }
     answer = tag.value_or(CallTag()).answer();

@@ -1,4 +1,4 @@
-// The serving half of a thread.
+// The handlers of one worker.
 #pragma once
 
 #include <librpc/endpoint.h>
@@ -32,20 +32,20 @@ class Responder {
             counts_.duplicated};
   }
 
-  /// Nothing more will be measured.
-  void hurry() { streams_.hurry(); }
+  /// Call it once nothing more will be measured.
+  void skip_handler_time() { streams_.skip_handler_time(); }
 
  private:
-  void answer_with_care(Request& request);
+  void respond_slow_path(Request& request);
 
   Counts counts_;
   const Plan& plan_;
   WorkerHost& host_;
-  RequestLedger ledger_;
+  DuplicateDetector duplicates_;
   SendBuffers buffers_;
   StreamReader streams_;
   std::deque<Request> deferred_;
-  /// Handlers on workers hold it while they answer. Inline handlers have no need to.
+  /// Handlers on the library's worker threads hold this. Inline handlers need no lock.
   mutable std::mutex mutex_;
 };
 

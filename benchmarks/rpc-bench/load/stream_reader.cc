@@ -7,7 +7,7 @@
 namespace rpc::bench {
 namespace {
 
-// A slow reader lets its event loop run after about this much handler time.
+// A slow reader yields to its event loop after about this much handler time.
 constexpr Duration kBatchTime = std::chrono::microseconds(100);
 
 }  // namespace

@@ -26,11 +26,11 @@ class StreamReader {
 
   Task<> read(Request request);
 
-  /// Spends no more time on each message, since whole windows of them remain when a run ends.
-  void hurry() { handler_time_ = Duration::zero(); }
+  /// Whole windows of messages remain when a run ends, and this lets them drain quickly.
+  void skip_handler_time() { handler_time_ = Duration::zero(); }
 
   std::uint64_t messages() const { return messages_; }
-  /// Those that were out of order or had wrong bytes.
+  /// The messages that were out of order or had wrong bytes.
   std::uint64_t corrupted() const { return corrupted_; }
 
  private:

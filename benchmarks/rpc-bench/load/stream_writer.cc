@@ -10,18 +10,6 @@
 
 namespace rpc::bench {
 
-StreamWriter::StreamWriter(const Plan& plan, ThreadId id, WorkerHost& host, Tally& tally,
-                           absl::AnyInvocable<void()> on_drained)
-    : thread_(plan.of(id)),
-      sizes_(*plan.traffic[thread_.traffic].requests),
-      verify_(plan.verify),
-      host_(host),
-      tally_(tally),
-      on_drained_(std::move(on_drained)),
-      random_(Random(plan.seed).next() + Random(thread_.index).next()),
-      // There is room for a tag even if the messages are too short to carry it.
-      buffer_(sizes_.largest() + sizeof(CallTag)) {}
-
 void StreamWriter::start(std::span<Flow> flows) {
   for (Flow& flow : flows) {
     const CallTag first{random_.next()};
@@ -35,20 +23,15 @@ void StreamWriter::start(std::span<Flow> flows) {
   }
 }
 
-void StreamWriter::abandon() {
-  abandoned_ = true;
-  allow(0);
-}
-
 void StreamWriter::fill(OpenStream& open) {
-  const bool sizes_vary = sizes_.smallest() != sizes_.largest();
+  const bool sizes_vary = traffic_.requests.vary();
   const std::uint64_t allowed = limit_ - made_;
-  std::span message(buffer_.data(), sizes_.largest());
+  std::span message(buffer_.data(), traffic_.requests.largest);
   std::uint64_t written = 0;
   absl::Status refusal;
   for (; written < allowed; ++written) {
     const CallTag tag{open.next_tag.bits + written};
-    if (sizes_vary) message = {message.data(), sizes_.next_size(random_)};
+    if (sizes_vary) message = {message.data(), traffic_.requests.draw(random_)};
     std::memcpy(message.data(), &tag, sizeof(tag));
     if (verify_) write_pattern(message, tag);
     if (absl::Status status = open.stream.write(message); !status.ok()) [[unlikely]] {
@@ -61,7 +44,7 @@ void StreamWriter::fill(OpenStream& open) {
   made_ += written;
 
   if (refusal.ok()) return open.stream.close_writes();
-  // A stream that has failed for want of memory gives the same cause as one that is only full.
+  // A full stream and one that failed for lack of memory give the same cause, so check its status.
   const bool is_full = cause_of(refusal) == Cause::kOverloaded && open.stream.status().ok();
   if (!is_full) return fail(open.flow, refusal);
   open.stream.on_writable([this, &open] { fill(open); });
@@ -90,8 +73,7 @@ void StreamWriter::fail(const Flow& flow, const absl::Status& status) {
   if (abandoned_) return;
   abandon();
   ++tally_.failed;
-  host_.failed("a stream to process " + std::to_string(thread_.targets[flow.target].process) +
-               " failed: " + std::string(status.message()));
+  report_failure("a stream", flow, status);
 }
 
 }  // namespace rpc::bench

@@ -50,7 +50,7 @@ std::optional<CallTag> tag_in(Bytes payload) {
   return tag;
 }
 
-bool RequestLedger::record(CallTag tag) {
+bool DuplicateDetector::record(CallTag tag) {
   Numbers& seen = callers_[tag.bits >> CallTag::kNumberBits];
   const std::uint64_t number = tag.bits & ((std::uint64_t{1} << CallTag::kNumberBits) - 1);
   if (number != seen.floor) return number > seen.floor && seen.above.insert(number).second;

@@ -11,7 +11,7 @@
 
 namespace rpc::bench {
 
-/// The calling thread, and the number of the call among those to the same thread.
+/// Identifies a call by its caller's thread and its sequence number towards one target.
 struct CallTag {
   static constexpr int kNumberBits = 48;
 
@@ -25,22 +25,22 @@ struct CallTag {
   std::uint64_t bits = 0;
 };
 
-/// The tag comes first. A payload too short to hold it gets the bytes of tag 0.
+/// The pattern starts with the tag. A payload that is too short for one gets the pattern of tag 0.
 void write_pattern(std::span<std::byte> payload, CallTag tag);
 bool has_pattern(Bytes payload, CallTag tag);
 
-/// Nothing for a payload too short to hold one.
+/// Returns nothing if the payload is too short to hold a tag.
 std::optional<CallTag> tag_in(Bytes payload);
 
-/// Remembers which requests have run, in memory that grows with reordering alone.
-class RequestLedger {
+/// Remembers which requests have run. Its memory grows only with how far they are reordered.
+class DuplicateDetector {
  public:
-  /// False if the tag was recorded before.
+  /// Returns false if the tag was recorded before.
   bool record(CallTag tag);
 
  private:
   struct Numbers {
-    /// All below it were seen.
+    /// Every number below this has been seen.
     std::uint64_t floor = 0;
     std::set<std::uint64_t> above;
   };

@@ -31,10 +31,16 @@ Worker::Worker(Endpoint& endpoint, const Plan& plan, ThreadId id, WorkerHost& ho
   if (thread_.targets.empty()) return;
   const auto drained = [this] { on_drained(); };
   if (plan.traffic[thread_.traffic].is_stream) {
-    client_ = std::make_unique<StreamWriter>(plan, id, host, tally_, drained);
+    client_ = std::make_unique<StreamWriter>(plan, id, host, drained);
   } else {
-    client_ = std::make_unique<Caller>(endpoint, plan, id, host, tally_, drained);
+    client_ = std::make_unique<Caller>(endpoint, plan, id, host, drained);
   }
+}
+
+void Worker::advance(const Advance& order) {
+  if (order.stage == Stage::kConnected) connections_.connect(order.addresses);
+  if (order.stage == Stage::kMeasured) start();
+  if (order.stage == Stage::kDrained) stop(order.drain);
 }
 
 void Worker::start() {
@@ -53,7 +59,7 @@ void Worker::start() {
 void Worker::begin_measuring() {
   if (stopped_) return;
   phase_ = Phase::kMeasuring;
-  if (thread_.quota && tally_.failed == 0) {
+  if (thread_.quota && client_->tally().failed == 0) {
     client_->allow(*thread_.quota - std::min(*thread_.quota, client_->outstanding()));
   }
   measured_.sessions = connections_.snapshot();
@@ -102,22 +108,23 @@ void Worker::on_drained() {
   if (stopped_ && !std::exchange(drained_, true)) host_.reached(Stage::kDrained);
 }
 
-void Worker::stop(Ending ending) {
+void Worker::stop(Drain drain) {
   stopped_ = true;
   connections_.stop_watching();
-  responder_.hurry();
+  responder_.skip_handler_time();
   end_measuring(totals());
   if (!client_) return on_drained();
-  if (plan_.traffic[thread_.traffic].is_background) ending = Ending::kInterrupted;
-  if (ending == Ending::kInOrder && client_->outstanding() > 0) return;
-  if (ending == Ending::kFailed) measured_.tally.failed = tally_.failed + client_->outstanding();
-  if (ending != Ending::kInOrder) client_->abandon();
+  if (client_->traffic().is_background) drain = Drain::kForget;
+  if (drain == Drain::kWait && client_->outstanding() > 0) return;
+  if (drain == Drain::kCountAsFailed)
+    measured_.tally.failed = client_->tally().failed + client_->outstanding();
+  if (drain != Drain::kWait) client_->abandon();
   on_drained();
 }
 
 Tally Worker::totals() const {
-  Tally now = tally_;
-  if (client_ && plan_.traffic[thread_.traffic].expects_overload) now.offered = client_->made();
+  Tally now = client_ ? client_->tally() : Tally();
+  if (client_ && client_->traffic().expects_overload) now.offered = client_->made();
   EndpointStats stats = endpoint_.stats();
   now.counters = stats.counters;
   now.rtt = std::move(stats.rtt);
@@ -126,28 +133,29 @@ Tally Worker::totals() const {
 }
 
 ThreadRecord Worker::record() const {
-  ThreadRecord record = describe_endpoint(endpoint_);
-  record.cpu_wait = measured_.cpu_wait;
-  record.sessions = measured_.sessions;
-  record.tally = measured_.tally;
-  record.tally.failed = std::max(record.tally.failed, tally_.failed);
-  // A session that is denied direct transfers counts that only once, usually in the warm-up.
-  record.tally.counters.direct_fallbacks = endpoint_.stats().counters.direct_fallbacks;
+  const Tally now = totals();
   const Responder::Counts requests = responder_.counts();
-  record.tally.corrupted = tally_.corrupted + requests.corrupted;
+  ThreadRecord record = measured_;
+  record.address = endpoint_.address();
+  record.settings = endpoint_.settings();
+  record.facts = endpoint_.facts();
+  record.tally.failed = std::max(record.tally.failed, now.failed);
+  // A session that is denied direct transfers counts that only once, usually in the warm-up.
+  record.tally.counters.direct_fallbacks = now.counters.direct_fallbacks;
+  record.tally.corrupted = now.corrupted + requests.corrupted;
   record.tally.duplicated = requests.duplicated;
   record.requests_served = requests.served;
   if (client_) {
-    record.traffic = plan_.traffic[thread_.traffic].name;
-    record.calls_are_deferred = plan_.traffic[thread_.traffic].is_deferred;
+    record.traffic = client_->traffic().name;
+    record.calls_are_deferred = client_->traffic().is_deferred;
     record.calls_made = client_->made();
-    record.calls_unanswered = client_->made() - tally_.completed;
+    record.calls_unanswered = client_->made() - now.completed;
   }
   return record;
 }
 
 Options endpoint_options(SettingTexts settings, const Plan& plan, ThreadId id) {
-  // With one seed for all, every endpoint would drop the same places in its stream.
+  // With the same seed, every endpoint's --drop_prob would drop the same packet numbers.
   const std::uint64_t seed = plan.seed + static_cast<std::uint64_t>(plan.of(id).index);
   settings["seed"] = std::to_string(seed & std::numeric_limits<std::int64_t>::max());
   return {.settings = std::move(settings), .read_environment = false};

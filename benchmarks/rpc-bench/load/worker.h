@@ -6,42 +6,26 @@
 
 #include <cstdint>
 #include <memory>
-#include <string>
-#include <vector>
 
-#include "benchmarks/rpc-bench/load/client.h"
 #include "benchmarks/rpc-bench/load/connections.h"
-#include "benchmarks/rpc-bench/load/host.h"
-#include "benchmarks/rpc-bench/load/plan.h"
 #include "benchmarks/rpc-bench/load/responder.h"
-#include "report/records.h"
 
 namespace rpc::bench {
-
-enum class Ending : std::uint8_t {
-  /// Outstanding calls are waited for.
-  kInOrder,
-  /// They are forgotten.
-  kInterrupted,
-  /// They count as failed.
-  kFailed,
-};
 
 /// Use it on its endpoint's thread, and destroy the endpoint first.
 class Worker {
  public:
   Worker(Endpoint& endpoint, const Plan& plan, ThreadId id, WorkerHost& host);
 
-  /// Each leads to the next `Stage`.
-  void connect(const std::vector<std::string>& addresses) { connections_.connect(addresses); }
-  void start();
-  void stop(Ending ending);
-
+  /// Starts the work towards a stage. The host is told when the stage is reached.
+  void advance(const Advance& order);
   ThreadRecord record() const;
 
  private:
   enum class Phase : std::uint8_t { kBefore, kMeasuring, kAfter };
 
+  void start();
+  void stop(Drain drain);
   void begin_measuring();
   void schedule_sample();
   void take_sample();
@@ -53,10 +37,9 @@ class Worker {
   const Plan& plan_;
   const ThreadPlan& thread_;
   WorkerHost& host_;
-  Tally tally_;
   Responder responder_;
   Connections connections_;
-  /// Null if it only serves.
+  /// Null if the worker only serves.
   std::unique_ptr<Client> client_;
 
   Phase phase_ = Phase::kBefore;
@@ -65,7 +48,7 @@ class Worker {
   std::uint64_t samples_ = 0;
   Tally at_begin_;
   Tally at_last_sample_;
-  /// Totals at the beginning while it measures, and what was measured afterwards.
+  /// Holds the starting totals during the measured time, and the differences after it.
   ThreadRecord measured_;
 };
 

@@ -1,42 +1,107 @@
 #include "benchmarks/rpc-bench/run/collector.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
+
+#include "benchmarks/rpc-bench/errors.h"
 
 namespace rpc::bench {
 
-RunRecord Collector::take(std::vector<std::string> errors) {
-  std::ranges::sort(processes_, {}, &ProcessRecord::id);
-  return {.workload = {},
-          .processes = std::move(processes_),
-          .samples = timeline_.points(),
-          .errors = std::move(errors)};
+Json sample_json(const Sample& sample, Duration time) {
+  Json results = tally_json(sample.tally);
+  Json point = {{"time_seconds", to_seconds(time)}};
+  for (const char* name : {"measured_seconds", "rpcs_per_second", "goodput_gbps", "sent_gbps"}) {
+    point[name] = results[name].is_null() ? Json(0) : results[name];
+  }
+  for (const char* name : {"p50", "p99"}) point["latency_us"][name] = results["latency_us"][name];
+  point["retransmissions"] = results["retransmissions"];
+  point["rss_bytes"] = sample.rss_bytes;
+  return point;
+}
+
+Collector::Collector(const Plan& plan, OnSample on_sample, std::optional<int> only_process)
+    : plan_(plan),
+      on_sample_(std::move(on_sample)),
+      only_process_(only_process),
+      progress_(plan.processes.size()),
+      addresses_(plan.thread_count()) {}
+
+void Collector::add(int process, Message message) {
+  Progress& progress = progress_.at(process);
+  if (const auto* reached = std::get_if<Reached>(&message)) {
+    ++reached_.at(static_cast<std::size_t>(reached->stage));
+    ++progress.reached.at(static_cast<std::size_t>(reached->stage));
+    if (reached->stage == Stage::kListening)
+      addresses_.at(reached->thread_index) = reached->address;
+  } else if (const auto* sample = std::get_if<Sample>(&message)) {
+    if (process == only_process_.value_or(process)) add_sample(*sample);
+  } else if (auto* record = std::get_if<ProcessRecord>(&message)) {
+    run_.processes.push_back(std::move(*record));
+    progress.has_ended = true;
+  } else if (const auto* failure = std::get_if<Failure>(&message)) {
+    // Later errors usually follow from the first, but the loss of a process is always worth
+    // telling.
+    if (!has_failed() || failure->is_gone) fail(failure->describe(process));
+    progress.has_ended |= failure->is_gone;
+  }
+}
+
+void Collector::add_sample(const Sample& sample) {
+  PartialSample& partial = partial_samples_[sample.index];
+  partial.merged.tally.merge(sample.tally);
+  partial.merged.rss_bytes += sample.rss_bytes;
+  partial.total_elapsed += sample.tally.elapsed;
+  const auto expected =
+      only_process_ ? std::ssize(plan_.processes[*only_process_]) : plan_.thread_count();
+  if (++partial.threads < expected) return;
+  // Each thread is sometimes late and then catches up. Taking the longest interval each time would
+  // add up to more than the measured time, so this takes the mean.
+  partial.merged.tally.elapsed = partial.total_elapsed / partial.threads;
+  time_ += partial.merged.tally.elapsed;
+  if (on_sample_) on_sample_(partial.merged, time_);
+  partial_samples_.erase(sample.index);
+}
+
+std::vector<int> Collector::behind(Stage stage) const {
+  std::vector<int> late;
+  for (int process = 0; process < std::ssize(progress_); ++process) {
+    const auto& [reached, has_ended] = progress_[process];
+    const std::size_t threads = plan_.processes[process].size();
+    if (!has_ended && reached[static_cast<std::size_t>(stage)] < threads) late.push_back(process);
+  }
+  return late;
+}
+
+Advance Collector::order(Stage stage) const {
+  if (stage == Stage::kConnected) return {stage, addresses_};
+  if (!has_failed()) return {stage};
+  const bool is_interrupt = run_.errors.front().ends_with(kInterruptedText);
+  return {stage, {}, is_interrupt ? Drain::kForget : Drain::kCountAsFailed};
+}
+
+RunRecord Collector::take() {
+  std::ranges::sort(run_.processes, {}, &ProcessRecord::id);
+  return std::move(run_);
 }
 
 void check_calls(RunRecord& run) {
   std::uint64_t made = 0;
   std::uint64_t unanswered = 0;
   std::uint64_t served = 0;
-  for (const ProcessRecord& process : run.processes) {
-    for (const ThreadRecord& thread : process.threads) {
-      made += thread.calls_made;
-      unanswered += thread.calls_unanswered;
-      served += thread.requests_served;
-    }
+  for (const ThreadRecord* thread : run.threads()) {
+    made += thread->calls_made;
+    unanswered += thread->calls_unanswered;
+    served += thread->requests_served;
   }
-  // It holds for payloads too short for --verify to tell apart, and without --verify too.
+  // Comparing the totals works without --verify, and for payloads too short to carry a tag.
   if (run.errors.empty() && (served > made || served < made - unanswered)) {
     run.errors.push_back(
         fmt::format("{} calls were made, but handlers ran {} times", made, served));
   }
   const Tally total = total_of(run);
-  if (total.corrupted > 0) {
+  if (total.corrupted > 0)
     run.errors.push_back(fmt::format("{} messages had wrong bytes", total.corrupted));
-  }
-  if (total.duplicated > 0) {
+  if (total.duplicated > 0)
     run.errors.push_back(fmt::format("{} requests ran twice", total.duplicated));
-  }
 }
 
 }  // namespace rpc::bench

@@ -1,37 +1,75 @@
-// Gathers what the threads of a run report into its record.
+// Gathers what the threads of a run report: their progress, samples, records and errors.
 #pragma once
 
+#include <array>
 #include <functional>
-#include <string>
-#include <vector>
+#include <map>
+#include <optional>
 
-#include "benchmarks/rpc-bench/run/timeline.h"
-#include "report/records.h"
+#include "benchmarks/rpc-bench/cluster/messages.h"
+#include "benchmarks/rpc-bench/load/plan.h"
+#include "report/report.h"
 
 namespace rpc::bench {
 
-using OnPoint = std::function<void(const SamplePoint&)>;
+/// Receives each interval of the time series, merged over the threads, and the time of its end.
+using OnSample = std::function<void(const Sample& sample, Duration time)>;
+
+/// One element of a report's `samples`.
+Json sample_json(const Sample& sample, Duration time);
 
 class Collector {
  public:
-  Collector(std::size_t threads, OnPoint on_point)
-      : timeline_(threads), on_point_(std::move(on_point)) {}
+  /// With `only_process`, the time series covers just that process.
+  Collector(const Plan& plan, OnSample on_sample, std::optional<int> only_process = {});
 
-  void add(const Sample& sample) {
-    if (timeline_.add(sample) && on_point_) on_point_(timeline_.points().back());
+  void add(int process, Message message);
+  void fail(std::string error) { run_.errors.push_back(std::move(error)); }
+  bool has_failed() const { return !run_.errors.empty(); }
+
+  /// The processes that have yet to reach `stage`, and still can.
+  std::vector<int> behind(Stage stage) const;
+
+  /// A check that is cheap enough for the simulator to make after every event.
+  bool all_reached(Stage stage) const {
+    return reached_[static_cast<std::size_t>(stage)] >= addresses_.size();
   }
-  void add(ProcessRecord process) { processes_.push_back(std::move(process)); }
 
-  /// The record, with no workload or configuration.
-  RunRecord take(std::vector<std::string> errors);
+  /// The order to work towards `stage`. After an error, a drain does not wait for calls.
+  Advance order(Stage stage) const;
+
+  /// Gives up the processes' records and the errors.
+  RunRecord take();
 
  private:
-  Timeline timeline_;
-  OnPoint on_point_;
-  std::vector<ProcessRecord> processes_;
+  /// How many threads have reached each stage.
+  using StageCounts = std::array<std::size_t, 5>;
+
+  struct Progress {
+    StageCounts reached = {};
+    bool has_ended = false;
+  };
+
+  struct PartialSample {
+    Sample merged;
+    std::int64_t threads = 0;
+    Duration total_elapsed{};
+  };
+
+  void add_sample(const Sample& sample);
+
+  const Plan& plan_;
+  const OnSample on_sample_;
+  const std::optional<int> only_process_;
+  StageCounts reached_ = {};
+  std::vector<Progress> progress_;
+  std::vector<std::string> addresses_;
+  std::map<std::uint64_t, PartialSample> partial_samples_;
+  Duration time_{};
+  RunRecord run_;
 };
 
-/// Adds an error for corrupted, repeated and lost calls. `run` must hold every process.
+/// Adds an error for corrupted, repeated or lost calls. `run` must hold every process.
 void check_calls(RunRecord& run);
 
 }  // namespace rpc::bench

@@ -1,18 +1,17 @@
-// Makes one run, on whatever the cluster is.
+// Carries out one run, on whatever cluster there is.
 #pragma once
 
 #include "benchmarks/rpc-bench/cluster/cluster.h"
 #include "benchmarks/rpc-bench/config/config.h"
 #include "benchmarks/rpc-bench/run/collector.h"
-#include "report/records.h"
 
 namespace rpc::bench {
 
 /// Takes the number of processes from the cluster, and checks the flags. Throws `BadUsage`.
 void fit_to_cluster(Config& config, const Cluster& cluster);
 
-/// Every launcher of the cluster calls it, with a `config` that was fitted. One that the run does
-/// not need returns at once.
-RunRecord launch(Config config, Cluster& cluster, const OnPoint& on_point);
+/// Returns the run's report. Every launcher of the cluster must call it, after `fit_to_cluster`. A
+/// launcher that the run does not need returns at once.
+Json launch(Config config, Cluster& cluster, const OnSample& on_sample = {});
 
 }  // namespace rpc::bench

@@ -5,9 +5,7 @@
 
 #include <algorithm>
 #include <map>
-#include <system_error>
 
-#include "benchmarks/rpc-bench/config/usage.h"
 #include "report/environment.h"
 
 namespace rpc::bench {
@@ -68,15 +66,14 @@ std::vector<int> usable_cpus(const Config& config) {
   return cpus;
 }
 
-std::vector<std::vector<Seat>> assign_seats(std::span<const message::Hello> processes,
-                                            const Plan& plan) {
+std::vector<std::vector<Pinning>> assign_cpus(std::span<const Hello> processes, const Plan& plan) {
   // A thread that calls on a fixed schedule is mostly idle, so its CPU is the first to be shared.
   struct Load {
     int threads = 0;
     int busy_threads = 0;
   };
   std::map<std::string, std::map<int, Load>> load_on;
-  std::vector<std::vector<Seat>> seats(processes.size());
+  std::vector<std::vector<Pinning>> pinnings(processes.size());
   for (std::size_t process = 0; process < processes.size(); ++process) {
     std::map<int, Load>& load = load_on[processes[process].machine];
     for (const ThreadPlan& thread : plan.processes[process]) {
@@ -87,25 +84,15 @@ std::vector<std::vector<Seat>> assign_seats(std::span<const message::Hello> proc
       if (thread.targets.empty() || !plan.traffic[thread.traffic].is_periodic) {
         ++load[cpu].busy_threads;
       }
-      seats[process].push_back({cpu});
+      pinnings[process].push_back({cpu});
     }
   }
   for (std::size_t process = 0; process < processes.size(); ++process) {
-    for (Seat& seat : seats[process]) {
-      seat.is_shared = load_on[processes[process].machine][seat.cpu].threads > 1;
+    for (Pinning& pinning : pinnings[process]) {
+      pinning.is_shared = load_on[processes[process].machine][pinning.cpu].threads > 1;
     }
   }
-  return seats;
-}
-
-bool take_seat(const Config& config, const Seat& seat) {
-  try {
-    pin_this_thread({seat.cpu});
-    return true;
-  } catch (const std::system_error&) {
-    if (config.is_given("cpus") || config.is_given("numa_node")) throw;
-    return false;
-  }
+  return pinnings;
 }
 
 std::optional<std::string> device_by_port(const Config& config, int thread, int cpu) {

@@ -1,23 +1,17 @@
-#include "benchmarks/rpc-bench/run/simulation.h"
-
+// Runs a plan on the simulated network, in one thread and in simulated time.
 #include <librpc/log.h>
 #include <librpc/sim.h>
 #include <spdlog/logger.h>
 
-#include <algorithm>
-#include <array>
 #include <list>
 
-#include "benchmarks/rpc-bench/cluster/interrupt.h"
-#include "benchmarks/rpc-bench/config/usage.h"
 #include "benchmarks/rpc-bench/load/worker.h"
-#include "benchmarks/rpc-bench/workloads/workload.h"
+#include "benchmarks/rpc-bench/run/coordinator.h"
+#include "benchmarks/rpc-bench/workloads/workloads.h"
 #include "report/environment.h"
 
 namespace rpc::bench {
 namespace {
-
-constexpr std::int64_t kSmallestSimulatedMtu = 284;
 
 sim::NetworkOptions network_options(const Config& config) {
   const bool is_star = config.text("sim_topology") == "star";
@@ -32,160 +26,104 @@ sim::NetworkOptions network_options(const Config& config) {
           .faults = {.loss = config.real("sim_loss")}};
 }
 
-// What all the simulated threads report to.
-struct Progress {
-  Collector collector;
-  std::array<std::size_t, 4> reached = {};
-  std::vector<std::string> errors = {};
-};
-
-class SimulatedThread : public WorkerHost {
- public:
-  SimulatedThread(sim::Host& host, const Plan& plan, ThreadId id, SettingTexts settings,
-                  Progress& progress)
-      : host_(host), id_(id), progress_(progress) {
-    const absl::StatusOr<Endpoint*> endpoint =
-        host.start(endpoint_options(std::move(settings), plan, id));
-    if (!endpoint.ok()) throw std::runtime_error(std::string(endpoint.status().message()));
-    worker_.emplace(**endpoint, plan, id, *this);
+struct SimulatedThread : WorkerHost {
+  SimulatedThread(sim::Host& own_host, const Plan& plan, ThreadId own_id,
+                  const SettingTexts& settings, Collector& run_collector)
+      : host(own_host),
+        id(own_id),
+        collector(run_collector),
+        worker(*value_or_throw(host.start(endpoint_options(settings, plan, id))), plan, id, *this) {
+    collector.add(id.process, Reached{Stage::kListening, plan.of(id).index, host.address()});
   }
 
-  sim::Host& host() const { return host_; }
-  ThreadId id() const { return id_; }
-  Worker& worker() { return *worker_; }
-
-  void reached(Stage stage) override { ++progress_.reached.at(static_cast<std::size_t>(stage)); }
-
-  void sampled(Sample sample) override {
-    if (id_ == ThreadId()) sample.rss_bytes = resident_bytes();
-    progress_.collector.add(sample);
-  }
-
-  void failed(const std::string& reason) override {
-    if (!progress_.errors.empty()) return;
-    progress_.errors.push_back(fmt::format("process {}: {}", id_.process, reason));
-  }
-
-  void spend(Duration time) override { host_.stall(time); }
+  void reached(Stage stage) override { collector.add(id.process, Reached{stage}); }
+  void failed(const std::string& reason) override { collector.add(id.process, Failure{reason}); }
+  void spend(Duration time) override { host.stall(time); }
   CpuWait cpu_wait() override { return {}; }
 
- private:
-  sim::Host& host_;
-  ThreadId id_;
-  Progress& progress_;
-  std::optional<Worker> worker_;
+  void sampled(Sample sample) override {
+    if (id.process == 0 && id.thread == 0) sample.rss_bytes = resident_bytes();
+    collector.add(id.process, std::move(sample));
+  }
+
+  sim::Host& host;
+  const ThreadId id;
+  Collector& collector;
+  Worker worker;
 };
 
-class Simulation {
- public:
-  Simulation(const Config& config, const Plan& plan, const OnPoint& on_point)
-      : plan_(plan),
-        is_dumbbell_(config.text("sim_topology") == "dumbbell"),
-        progress_{Collector(plan.thread_count(), on_point)},
-        network_(network_options(config)) {
-    SettingTexts settings = config.library_settings();
-    settings.erase("transport");
-    const auto ring = static_cast<std::uint32_t>(config.integer("sim_rx_ring_packets"));
-    for (int process = 0; process < static_cast<int>(plan.processes.size()); ++process) {
-      const sim::Side side = process % 2 == 0 ? sim::Side::kLeft : sim::Side::kRight;
-      for (int thread = 0; thread < static_cast<int>(plan.processes[process].size()); ++thread) {
-        sim::Host& host = network_.add_host({.side = side, .rx_ring_packets = ring});
-        threads_.emplace_back(host, plan, ThreadId{process, thread}, settings, progress_);
-        addresses_.push_back(host.address());
-      }
-    }
+std::vector<Fact> network_facts(const Config& config, const sim::Network& network,
+                                const std::list<SimulatedThread>& threads) {
+  std::vector<sim::PortStats> ports;
+  if (config.text("sim_topology") == "dumbbell") {
+    ports = {network.bottleneck_stats(sim::Side::kLeft),
+             network.bottleneck_stats(sim::Side::kRight)};
+  } else {
+    for (const SimulatedThread& thread : threads) ports.push_back(thread.host.downlink_stats());
   }
-
-  RunRecord run() {
-    for (SimulatedThread& thread : threads_) thread.worker().connect(addresses_);
-    if (await(Stage::kConnected)) {
-      for (SimulatedThread& thread : threads_) thread.worker().start();
-      network_.schedule(plan_.warmup, [this] { network_.reset_stats(); });
-      await(Stage::kMeasured);
-    }
-    const std::vector<Fact> network = network_facts();
-    if (progress_.errors.empty()) {
-      for (SimulatedThread& thread : threads_) thread.worker().stop(Ending::kInOrder);
-      await(Stage::kDrained);
-    }
-
-    const ProcessRecord common = describe_process(0);
-    std::vector<ProcessRecord> processes(plan_.processes.size(), common);
-    for (SimulatedThread& thread : threads_) {
-      thread.worker().stop(was_interrupted ? Ending::kInterrupted : Ending::kFailed);
-      processes[thread.id().process].id = thread.id().process;
-      processes[thread.id().process].threads.push_back(thread.worker().record());
-    }
-    for (ProcessRecord& process : processes) progress_.collector.add(std::move(process));
-    RunRecord record = progress_.collector.take(progress_.errors);
-    record.network = network;
-    check_calls(record);
-    return record;
-  }
-
- private:
-  bool await(Stage stage) {
-    const std::size_t& there = progress_.reached.at(static_cast<std::size_t>(stage));
-    network_.run_until(
-        [&] { return there >= threads_.size() || !progress_.errors.empty() || was_interrupted; });
-    if (was_interrupted) progress_.errors.emplace_back(kInterruptedText);
-    return progress_.errors.empty();
-  }
-
-  sim::PortStats bottleneck() const {
-    std::vector<sim::PortStats> ports;
-    if (is_dumbbell_) {
-      ports = {network_.bottleneck_stats(sim::Side::kLeft),
-               network_.bottleneck_stats(sim::Side::kRight)};
-    } else {
-      for (const SimulatedThread& thread : threads_)
-        ports.push_back(thread.host().downlink_stats());
-    }
-    return *std::ranges::max_element(ports, {}, &sim::PortStats::bytes);
-  }
-
-  std::vector<Fact> network_facts() const {
-    const sim::NetworkStats stats = network_.stats();
-    const sim::PortStats port = bottleneck();
-    const auto count = [](std::uint64_t number) { return static_cast<std::int64_t>(number); };
-    return {{"packets_sent", count(stats.sent_packets)},
-            {"packets_lost", count(stats.lost_packets)},
-            {"packets_marked", count(stats.marked_packets)},
-            {"switch_drops", count(stats.switch_drops)},
-            {"rx_ring_drops", count(stats.rx_ring_drops)},
-            {"bottleneck_utilization", port.utilization},
-            {"bottleneck_max_queued_bytes", count(port.max_queued_bytes)},
-            {"bottleneck_queueing_p50_us", to_us(port.queueing_delay.quantile(0.5))},
-            {"bottleneck_queueing_p99_us", to_us(port.queueing_delay.quantile(0.99))}};
-  }
-
-  const Plan& plan_;
-  const bool is_dumbbell_;
-  Progress progress_;
-  std::vector<std::string> addresses_;
-  std::list<SimulatedThread> threads_;
-  // Last, so that the endpoints go before the workers that their callbacks use.
-  sim::Network network_;
-};
+  const sim::PortStats& busiest = *std::ranges::max_element(ports, {}, &sim::PortStats::bytes);
+  const sim::NetworkStats stats = network.stats();
+  const auto count = [](std::uint64_t number) { return static_cast<std::int64_t>(number); };
+  return {{"packets_sent", count(stats.sent_packets)},
+          {"packets_lost", count(stats.lost_packets)},
+          {"packets_marked", count(stats.marked_packets)},
+          {"switch_drops", count(stats.switch_drops)},
+          {"rx_ring_drops", count(stats.rx_ring_drops)},
+          {"bottleneck_utilization", busiest.utilization},
+          {"bottleneck_max_queued_bytes", count(busiest.max_queued_bytes)},
+          {"bottleneck_queueing_p50_us", to_us(busiest.queueing_delay.quantile(0.5))},
+          {"bottleneck_queueing_p99_us", to_us(busiest.queueing_delay.quantile(0.99))}};
+}
 
 }  // namespace
 
-void check_simulator_flags(const Config& config) {
-  if (config.integer("sim_ecn_min_bytes") > config.integer("sim_ecn_max_bytes")) {
-    throw BadUsage("--sim_ecn_min_bytes must be at most --sim_ecn_max_bytes");
-  }
-  if (config.is_given("mtu") && config.integer("mtu") < kSmallestSimulatedMtu) {
-    throw BadUsage("--mtu must be at least {} when simulated", kSmallestSimulatedMtu);
-  }
-}
-
-RunRecord simulate(Config& config, const OnPoint& on_point) {
+RunRecord simulate(Config& config, const OnSample& on_sample) {
   config.choose("mtu", std::int64_t{sim::NetworkOptions().mtu});
-  // Each of a thousand hosts would touch a huge page.
+  // There may be a thousand hosts, and each would otherwise touch a huge page.
   config.choose("hugepages", false);
   if (config.flag("sm_verbose")) logger()->set_level(spdlog::level::info);
   const Plan plan = make_plan(config);
-  return Simulation(config, plan, on_point).run();
+  SettingTexts settings = config.library_settings();
+  settings.erase("transport");
+
+  Collector collector(plan, on_sample);
+  std::list<SimulatedThread> threads;
+  // Declared last, so that the endpoints are destroyed before the workers that their callbacks use.
+  sim::Network network(network_options(config));
+  const auto ring = static_cast<std::uint32_t>(config.integer("sim_rx_ring_packets"));
+  for (ThreadId id; id.process < std::ssize(plan.processes); ++id.process) {
+    const sim::Side side = id.process % 2 == 0 ? sim::Side::kLeft : sim::Side::kRight;
+    for (id.thread = 0; id.thread < std::ssize(plan.processes[id.process]); ++id.thread) {
+      threads.emplace_back(network.add_host({.side = side, .rx_ring_packets = ring}), plan, id,
+                           settings, collector);
+    }
+  }
+
+  const auto advance = [&](Stage stage) {
+    if (collector.has_failed()) return;
+    const Advance order = collector.order(stage);
+    for (SimulatedThread& thread : threads) thread.worker.advance(order);
+    if (stage == Stage::kMeasured) network.schedule(plan.warmup, [&] { network.reset_stats(); });
+    network.run_until(
+        [&] { return collector.all_reached(stage) || collector.has_failed() || was_interrupted; });
+    if (was_interrupted) collector.fail(kInterruptedText);
+  };
+  advance(Stage::kConnected);
+  advance(Stage::kMeasured);
+  std::vector<Fact> facts = network_facts(config, network, threads);
+  advance(Stage::kDrained);
+
+  std::vector<ProcessRecord> processes(plan.processes.size(), describe_process(0));
+  for (SimulatedThread& thread : threads) {
+    if (collector.has_failed()) thread.worker.advance(collector.order(Stage::kDrained));
+    processes[thread.id.process].id = thread.id.process;
+    processes[thread.id.process].threads.push_back(thread.worker.record());
+  }
+  RunRecord run = collector.take();
+  run.processes = std::move(processes);
+  run.network = std::move(facts);
+  check_calls(run);
+  return run;
 }
 
 }  // namespace rpc::bench

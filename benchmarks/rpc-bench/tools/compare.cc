@@ -1,5 +1,4 @@
-#include "benchmarks/rpc-bench/tools/compare.h"
-
+// `rpc-bench compare`: what differs between two sets of runs, and whether the second is worse.
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -9,7 +8,8 @@
 #include <numeric>
 #include <set>
 
-#include "benchmarks/rpc-bench/config/usage.h"
+#include "benchmarks/rpc-bench/tools/saved_report.h"
+#include "benchmarks/rpc-bench/workloads/workloads.h"
 #include "report/sessions.h"
 
 namespace rpc::bench {
@@ -38,12 +38,12 @@ constexpr auto kMetrics = std::to_array<Metric>({{"rpcs_per_second", 1},
                                                  {"corrupted", 0},
                                                  {"duplicated", 0}});
 
-// Those that name this run's files or ports would differ between any two runs.
+// File names and automatic ports are left out, since they would differ between any two runs.
 NamedTexts settings_of(const SavedReport& report, Source at_least = Source::kDefault) {
   NamedTexts settings{{"workload", report.workload}};
   for (const ConfigEntry& entry : report.config) {
     const bool is_incidental =
-        entry.name == "json" || entry.name == "csv" || entry.name == "config" ||
+        scope_of(entry.name) == Scope::kCommand ||
         ((entry.name == "address" || entry.name == "key_file") && entry.source < Source::kFile);
     if (entry.value && entry.source >= at_least && !is_incidental) {
       settings[entry.name] = to_string(*entry.value);
@@ -83,7 +83,7 @@ bool is_clean(const SavedReport& run) {
          run.result("corrupted").value_or(0) == 0 && run.result("duplicated").value_or(0) == 0;
 }
 
-// A run that broke off would lower the mean and widen the spread, and either hides a regression.
+// A failed run would lower the mean and widen the spread, and either could hide a regression.
 Repetitions clean_ones_if_any(const Repetitions& runs) {
   Repetitions clean = runs;
   std::erase_if(clean, [](const SavedReport* run) { return !is_clean(*run); });
@@ -115,14 +115,14 @@ Estimate mean_and_spread(const std::vector<double>& values) {
   return {mean, std::sqrt(squares / (count - 1))};
 }
 
-// From the median absolute deviation, so that one stalled interval cannot excuse any change.
+// This uses the median absolute deviation, so that one stalled interval cannot inflate the spread.
 std::optional<double> spread_of_series(const std::vector<double>& values) {
   if (values.size() < 2) return std::nullopt;
-  const double middle = Distribution(values).quantile(0.5);
+  const double middle = quantile(values, 0.5);
   std::vector<double> deviations = values;
   for (double& value : deviations) value = std::abs(value - middle);
   constexpr double kDeviationsPerMedian = 1.4826;
-  return kDeviationsPerMedian * Distribution(deviations).quantile(0.5);
+  return kDeviationsPerMedian * quantile(deviations, 0.5);
 }
 
 std::optional<Estimate> estimate(const Repetitions& runs, const std::string& name) {

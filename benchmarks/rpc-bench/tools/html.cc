@@ -1,9 +1,9 @@
-#include "benchmarks/rpc-bench/tools/html.h"
-
+// Writes reports as a page of charts.
 #include <absl/strings/str_replace.h>
 
 #include <stdexcept>
 
+#include "benchmarks/rpc-bench/tools/saved_report.h"
 #include "html_assets.h"
 
 namespace rpc::bench {
@@ -15,9 +15,9 @@ std::string to_html(std::span<const SavedReport> reports) {
   }
   std::string data = "[";
   for (const SavedReport& report : reports) {
-    data += report.excerpt + (&report == &reports.back() ? "]" : ",\n");
+    data += report.excerpt + (&report == &reports.back() ? "]" : ",");
   }
-  // In JSON a < can only be inside a string, where it must not end the script element.
+  // A "</script>" in a report would end the element. JSON has < only in strings, so it is escaped.
   data = absl::StrReplaceAll(data, {{"<", "\\u003c"}});
   return absl::StrReplaceAll(kPage, {{"/*chart library*/", kChartLibrary},
                                      {"/*page script*/", kPageScript},

@@ -7,19 +7,22 @@
 #include <filesystem>
 #include <system_error>
 
-#include "benchmarks/rpc-bench/config/usage.h"
+#include "benchmarks/rpc-bench/errors.h"
 
 namespace rpc::bench {
 
-void check_writable(std::string_view flag, const std::string& path) {
-  if (path.empty() || path == "-") return;
-  std::error_code unknown;
-  if (std::filesystem::is_directory(path, unknown))
-    throw BadUsage("--{}: {} is a folder", flag, path);
-  const std::filesystem::path target = std::filesystem::exists(path, unknown)
-                                           ? std::filesystem::path(path)
-                                           : std::filesystem::absolute(path).parent_path();
-  if (access(target.c_str(), W_OK) != 0) {
+void check_outputs(const Output& first, const Output& second) {
+  namespace fs = std::filesystem;
+  if (is_same_file(first.path, second.path)) {
+    throw BadUsage("--{} and --{} both write to {}", first.flag, second.flag, first.path);
+  }
+  for (const auto& [flag, path] : {first, second}) {
+    if (path.empty() || path == "-") continue;
+    std::error_code unknown;
+    if (fs::is_directory(path, unknown)) throw BadUsage("--{}: {} is a folder", flag, path);
+    const auto target =
+        fs::exists(path, unknown) ? fs::path(path) : fs::absolute(path).parent_path();
+    if (access(target.c_str(), W_OK) == 0) continue;
     throw BadUsage("--{}: cannot write {}: {}", flag, path, std::generic_category().message(errno));
   }
 }

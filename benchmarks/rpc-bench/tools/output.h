@@ -6,8 +6,15 @@
 
 namespace rpc::bench {
 
-/// Throws `BadUsage` now, so that no run is made for a report that cannot be kept.
-void check_writable(std::string_view flag, const std::string& path);
+struct Output {
+  std::string_view flag;
+  /// Empty if the flag was not given.
+  std::string path;
+};
+
+/// Throws `BadUsage` if either file cannot be written, or if both are the same. Call it before a
+/// run, so that no run is wasted.
+void check_outputs(const Output& first, const Output& second);
 
 /// Whether writing to one would replace the other, however they are spelt.
 bool is_same_file(const std::string& first, const std::string& second);

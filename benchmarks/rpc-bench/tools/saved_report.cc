@@ -5,19 +5,16 @@
 #include <algorithm>
 #include <cmath>
 #include <filesystem>
-#include <nlohmann/json.hpp>
 #include <set>
 
-#include "benchmarks/rpc-bench/config/typed_file.h"
-#include "benchmarks/rpc-bench/config/usage.h"
-#include "report/report.h"
+#include "benchmarks/rpc-bench/config/text_file.h"
+#include "benchmarks/rpc-bench/errors.h"
 
 namespace rpc::bench {
 namespace {
 
 constexpr std::size_t kExcerptProcesses = 8;
-
-using FlatValues = std::vector<std::pair<std::string, Value>>;
+constexpr int kMaxDepth = 32;
 
 std::optional<Value> value_in(const Json& json) {
   if (json.is_boolean()) return json.get<bool>();
@@ -33,13 +30,13 @@ std::optional<double> number_in(const Value& value) {
   return std::nullopt;
 }
 
-// Lists are left out. A null member is empty text, so that a table keeps its column.
-void flatten(const Json& json, const std::string& name, FlatValues& flat) {
-  if (std::optional<Value> value = value_in(json)) flat.emplace_back(name, *std::move(value));
+// Arrays are left out. A null member becomes empty text, so that a table keeps its column.
+void flatten(const Json& json, const std::string& name, std::vector<Fact>& flat) {
+  if (std::optional<Value> value = value_in(json)) flat.push_back({name, *std::move(value)});
   if (!json.is_object()) return;
   for (const auto& [key, member] : json.items()) {
     const std::string path = name.empty() ? key : fmt::format("{}.{}", name, key);
-    if (member.is_null()) flat.emplace_back(path, std::string());
+    if (member.is_null()) flat.push_back({path, std::string()});
     flatten(member, path, flat);
   }
 }
@@ -50,7 +47,7 @@ const Json& member_or_null(const Json& object, const char* name) {
 }
 
 std::map<std::string, std::string> environment_of(const Json& processes) {
-  FlatValues flat;
+  std::vector<Fact> flat;
   for (const Json& process : processes) {
     for (const char* part : {"host", "build", "transport"}) flatten(process.at(part), part, flat);
     for (const Json& thread : process.at("threads")) {
@@ -69,7 +66,7 @@ std::map<std::string, std::string> environment_of(const Json& processes) {
   }
   std::map<std::string, std::set<std::string>> distinct;
   for (const auto& [name, value] : flat) {
-    // Each thread's seed follows from the run's, and its port is new in every run.
+    // A thread's seed follows from the run's, and ports change in every run, so both are noise.
     if (name == "thread.config.seed") continue;
     const std::string text = to_string(value);
     const bool has_port = name.ends_with(".address") || name.ends_with(".bound_address");
@@ -106,19 +103,19 @@ SavedReport read_document(Json document) {
   for (const char* part : {"network", "baseline"}) {
     flatten(member_or_null(document, part), part, report.results);
   }
-  FlatValues points;
+  std::vector<Fact> points;
   for (const Json& sample : member_or_null(document, "samples")) flatten(sample, "", points);
   for (const auto& [name, value] : points) {
     if (const std::optional<double> number = number_in(value)) {
       report.series[name].push_back(*number);
     }
   }
-  // Each point has a part of this total, so their spread is not the total's.
+  // This is a count and not a rate, so the samples' spread says nothing about that of the total.
   report.series.erase("retransmissions");
   Json& processes = document.at("processes");
   report.environment = environment_of(processes);
   while (processes.size() > kExcerptProcesses) processes.erase(processes.size() - 1);
-  report.excerpt = document.dump(-1, ' ', false, Json::error_handler_t::replace);
+  report.excerpt = to_json_text(document, -1);
   return report;
 }
 
@@ -137,17 +134,18 @@ Value as_saved(const Value& value) {
   return static_cast<std::int64_t>(*real);
 }
 
-SavedReport parse_report(const std::string& path, const std::string& text) {
-  try {
-    SavedReport report = read_document(parse_json(text));
-    report.path = path;
-    return report;
-  } catch (const std::exception& error) {
-    // The JSON library's messages start with a code in brackets.
-    std::string_view cause = error.what();
-    if (cause.starts_with('[')) cause.remove_prefix(cause.find("] ") + 2);
-    throw BadUsage("{}: not a report of rpc-bench: {}", path, cause);
-  }
+SavedReport parse_report(const std::string& path, const std::string& text) try {
+  // Copying and printing a document recurse, so deep nesting could overflow the stack.
+  SavedReport report = read_document(Json::parse(text, [](int depth, auto /*event*/, const Json&) {
+    return depth <= kMaxDepth ? true : throw std::runtime_error("it is nested too deeply");
+  }));
+  report.path = path;
+  return report;
+} catch (const std::exception& error) {
+  // The JSON library's messages start with a code in brackets, which does not help the user.
+  std::string_view cause = error.what();
+  if (cause.starts_with('[')) cause.remove_prefix(cause.find("] ") + 2);
+  throw BadUsage("{}: not a report of rpc-bench: {}", path, cause);
 }
 
 std::vector<SavedReport> load_reports(const std::string& path) {

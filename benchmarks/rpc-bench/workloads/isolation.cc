@@ -1,8 +1,7 @@
-#include <algorithm>
+// The isolation workload: a victim with a light, fixed load beside a greedy client.
 #include <array>
 
-#include "benchmarks/rpc-bench/config/usage.h"
-#include "benchmarks/rpc-bench/workloads/workload.h"
+#include "benchmarks/rpc-bench/workloads/workloads.h"
 
 namespace rpc::bench {
 namespace {
@@ -48,11 +47,13 @@ void choose_defaults(Config& config, const GreedyKind& kind) {
   config.choose("timeout_ms", kind.timeout_ms);
   config.choose("handler", std::string(kind.on_workers ? "workers" : "inline"));
   config.choose("handler_us", kind.on_workers ? 2000.0 : 0.0);
-  // One session of the greedy client then fills the bound, which does not count its first slot.
+  // The limit excludes a session's first slot, so one greedy session then fills it exactly.
   if (kind.name == "slots") config.choose("max_inbound_slots", kind.greedy_concurrency - 1);
-  // The usual simulated run would be over after ten calls, and before the pool is full.
-  if (config.is_simulated()) config.settle("test_ms", std::int64_t{2000});
+  // The default simulated run would end after ten of the victim's calls, before memory is full.
+  if (config.is_simulated()) config.choose_final("test_ms", std::int64_t{2000});
 }
+
+}  // namespace
 
 Plan lay_out_isolation(Config& config) {
   const GreedyKind& kind =
@@ -62,13 +63,13 @@ Plan lay_out_isolation(Config& config) {
   if (processes < 3) throw BadUsage("isolation needs --num_processes of at least 3");
   if (config.is_given("pattern")) throw BadUsage("isolation takes no --pattern");
 
-  // Both call one method where they can, so that the server can tell them apart only as peers.
+  // Where possible both call the same method, so the server cannot isolate them by method.
   Plan plan{.traffic = {{.name = "victim",
-                         .requests = chosen_payloads(config.bytes("req_size"), config),
+                         .requests = chosen_sizes(config.bytes("req_size"), config),
                          .response_bytes = config.bytes("resp_size"),
                          .is_periodic = true},
                         {.name = "greedy",
-                         .requests = fixed_payloads(config.bytes("greedy_req_size")),
+                         .requests = fixed_size(config.bytes("greedy_req_size")),
                          .response_bytes = config.bytes("resp_size"),
                          .concurrency = config.count("greedy_concurrency"),
                          .sessions = config.count("greedy_sessions"),
@@ -77,29 +78,12 @@ Plan lay_out_isolation(Config& config) {
                          .is_background = true,
                          .is_deferred = kind.is_deferred}}};
   const ThreadPlan victim{.targets = {{0, 0}}};
-  // With none the process stays, idle, so that the other two get the same CPUs and way of waiting.
+  // With `none` the greedy process still runs, idle, so that CPU placement stays the same.
   const ThreadPlan other =
       kind.name == "none" ? ThreadPlan() : ThreadPlan{.targets = victim.targets, .traffic = 1};
   plan.processes = {{ThreadPlan()}, {victim}};
   plan.processes.resize(processes, {other});
   return plan;
-}
-
-}  // namespace
-
-Workload isolation_workload() {
-  return {"isolation",
-          "A victim calls process 0 on a fixed schedule, beside a greedy client",
-          {text_flag("greedy", "workers",
-                     "What the greedy client takes. It chooses the sizes, greedy_concurrency, "
-                     "rate, timeout_ms, handler and handler_us, unless they are given",
-                     "workers|bulk|memory|slots|none"),
-           size_flag("req_size", "", "Bytes of the victim's request"),
-           size_flag("resp_size", "32", "Bytes of a response to either client"),
-           size_flag("greedy_req_size", "", "Bytes of a greedy request"),
-           calls_flag("greedy_concurrency", "", "Calls that a greedy client keeps outstanding"),
-           integer_flag("greedy_sessions", "1", 1, 1e6, "Sessions over which it spreads them")},
-          lay_out_isolation};
 }
 
 }  // namespace rpc::bench

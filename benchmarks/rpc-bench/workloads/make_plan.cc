@@ -1,11 +1,8 @@
 // Applies the flags that every workload has.
 #include <librpc/transport.h>
 
-#include <algorithm>
-
 #include "benchmarks/rpc-bench/config/process_list.h"
-#include "benchmarks/rpc-bench/config/usage.h"
-#include "benchmarks/rpc-bench/workloads/workload.h"
+#include "benchmarks/rpc-bench/workloads/workloads.h"
 
 namespace rpc::bench {
 namespace {
@@ -45,17 +42,12 @@ void plan_times(Config& config, Plan& plan) {
 
 void plan_callers(Config& config, Plan& plan) {
   Traffic& main = plan.traffic.front();
-  std::vector<ThreadPlan*> callers;
-  int index = 0;
-  for (std::vector<ThreadPlan>& process : plan.processes) {
-    for (ThreadPlan& thread : process) {
-      thread.index = index++;
-      if (!thread.targets.empty() && thread.traffic == 0) callers.push_back(&thread);
-    }
-  }
+  std::vector<ThreadPlan*> callers = plan.threads();
+  std::erase_if(callers,
+                [](auto* thread) { return thread->targets.empty() || thread->traffic != 0; });
   const auto count = static_cast<std::int64_t>(callers.size());
   main.sessions = config.count("sessions");
-  if (main.sessions > 0 && main.routing == Routing::kPerTarget) main.routing = Routing::kInTurn;
+  if (main.sessions > 0 && main.routing == Routing::kPerTarget) main.routing = Routing::kRoundRobin;
   main.idle_sessions = config.count("idle_sessions");
   main.calls_per_second = config.real("rate") / static_cast<double>(count);
 
@@ -71,9 +63,6 @@ void plan_callers(Config& config, Plan& plan) {
     if (stagger > Duration::zero() && place > 0) thread.joins = plan.warmup + stagger * place;
     if (stagger > Duration::zero() && place < count - 1 && plan.measured) {
       thread.leaves = plan.warmup + *plan.measured - stagger * (count - 1 - place);
-    }
-    for (const ThreadId target : thread.targets) {
-      plan.processes[target.process][target.thread].sends_the_bulk = main.is_mostly_responses();
     }
   }
 }
@@ -95,13 +84,16 @@ void plan_deadlines(const Config& config, Plan& plan) {
   main.expects_overload = true;
 }
 
-void plan_handlers(const Config& config, Plan& plan) {
-  plan.handler_time = config.duration("handler_us");
-  if (config.text("handler") != "workers") return;
-  for (const std::vector<ThreadPlan>& process : plan.processes) {
-    for (const ThreadPlan& thread : process) {
-      for (const ThreadId to : thread.targets)
-        plan.processes[to.process][to.thread].has_workers = true;
+void plan_threads(const Config& config, Plan& plan) {
+  const bool on_workers = config.text("handler") == "workers";
+  const Traffic& main = plan.traffic.front();
+  int index = 0;
+  for (ThreadPlan* thread : plan.threads()) {
+    thread->index = index++;
+    for (const ThreadId target : thread->targets) {
+      plan.of(target).has_workers = on_workers;
+      plan.of(target).sends_most_bytes |=
+          thread->traffic == 0 && main.largest_response() > main.requests.largest;
     }
   }
 }
@@ -111,7 +103,7 @@ void check_sizes(Config& config, const Plan& plan) {
     if (std::int64_t{traffic.batch_size} * traffic.concurrency > kMaxOutstandingCalls) {
       throw BadUsage("--batch_size times --concurrency must be at most {}", kMaxOutstandingCalls);
     }
-    const std::size_t largest = std::max(traffic.requests->largest(), traffic.largest_response());
+    const std::size_t largest = traffic.largest_message();
     if (largest <= config.bytes("max_message_bytes")) continue;
     if (config.is_given("max_message_bytes")) {
       throw BadUsage("a message of {} bytes is over --max_message_bytes", largest);
@@ -126,21 +118,21 @@ Plan make_plan(Config& config) {
   choose_transport(config);
   if (config.is_given("payload_min_size")) config.choose("payload", std::string("uniform"));
   if (config.is_given("payload_file")) config.choose("payload", std::string("file"));
-  Plan plan = config.workload().lay_out(config);
+  Plan plan = workload_named(config.workload()).lay_out(config);
   plan_times(config, plan);
   plan_callers(config, plan);
   check_sizes(config, plan);
 
-  // Reading the clock matters only where calls follow each other within a microsecond.
-  const bool is_flat_out = !config.is_simulated() && config.real("rate") == 0 &&
-                           config.real("handler_us") == 0 &&
-                           plan.traffic.front().requests->largest() <= 4096 &&
-                           plan.traffic.front().largest_response() <= 4096;
-  config.choose("time_one_in", std::int64_t{is_flat_out ? plan.traffic.front().time_one_in : 1});
-  plan.traffic.front().time_one_in = config.count("time_one_in");
+  // Timing only a sample of the calls pays only when they follow each other within a microsecond.
+  Traffic& main = plan.traffic.front();
+  const bool is_at_full_rate = !config.is_simulated() && config.real("rate") == 0 &&
+                               config.real("handler_us") == 0 && main.largest_message() <= 4096;
+  config.choose("time_one_in", std::int64_t{is_at_full_rate ? main.time_one_in : 1});
+  main.time_one_in = config.count("time_one_in");
 
   plan_deadlines(config, plan);
-  plan_handlers(config, plan);
+  plan_threads(config, plan);
+  plan.handler_time = config.duration("handler_us");
   plan.rate_limit_gbps = config.real("rate_limit_gbps");
   if (config.is_simulated()) config.choose("throttle_link_gbps", config.real("sim_link_gbps"));
   plan.assumed_link_gbps = config.real("throttle_link_gbps");

@@ -1,4 +1,4 @@
-#include "benchmarks/peers/child.h"
+#include "benchmarks/common/child.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -7,28 +7,20 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <array>
 #include <csignal>
 #include <fstream>
 #include <iostream>
 #include <sstream>
+#include <thread>
 #include <utility>
 
-#include "benchmarks/peers/system.h"
+#include "benchmarks/common/checked.h"
 
-namespace rpc::peers {
+namespace rpc::bench {
 namespace {
 
-constexpr int kPatienceMs = 30'000;
-
-void execute(std::vector<std::string> command, int errors) {
-  checked(dup2(errors, STDERR_FILENO), "dup2");
-  std::vector<char*> words;
-  words.reserve(command.size() + 1);
-  for (std::string& word : command) words.push_back(word.data());
-  words.push_back(nullptr);
-  const std::string action = "cannot run " + command[0];
-  checked(execvp(words[0], words.data()), action.c_str());
-}
+constexpr std::chrono::milliseconds kHangTimeout = std::chrono::seconds(30);
 
 }  // namespace
 
@@ -46,6 +38,7 @@ Child::Child(const std::function<void()>& body) {
   try {
     checked(prctl(PR_SET_PDEATHSIG, SIGKILL), "prctl");
     checked(dup2(ends[1], STDOUT_FILENO), "dup2");
+    // The parent may have died before the signal was requested.
     if (getppid() == parent) body();
     std::cout.flush();
     _exit(0);
@@ -59,7 +52,10 @@ Child::Child(const std::vector<std::string>& command)
     : Child(command, checked(memfd_create("errors", MFD_CLOEXEC), "memfd_create")) {}
 
 Child::Child(const std::vector<std::string>& command, int errors)
-    : Child([&] { execute(command, errors); }) {
+    : Child([&] {
+        checked(dup2(errors, STDERR_FILENO), "dup2");
+        execute(command);
+      }) {
   name_ = command[0];
   errors_ = errors;
 }
@@ -67,15 +63,13 @@ Child::Child(const std::vector<std::string>& command, int errors)
 Child::~Child() {
   close(output_);
   if (errors_ >= 0) close(errors_);
-  if (pid_ == 0) return;
-  kill(pid_, SIGKILL);
-  waitpid(pid_, nullptr, 0);
+  wait({});
 }
 
 std::optional<std::string> Child::read_line() {
   while (unread_.find('\n') == std::string::npos) {
     pollfd waiter{.fd = output_, .events = POLLIN, .revents = 0};
-    if (checked(poll(&waiter, 1, kPatienceMs), "poll") == 0) {
+    if (checked(poll(&waiter, 1, static_cast<int>(kHangTimeout.count())), "poll") == 0) {
       throw std::runtime_error(name_ + " hangs");
     }
     std::array<char, 4096> chunk{};
@@ -93,9 +87,7 @@ std::optional<std::string> Child::read_line() {
 std::string Child::finish() {
   std::string output;
   while (const std::optional<std::string> line = read_line()) output += *line + '\n';
-  int status = 0;
-  checked(waitpid(std::exchange(pid_, 0), &status, 0), "waitpid");
-  if (status == 0) return output;
+  if (wait(kHangTimeout) == 0) return output;
   std::ostringstream message;
   message << name_ << " failed";
   if (errors_ >= 0) {
@@ -104,4 +96,24 @@ std::string Child::finish() {
   throw std::runtime_error(message.str());
 }
 
-}  // namespace rpc::peers
+int Child::wait(std::chrono::milliseconds timeout) {
+  const auto deadline = std::chrono::steady_clock::now() + timeout;
+  while (!status_) {
+    int status = 0;
+    if (waitpid(pid_, &status, WNOHANG) != 0) return status_.emplace(status);
+    if (std::chrono::steady_clock::now() >= deadline) kill(pid_, SIGKILL);
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  return *status_;
+}
+
+void execute(std::vector<std::string> command) {
+  std::vector<char*> words;
+  words.reserve(command.size() + 1);
+  for (std::string& word : command) words.push_back(word.data());
+  words.push_back(nullptr);
+  const std::string action = "cannot run " + command[0];
+  checked(execvp(words[0], words.data()), action.c_str());
+}
+
+}  // namespace rpc::bench

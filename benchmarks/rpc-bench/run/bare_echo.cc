@@ -1,27 +1,18 @@
+// The echo of --baseline on a bare librpc transport. Process 0 echoes, and process 1 sends.
 #include <librpc/transport.h>
 
-#include <algorithm>
-#include <atomic>
 #include <thread>
 
-#include "benchmarks/rpc-bench/cluster/switchboard.h"
 #include "benchmarks/rpc-bench/run/baseline.h"
-#include "benchmarks/rpc-bench/run/member_thread.h"
-#include "benchmarks/rpc-bench/run/placement.h"
+#include "benchmarks/rpc-bench/run/member.h"
 
 namespace rpc::bench {
 namespace {
 
-// The first byte of a datagram is what it asks for.
+// The first byte of a datagram says which reply it wants.
 enum class Wanted : std::uint8_t { kNothing, kEcho, kReceipt };
 
 Time wall_time() { return Time(WallClock::now().time_since_epoch()); }
-
-template <typename T>
-T value_or_throw(absl::StatusOr<T> result) {
-  if (!result.ok()) throw std::runtime_error(std::string(result.status().message()));
-  return *std::move(result);
-}
 
 std::unique_ptr<Transport> open_bare_transport(const SettingTexts& texts) {
   Settings settings = value_or_throw(Settings::load(setting_specs(), texts, false));
@@ -52,13 +43,13 @@ class EchoClient {
     is_timed_ = window_ == 1;
   }
 
-  Tally run_for(Duration length, const std::atomic<bool>& must_end) {
+  Tally run_for(Duration length, const std::stop_token& stop) {
     const std::size_t train = packets_.size() / window_;
     Tally tally;
     const Time start = wall_time();
     Time now = start;
-    for (Time sent = now; now - start < length && !must_end; now = wall_time()) {
-      // Nothing is resent, so a lost datagram is made up for by starting the window again.
+    for (Time sent = now; now - start < length && !stop.stop_requested(); now = wall_time()) {
+      // There is no retransmission. After a loss stalls the window, it simply starts again.
       if (now - sent > std::chrono::milliseconds(20)) outstanding_ = unsent_ = 0;
       if (unsent_ == 0 && outstanding_ < window_) {
         unsent_ = (window_ - std::exchange(outstanding_, window_)) * train;
@@ -88,9 +79,9 @@ class EchoClient {
   std::size_t unsent_ = 0;
 };
 
-void serve_echoes(Transport& transport, const std::atomic<bool>& must_end) {
+void serve_echoes(Transport& transport, const std::stop_token& stop) {
   std::vector<TxPacket> answers;
-  while (!must_end) {
+  while (!stop.stop_requested()) {
     const Time now = wall_time();
     answers.clear();
     for (const RxPacket& packet : transport.receive(now).packets) {
@@ -100,88 +91,65 @@ void serve_echoes(Transport& transport, const std::atomic<bool>& must_end) {
       const Bytes answer = wanted == Wanted::kEcho ? packet.data : packet.data.first(1);
       answers.push_back({transport.route_of(packet), answer, {}, {}});
     }
-    for (std::span<const TxPacket> left = answers; !left.empty() && !must_end;) {
+    for (std::span<const TxPacket> left = answers; !left.empty() && !stop.stop_requested();) {
       left = left.subspan(transport.send(left, now));
     }
   }
 }
 
-class EchoThread : public MemberThread {
- public:
-  EchoThread(const Assignment& job, int thread)
-      : job_(job),
-        is_server_(job.setup.process == 0 && thread == 0),
-        is_client_(job.setup.process == 1 && thread == 0) {
-    if (is_server_ || is_client_) transport_ = open_bare_transport(job.settings_for(thread));
-    job.announce(thread, transport_ ? transport_->info().address : job.setup.address);
-    if (is_server_) start([this] { serve_echoes(*transport_, must_end_); });
+Tally measure_echoes(Transport& transport, const std::string& address, const EchoLoad& load,
+                     const std::stop_token& stop) {
+  while (!stop.stop_requested()) {
+    transport.receive(wall_time());
+    const std::optional<Route> server = value_or_throw(transport.resolve(address, wall_time()));
+    if (!server) continue;
+    EchoClient client(transport, *server, load);
+    client.run_for(load.warmup, stop);
+    return client.run_for(load.measured, stop);
   }
-
-  ~EchoThread() override { join(); }
-
-  void order(std::shared_ptr<const Message> order) override {
-    Stage stage = Stage::kDrained;
-    if (const auto* connect = std::get_if<message::Connect>(&*order)) {
-      server_address_ = connect->addresses.front();
-      stage = Stage::kConnected;
-    } else if (std::holds_alternative<message::Start>(*order)) {
-      if (is_client_) return start([this] { measure(); });
-      stage = Stage::kMeasured;
-    }
-    job_.launcher.send(message::Reached{stage});
-  }
-
-  std::optional<ThreadRecord> finish() override {
-    join();
-    return record_;
-  }
-
- private:
-  template <typename Body>
-  void start(Body body) {
-    thread_ = std::thread([this, body] {
-      try {
-        take_seat(job_.config, job_.setup.seats.front());
-        body();
-      } catch (const std::exception& error) {
-        job_.report_failure(std::string("the baseline failed: ") + error.what());
-      }
-    });
-  }
-
-  void join() {
-    must_end_ = true;
-    if (thread_.joinable()) thread_.join();
-  }
-
-  void measure() {
-    std::optional<Route> server;
-    while (!server) {
-      if (must_end_) return;
-      transport_->receive(wall_time());
-      server = value_or_throw(transport_->resolve(server_address_, wall_time()));
-    }
-    const EchoLoad load(job_.plan);
-    EchoClient client(*transport_, *server, load);
-    client.run_for(load.warmup, must_end_);
-    record_.tally = client.run_for(load.measured, must_end_);
-    job_.launcher.send(message::Reached{Stage::kMeasured});
-  }
-
-  const Assignment& job_;
-  const bool is_server_;
-  const bool is_client_;
-  std::unique_ptr<Transport> transport_;
-  std::string server_address_;
-  ThreadRecord record_;
-  std::atomic<bool> must_end_ = false;
-  std::thread thread_;
-};
+  return {};
+}
 
 }  // namespace
 
-std::unique_ptr<MemberThread> start_echo_thread(const Assignment& job, int thread) {
-  return std::make_unique<EchoThread>(job, thread);
+void run_bare_echo(Member& member) {
+  const bool is_server = member.setup.process == 0;
+  const bool is_client = member.setup.process == 1;
+  const auto threads = static_cast<int>(member.setup.threads.size());
+  const auto transport =
+      is_server || is_client ? open_bare_transport(member.settings_for(0)) : nullptr;
+  // The coordinator waits for every thread of the plan, so the process answers for all of them.
+  for (int thread = 0; thread < threads; ++thread) {
+    member.announce(thread, transport ? transport->info().address : member.setup.address);
+  }
+  const auto reach = [&](Stage stage) {
+    for (int thread = 0; thread < threads; ++thread) member.launcher.send(Reached{stage});
+  };
+
+  std::string server_address;
+  ThreadRecord record;
+  const auto echo = [&](const std::stop_token& stop) {
+    try {
+      member.pin(0);
+      if (is_server) return serve_echoes(*transport, stop);
+      record.tally = measure_echoes(*transport, server_address, EchoLoad(member.plan), stop);
+      reach(Stage::kMeasured);
+    } catch (const std::exception& error) {
+      member.launcher.send(Failure{std::string("the baseline failed: ") + error.what()});
+    }
+  };
+  std::jthread thread = is_server ? std::jthread(echo) : std::jthread();
+  while (const std::optional<Advance> order = member.next_order()) {
+    if (order->stage == Stage::kConnected) server_address = order->addresses.front();
+    if (order->stage == Stage::kMeasured && is_client) {
+      thread = std::jthread(echo);
+    } else {
+      reach(order->stage);
+    }
+  }
+  // Assigning stops the thread and joins it.
+  thread = {};
+  member.report({record});
 }
 
 }  // namespace rpc::bench

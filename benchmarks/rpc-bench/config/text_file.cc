@@ -1,4 +1,4 @@
-#include "benchmarks/rpc-bench/config/typed_file.h"
+#include "benchmarks/rpc-bench/config/text_file.h"
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_replace.h>
@@ -9,17 +9,17 @@
 #include <fstream>
 #include <system_error>
 
-#include "benchmarks/rpc-bench/config/usage.h"
+#include "benchmarks/rpc-bench/errors.h"
 
 namespace rpc::bench {
 namespace {
 
-// A report on 8,192 threads is about a quarter of the first.
+// The first limit is for reports, and is four times the size of one on 8,192 threads.
 constexpr std::size_t kMaxFileBytes = 256 << 20;
-constexpr std::size_t kMaxTypedBytes = 4 << 20;
+constexpr std::size_t kMaxEditedBytes = 4 << 20;
 
-std::vector<std::string> words_of(absl::string_view line) {
-  std::vector<std::string> words;
+Words words_of(absl::string_view line) {
+  Words words;
   bool in_word = false;
   char quote = 0;
   for (const char letter : line) {
@@ -62,24 +62,23 @@ std::string read_text_file(const std::string& path) {
 }
 
 void read_lines(const std::string& path, const std::string& text,
-                absl::FunctionRef<void(std::vector<std::string>)> take) {
-  if (text.size() > kMaxTypedBytes) throw BadUsage("{}: over {} MiB", path, kMaxTypedBytes >> 20);
-  // A no-break space comes with text that was copied from a web page.
+                absl::FunctionRef<void(const Words&)> take) {
+  if (text.size() > kMaxEditedBytes) throw BadUsage("{}: over {} MiB", path, kMaxEditedBytes >> 20);
+  // Text that was copied from a web page often has no-break spaces.
   const std::string plain =
       absl::StrReplaceAll(text, {{"\r\n", "\n"}, {"\r", "\n"}, {"\xC2\xA0", " "}});
   int number = 0;
   for (const absl::string_view line : absl::StrSplit(plain, '\n')) {
     ++number;
     try {
-      std::vector<std::string> words = words_of(line);
-      if (!words.empty()) take(std::move(words));
+      if (const Words words = words_of(line); !words.empty()) take(words);
     } catch (const BadUsage& error) {
       throw BadUsage("{}:{}: {}", path, number, error.what());
     }
   }
 }
 
-FlagLine::FlagLine(std::vector<std::string> words)
+FlagLine::FlagLine(const Words& words)
     : name(words.front()), values(words.begin() + 1, words.end()) {
   if (name.starts_with("--")) name.erase(0, 2);
   if (const std::size_t sign = name.find('='); sign != std::string::npos) {

@@ -1,0 +1,63 @@
+#include "benchmarks/rpc-bench/cluster/poller.h"
+
+#include <fmt/format.h>
+#include <poll.h>
+
+#include <algorithm>
+#include <utility>
+
+namespace rpc::bench {
+
+void Poller::remove(int process) {
+  std::erase_if(peers_, [process](const Peer& peer) { return peer.process == process; });
+}
+
+bool Poller::has(int process) const {
+  return std::ranges::count(peers_, process, &Peer::process) > 0;
+}
+
+void Poller::send_to_all(const Message& message) {
+  for (const Peer& peer : peers_) peer.link->send(message);
+}
+
+std::optional<Poller::Arrival> Poller::next() {
+  using namespace std::chrono_literals;
+  const WallClock::time_point now = WallClock::now();
+  // The cap keeps a pause of this process, as after Ctrl-Z, from counting as the peers' silence.
+  const Duration passed = std::min<Duration>(now - std::exchange(last_call_, now), 500ms);
+  for (Peer& peer : peers_) peer.silent_for += passed;
+  if (heartbeats_ == Heartbeats::kSend && now - last_heartbeat_ >= 1s) {
+    last_heartbeat_ = now;
+    send_to_all(Heartbeat{});
+  }
+  int timeout_ms = 100;
+  std::vector<pollfd> descriptors;
+  while (descriptors.size() < peers_.size()) {
+    Peer& peer = peers_[++turn_ % peers_.size()];
+    const int process = peer.process;
+    if (std::optional<Message> message = receive(peer)) {
+      if (!std::holds_alternative<Sample>(*message)) last_activity_ = now;
+      return Arrival{process, *std::move(message)};
+    }
+    descriptors.push_back({peer.link->fd(), POLLIN, 0});
+    // A link with no descriptor must be polled. That takes CPU time from the measured threads, so
+    // it is done often only while the run is changing stages.
+    if (peer.link->fd() < 0) timeout_ms = now - last_activity_ < 100ms ? 1 : 20;
+  }
+  poll(descriptors.data(), descriptors.size(), timeout_ms);
+  return std::nullopt;
+}
+
+std::optional<Message> Poller::receive(Peer& peer) try {
+  while (std::optional<Message> message = peer.link->receive()) {
+    peer.silent_for = {};
+    if (!std::holds_alternative<Heartbeat>(*message)) return message;
+  }
+  if (peer.silent_for < silence_limit_) return std::nullopt;
+  throw LinkClosed(fmt::format("has not answered for {:.0f} s", to_seconds(silence_limit_)));
+} catch (const LinkClosed& closed) {
+  remove(peer.process);
+  return Failure{closed.what(), true};
+}
+
+}  // namespace rpc::bench
