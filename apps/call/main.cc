@@ -33,7 +33,7 @@ struct Arguments {
 
 struct Result {
   rpc::Response response;
-  /// Without the handshake.
+  /// The time excludes the handshake.
   rpc::Duration round_trip;
 };
 

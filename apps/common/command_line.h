@@ -69,7 +69,7 @@ class BenchFlags {
     return flag;
   }
 
-  /// After parsing.
+  /// Records the flags' values for the report. Call it after parsing.
   void record(const rpc::Options& endpoint) {
     for (const auto& entry : entries_) options_.config.push_back(entry());
     for (const rpc::SettingSpec& spec : rpc::setting_specs()) {

@@ -87,7 +87,7 @@ class FieldCodec {
       bool is_present = false;
       return read(in, is_present) && (!is_present || read(in, value.emplace()));
     } else if constexpr (std::ranges::range<T>) {
-      // Nothing is reserved, since the length may be a lie.
+      // No memory is reserved up front, because the length comes from the peer and may be false.
       Length length = 0;
       bool is_valid = read(in, length);
       while (is_valid && length-- > 0) is_valid = read_item(in, value);

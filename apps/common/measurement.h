@@ -26,20 +26,20 @@ struct RunOptions {
   std::vector<rpc::bench::ConfigEntry> config = {};
 };
 
-/// Room for the two numbers of `make_value`.
+/// A value must have room for the key and the version that `make_value` puts in it.
 inline constexpr std::size_t kLeastValueBytes = 24;
 
 /// Keys sort as their numbers do.
 std::string make_key(std::uint64_t number);
 
-/// It begins with its key, so that a reader can tell whose it is.
+/// A value begins with its key, so that a reader can check that it got the right one.
 std::string make_value(std::uint64_t key_number, std::uint64_t version, std::size_t size);
 
 /// One run of a benchmark's client. It has one thread, which the report lists once for each kind of
 /// call.
 class Measurement {
  public:
-  /// Throws if the report could not be written, before the run and not after it.
+  /// Throws if the report file cannot be opened, so that no run is wasted.
   Measurement(std::string workload, rpc::Endpoint& endpoint, const RunOptions& options);
 
   /// The first kind is the workload's main one.
@@ -48,7 +48,7 @@ class Measurement {
   /// Runs the endpoint through the warm-up and the measured time.
   void run();
 
-  /// Whether the load should stop, as it also should after an error or a signal.
+  /// Whether the load should stop, because the time is up or after an error or a signal.
   bool is_over() const;
 
   /// Counts a call that has just succeeded, if the time is being measured.

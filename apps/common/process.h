@@ -1,4 +1,4 @@
-// What a program does around its server or its endpoint: errors and signals.
+// Error and signal handling that the apps share.
 #pragma once
 
 #include <absl/status/status.h>
@@ -19,8 +19,8 @@ T value_or_throw(absl::StatusOr<T> result) {
   return *std::move(result);
 }
 
-/// While this lasts, SIGINT or SIGTERM runs `stop` in the signal handler. The same signal again
-/// ends the process. There may be one at a time.
+/// While this object exists, SIGINT or SIGTERM runs `stop` in the signal handler. The same signal
+/// again ends the process. There may be one at a time.
 class StopOnSignal {
  public:
   explicit StopOnSignal(std::function<void()> stop);

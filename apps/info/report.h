@@ -1,4 +1,4 @@
-// What rpc-info finds, and its two forms.
+// What rpc-info finds, and how it is printed as text or as JSON.
 #pragma once
 
 #include <librpc/diagnostics.h>

@@ -16,7 +16,7 @@ namespace {
 
 using rpc::bench::Tally;
 
-// Short, so that the machine's own changes of speed fall on both kinds of phase alike.
+// Phases are short, so that drift in the machine's speed affects both kinds equally.
 constexpr rpc::Duration kPhase = std::chrono::milliseconds(50);
 
 class Bench {

@@ -38,7 +38,7 @@ void serve(const Arguments& arguments) {
   server.on_each_thread([&](rpc::ServerThread&) { rpc::bench::pin_this_thread(arguments.cpus); });
   check(server.start());
   wait_until_stopped(server);
-  // Longer than the default peer timeout, which ends the calls of a client that vanished.
+  // This is longer than the default peer timeout, which ends the calls of a client that vanished.
   check(server.shutdown(std::chrono::seconds(10)));
 }
 

@@ -22,7 +22,7 @@ struct Put {
 
 struct Scan {
   std::string_view from = {};
-  /// The first key that is not wanted. Unset, the scan goes to the end.
+  /// The scan stops before this key. If it is unset, the scan goes to the end.
   std::optional<std::string_view> to = {};
   /// Only values that contain this are returned.
   std::string_view containing = {};

@@ -9,7 +9,7 @@
 namespace apps::kv {
 namespace {
 
-// Few enough to copy in microseconds.
+// A page is kept small enough to copy in microseconds.
 constexpr std::size_t kMaxPageEntries = 128;
 
 template <typename Pages>

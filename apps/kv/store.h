@@ -18,13 +18,13 @@ class Store {
  public:
   Store();
 
-  // These three are for the writing thread. The pointer lasts until its next change.
+  // Only the writing thread may call these three. The pointer is valid until its next change.
   const std::string* find(std::string_view key) const;
   void put(std::string_view key, std::string_view value);
   bool erase(std::string_view key);
 
-  /// Any thread. Visits the entries in order, from `from` on, until `visit` returns false. It sees
-  /// every change made before it began, and may see later ones.
+  /// Any thread may scan. Visits the entries in order, from `from` on, until `visit` returns false.
+  /// It sees every change made before it began, and may see later ones.
   void scan(std::string_view from,
             absl::FunctionRef<bool(const std::string& key, const std::string& value)> visit) const;
 
@@ -35,13 +35,13 @@ class Store {
     bool operator()(std::string_view left, std::string_view right) const { return left < right; }
   };
   using Page = absl::btree_map<std::string, std::string, ByBytes>;
-  /// By the least key that each may hold. The first is under the empty key.
+  /// Each page is stored under the least key that it may hold, and the first under the empty key.
   using Pages = absl::btree_map<std::string, std::shared_ptr<Page>, ByBytes>;
 
   static Page& unshare(std::shared_ptr<Page>& page);
   void split(Page& page);
 
-  /// The writer reads without it. Scans take and drop their pages under it.
+  /// Scans hold this to take and release pages. The writer needs no lock to read.
   mutable std::mutex mutex_;
   Pages pages_;
 };

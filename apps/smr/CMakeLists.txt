@@ -5,7 +5,7 @@ rpc_optional_module(RPC_WITH_RAFT RPC_SQLITE sqlite3)
 if(NOT RPC_RAFT_FOUND OR NOT RPC_SQLITE_FOUND)
   return()
 endif()
-# Later ones report that a command has finished only from their own event loop, on libuv.
+# From 0.18, libraft completes commands only from its own libuv event loop, which is not used here.
 if(RPC_RAFT_VERSION VERSION_GREATER_EQUAL 0.18)
   set(problem "rpc-smr needs libraft 0.15 to 0.17, but found ${RPC_RAFT_VERSION}")
   if(NOT RPC_WITH_RAFT STREQUAL "AUTO")

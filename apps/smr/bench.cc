@@ -38,7 +38,7 @@ class Bench {
     return lane * keys_per_lane_ + put % keys_per_lane_;
   }
 
-  // What an earlier run left in the store must not pass for this one's.
+  // Versions start at a random number, so that values from an earlier run cannot pass the check.
   std::string value_of(std::size_t lane, std::uint64_t put) const {
     return make_value(key_of(lane, put), first_version_ + put, value_size_);
   }
@@ -72,7 +72,7 @@ class Bench {
   const std::size_t value_size_;
   const std::uint64_t keys_per_lane_;
   const std::uint64_t first_version_ = std::random_device()();
-  /// How many puts of each lane.
+  /// How many puts of each lane have been acknowledged.
   std::vector<std::uint64_t> acknowledged_;
   std::uint64_t keys_read_ = 0;
   Measurement measurement_;

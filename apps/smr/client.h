@@ -23,11 +23,11 @@ struct ClientOptions {
   std::chrono::milliseconds attempt_timeout{250};
   /// How long to keep trying. A put that fails after this may still take effect.
   std::chrono::milliseconds timeout{10'000};
-  /// It must differ between clients.
+  /// Each client needs a different seed.
   std::uint64_t seed = 0;
 };
 
-/// Any number of operations may be under way. It must outlive them.
+/// Any number of operations may be outstanding, and the client must outlive them.
 class Client {
  public:
   Client(rpc::Endpoint& endpoint, ClientOptions options);
@@ -40,7 +40,7 @@ class Client {
   rpc::Task<absl::StatusOr<Outcome>> get(std::string key);
 
  private:
-  /// Has one put under way at a time.
+  /// A writer has at most one put outstanding, so that its sequence numbers apply in order.
   struct Writer {
     std::uint64_t id = 0;
     std::uint64_t sequence = 0;

@@ -13,7 +13,7 @@
 namespace apps::smr {
 namespace {
 
-/// Empty unless the variable holds an absolute path, as the XDG specification asks.
+/// Returns an empty path unless the variable holds an absolute path, as the XDG specification asks.
 std::filesystem::path path_from_environment(const char* name) {
   // NOLINTNEXTLINE(concurrency-mt-unsafe): nothing changes the environment.
   const char* value = std::getenv(name);

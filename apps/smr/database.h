@@ -13,16 +13,17 @@ namespace apps::smr {
 /// Its methods block, and throw `std::runtime_error` on failure. One thread at a time may use it.
 class Database {
  public:
-  /// It covers the tables, and the encodings of `Command` and `StateMachine` within them.
+  /// The format version covers the tables, and the encodings of `Command` and `StateMachine` within
+  /// them.
   static constexpr std::uint64_t kFormatVersion = 1;
 
-  /// Opens or creates the database in `directory`, and locks it until destroyed. Refuses one of
-  /// another replica, list of members or format.
+  /// Opens or creates the database in `directory`, and locks it until destroyed. Refuses a
+  /// database that has another replica id, list of members or format.
   Database(const std::filesystem::path& directory, const ReplicaOptions& options);
 
   PersistentState load();
 
-  /// One transaction, which is on the disk when this returns.
+  /// Writes one transaction, which is durable when this returns.
   void write(const Update& update);
 
  private:

@@ -1,4 +1,4 @@
-// Where a replica's state outlasts it.
+// The interface to a replica's durable storage.
 #pragma once
 
 #include <absl/functional/any_invocable.h>

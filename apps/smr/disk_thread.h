@@ -21,7 +21,7 @@ class DiskThread {
  public:
   DiskThread(rpc::Endpoint& endpoint, Database database, const ReplicaOptions& options);
 
-  /// It may outlive this thread. A write then never finishes.
+  /// The returned disk may outlive this thread. A write then never finishes.
   std::shared_ptr<Disk> disk() const { return mailbox_; }
 
  private:

@@ -11,7 +11,7 @@
 namespace apps::smr {
 namespace {
 
-/// Raft's order of logs. One that has not joined comes first.
+/// Orders logs by how up to date they are, as Raft does. A replica that has not joined is least.
 std::pair<std::uint64_t, std::uint64_t> log_position(const JoinAnswer& answer) {
   return {answer.last_term, answer.last_index};
 }
@@ -190,7 +190,7 @@ void Joiner::join(PersistentState state) {
 }
 
 void Joiner::retry(const std::string& obstacle) {
-  // Replicas that start together wait briefly for each other, which is not news.
+  // Replicas that start together wait briefly for each other, which is not worth a message.
   const bool is_overdue = endpoint_.now() - started_at_ > 3 * options_.election_timeout;
   if (is_overdue && std::exchange(reported_obstacle_, obstacle) != obstacle) {
     options_.on_notice("this replica has no data, and cannot take part yet: " + obstacle);

@@ -1,4 +1,4 @@
-// How a replica that has no data comes to take part.
+// How a replica with no data safely joins the cluster.
 #pragma once
 
 #include <absl/functional/any_invocable.h>
@@ -38,14 +38,14 @@ class Joiner {
 
   void start();
 
-  /// The other side of a fence, whether or not this replica has joined.
+  /// Handles another replica's fence request, whether or not this one has joined.
   void fence(const Sender& sender);
 
  private:
   void ask_all(JoinStep step);
   void on_answer(JoinStep step, std::uint64_t id, absl::StatusOr<JoinAnswer> answer);
   void on_all_answered(JoinStep step);
-  /// Why copying would not be safe, or nothing.
+  /// Returns the reason why copying would be unsafe, if there is one.
   std::string find_obstacle() const;
   std::size_t count_peers_with_data() const;
   std::uint64_t most_up_to_date_peer() const;

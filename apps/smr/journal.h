@@ -13,9 +13,9 @@
 
 namespace apps::smr {
 
-/// A change takes effect in memory at once, and reaches the disk later. So whatever reveals it to
-/// another process must wait in `after_sync()`. Changes that are made during one write share the
-/// next.
+/// A change takes effect in memory at once, and reaches the disk later. So any message that
+/// reveals it to another process must wait in `after_sync()`. Changes that are made during one
+/// write are committed together by the next.
 class Journal {
  public:
   /// With no disk, every change counts as synced.
@@ -35,7 +35,7 @@ class Journal {
   /// Replaces the whole log.
   void install(Snapshot snapshot);
 
-  /// Starts to write the changes, or has them follow the write that is under way.
+  /// Starts to write the changes, or queues them behind the write in progress.
   void flush();
 
   /// Runs `action` once every change so far is on the disk, which may be at once.
@@ -59,7 +59,7 @@ class Journal {
   const std::shared_ptr<Disk> disk_;
   PersistentState state_;
 
-  /// Each change makes a version. These are the latest, and the one on the disk.
+  /// Each change increments the version. These are the latest version and the last one synced.
   std::uint64_t version_ = 0;
   std::uint64_t synced_version_ = 0;
   std::uint64_t synced_index_;

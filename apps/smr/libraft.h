@@ -1,4 +1,4 @@
-// The Raft library, and memory that it can take over.
+// Includes libraft, and allocates memory whose ownership can be passed to it.
 #pragma once
 
 #include <librpc/types.h>
@@ -17,7 +17,7 @@ extern "C" {
 
 namespace apps::smr {
 
-/// Zeroed.
+/// The memory is zeroed.
 template <typename T>
 T* raft_new(std::size_t count = 1) {
   void* memory = raft_calloc(std::max<std::size_t>(count, 1), sizeof(T));

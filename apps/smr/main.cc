@@ -44,7 +44,7 @@ void serve(Arguments& arguments) {
     throw CLI::ValidationError(std::string(status.message()));
   }
   arguments.options.settings.try_emplace("address", options.cluster[options.id - 1]);
-  // It is opened first, so that a second process is refused before it disturbs anything.
+  // The database is opened first, so that a second process is refused before it disturbs anything.
   std::optional<Database> database;
   if (!arguments.is_memory_only) {
     if (arguments.data_directory.empty()) {
@@ -68,7 +68,7 @@ void serve(Arguments& arguments) {
   if (writer) std::cout << "Keeping data in " << arguments.data_directory << '\n';
   wait_until_stopped(server);
   writer.reset();
-  // Clients repeat their commands elsewhere, so none needs any grace.
+  // Clients retry their commands on another replica, so there is no need to drain them.
   server.shutdown({}).IgnoreError();
   check(failure);
 }

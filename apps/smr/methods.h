@@ -17,7 +17,7 @@ namespace apps::smr {
 /// A request, and also an entry of the log. Gets go through the log too, so that a deposed leader
 /// cannot answer with an old value.
 struct Command {
-  /// Unset, it is a get.
+  /// If this is unset, the command is a get.
   std::optional<std::string_view> value;
   std::string_view key;
   /// A put takes effect only if its sequence is above the writer's last, so it is safe to repeat.
@@ -41,7 +41,7 @@ struct ReplicaStatus {
   static auto fields(auto& self) { return std::tie(self.role, self.term, self.last_applied); }
 };
 
-/// Only the leader takes it. ABORTED means that it was deposed before it knew the outcome.
+/// Only the leader accepts it. ABORTED means that it was deposed before it knew the outcome.
 inline constexpr rpc::Method<Command, Outcome, FieldCodec> kExecute{15, "smr.Execute",
                                                                     rpc::kIdempotent};
 inline constexpr rpc::Method<rpc::Empty, ReplicaStatus, FieldCodec> kStatus{12, "smr.Status",

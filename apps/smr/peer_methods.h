@@ -46,7 +46,7 @@ struct JoinRequest {
 };
 
 struct JoinAnswer {
-  /// It has its snapshot and log only in `JoinStep::kCopy`.
+  /// The state includes the snapshot and the log only in `JoinStep::kCopy`.
   PersistentState state;
   std::uint64_t last_term = 0;
   std::uint64_t last_index = 0;

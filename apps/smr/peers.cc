@@ -23,7 +23,7 @@ Peers::Peers(rpc::Endpoint& endpoint, const ReplicaOptions& options, const Metad
 }
 
 void Peers::send(std::uint64_t id, WireMessage message) {
-  // Raft repeats what matters, so an old message need not wait for a peer that may be dead.
+  // Raft retransmits whatever it still needs, so a message may time out on a peer that is dead.
   const bool is_large = message.type == RAFT_IO_INSTALL_SNAPSHOT;
   const rpc::Duration timeout = options_.election_timeout * (is_large ? kSnapshotTimeouts : 1);
   const Envelope envelope{identify(metadata_.cluster_id), metadata_.members.at(id - 1).incarnation,
@@ -69,8 +69,8 @@ absl::Status Peers::admit(const Envelope& envelope) {
         absl::StrCat("replicas ", sender.id, " and ", options_.id,
                      " hold the data of different clusters that had these addresses"));
   }
-  // It lacks what its replacement has promised since, so it could help to elect a leader that
-  // lacks a put.
+  // An old incarnation lacks the votes and entries of its replacement, so it could help to elect a
+  // leader that lacks a committed put.
   if (sender.incarnation != metadata_.members[sender.id - 1].incarnation) {
     return absl::FailedPreconditionError(absl::StrCat(
         "replica ", sender.id, " has since run with other data, so this data is out of date; ",
@@ -99,13 +99,13 @@ void Peers::on_reply(std::uint64_t id, const absl::Status& status) {
   }
   const bool refuses_us = cause == rpc::Cause::kApplication && absl::IsFailedPrecondition(status);
   if (std::exchange(peer.refuses_us, refuses_us) || !refuses_us) return;
-  // One wrongly started replica also refuses the others, and that must not end them.
+  // A misconfigured replica refuses the healthy ones too, so one refusal must not stop a replica.
   const std::size_t refusals = std::ranges::count(peers_, true, &Peer::refuses_us);
   if (2 * refusals >= peers_.size()) return options_.on_failure(status);
   options_.on_notice(absl::StrCat("refused by replica ", id, ": ", status.message()));
 }
 
-// The replica carries on, since the fault may be the peer's, and credentials can be put right while
+// The replica carries on, since the fault may be the peer's, and credentials can be corrected while
 // it runs.
 void Peers::report_security_failure(std::uint64_t id, const absl::Status& status) {
   const std::string notice = absl::StrCat("cannot reach replica ", id, ": ", status.message());

@@ -31,10 +31,10 @@ class Peers {
   void ask(std::uint64_t id, JoinStep step, std::uint64_t cluster_id,
            const std::function<void(absl::StatusOr<JoinAnswer>)>& on_answer);
 
-  /// Whether the sender is another replica of the same list. If not, the error is for it.
+  /// Checks that the sender is another replica of the same list. Any error is sent back to it.
   absl::Status check_sender(const Sender& sender) const;
 
-  /// Whether the message may be passed to Raft. If not, the error is for its sender.
+  /// Checks that the message may be passed to Raft. Any error is sent back to its sender.
   absl::Status admit(const Envelope& envelope);
 
  private:
@@ -42,7 +42,7 @@ class Peers {
     rpc::Channel channel;
     bool is_reachable = true;
     bool refuses_us = false;
-    /// The failure of security that was last reported, until the peer answers again.
+    /// The last security error that was reported. It is not repeated until the peer has answered.
     std::string security_notice;
   };
 
@@ -54,7 +54,7 @@ class Peers {
   const ReplicaOptions& options_;
   const Metadata& metadata_;
   const std::uint64_t addresses_hash_;
-  /// In the order of the cluster. This replica's own place is unused.
+  /// In the order of the list of replicas. This replica's own element is unused.
   std::vector<Peer> peers_;
 };
 

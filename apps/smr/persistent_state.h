@@ -12,9 +12,9 @@ namespace apps::smr {
 
 /// What one replica knows of another.
 struct Member {
-  /// Only this incarnation may speak as that replica. Zero if it is unknown.
+  /// Messages from that replica are accepted only from this incarnation. Zero if it is unknown.
   std::uint64_t incarnation = 0;
-  /// The cluster was formed with this incarnation, so it has no earlier promises to keep.
+  /// Set if the cluster was formed with this incarnation, which then has no lost votes or entries.
   bool is_founder = false;
 
   static auto fields(auto& self) { return std::tie(self.incarnation, self.is_founder); }
@@ -23,9 +23,9 @@ struct Member {
 struct Metadata {
   /// Drawn at random whenever the replica starts without data, and never zero after that.
   std::uint64_t incarnation = 0;
-  /// Tells apart clusters that were formed on the same addresses.
+  /// Distinguishes clusters that were formed on the same addresses.
   std::uint64_t cluster_id = 0;
-  /// In the order of the cluster.
+  /// One for each replica, in the order of the list of replicas.
   std::vector<Member> members = {};
   /// Zero until the replica has joined.
   std::uint64_t term = 0;
@@ -39,7 +39,7 @@ struct Metadata {
 };
 
 struct Snapshot {
-  /// Of the last entry that it includes.
+  /// The index and term of the last entry that the snapshot includes.
   std::uint64_t index = 0;
   std::uint64_t term = 0;
   std::string data = {};
@@ -64,7 +64,7 @@ struct PersistentState {
   std::uint64_t last_index() const { return snapshot.index + log.size(); }
   std::uint64_t last_term() const { return term_at(last_index()); }
 
-  /// `index` must be from the snapshot's to the last.
+  /// `index` must lie between the snapshot's index and the last entry's.
   std::uint64_t term_at(std::uint64_t index) const {
     return index == snapshot.index ? snapshot.term : log.at(index - snapshot.index - 1).term;
   }
@@ -72,10 +72,10 @@ struct PersistentState {
   static auto fields(auto& self) { return std::tie(self.metadata, self.snapshot, self.log); }
 };
 
-/// The difference between two states. What is unset has not changed.
+/// The difference between two states. An unset member has not changed.
 struct Update {
   std::optional<Metadata> metadata = {};
-  /// It replaces the entries that it includes.
+  /// A new snapshot replaces the entries that it includes.
   std::optional<Snapshot> snapshot = {};
   /// `entries` replace the log from this index on.
   std::uint64_t first_index = 0;

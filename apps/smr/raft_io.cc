@@ -12,7 +12,7 @@
 namespace apps::smr {
 namespace {
 
-/// A message ends once its entries have this much. It holds a whole batch, and is far below the
+/// A message ends once its entries have this many bytes. That fits a batch, and is far below the
 /// default `max_message_bytes`.
 constexpr std::size_t kAppendBytes = 1 << 20;
 
@@ -72,7 +72,7 @@ void RaftIo::bind_storage() {
                         const raft_snapshot* snapshot, raft_io_snapshot_put_cb on_done) {
     Snapshot copy{snapshot->index, snapshot->term,
                   std::string(rpc::as_text(bytes_of(snapshot->bufs[0])))};
-    // That is how Raft marks a snapshot from the leader.
+    // libraft passes this value only for a snapshot that came from the leader.
     if (trailing_entries == 0) {
       of(io).journal_.install(std::move(copy));
     } else {
@@ -180,7 +180,7 @@ raft_configuration RaftIo::make_configuration() const {
   raft_configuration members;
   raft_configuration_init(&members);
   for (raft_id id = 0; const std::string& address : options_.cluster) {
-    // The addresses are known to differ.
+    // This cannot fail on a duplicate, because the addresses have already been checked.
     if (raft_configuration_add(&members, ++id, address.c_str(), RAFT_VOTER) != 0) {
       throw std::bad_alloc();
     }

@@ -1,4 +1,4 @@
-// What Raft needs of the world: a network, a clock and storage.
+// libraft's I/O backend: the network, the clock and storage.
 #pragma once
 
 #include <absl/functional/any_invocable.h>

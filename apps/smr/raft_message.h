@@ -22,7 +22,7 @@ struct WireEntry {
 
 struct WireMessage {
   std::uint16_t type = 0;
-  /// The message's numbers and flags, in the order of its struct.
+  /// The message's numbers and flags, in the order of the fields of libraft's struct.
   std::vector<std::uint64_t> numbers = {};
   std::vector<WireEntry> entries = {};
   std::string_view snapshot = {};
@@ -32,7 +32,7 @@ struct WireMessage {
   }
 };
 
-/// Copies them into one batch, which Raft must take over. Null if there are none.
+/// Copies the entries into one allocation, which Raft must then own. Null if there are none.
 raft_entry* copy_entries(std::span<const WireEntry> entries);
 
 /// Makes an AppendEntries begin no earlier than the receiver's snapshot, which ends at `index`.
@@ -40,11 +40,11 @@ raft_entry* copy_entries(std::span<const WireEntry> entries);
 /// it has no entry to compare with, and the leader would then step back by one entry a heartbeat.
 void skip_entries_through(WireMessage& wire, std::uint64_t index, std::uint64_t term);
 
-/// The result views the entries or snapshot of `message`.
+/// The result points into the entries or snapshot of `message`.
 WireMessage to_wire(const raft_message& message);
 
-/// Nothing if it is malformed. The result holds copies that Raft must take over. It lacks the
-/// sender, and a snapshot's configuration.
+/// Returns nothing for a malformed message. The result holds copies that Raft must then own. The
+/// caller fills in the sender, and a snapshot's configuration.
 std::optional<raft_message> from_wire(const WireMessage& wire);
 
 }  // namespace apps::smr

@@ -12,7 +12,7 @@
 namespace apps::smr {
 namespace {
 
-/// A batch ends once it has this much, which keeps its message and its sync short.
+/// A batch ends once it has this many bytes, which keeps its message and its sync short.
 constexpr std::size_t kBatchBytes = 256 << 10;
 
 }  // namespace
@@ -34,7 +34,7 @@ RaftNode::RaftNode(rpc::Endpoint& endpoint, const ReplicaOptions& options, Journ
   raft_set_install_snapshot_timeout(&raft_, timeout_ms * kSnapshotTimeouts);
   raft_set_snapshot_threshold(&raft_, options_.snapshot_entries);
   raft_set_snapshot_trailing(&raft_, options_.snapshot_entries);
-  // Otherwise a replica that was cut off deposes the leader when it comes back.
+  // Without pre-vote, a replica that was partitioned deposes the leader when it comes back.
   raft_set_pre_vote(&raft_, true);
   if (const int error = raft_start(&raft_)) {
     close();
@@ -90,7 +90,7 @@ void RaftNode::bind_state_machine() {
   };
   fsm_.snapshot = [](raft_fsm* fsm, raft_buffer** buffers, unsigned* count) {
     RaftNode& self = of(fsm);
-    // A snapshot costs as much as the state is large, so the gaps between them grow with it.
+    // A snapshot's cost is proportional to the state's size, so a larger state gets fewer of them.
     raft_set_snapshot_threshold(
         &self.raft_, std::max<unsigned>(self.options_.snapshot_entries, self.state_.size()));
     *buffers = raft_new<raft_buffer>();
@@ -157,7 +157,7 @@ void RaftNode::propose_batch() {
     self.proposed_.clear();
   };
   batch_.data = this;
-  // On the leader, it fails only for want of memory.
+  // On the leader, this call fails only when memory runs out.
   if (raft_apply(&raft_, &batch_, entries.data(), entries.size(), on_decided) != 0) {
     throw std::bad_alloc();
   }

@@ -44,7 +44,7 @@ class RaftNode {
   void bind_state_machine();
   void close();
   void schedule_tick();
-  /// It follows every call into Raft.
+  /// Must be called after every call into Raft.
   void advance();
   /// Returns whether it appended anything.
   bool propose();
@@ -62,7 +62,7 @@ class RaftNode {
   struct raft_apply batch_ = {};
   /// Their commands are the next entries to be applied, for as long as this replica leads.
   std::deque<rpc::Request> proposed_;
-  /// The setting `max_pending_requests` bounds these.
+  /// Requests for the next batch. The setting `max_pending_requests` bounds their number.
   std::deque<rpc::Request> waiting_;
 };
 

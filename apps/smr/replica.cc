@@ -16,8 +16,8 @@
 namespace apps::smr {
 namespace {
 
-/// A peer's message leaves about one answer of 100 bytes waiting for the disk. A healthy disk has a
-/// few waiting, so this is reached only by one that has stalled.
+/// Bounds the answers that wait for the disk. Each peer message adds about one, of 100 bytes. A
+/// healthy disk has only a few waiting, so only a stalled disk reaches this.
 constexpr std::size_t kMaxBacklog = 16384;
 
 class Replica {

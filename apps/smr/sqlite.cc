@@ -37,7 +37,7 @@ Statement::Statement(Connection& connection, const char* sql)
 
 bool Statement::next_row() {
   if (sqlite3_step(handle_.get()) == SQLITE_ROW) return true;
-  // This repeats the step's error, if it had one.
+  // Resetting returns the error of the last step again, if there was one.
   connection_.check(sqlite3_reset(handle_.get()));
   return false;
 }

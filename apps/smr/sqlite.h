@@ -1,4 +1,5 @@
-// Owners of SQLite's handles. Every failure throws `std::runtime_error`, which names the file.
+// RAII wrappers for SQLite's handles. Every failure throws `std::runtime_error`, which names the
+// file.
 #pragma once
 
 #include <cstdint>
@@ -47,7 +48,7 @@ class Statement {
   bool next_row();
 
   std::uint64_t number(int column) const;
-  /// It lasts until the next row.
+  /// The result is valid until the next row is read.
   std::string_view bytes(int column) const;
 
  private:

@@ -13,12 +13,12 @@ namespace apps::smr {
 
 class StateMachine {
  public:
-  /// Returns the value that a get found. It lasts until the next command.
+  /// Returns the value that a get found, or null. The pointer is valid until the next command.
   const std::string* apply(const Command& command);
 
   std::size_t size() const { return values_.size(); }
 
-  /// A snapshot, which FieldCodec decodes.
+  /// Encodes a snapshot, which `FieldCodec` can decode.
   std::string encode() const;
 
   static auto fields(auto& self) {
@@ -31,7 +31,8 @@ class StateMachine {
   bool is_new(const Command& put);
 
   absl::btree_map<std::string, std::string> values_;
-  /// When the first is full it replaces the second, which forgets the writers that have long gone.
+  /// Each writer's last sequence number, in two generations. When the recent one is full it
+  /// replaces the older one, so that long-gone writers are forgotten and memory stays bounded.
   LastSequences recent_writers_;
   LastSequences older_writers_;
 };

@@ -1,4 +1,4 @@
-// What the programs share that run a server and a client on two threads.
+// Shared by the benchmarks that run a server and a client on two threads.
 #pragma once
 
 #include <absl/strings/str_format.h>

@@ -66,7 +66,8 @@ class EchoPair {
  private:
   static constexpr MethodId kEcho = 1;
   static constexpr CallOptions kOptions{.timeout = std::chrono::milliseconds(100)};
-  /// About what they take for real, so that timers fire as often.
+  /// The clock advances by about what real calls take, so that timers fire as often as in a real
+  /// run.
   static constexpr Duration kCallTime = std::chrono::nanoseconds(200);
   static constexpr Duration kHandshakeTime = std::chrono::microseconds(20);
 

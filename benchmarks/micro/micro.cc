@@ -21,7 +21,7 @@ namespace wire = detail::wire;
 
 struct Alarm : detail::Timer<Alarm> {};
 
-/// Each timer fires and is set again. The time a timer should not grow with their number.
+/// Each timer fires and is set again. The cost of a timer should not grow with their number.
 void wheel_fire_and_rearm(benchmark::State& state) {
   constexpr Duration kStep = std::chrono::microseconds(1);
   detail::TimingWheel<Alarm, Alarm, 8> wheel;
@@ -95,7 +95,7 @@ void seal_packet(benchmark::State& state) {
 }
 BENCHMARK(seal_packet)->Arg(52)->Arg(1416);
 
-/// Both sides of whole calls, with no device and no second core.
+/// Times both sides of whole calls, with no device and no second core.
 void calls(benchmark::State& state, const EchoShape& shape) {
   EchoPair pair(shape);
   std::int64_t completed = 0;

@@ -77,7 +77,7 @@ class Window {
   bool is_over_ = false;
 };
 
-// The server echoes the header and does not read the body, so this times only the handing over.
+// The server echoes the header and does not read the body, so this times only its transfer.
 void time_shared_bodies(const Job& job, const std::string& address, Meter& meter) {
   Endpoint endpoint = checked(Endpoint::create({.transport = job.transport, .wait = "spin"}));
   const Session session = endpoint.connect(address);

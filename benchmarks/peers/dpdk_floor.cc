@@ -23,7 +23,7 @@ namespace {
 constexpr std::size_t kHeaderBytes = 42;
 constexpr std::size_t kBurst = 32;
 
-// Small enough to stay in the cache, and no smaller than the frames in flight.
+// A ring is small enough to stay in the cache, but still holds all the frames in flight.
 int log2_ring_frames(const Job& job) {
   return std::countr_zero(std::bit_ceil(std::max<std::size_t>(job.in_flight, 256)));
 }
@@ -132,7 +132,7 @@ std::size_t echo_burst(const Job& job) {
   return std::clamp<std::size_t>(job.in_flight / job.messages_per_frame / 2, 1, kBurst);
 }
 
-// The ring keeps the order and pushes back, so there is no need for offsets or a window.
+// The ring keeps the order and gives back-pressure, so there is no need for offsets or a window.
 void serve_bulk(Memif& memif, const Job& job) {
   std::vector<std::byte> request(job.bulk_bytes);
   for (;;) {

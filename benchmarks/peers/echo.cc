@@ -11,7 +11,7 @@
 namespace rpc::peers {
 namespace {
 
-// In the form of an rpc-bench report, so that one reader serves both.
+// The result has the form of an rpc-bench report, so that the same code can read both.
 nlohmann::json report(const Job& job, const Meter& meter) {
   const auto quantile_us = [&](double fraction) -> nlohmann::json {
     if (meter.latency().count() == 0) return nullptr;
@@ -68,7 +68,7 @@ int run_echo(int argc, char** argv, const Echo& echo) try {
   });
   const std::optional<std::string> address = server.read_line();
   if (!address) throw std::runtime_error("the server did not start");
-  // A child too, so that a lost frame ends in an error and not in an endless wait.
+  // The client is a child too, so that a lost frame ends in a timeout and not in an endless wait.
   bench::Child client([&] {
     bench::pin_this_thread({pair[1]});
     Meter meter{std::chrono::milliseconds(warmup_ms), std::chrono::milliseconds(test_ms)};

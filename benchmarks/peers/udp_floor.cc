@@ -24,7 +24,7 @@ class Socket {
   Socket() {
     set(SOL_SOCKET, SO_RCVBUF, 8 << 20);
     set(SOL_SOCKET, SO_SNDBUF, 8 << 20);
-    // Spares the kernel from drawing an IP identifier for each packet.
+    // This saves the kernel from generating an IP identifier for each packet.
     set(IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_DO);
     checked(bind(fd_, peer(), sizeof(peer_)), "bind");
   }
@@ -53,7 +53,7 @@ class Socket {
     checked(sendto(fd_, data.data(), data.size(), 0, peer(), sizeof(peer_)), "sendto");
   }
 
-  /// Returns 0 if nothing waits. The sender becomes the peer.
+  /// Returns 0 if no datagram has arrived. Later sends go to the sender of this one.
   std::size_t try_receive(std::span<std::byte> buffer) {
     socklen_t length = sizeof(peer_);
     return std::max<ssize_t>(
@@ -124,7 +124,7 @@ struct BulkPlan {
   std::size_t stride;
 };
 
-// The kernel copies straight into place, which only a path that keeps the order allows.
+// The kernel copies straight to the final position. That works only because loopback keeps order.
 void serve_bulk(Socket& socket, const Job& job) {
   const BulkPlan plan(socket, job);
   std::vector<std::byte> request(job.bulk_bytes);

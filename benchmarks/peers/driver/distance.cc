@@ -35,7 +35,7 @@ double line_round_trip_ns(const CpuPair& cpus) {
     std::ranges::sort(trip_ns);
     return trip_ns[kBatches / 2];
   };
-  // A CPU that cannot be had must fail before either side spins.
+  // Pinning is tried first, because one side would spin for ever if the other failed to start.
   for (const int cpu : cpus)
     std::async(std::launch::async, bench::pin_this_thread, std::vector<int>{cpu}).get();
   std::future<double> partner = std::async(std::launch::async, play, true);

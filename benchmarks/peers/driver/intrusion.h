@@ -1,4 +1,4 @@
-// Notices other programs on the benchmark's CPUs, which spoil a run that spins.
+// Detects other programs on the benchmark's CPUs, which would distort a run that spins.
 #pragma once
 
 #include <chrono>
@@ -12,7 +12,8 @@ class Intrusion {
   /// Starts to watch.
   explicit Intrusion(const CpuPair& cpus) : cpus_(cpus) {}
 
-  /// Whether they have had a good part of the time since. Children must have been waited for.
+  /// Whether other programs have used over 5% of the time since construction. Reap all children
+  /// first, or their time counts as that of other programs.
   bool is_notable() const;
 
  private:

@@ -17,7 +17,7 @@ struct Figure {
 
 struct Ratio {
   Figure ours;
-  /// With none, the target applies to `ours` itself.
+  /// If this is unset, the target applies to `ours` itself.
   std::optional<Figure> theirs = {};
 };
 
@@ -25,9 +25,9 @@ struct Row {
   /// transport.test.reference, such as "udp.rate.bare".
   std::string name;
   Ratio ratio;
-  /// The most for a time or for CPU use, and the least for a rate.
+  /// An upper bound for a time or for CPU use, and a lower bound for a rate.
   std::optional<double> target = {};
-  /// A ratio of the machine's own, which replaces the target where it is easier.
+  /// The same ratio for the bare machine. It replaces the target if it is easier to meet.
   std::optional<Ratio> allowance = {};
 
   std::string transport() const { return name.substr(0, name.find('.')); }

@@ -54,7 +54,7 @@ class Schedule {
   Outcome outcome;
 
  private:
-  /// Nothing if the run failed, was disturbed, or did not end in the state `distance`.
+  /// Returns nothing if the run failed, was disturbed, or did not end in the state `distance`.
   std::optional<Sample> run(const std::string& name, Distance distance) {
     const Contender& contender = contenders_.at(name);
     const Intrusion intrusion(cpus_);
@@ -108,7 +108,7 @@ Outcome run_interleaved(const Contenders& contenders, std::vector<Row> rows, con
       has_run |= schedule.offer_turn(row);
     }
     std::erase_if(rows, [&](const Row& row) { return schedule.has_failed(row); });
-    // CPUs that fall idle are placed anew when they wake.
+    // The hypervisor may move a virtual CPU that has been idle, so sleeping can change the state.
     if (!has_run) std::this_thread::sleep_for(std::chrono::milliseconds(20));
   }
   return std::move(schedule.outcome);

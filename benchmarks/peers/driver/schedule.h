@@ -1,4 +1,4 @@
-// Runs the rows in rounds, and files each round under the state that it ran in.
+// Runs the rows in rounds, and records for each round whether the CPUs were near or far.
 #pragma once
 
 #include <set>
@@ -16,7 +16,7 @@ struct Plan {
   /// The state to wait for: "near", "far", "both", or "any" for whichever comes first.
   std::string state = "near";
   int max_seconds = 600;
-  /// A cache line's round trip from which the CPUs count as far apart.
+  /// The CPUs count as far apart if a cache line's round trip takes at least this long.
   double far_ns = 180;
   bool verbose = false;
 };

@@ -70,7 +70,7 @@ Sample run_ucx(const UcxTest& test, const Conditions& conditions) {
        iterations(conditions.test_ms), "-w", iterations(conditions.warmup_ms), "-v", "-f"}));
   const std::string output = client.finish();
   server.finish();
-  // Its latency is half a round trip.
+  // ucx_perftest reports half a round trip as its latency.
   if (test.test == "tag_lat") return {{Metric::kP50Us, 2 * column(output, "50.0_percentile_lat")}};
   const double per_second = column(output, "overall_mr");
   return {{Metric::kMillionsPerSecond, per_second / 1e6},

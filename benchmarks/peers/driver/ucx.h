@@ -8,12 +8,12 @@
 namespace rpc::peers {
 
 struct UcxTest {
-  /// As UCX_TLS takes it.
+  /// The value for UCX_TLS.
   std::string transports;
   /// "tag_lat" or "tag_bw".
   std::string test;
   int message_bytes = 0;
-  /// About as many as take a millisecond, since ucx_perftest cannot be given a time.
+  /// An estimate, which is needed because ucx_perftest takes a count and not a duration.
   double iterations_per_ms = 0;
 };
 
