@@ -103,7 +103,7 @@ set(session_path
   packet/security_policy.cc
   packet/send_buffer.cc
   packet/sent_packets.cc
-  packet/spreader.cc
+  packet/session_distributor.cc
   packet/tx_queue.cc
   time/clock.cc
 )

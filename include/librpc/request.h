@@ -20,11 +20,11 @@
 namespace rpc {
 
 namespace detail {
-struct Ticket;
+struct RequestState;
 
 struct RequestParts {
   /// Null once the request is answered or moved from.
-  Ticket* ticket = nullptr;
+  RequestState* state = nullptr;
   Bytes payload;
   MsgBuf buffer = {};
   MethodId method = 0;
@@ -43,8 +43,8 @@ class LIBRPC_API Request {
  public:
   /// For the library's use. The request takes ownership of `buffer`, or borrows `payload` if
   /// `buffer` is null.
-  Request(detail::Ticket& ticket, MethodId method, Bytes payload, MsgBuf* buffer)
-      : parts_{.ticket = &ticket, .payload = payload, .method = method} {
+  Request(detail::RequestState& state, MethodId method, Bytes payload, MsgBuf* buffer)
+      : parts_{.state = &state, .payload = payload, .method = method} {
     if (buffer != nullptr) [[unlikely]] {
       parts_.buffer = std::move(*buffer);
     }
@@ -55,13 +55,13 @@ class LIBRPC_API Request {
   Request(const Request&) = delete;
   Request& operator=(const Request&) = delete;
   ~Request() {
-    if (parts_.ticket != nullptr) drop();
+    if (parts_.state != nullptr) drop();
   }
 
   MethodId method() const { return parts_.method; }
 
   /// False once it is answered or moved from.
-  bool is_pending() const { return parts_.ticket != nullptr; }
+  bool is_pending() const { return parts_.state != nullptr; }
 
   /// The view is valid until this request is moved or destroyed, or the payload is taken. It may be
   /// unaligned.
@@ -144,7 +144,7 @@ class LIBRPC_API Request {
 /// `Cause::kHandlerThrew` and the endpoint carries on. It is move-only, and only the library can
 /// call it.
 using Handler =
-    detail::Receiver<detail::Uses::kMany, Request, detail::Ticket&, MethodId, Bytes, MsgBuf*>;
+    detail::Receiver<detail::Uses::kMany, Request, detail::RequestState&, MethodId, Bytes, MsgBuf*>;
 
 namespace detail {
 /// Passes a request to another handler without moving it, since a move would defer the request and

@@ -43,7 +43,7 @@ class TaskState {
     return next_.compare_exchange_strong(running, waiter.address(), std::memory_order_acq_rel);
   }
 
-  void let_go(std::coroutine_handle<> frame) noexcept {
+  void release(std::coroutine_handle<> frame) noexcept {
     if (next_.exchange(&next_, std::memory_order_acq_rel) == this) destroy(frame);
   }
 
@@ -137,7 +137,7 @@ class Task {
   Task(const Task&) = delete;
   Task& operator=(const Task&) = delete;
   ~Task() {
-    if (frame_) frame_.promise().let_go(frame_);
+    if (frame_) frame_.promise().release(frame_);
   }
 
   bool done() const { return !frame_ || frame_.promise().is_done(); }

@@ -117,7 +117,7 @@ ActiveCall& Callee::activate(wire::CallKey key) {
   context_.spare_active_call = std::move(call);
 }
 
-InboundMessage& Callee::expect_fragments(const WholeRequest& request, wire::MessageShape shape,
+InboundMessage& Callee::expect_fragments(const IncomingRequest& request, wire::MessageShape shape,
                                          bool awaits_place) {
   ActiveCall& call = activate(request.key);
   call.request = std::make_unique<InboundMessage>(
@@ -130,7 +130,7 @@ InboundMessage& Callee::expect_fragments(const WholeRequest& request, wire::Mess
   return *call.request;
 }
 
-WholeRequest Callee::announced(wire::CallKey key) const {
+IncomingRequest Callee::announced(wire::CallKey key) const {
   const ActiveCall& call = *active_call_in(wire::slot_of(key));
   return {key, call.deadline, call.method, {}};
 }
@@ -230,12 +230,12 @@ bool Callee::respond_short(wire::CallKey key, Bytes payload) {
               as_bytes(encode_error(status, execution, metadata, room)));
 }
 
-[[gnu::noinline]] void Callee::send_back(wire::CallKey key, std::string_view setting) {
+[[gnu::noinline]] void Callee::return_call(wire::CallKey key, std::string_view setting) {
   context_.held_back.add(link_, setting);
   write_frame(link_, wire::FrameType::kReturn, key);
 }
 
-[[gnu::noinline]] void Callee::send_back(wire::CallKey key, std::string_view setting,
+[[gnu::noinline]] void Callee::return_call(wire::CallKey key, std::string_view setting,
                                          MethodId method, Bytes payload) {
   context_.held_back.add(link_, setting);
   write_frame(link_, wire::FrameType::kReturn, key, payload, wire::RequestHeader(method));

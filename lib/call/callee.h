@@ -28,7 +28,7 @@ struct RequestAttachments {
 };
 
 /// A received request. While a long one is still arriving, its payload is empty.
-struct WholeRequest {
+struct IncomingRequest {
   wire::CallKey key = {};
   Time deadline = kNever;
   MethodId method = 0;
@@ -100,11 +100,11 @@ class Callee {
     return wire::slot_of(key) < slots_.size() && slots_[wire::slot_of(key)].key == key;
   }
 
-  InboundMessage& expect_fragments(const WholeRequest& request, wire::MessageShape shape,
+  InboundMessage& expect_fragments(const IncomingRequest& request, wire::MessageShape shape,
                                    bool awaits_place);
 
   /// These three act on the long request with this key. `announced` returns it without a payload.
-  WholeRequest announced(wire::CallKey key) const;
+  IncomingRequest announced(wire::CallKey key) const;
   AssembledMessage take_assembled(wire::CallKey key);
   /// The call must then be answered.
   void drop_unassembled(wire::CallKey key) { finish(slots_[wire::slot_of(key)]); }
@@ -135,8 +135,8 @@ class Callee {
 
   /// Sends a Return, so that the caller retries later under a new key. A short request is included,
   /// because the caller keeps no copy. `setting` names the limit that was reached.
-  void send_back(wire::CallKey key, std::string_view setting);
-  void send_back(wire::CallKey key, std::string_view setting, MethodId method, Bytes payload);
+  void return_call(wire::CallKey key, std::string_view setting);
+  void return_call(wire::CallKey key, std::string_view setting, MethodId method, Bytes payload);
 
   /// Whether the link is too busy to carry a request or response of this size within `timeout`.
   bool sheds_request(std::size_t size, Duration timeout);

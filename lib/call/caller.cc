@@ -460,7 +460,7 @@ void Caller::cancel(CallId id) {
                                           "the call was cancelled")));
 }
 
-void Caller::fail_all(const absl::Status& status, Reach reach) {
+void Caller::fail_all(const absl::Status& status, DeliveryBound reach) {
   waiting_.for_each([&](Call& call) { abandon(call, status); });
   for (const std::unique_ptr<Call>& call : slots_.all()) {
     const bool is_beyond_reach = call->long_request != nullptr ? call->position >= reach.bytes

@@ -69,7 +69,7 @@ class Caller : public Timer<CallerTimerTag> {
   void cancel(CallId id);
 
   /// Fails every call. A request that was sent beyond `reach` is reported as not executed.
-  void fail_all(const absl::Status& status, Reach reach);
+  void fail_all(const absl::Status& status, DeliveryBound reach);
 
   void on_timer();
   void on_deadline(Call& call);

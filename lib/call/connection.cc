@@ -152,11 +152,11 @@ void Connection::transmit_slow_path() {
 
 void Connection::end_if_drained() {
   if (!is_live() || has_calls()) return;
-  if (!link_.is_settled()) return link_.hasten_acks();
+  if (!link_.is_settled()) return link_.request_immediate_ack();
   end(status_, Link::CloseMode::kClean);
 }
 
-void Connection::on_peer_closed(Cause cause, bool is_clean, Reach reach) {
+void Connection::on_peer_closed(Cause cause, bool is_clean, DeliveryBound reach) {
   if (!is_orderly(cause)) {
     return end(make_status(cause == Cause::kOverloaded ? cause : Cause::kPeerRestarted,
                            concat(peer_name(), " ended the session (", to_string(cause), ")")),
@@ -164,7 +164,7 @@ void Connection::on_peer_closed(Cause cause, bool is_clean, Reach reach) {
   }
   if (is_live()) on_drain(cause);
   // A clean Close means that every request that ran was answered, so the others did not run.
-  if (is_clean || caller_.is_idle()) return end(status_, Link::CloseMode::kSilent, Reach{0, 0});
+  if (is_clean || caller_.is_idle()) return end(status_, Link::CloseMode::kSilent, DeliveryBound{0, 0});
   end(make_status(Cause::kShuttingDown, concat(peer_name(), " shut down")),
       Link::CloseMode::kSilent, reach);
 }
@@ -178,7 +178,7 @@ void Connection::abort(const absl::Status& status) {
   if (!has_ended()) end(status, Link::CloseMode::kOnce);
 }
 
-void Connection::end(const absl::Status& status, Link::CloseMode mode, Reach reach) {
+void Connection::end(const absl::Status& status, Link::CloseMode mode, DeliveryBound reach) {
   const bool was_live = is_live();
   status_ = status;
   link_.close(cause_of(status_), mode);

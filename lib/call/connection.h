@@ -25,21 +25,21 @@ class RequestSink {
   virtual ~RequestSink() = default;
 
   /// What to do with a long request. `kAnswered` means that it has been refused or returned.
-  enum class Welcome : std::uint8_t { kAnswered, kIntoPool, kToBePlaced };
+  enum class Disposition : std::uint8_t { kAnswered, kIntoPool, kToBePlaced };
 
   /// Called when a long request begins to arrive, before it has a payload.
-  virtual Welcome on_announcement(Connection& connection, const WholeRequest& request,
+  virtual Disposition on_announcement(Connection& connection, const IncomingRequest& request,
                                   wire::MessageShape shape) = 0;
 
   /// Called for a `kToBePlaced` request once its payload and metadata have arrived. Returns memory
   /// for `size` bytes, or an empty Destination for the pool. An error must go to `refuse_body`.
   virtual absl::StatusOr<Destination> place_body(Connection& connection,
-                                                 const WholeRequest& request, std::size_t size) = 0;
-  virtual void refuse_body(Connection& connection, const WholeRequest& request,
+                                                 const IncomingRequest& request, std::size_t size) = 0;
+  virtual void refuse_body(Connection& connection, const IncomingRequest& request,
                            const absl::Status& status) = 0;
 
   /// Must answer, return or defer the call, through its Callee.
-  virtual void on_request(Connection& connection, const WholeRequest& request) = 0;
+  virtual void on_request(Connection& connection, const IncomingRequest& request) = 0;
 };
 
 /// Is notified of changes to the sessions that the application can see.
@@ -136,7 +136,7 @@ class Connection final : public LinkOwner {
   void on_peer_silent() override;
   void on_stalled() override;
   void on_peer_gone() override;
-  void on_peer_closed(Cause cause, bool is_clean, Reach reach) override;
+  void on_peer_closed(Cause cause, bool is_clean, DeliveryBound reach) override;
   void on_peer_reset() override;
   void on_flooded() override;
   void on_lost(Bytes payload) override;
@@ -176,7 +176,7 @@ class Connection final : public LinkOwner {
   void on_peer_lost(Cause cause, std::string_view how);
   void on_drain(Cause cause);
   void end_if_drained();
-  void end(const absl::Status& status, Link::CloseMode mode, Reach reach = {});
+  void end(const absl::Status& status, Link::CloseMode mode, DeliveryBound reach = {});
 
   Link link_;
   CallContext& context_;

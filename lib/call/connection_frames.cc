@@ -19,9 +19,9 @@ using wire::FrameType;
     if (admission == Callee::Admission::kNoSuchSlot) return false;
     if (request) ++context_.counters.duplicate_requests;
   } else if (request) {
-    callee_.send_back(key, "max_inbound_slots", request->method(), payload);
+    callee_.return_call(key, "max_inbound_slots", request->method(), payload);
   } else {
-    callee_.send_back(key, "max_inbound_slots");
+    callee_.return_call(key, "max_inbound_slots");
   }
   return true;
 }

@@ -16,12 +16,12 @@ using Progress = InboundMessage::Progress;
   if (admission == Callee::Admission::kDuplicate) return true;
   if (admission != Callee::Admission::kNew) return on_unadmitted(admission, key);
   const wire::RequestHeader header = announcement.request;
-  const WholeRequest request{key, header.deadline(arrived_at), header.method(), {}};
+  const IncomingRequest request{key, header.deadline(arrived_at), header.method(), {}};
   // Refusing now saves receiving the rest.
-  const RequestSink::Welcome welcome = sink.on_announcement(*this, request, announcement.shape);
-  if (welcome == RequestSink::Welcome::kAnswered) return true;
+  const RequestSink::Disposition disposition = sink.on_announcement(*this, request, announcement.shape);
+  if (disposition == RequestSink::Disposition::kAnswered) return true;
   InboundMessage& message = callee_.expect_fragments(request, announcement.shape,
-                                                     welcome == RequestSink::Welcome::kToBePlaced);
+                                                     disposition == RequestSink::Disposition::kToBePlaced);
   if (awaits_grant) message.on_announced();
   return true;
 }
@@ -43,7 +43,7 @@ bool Connection::on_request_fragment(wire::CallKey key, const Fragment& fragment
 [[gnu::noinline]] bool Connection::on_request_progress(wire::CallKey key, Progress progress,
                                                        RequestSink& sink) {
   InboundMessage& message = *find_inbound(key, false);
-  WholeRequest request = callee_.announced(key);
+  IncomingRequest request = callee_.announced(key);
   if (progress == Progress::kNeedsPlace) place_request(key, message, sink);
   if (progress == Progress::kMalformed) {
     callee_.drop_unassembled(key);
@@ -66,7 +66,7 @@ bool Connection::on_request_fragment(wire::CallKey key, const Fragment& fragment
 
 void Connection::place_request(wire::CallKey key, InboundMessage& message, RequestSink& sink) {
   RequestAttachments attachments{.metadata = Metadata::from_bytes(message.head().metadata)};
-  WholeRequest request = callee_.announced(key);
+  IncomingRequest request = callee_.announced(key);
   request.payload = message.head().header;
   request.attachments = &attachments;
   const std::size_t size = message.shape().bulk_bytes;
@@ -76,7 +76,7 @@ void Connection::place_request(wire::CallKey key, InboundMessage& message, Reque
   callee_.drop_unassembled(key);
   // A call with no deadline is never failed for load, so it waits at its caller for memory.
   if (refusal.ok() && request.deadline == kNever) {
-    return callee_.send_back(key, "memory_limit_bytes");
+    return callee_.return_call(key, "memory_limit_bytes");
   }
   sink.refuse_body(*this, request,
                    refusal.ok() ? pool_exhausted(size, context_.pool.limit_bytes()) : refusal);

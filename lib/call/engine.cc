@@ -118,7 +118,7 @@ bool Engine::close_sessions(bool initiated) {
   return has_any;
 }
 
-std::size_t Engine::count_unfinished() {
+std::size_t Engine::count_sessions_with_work() {
   // Packets that the transport has not yet accepted may belong to any session.
   const bool has_refused = !multiplexer_.context().tx.empty();
   std::size_t count = 0;

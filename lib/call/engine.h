@@ -84,7 +84,7 @@ class Engine {
   bool close_sessions(bool initiated);
 
   /// Counts the sessions with a call in progress or something to send.
-  std::size_t count_unfinished();
+  std::size_t count_sessions_with_work();
 
   /// Ends every session at once. Must not be called from a callback.
   void abort_all(Cause cause, std::string_view reason);

@@ -12,7 +12,7 @@ using wire::FrameType;
 using wire::StreamOffset;
 
 void StreamFlow::attach(Link& link, wire::CallKey key) {
-  RPC_ASSERT(link_ == nullptr && !has_moved());
+  RPC_ASSERT(link_ == nullptr && !has_transferred());
   link_ = &link;
   context_ = &Connection::of(link).context();
   key_ = key;

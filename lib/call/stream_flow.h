@@ -50,10 +50,10 @@ class StreamFlow : public ListNode<StreamQueue> {
   StreamOwner& owner() const { return owner_; }
 
   /// Binds the stream to a call. A caller's stream can be reattached for a retry, unless
-  /// `has_moved`.
+  /// `has_transferred`.
   void attach(Link& link, wire::CallKey key);
   void detach();
-  bool has_moved() const { return sent_ != 0 || received_.end() != 0; }
+  bool has_transferred() const { return sent_ != 0 || received_.end() != 0; }
 
   /// Called when the owner has written or closed. It has written at least `total` bytes so far.
   void on_written(std::uint64_t total);

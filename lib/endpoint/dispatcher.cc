@@ -53,7 +53,7 @@ void Dispatcher::serve(const MethodInfo& info, Handler handler, bool on_workers,
   scheduler_.open_gate(method);
 }
 
-void Dispatcher::on_request(Connection& connection, const WholeRequest& request) {
+void Dispatcher::on_request(Connection& connection, const IncomingRequest& request) {
   running_.connection = &connection;
   running_.key = request.key;
   running_.deadline = request.deadline;
@@ -89,17 +89,17 @@ void Dispatcher::on_request(Connection& connection, const WholeRequest& request)
   // it defers, and is then still likely to hold it.
   running_.held_bytes = payload.size() + (must_wait ? method.response_bytes : 0);
   was_answered_short_ = true;
-  Ticket* const ticket = attachments != nullptr && !attachments->empty()
+  RequestState* const state = attachments != nullptr && !attachments->empty()
                              ? defer_with(*attachments, payload.size())
                              : &running_;
   if (must_wait) {
     scheduler_.submit(method, std::make_unique<QueuedRequest>(
-                                  peer, Request(*ticket, id, payload, buffer), *start_by));
+                                  peer, Request(*state, id, payload, buffer), *start_by));
     running_.held_bytes = 0;
     return;
   }
   methods_.set_fast_path(id, 0);
-  run(*method.handler, *ticket, payload, buffer);
+  run(*method.handler, *state, payload, buffer);
   if (was_answered_short_) method.count_response(0);
   running_.held_bytes = 0;
   scheduler_.count_run(method, now);
@@ -111,24 +111,24 @@ void Dispatcher::on_request(Connection& connection, const WholeRequest& request)
   if (method.is_quick() && method.response_bytes == 0) methods_.set_fast_path(id, kUntimedRuns);
 }
 
-Ticket* Dispatcher::defer_with(RequestAttachments& attachments, std::size_t payload_bytes) {
+RequestState* Dispatcher::defer_with(RequestAttachments& attachments, std::size_t payload_bytes) {
   running_.held_bytes += attachments.metadata.bytes().size() +
                          (attachments.is_body_pooled ? attachments.body.size() : 0);
-  Ticket* const ticket = defer(payload_bytes);
-  RequestExtras& extras = ticket->with_extras();
+  RequestState* const state = defer(payload_bytes);
+  RequestExtras& extras = state->with_extras();
   extras.metadata = std::move(attachments.metadata);
   extras.body = std::move(attachments.body);
   if (attachments.opens_stream) {
-    extras.stream = std::make_shared<StreamState>(ticket->session->shared, /*is_caller=*/false);
-    ticket->stream = &extras.stream->flow();
-    ticket->stream->attach(ticket->connection->link(), ticket->key);
+    extras.stream = std::make_shared<StreamState>(state->session->shared, /*is_caller=*/false);
+    state->stream = &extras.stream->flow();
+    state->stream->attach(state->connection->link(), state->key);
   }
-  return ticket;
+  return state;
 }
 
-void Dispatcher::run(Handler& handler, Ticket& ticket, Bytes payload, MsgBuf* buffer) {
+void Dispatcher::run(Handler& handler, RequestState& state, Bytes payload, MsgBuf* buffer) {
   try {
-    handler(ticket, running_.method, payload, buffer);
+    handler(state, running_.method, payload, buffer);
   } catch (...) {
     return on_unanswered(std::current_exception());
   }
@@ -155,47 +155,47 @@ void Dispatcher::log_exception(const std::exception_ptr& exception, MethodId met
   log(LogLevel::kWarning, message);
 }
 
-Ticket* Dispatcher::defer(std::size_t payload_bytes) {
-  if (spare_states_.empty()) spare_states_.push_back(std::make_unique<Ticket>());
-  Ticket* ticket = spare_states_.back().release();
+RequestState* Dispatcher::defer(std::size_t payload_bytes) {
+  if (spare_states_.empty()) spare_states_.push_back(std::make_unique<RequestState>());
+  RequestState* state = spare_states_.back().release();
   spare_states_.pop_back();
   was_answered_short_ = false;
   methods_.at(running_.method).tally.expect_inline_answers(-1);
-  ticket->deferred_at = context_.clock.now();
-  ticket->is_abandoned.store(false, std::memory_order_relaxed);
-  ticket->dispatcher = this;
-  ticket->connection = std::exchange(running_.connection, nullptr);
-  ticket->key = running_.key;
-  ticket->deadline = running_.deadline;
-  ticket->session = sessions_.handle_of(*ticket->connection);
-  ticket->method = running_.method;
-  ticket->return_to = nullptr;
-  ticket->stream = nullptr;
-  ticket->peer = ticket->connection->link().peer();
-  ticket->held_bytes = std::max(running_.held_bytes, payload_bytes);
-  ticket->passed_gate_at = kNever;
-  deferred_.acquire(ticket->peer);
-  context_.memory.acquire(ticket->peer, ticket->held_bytes);
+  state->deferred_at = context_.clock.now();
+  state->is_abandoned.store(false, std::memory_order_relaxed);
+  state->dispatcher = this;
+  state->connection = std::exchange(running_.connection, nullptr);
+  state->key = running_.key;
+  state->deadline = running_.deadline;
+  state->session = sessions_.handle_of(*state->connection);
+  state->method = running_.method;
+  state->return_to = nullptr;
+  state->stream = nullptr;
+  state->peer = state->connection->link().peer();
+  state->held_bytes = std::max(running_.held_bytes, payload_bytes);
+  state->passed_gate_at = kNever;
+  deferred_.acquire(state->peer);
+  context_.memory.acquire(state->peer, state->held_bytes);
   update_pressure();
-  ticket->connection->callee().defer(ticket->key, *ticket);
-  return ticket;
+  state->connection->callee().defer(state->key, *state);
+  return state;
 }
 
-[[gnu::noinline]] Callee* Dispatcher::release_deferred(Ticket& ticket) {
-  deferred_.release(ticket.peer);
-  context_.memory.release(ticket.peer, ticket.held_bytes);
+[[gnu::noinline]] Callee* Dispatcher::release_deferred(RequestState& state) {
+  deferred_.release(state.peer);
+  context_.memory.release(state.peer, state.held_bytes);
   update_pressure();
-  if (ticket.passed_gate_at != kNever) scheduler_.leave_gate(ticket);
-  ticket.session->shared->wake_simulator();
-  ticket.session.reset();
-  if (ticket.is_watched.load(std::memory_order_relaxed)) {
-    ticket.is_watched = false;
-    ticket.stop = std::stop_source(std::nostopstate);
+  if (state.passed_gate_at != kNever) scheduler_.leave_gate(state);
+  state.session->shared->wake_simulator();
+  state.session.reset();
+  if (state.is_watched.load(std::memory_order_relaxed)) {
+    state.is_watched = false;
+    state.stop = std::stop_source(std::nostopstate);
   }
-  spare_states_.emplace_back(&ticket);
-  if (ticket.is_abandoned.load(std::memory_order_relaxed)) return nullptr;
-  ticket.connection->callee().resume(ticket.key);
-  return &ticket.connection->callee();
+  spare_states_.emplace_back(&state);
+  if (state.is_abandoned.load(std::memory_order_relaxed)) return nullptr;
+  state.connection->callee().resume(state.key);
+  return &state.connection->callee();
 }
 
 void Dispatcher::update_pressure() {

@@ -46,15 +46,15 @@ class Dispatcher final : public RequestSink {
     methods_.for_each_outcome(is_running ? std::optional(running_.method) : std::nullopt, visit);
   }
 
-  Welcome on_announcement(Connection& connection, const WholeRequest& request,
+  Disposition on_announcement(Connection& connection, const IncomingRequest& request,
                           wire::MessageShape shape) override;
-  absl::StatusOr<Destination> place_body(Connection& connection, const WholeRequest& request,
+  absl::StatusOr<Destination> place_body(Connection& connection, const IncomingRequest& request,
                                          std::size_t size) override;
-  void refuse_body(Connection& connection, const WholeRequest& request,
+  void refuse_body(Connection& connection, const IncomingRequest& request,
                    const absl::Status& status) override {
     refuse(connection, request, status);
   }
-  void on_request(Connection& connection, const WholeRequest& request) override;
+  void on_request(Connection& connection, const IncomingRequest& request) override;
 
   Scheduler& scheduler() { return scheduler_; }
   CallContext& context() { return context_; }
@@ -68,16 +68,16 @@ class Dispatcher final : public RequestSink {
 
   void trim() { std::exchange(spare_states_, {}); }
 
-  /// Moves the running handler's request into a heap-allocated `Ticket`, so that it can be answered
+  /// Moves the running handler's request into a heap-allocated `RequestState`, so that it can be answered
   /// later. `payload_bytes` counts against the peer's share of memory.
-  Ticket* defer(std::size_t payload_bytes);
+  RequestState* defer(std::size_t payload_bytes);
 
   /// Each of these methods answers a request, and so consumes its state. `respond_long` and
   /// `fail_running` answer the request of the running handler.
   void respond_long(Callee& callee, Bytes payload, MsgBuf* buffer);
   void fail_running(const absl::Status& error, Execution execution);
   /// `payload` and `buffer` are used only if `status` is OK.
-  void answer_deferred(Ticket& ticket, const absl::Status& status, Execution execution,
+  void answer_deferred(RequestState& state, const absl::Status& status, Execution execution,
                        Bytes payload = {}, MsgBuf* buffer = nullptr);
 
   /// Any thread.
@@ -86,25 +86,25 @@ class Dispatcher final : public RequestSink {
  private:
   /// Returns the latest time at which the request may start, or nothing if it has been refused or
   /// sent back to its caller.
-  std::optional<Time> admit(Connection& connection, const WholeRequest& request, bool is_short);
+  std::optional<Time> admit(Connection& connection, const IncomingRequest& request, bool is_short);
   std::string_view exceeded_limit(PeerId peer, std::size_t bytes) const;
-  std::nullopt_t refuse(Connection& connection, const WholeRequest& request,
+  std::nullopt_t refuse(Connection& connection, const IncomingRequest& request,
                         const absl::Status& status);
   /// Counts a request that was refused, whether on arrival or after it was queued.
   void count_refusal(const absl::Status& status);
 
   void dispatch(Bytes payload, MsgBuf* buffer, RequestAttachments* attachments);
-  Ticket* defer_with(RequestAttachments& attachments, std::size_t payload_bytes);
-  void run(Handler& handler, Ticket& ticket, Bytes payload, MsgBuf* buffer);
+  RequestState* defer_with(RequestAttachments& attachments, std::size_t payload_bytes);
+  void run(Handler& handler, RequestState& state, Bytes payload, MsgBuf* buffer);
 
-  bool holds_for_stream(Ticket& ticket, const absl::Status& status, Execution execution,
+  bool holds_for_stream(RequestState& state, const absl::Status& status, Execution execution,
                         Bytes payload, MsgBuf* buffer);
-  void notify_observers(const Ticket& ticket, RequestExtras& extras, absl::Status outcome,
+  void notify_observers(const RequestState& state, RequestExtras& extras, absl::Status outcome,
                         std::size_t payload_bytes);
   /// Recycles the state of a deferred request. Returns the callee that waits for the answer, or
   /// null if the request was abandoned. The state stays readable until the next `defer`.
-  Callee* release_deferred(Ticket& ticket);
-  absl::StatusCode send_response(Callee& callee, const Ticket& ticket, Bytes payload,
+  Callee* release_deferred(RequestState& state);
+  absl::StatusCode send_response(Callee& callee, const RequestState& state, Bytes payload,
                                  MsgBuf* buffer, const OutboundParts& parts);
 
   void on_unanswered(const std::exception_ptr& exception);
@@ -114,7 +114,7 @@ class Dispatcher final : public RequestSink {
   MethodTable methods_;
   /// The request of the running inline handler. Its `connection` is null once the request has been
   /// answered or deferred.
-  Ticket running_;
+  RequestState running_;
   /// Whether some request may have to be refused, which disables the fast path for all of them.
   bool is_under_pressure_ = false;
   bool refuses_clients_ = false;
@@ -123,7 +123,7 @@ class Dispatcher final : public RequestSink {
   FairQuota deferred_;
   std::uint64_t requests_handled_ = 0;
   SessionRegistry& sessions_;
-  std::vector<std::unique_ptr<Ticket>> spare_states_;
+  std::vector<std::unique_ptr<RequestState>> spare_states_;
   Scheduler scheduler_;
   ForkSafeMutex log_mutex_;
   std::map<MethodId, LogLimiter> exception_logs_;

@@ -6,22 +6,22 @@
 
 namespace rpc::detail {
 
-RequestSink::Welcome Dispatcher::on_announcement(Connection& connection,
-                                                 const WholeRequest& request,
+RequestSink::Disposition Dispatcher::on_announcement(Connection& connection,
+                                                 const IncomingRequest& request,
                                                  wire::MessageShape shape) {
-  if (!admit(connection, request, /*is_short=*/false)) return Welcome::kAnswered;
+  if (!admit(connection, request, /*is_short=*/false)) return Disposition::kAnswered;
   if (request.deadline != kNever &&
       connection.callee().sheds_request(shape.bulk_bytes,
                                         request.deadline - context_.clock.now())) {
     refuse(connection, request, shed_by_callee());
-    return Welcome::kAnswered;
+    return Disposition::kAnswered;
   }
   const bool is_placed = shape.has(wire::kHasBody) && methods_.at(request.method).placer != nullptr;
-  return is_placed ? Welcome::kToBePlaced : Welcome::kIntoPool;
+  return is_placed ? Disposition::kToBePlaced : Disposition::kIntoPool;
 }
 
 absl::StatusOr<Destination> Dispatcher::place_body(Connection& connection,
-                                                   const WholeRequest& request, std::size_t size) {
+                                                   const IncomingRequest& request, std::size_t size) {
   // Copy the pointer, since the placer may replace its own method. The method may also have been
   // replaced since the request was announced.
   const std::shared_ptr<const BodyPlacer> placer = methods_.at(request.method).placer;
@@ -41,7 +41,7 @@ absl::StatusOr<Destination> Dispatcher::place_body(Connection& connection,
       concat("the request's body has ", size, " bytes, but its place holds ", destination->size()));
 }
 
-std::optional<Time> Dispatcher::admit(Connection& connection, const WholeRequest& request,
+std::optional<Time> Dispatcher::admit(Connection& connection, const IncomingRequest& request,
                                       bool is_short) {
   const Time now = context_.clock.now();
   if (request.deadline <= now) return refuse(connection, request, deadline_exceeded());
@@ -71,8 +71,8 @@ std::optional<Time> Dispatcher::admit(Connection& connection, const WholeRequest
                     make_status(Cause::kOverloaded, concat("this caller has all of its ", setting,
                                                            " that it can get")));
     }
-    is_short ? callee.send_back(request.key, setting, request.method, request.payload)
-             : callee.send_back(request.key, setting);
+    is_short ? callee.return_call(request.key, setting, request.method, request.payload)
+             : callee.return_call(request.key, setting);
     return std::nullopt;
   }
 
@@ -93,7 +93,7 @@ std::string_view Dispatcher::exceeded_limit(PeerId peer, std::size_t bytes) cons
   return {};
 }
 
-std::nullopt_t Dispatcher::refuse(Connection& connection, const WholeRequest& request,
+std::nullopt_t Dispatcher::refuse(Connection& connection, const IncomingRequest& request,
                                   const absl::Status& status) {
   count_refusal(status);
   if (ServedMethod* const method = methods_.find(request.method))

@@ -23,7 +23,7 @@ void Drain::watch_clients() {
   // the GoAway.
   const auto has_moved = [](Connection& session) {
     if (!session.is_live()) return true;
-    session.link().hasten_acks();
+    session.link().request_immediate_ack();
     return session.link().is_settled() && has_no_open_requests(session);
   };
   const Time now = engine_.context().clock.refresh();

@@ -41,7 +41,7 @@ Handler intercept(const Setup& setup, Handler handler) {
           handler = std::move(handler)](Request request) mutable {
     for (const ServerInterceptor& interceptor : *interceptors) {
       interceptor(request);
-      if (Access::parts(request).ticket == nullptr) return;
+      if (Access::parts(request).state == nullptr) return;
     }
     forward(request, handler);
   };
@@ -211,7 +211,7 @@ absl::Status Endpoint::shutdown(ClampedDuration grace) {
   }
   loop.engine().close_sessions(/*initiated=*/true);
   run_until([&] { return loop.engine().session_count() == 0 && !context.upcalls.has_deferred(); });
-  const std::size_t left = loop.engine().count_unfinished();
+  const std::size_t left = loop.engine().count_sessions_with_work();
   loop.engine().abort_all(Cause::kShuttingDown, "this endpoint shut down");
   do {
     loop.poll();

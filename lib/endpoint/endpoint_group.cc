@@ -6,7 +6,7 @@
 #include "lib/base/text.h"
 #include "lib/endpoint/event_loop.h"
 #include "lib/net/host_port.h"
-#include "lib/packet/spreader.h"
+#include "lib/packet/session_distributor.h"
 #include "librpc/endpoint.h"
 
 namespace rpc {
@@ -32,7 +32,7 @@ absl::StatusOr<std::uint16_t> member_port(const TransportInfo& first, const Tran
 }  // namespace detail
 
 absl::Status Endpoint::share_sessions(std::span<Endpoint* const> endpoints) {
-  std::vector<detail::Spreader::Member> members;
+  std::vector<detail::SessionDistributor::Member> members;
   for (const Endpoint* endpoint : endpoints) {
     if (endpoint == nullptr || endpoint->loop_ == nullptr) {
       throw UsageError("share_sessions was given an Endpoint that is null or has been moved from");
@@ -45,7 +45,7 @@ absl::Status Endpoint::share_sessions(std::span<Endpoint* const> endpoints) {
     const absl::StatusOr<std::uint16_t> port = detail::member_port(
         endpoints.front()->loop_->setup().transport->info(), loop.setup().transport->info());
     if (!port.ok()) return port.status();
-    members.push_back({*port, loop.engine().multiplexer().context().intake});
+    members.push_back({*port, loop.engine().multiplexer().context().accept_stats});
   }
   if (endpoints.empty()) return absl::OkStatus();
   const std::uint64_t group = detail::acceptor_of(*endpoints.front()->loop_).lead(members);

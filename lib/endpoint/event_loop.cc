@@ -308,7 +308,7 @@ void EventLoop::run_posted_tasks() {
 
 // Returns whether any direct transfer was waiting.
 [[gnu::noinline]] bool EventLoop::on_transport_events() {
-  if (transport_.take_departure()) engine_.multiplexer().look_for_peers();
+  if (transport_.take_departure()) engine_.multiplexer().check_presence_of_peers();
   if (transport_.has_fault()) {
     const std::string reason = concat("the transport failed: ", transport_.take_fault().message());
     log(LogLevel::kError, reason);

@@ -17,55 +17,55 @@ namespace {
   throw UsageError("this Request has already been answered or moved from");
 }
 
-Ticket& pending_state(const RequestParts& parts) {
-  if (parts.ticket == nullptr) throw_answered();
-  return *parts.ticket;
+RequestState& pending_state(const RequestParts& parts) {
+  if (parts.state == nullptr) throw_answered();
+  return *parts.state;
 }
 
-Ticket& take_state(RequestParts& parts) {
-  Ticket& ticket = pending_state(parts);
-  parts.ticket = nullptr;
-  return ticket;
+RequestState& take_state(RequestParts& parts) {
+  RequestState& state = pending_state(parts);
+  parts.state = nullptr;
+  return state;
 }
 
 /// Returns the endpoint's buffer pool, or null if the request is answered or this is not the
 /// endpoint's thread.
-BufferPool* usable_pool(const Ticket* ticket) {
-  if (ticket == nullptr ||
-      (ticket->is_deferred() && !ticket->session->shared->owner.is_current())) {
+BufferPool* usable_pool(const RequestState* state) {
+  if (state == nullptr ||
+      (state->is_deferred() && !state->session->shared->owner.is_current())) {
     return nullptr;
   }
-  return &ticket->dispatcher->context().pool;
+  return &state->dispatcher->context().pool;
 }
 
-Time clock_of(const Ticket& ticket) {
-  return ticket.is_deferred() ? ticket.session->shared->clock.now()
-                              : ticket.dispatcher->context().clock.refresh();
+Time clock_of(const RequestState& state) {
+  return state.is_deferred() ? state.session->shared->clock.now()
+                              : state.dispatcher->context().clock.refresh();
 }
 
 void own_payload(RequestParts& parts) {
   if (parts.payload.empty() || !parts.buffer.empty()) return;
-  parts.buffer = copy_anywhere(usable_pool(parts.ticket), parts.payload);
+  parts.buffer = copy_anywhere(usable_pool(parts.state), parts.payload);
   parts.payload = parts.buffer.bytes();
 }
 
 /// Defers the request, which must not have been answered, unless it is deferred already. The
 /// payload is not copied.
-Ticket& defer(RequestParts& parts) {
-  if (!parts.ticket->is_deferred()) {
-    parts.ticket = parts.ticket->dispatcher->defer(parts.payload.size());
+RequestState& defer(RequestParts& parts) {
+  if (!parts.state->is_deferred()) {
+    parts.state = parts.state->dispatcher->defer(parts.payload.size());
   }
-  return *parts.ticket;
+  return *parts.state;
 }
 
-Ticket& deferred_state(RequestParts& parts) {
-  if (parts.ticket == nullptr) throw_answered();
+RequestState& deferred_state(RequestParts& parts) {
+  if (parts.state == nullptr) throw_answered();
   return defer(parts);
 }
 
 RequestParts take_over(RequestParts& parts) {
   own_payload(parts);
-  if (parts.ticket != nullptr) defer(parts).return_to = nullptr;
+  if (parts.state != nullptr) defer(parts).return_to = nullptr;
   return std::exchange(parts, {});
 }
 
@@ -82,23 +82,23 @@ Request::Request(Request&& other) noexcept : parts_(detail::take_over(other.part
 
 Request& Request::operator=(Request&& other) noexcept {
   detail::RequestParts taken = detail::take_over(other.parts_);
-  if (parts_.ticket != nullptr) drop();
+  if (parts_.state != nullptr) drop();
   parts_ = std::move(taken);
   return *this;
 }
 
 void Request::drop() noexcept {
-  detail::Ticket& ticket = *std::exchange(parts_.ticket, nullptr);
+  detail::RequestState& state = *std::exchange(parts_.state, nullptr);
   // While the handler is running, the code that invoked it fails the request, since only that code
   // can tell whether the handler threw.
-  if (!ticket.is_deferred()) return;
-  if (ticket.return_to != nullptr) {
-    *ticket.return_to = &ticket;
+  if (!state.is_deferred()) return;
+  if (state.return_to != nullptr) {
+    *state.return_to = &state;
     return;
   }
-  const std::shared_ptr<detail::LoopHandle> loop = ticket.session->shared;
+  const std::shared_ptr<detail::LoopHandle> loop = state.session->shared;
   const detail::OwnerThread::Hold hold(loop->owner);
-  detail::fail(ticket, detail::unanswered(/*has_thrown=*/std::uncaught_exceptions() != 0));
+  detail::fail(state, detail::unanswered(/*has_thrown=*/std::uncaught_exceptions() != 0));
 }
 
 MsgBuf Request::take_payload() {
@@ -108,38 +108,38 @@ MsgBuf Request::take_payload() {
 }
 
 std::optional<Duration> Request::time_left() const {
-  const detail::Ticket& ticket = detail::pending_state(parts_);
-  if (ticket.deadline == kNever) return std::nullopt;
+  const detail::RequestState& state = detail::pending_state(parts_);
+  if (state.deadline == kNever) return std::nullopt;
   // Return before reading the clock, since a simulated clock may have been destroyed with the
   // endpoint.
-  if (ticket.is_abandoned) return Duration::zero();
-  return detail::until(ticket.deadline, detail::clock_of(ticket));
+  if (state.is_abandoned) return Duration::zero();
+  return detail::until(state.deadline, detail::clock_of(state));
 }
 
 bool Request::abandoned() const {
-  return parts_.ticket == nullptr || parts_.ticket->is_abandoned || time_left() == Duration::zero();
+  return parts_.state == nullptr || parts_.state->is_abandoned || time_left() == Duration::zero();
 }
 
 std::stop_token Request::stop_token() const {
-  detail::Ticket& ticket = detail::deferred_state(parts_);
-  if (!ticket.is_watched) {
-    ticket.stop = std::stop_source();
+  detail::RequestState& state = detail::deferred_state(parts_);
+  if (!state.is_watched) {
+    state.stop = std::stop_source();
     // The loop sets `is_abandoned` and then reads `is_watched`, which is the opposite order, so at
     // least one of the two threads requests the stop.
-    ticket.is_watched = true;
-    if (ticket.is_abandoned) ticket.stop.request_stop();
+    state.is_watched = true;
+    if (state.is_abandoned) state.stop.request_stop();
   }
-  return ticket.stop.get_token();
+  return state.stop.get_token();
 }
 
 void Request::on_abandoned(absl::AnyInvocable<void()> task) {
   const std::stop_token token = stop_token();
-  detail::RequestExtras& extras = parts_.ticket->with_extras();
+  detail::RequestExtras& extras = parts_.state->with_extras();
   extras.abandonment_watch.reset();
   extras.on_abandoned =
       task ? std::make_shared<absl::AnyInvocable<void()>>(std::move(task)) : nullptr;
   extras.abandonment_watch.emplace(
-      token, [loop = parts_.ticket->session->shared, weak = std::weak_ptr(extras.on_abandoned)] {
+      token, [loop = parts_.state->session->shared, weak = std::weak_ptr(extras.on_abandoned)] {
         detail::run_soon(*loop, [weak] {
           if (const auto wanted = weak.lock()) (*wanted)();
         });
@@ -148,8 +148,8 @@ void Request::on_abandoned(absl::AnyInvocable<void()> task) {
 
 const Metadata& Request::metadata() const {
   static const Metadata kNone;
-  const detail::Ticket& ticket = detail::pending_state(parts_);
-  return ticket.extras != nullptr ? ticket.extras->metadata : kNone;
+  const detail::RequestState& state = detail::pending_state(parts_);
+  return state.extras != nullptr ? state.extras->metadata : kNone;
 }
 
 Metadata& Request::mutable_metadata() {
@@ -162,8 +162,8 @@ Metadata& Request::response_metadata() {
 
 const Body& Request::body() const {
   static const Body kNone;
-  const detail::Ticket& ticket = detail::pending_state(parts_);
-  return ticket.extras != nullptr ? ticket.extras->body : kNone;
+  const detail::RequestState& state = detail::pending_state(parts_);
+  return state.extras != nullptr ? state.extras->body : kNone;
 }
 
 Body& Request::response_body() {
@@ -171,9 +171,9 @@ Body& Request::response_body() {
 }
 
 std::optional<Stream> Request::stream() const {
-  const detail::Ticket& ticket = detail::pending_state(parts_);
-  if (ticket.extras == nullptr || ticket.extras->stream == nullptr) return std::nullopt;
-  return detail::Access::to_stream<Stream>(ticket.extras->stream);
+  const detail::RequestState& state = detail::pending_state(parts_);
+  if (state.extras == nullptr || state.extras->stream == nullptr) return std::nullopt;
+  return detail::Access::to_stream<Stream>(state.extras->stream);
 }
 
 void Request::on_answer(absl::AnyInvocable<void(const absl::Status&, Metadata&)> observer) {
@@ -182,10 +182,10 @@ void Request::on_answer(absl::AnyInvocable<void(const absl::Status&, Metadata&)>
 }
 
 Session Request::session() const {
-  const detail::Ticket& ticket = detail::pending_state(parts_);
-  return detail::to_session(ticket.is_deferred()
-                                ? ticket.session
-                                : ticket.dispatcher->sessions().handle_of(*ticket.connection));
+  const detail::RequestState& state = detail::pending_state(parts_);
+  return detail::to_session(state.is_deferred()
+                                ? state.session
+                                : state.dispatcher->sessions().handle_of(*state.connection));
 }
 
 [[gnu::flatten]] void Request::respond(Bytes payload) {
@@ -193,9 +193,9 @@ Session Request::session() const {
 }
 
 void Request::respond(MsgBuf&& payload) {
-  detail::Ticket& ticket = detail::take_state(parts_);
+  detail::RequestState& state = detail::take_state(parts_);
   MsgBuf buffer = std::move(payload);
-  detail::respond(ticket, buffer.bytes(), &buffer);
+  detail::respond(state, buffer.bytes(), &buffer);
 }
 
 void Request::fail(const absl::Status& status) {

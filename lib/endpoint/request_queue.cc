@@ -10,10 +10,10 @@ namespace rpc::detail {
 
 void QueuedRequest::run(Handler& with) {
   RequestParts& parts = Access::parts(request);
-  Dispatcher& dispatcher = *parts.ticket->dispatcher;
-  const Clock clock = parts.ticket->session->shared->clock;
-  Ticket* dropped = nullptr;
-  parts.ticket->return_to = &dropped;
+  Dispatcher& dispatcher = *parts.state->dispatcher;
+  const Clock clock = parts.state->session->shared->clock;
+  RequestState* dropped = nullptr;
+  parts.state->return_to = &dropped;
   std::exception_ptr exception;
   try {
     forward(request, with);
@@ -25,7 +25,7 @@ void QueuedRequest::run(Handler& with) {
 }
 
 void QueuedRequest::refuse(const absl::Status& status) {
-  fail(*std::exchange(Access::parts(request).ticket, nullptr), status, Execution::kNotExecuted);
+  fail(*std::exchange(Access::parts(request).state, nullptr), status, Execution::kNotExecuted);
 }
 
 RequestQueue::~RequestQueue() {
@@ -57,7 +57,7 @@ std::vector<std::unique_ptr<QueuedRequest>> RequestQueue::take_abandoned(std::ui
   if (count - abandoned_count_ <= size_ / 8) return abandoned;
   abandoned_count_ = count;
   waiting_.for_each([&](QueuedRequest& request) {
-    if (request.ticket().is_abandoned) abandoned.emplace_back(&request);
+    if (request.state().is_abandoned) abandoned.emplace_back(&request);
   });
   for (const auto& request : abandoned) waiting_.remove(*request);
   size_ -= abandoned.size();
@@ -67,13 +67,13 @@ std::vector<std::unique_ptr<QueuedRequest>> RequestQueue::take_abandoned(std::ui
 RequestQueue::Dequeued RequestQueue::pop(Time now) {
   std::unique_ptr<QueuedRequest> request(&waiting_.front());
   --size_;
-  const Ticket& ticket = request->ticket();
-  const bool has_expired = ticket.deadline <= now;
+  const RequestState& state = request->state();
+  const bool has_expired = state.deadline <= now;
   const bool is_late = has_expired || (now > request->start_by && !empty());
-  if (is_late || ticket.is_abandoned) {
+  if (is_late || state.is_abandoned) {
     waiting_.remove(*request);
     if (is_late) shedder_.on_overload(request->timeout, now);
-    const bool is_shed = !has_expired && !ticket.is_abandoned;
+    const bool is_shed = !has_expired && !state.is_abandoned;
     return {std::move(request), is_shed ? &shed_by_callee() : &deadline_exceeded()};
   }
   waiting_.serve(*request);

@@ -21,7 +21,7 @@ struct QueuedRequest : FairQueueNode {
   QueuedRequest(PeerId peer, Request&& deferred, Time latest_start)
       : FairQueueNode(peer), request(std::move(deferred)), start_by(latest_start) {}
 
-  Ticket& ticket() { return *Access::parts(request).ticket; }
+  RequestState& state() { return *Access::parts(request).state; }
   std::uint64_t cost() const { return service_time->get().count(); }
 
   /// `run` and `refuse` both consume the request, and may be called on any thread.

@@ -35,7 +35,7 @@ struct RequestExtras {
 /// What is needed to answer one request. A running inline handler borrows the instance that is a
 /// member of the Dispatcher. Moving the Request defers it: it then owns an instance on the heap,
 /// which any thread may use.
-struct Ticket : Deferral {
+struct RequestState : Deferral {
   bool is_deferred() const { return session != nullptr; }
 
   /// Returns the extras, which are created on first use. The request must be deferred.
@@ -54,7 +54,7 @@ struct Ticket : Deferral {
   std::shared_ptr<SessionHandle> session;
   /// Set while a queued request's handler runs. A Request that is destroyed unanswered stores its
   /// state there, so that `QueuedRequest::run` can report whether the handler threw.
-  Ticket** return_to = nullptr;
+  RequestState** return_to = nullptr;
 
   /// A deferred request counts against this peer's shares of requests and memory.
   PeerId peer{};
@@ -68,8 +68,8 @@ struct Ticket : Deferral {
 
 /// `respond` and `fail` answer a request and consume its state, on any thread. If `buffer` is not
 /// null, it holds `payload` and may be moved from.
-void respond(Ticket& ticket, Bytes payload, MsgBuf* buffer);
-void fail(Ticket& ticket, absl::Status error, Execution execution = Execution::kExecuted);
+void respond(RequestState& state, Bytes payload, MsgBuf* buffer);
+void fail(RequestState& state, absl::Status error, Execution execution = Execution::kExecuted);
 
 /// The error of a handler that left its request unanswered.
 absl::Status unanswered(bool has_thrown);

@@ -40,7 +40,7 @@ void Scheduler::count_run(ServedMethod& method, Time started_at) {
 }
 
 void Scheduler::submit(ServedMethod& method, std::unique_ptr<QueuedRequest> request) {
-  const Time deadline = request->ticket().deadline;
+  const Time deadline = request->state().deadline;
   if (deadline != kNever) request->timeout = deadline - context_.clock.now();
   const bool waits_at_gate = !method.gate.has_spare_server();
   if (waits_at_gate || (!method.on_workers && !method.is_limited)) {
@@ -51,9 +51,9 @@ void Scheduler::submit(ServedMethod& method, std::unique_ptr<QueuedRequest> requ
   open_gate(method);
 }
 
-void Scheduler::leave_gate(const Ticket& ticket) {
-  ServedMethod& method = methods_.at(ticket.method);
-  method.answer_time.add(context_.clock.refresh() - ticket.passed_gate_at);
+void Scheduler::leave_gate(const RequestState& state) {
+  ServedMethod& method = methods_.at(state.method);
+  method.answer_time.add(context_.clock.refresh() - state.passed_gate_at);
   method.gate.finish();
   open_gate(method);
 }
@@ -66,7 +66,7 @@ void Scheduler::open_gate(ServedMethod& method) {
       request->refuse(*refusal);
       continue;
     }
-    request->ticket().passed_gate_at = now;
+    request->state().passed_gate_at = now;
     // The gate keeps the next queue short, so there the request is dropped only if its deadline
     // passes.
     request->start_by = kNever;

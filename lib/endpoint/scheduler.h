@@ -46,7 +46,7 @@ class Scheduler {
   void submit(ServedMethod& method, std::unique_ptr<QueuedRequest> request);
 
   /// Releases an answered request's unit of `max_concurrency`, and lets the next request through.
-  void leave_gate(const Ticket& ticket);
+  void leave_gate(const RequestState& state);
   /// Moves as many requests as `max_concurrency` allows to the workers' or the loop's queue. It
   /// runs no handler.
   void open_gate(ServedMethod& method);

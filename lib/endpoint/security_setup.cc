@@ -79,7 +79,7 @@ absl::StatusOr<SecurityPolicy> make_security_policy(Settings& settings,
   if (const auto library = AesGcm::library(); !library.ok()) return library.status();
   Credentials::Loaded credentials = load_credentials(*mode, settings);
   if (!credentials.ok()) return credentials.status();
-  const auto reset_key = derive<SecretBytes<16>>((*credentials)->lasting_secret(), "librpc reset",
+  const auto reset_key = derive<SecretBytes<16>>((*credentials)->stable_secret(), "librpc reset",
                                                  sha256(as_bytes(location_of(transport))));
   return SecurityPolicy{.mode = *mode,
                         .allows_other_hosts = true,

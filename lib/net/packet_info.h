@@ -36,7 +36,7 @@ void append_control(msghdr& header, int level, int type, const T& value) {
 }
 
 /// Enables `destination_of` on a wildcard socket. If the kernel refuses, that returns nullopt.
-inline void ask_for_destinations(const DatagramSocket& socket) {
+inline void enable_packet_info(const DatagramSocket& socket) {
   if (!socket.local.is_wildcard()) return;
   const int on = 1;
   // IPv6's option covers the socket's IPv4 datagrams too.

@@ -91,8 +91,8 @@ Cause Acceptor::refusal_cause(const wire::Handshake& message, const Route& route
   return has_room ? Cause::kNone : Cause::kOverloaded;
 }
 
-std::uint64_t Acceptor::lead(const std::vector<Spreader::Member>& members) {
-  distributor_ = std::make_unique<Spreader>(members);
+std::uint64_t Acceptor::lead(const std::vector<SessionDistributor::Member>& members) {
+  distributor_ = std::make_unique<SessionDistributor>(members);
   return secrets_.draw();
 }
 

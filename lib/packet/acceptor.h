@@ -15,14 +15,14 @@
 #include "lib/base/log.h"
 #include "lib/packet/link_context.h"
 #include "lib/packet/secrets.h"
-#include "lib/packet/spreader.h"
+#include "lib/packet/session_distributor.h"
 #include "lib/packet/wire.h"
 #include "librpc/status.h"
 
 namespace rpc::detail {
 
 /// Validates addresses with a cookie, like QUIC's Retry. Until the peer has echoed the cookie, no
-/// reply is larger than its request, and only the `Spreader` keeps any state.
+/// reply is larger than its request, and only the `SessionDistributor` keeps any state.
 class Acceptor {
  public:
   using NewLink = absl::AnyInvocable<Link&()>;
@@ -42,7 +42,7 @@ class Acceptor {
 
   /// Makes this endpoint the leader of a group, whose address clients dial, and returns the group's
   /// id. The leader is the first of `members`, each of which must then `join`.
-  std::uint64_t lead(const std::vector<Spreader::Member>& members);
+  std::uint64_t lead(const std::vector<SessionDistributor::Member>& members);
   void join(std::uint64_t group) {
     group_ = group;
     listen();
@@ -58,8 +58,8 @@ class Acceptor {
   /// Counts and logs a refusal for reasons of security.
   void on_refused(const Route& route, const absl::Status& reason);
 
-  void stop_accepting() { context_.intake->is_accepting = false; }
-  bool is_accepting() const { return context_.intake->is_accepting; }
+  void stop_accepting() { context_.accept_stats->is_accepting = false; }
+  bool is_accepting() const { return context_.accept_stats->is_accepting; }
   bool is_full() const { return free_links() == 0; }
 
  private:
@@ -87,7 +87,7 @@ class Acceptor {
   bool is_paused_ = false;
   std::optional<std::uint64_t> group_;
   /// Null unless this endpoint leads a group.
-  std::unique_ptr<Spreader> distributor_;
+  std::unique_ptr<SessionDistributor> distributor_;
   LogLimiter returned_log_;
   std::map<Cause, LogLimiter> refusal_logs_;
 };

@@ -122,7 +122,7 @@ absl::StatusOr<std::unique_ptr<LinkKeys>> KeyExchange::advance(RefusalCheck refu
   const Secret acceptor = tls_->export_secret("EXPORTER-librpc-acceptor");
   return std::make_unique<LinkKeys>(LinkKeys{
       .protection = {is_initiator ? initiator : acceptor, is_initiator ? acceptor : initiator},
-      .peer_reset_token = confirmation.reset_proof,
+      .peer_reset_token = confirmation.stateless_reset_token,
       .peer_identity = std::move(identity)});
 }
 
@@ -133,7 +133,7 @@ void KeyExchange::confirm(Cause verdict) {
       .token = negotiated_.token,
       .sender = own_offer(),
       .receiver = peer_offer(),
-      .reset_proof = context_.config.security.reset_proof(link_.id(), ~negotiated_.token),
+      .stateless_reset_token = context_.config.security.stateless_reset_token(link_.id(), ~negotiated_.token),
       .cause = static_cast<std::uint8_t>(verdict)}));
 }
 

@@ -31,7 +31,7 @@ struct UnauthenticatedTag;
 struct LinkKeys {
   PacketProtection protection;
   /// The value that authenticates a Reset from the peer after it has lost its keys.
-  wire::ResetProof peer_reset_token;
+  wire::StatelessResetToken peer_reset_token;
   std::shared_ptr<const PeerIdentity> peer_identity;
 };
 
@@ -39,7 +39,7 @@ struct LinkKeys {
 /// that unauthenticated peers can hold. Peers get fair shares of both.
 class KeyExchangeQueue {
  public:
-  static constexpr std::size_t kMaxStrangers = 1024;
+  static constexpr std::size_t kMaxUnauthenticated = 1024;
 
   explicit KeyExchangeQueue(Alarm& alarm) : alarm_(alarm) {}
 
@@ -63,7 +63,7 @@ class KeyExchangeQueue {
  private:
   FairQueue<KeyExchange> runnable_;
   List<KeyExchange, UnauthenticatedTag> unauthenticated_;
-  FairQuota quota_{kMaxStrangers};
+  FairQuota quota_{kMaxUnauthenticated};
   Time next_step_at_;
   Alarm& alarm_;
 };

@@ -39,7 +39,7 @@ void Link::transmit() {
 
 void Link::take_turn() {
   // ACK ranges do not fit beside a full payload, so they go first in a packet of their own.
-  if (rarely(received_.has_gaps()) && received_.has_news()) {
+  if (rarely(received_.has_gaps()) && received_.has_pending_ack()) {
     send_ack();
     wants_probe_ |= has_reply_without_ack_request();
   }
@@ -151,7 +151,7 @@ std::byte* Link::send_buffered(Time now) {
   if (payload_bytes == 0) {
     buffer_.pop();
     // The previous packet expected a successor, and so may not have requested an acknowledgement.
-    if (!has_unsent()) hasten_acks();
+    if (!has_unsent()) request_immediate_ack();
     return nullptr;
   }
   return send_run(
@@ -326,7 +326,7 @@ void Link::on_acked(SentPackets::Acked acked, Ack ack, const Arrival& arrival) {
 [[gnu::noinline]] void Link::measure(SentPackets::Acked acked, Ack ack, const Arrival& arrival) {
   if (acked.packets == 0) return;
   if (acked.is_new_largest && ack.delay_ns != wire::PacketHeader::kNoAckDelay) {
-    take_sample(sent_.newest_acked(), Duration(ack.delay_ns), arrival);
+    take_sample(sent_.largest_acked(), Duration(ack.delay_ns), arrival);
     measure_from_ = arrival.noticed + kSampleInterval;
   }
   if (rarely(context_.stalls.contains(id_))) {
@@ -348,7 +348,7 @@ void Link::on_acked(SentPackets::Acked acked, Ack ack, const Arrival& arrival) {
                    .acked_packets = acked.packets,
                    .marked_packets = std::min<std::uint32_t>(new_marks, acked.packets),
                    .bytes_in_flight = sent_.bytes_in_flight(),
-                   .sent_at = sent_.newest_acked().sent_at});
+                   .sent_at = sent_.largest_acked().sent_at});
   measure_from_ = Time();
 }
 
@@ -398,8 +398,8 @@ Time Link::departure_of(const SentPacket& packet) const {
 }
 
 Time Link::ack_due_at() const {
-  if (!received_.has_news() || received_.is_urgent()) return kNever;
-  return received_.newest_arrived_at() + context_.config.ack_delay;
+  if (!received_.has_pending_ack() || received_.is_urgent()) return kNever;
+  return received_.largest_arrived_at() + context_.config.ack_delay;
 }
 
 Time Link::probe_at(bool is_busy) const {

@@ -132,7 +132,7 @@ class Link : public ListNode<ReadyTag>,
 
   /// Sends a probe if necessary, so that the peer acknowledges at once what it would otherwise
   /// delay.
-  void hasten_acks() {
+  void request_immediate_ack() {
     if (sent_.packets_since_ack_request() != 0 && !sent_.awaits_ack() && !wants_probe_)
       send_probe();
   }

@@ -61,7 +61,7 @@ struct LinkContext {
   TimingWheel<Link, LinkTimerTag, 12> timers;
 
   /// Shared, since the leader of the group reads it and may outlive this endpoint.
-  const std::shared_ptr<AcceptStats> intake = std::make_shared<AcceptStats>();
+  const std::shared_ptr<AcceptStats> accept_stats = std::make_shared<AcceptStats>();
 };
 
 }  // namespace rpc::detail

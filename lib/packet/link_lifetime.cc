@@ -21,7 +21,7 @@ Link::Link(LinkContext& context, LinkOwner& owner, const PreparedAlgorithm& algo
       algorithm_(&algorithm) {}
 
 Link::~Link() {
-  if (is_in_accept_stats_) ++context_.intake->ended;
+  if (is_in_accept_stats_) ++context_.accept_stats->ended;
   leave_peer();
   context_.stalls.end(id_);
   context_.links.by_token.remove(token_, *this);
@@ -150,7 +150,7 @@ void Link::on_dial_outcome(Dialer::Outcome outcome) {
   exchange_.reset();
   state_ = State::kOpen;
   is_in_accept_stats_ = true;
-  ++context_.intake->opened;
+  ++context_.accept_stats->opened;
   wake_by(context_.clock.now() + context_.config.busy_probe_interval);
   owner_.on_open();
   return true;
@@ -198,7 +198,7 @@ void Link::on_timer(Time received_at) {
 void Link::on_close(const wire::PacketHeader& header) {
   if (state_ >= State::kClosing) return finish();
   // Packets that `revise` emptied are not subtracted, which errs on the safe side.
-  Reach bound{.position = buffer_.popped(), .bytes = bytes_sent()};
+  DeliveryBound bound{.position = buffer_.popped(), .bytes = bytes_sent()};
   sent_.visit_unacknowledged(header.ack, [&](const SentPacket& packet) {
     if ((header.flags & wire::PacketHeader::kSawMalformed) != 0) return;
     if (packet.content == SentPacket::Content::kBuffered) --bound.position;

@@ -34,7 +34,7 @@ struct ChunkRun {
 };
 
 /// An upper bound on how much of a link's data reached the peer. By default, all of it may have.
-struct Reach {
+struct DeliveryBound {
   /// Writes with a later `Link::write_position` did not arrive.
   std::uint64_t position = ~std::uint64_t{0};
   /// Packets sent after `Link::bytes_sent` had reached this value did not arrive.
@@ -57,7 +57,7 @@ class LinkOwner {
   virtual void on_stalled() = 0;
   /// The transport reports that the peer has exited. It is unknown which packets the peer received.
   virtual void on_peer_gone() = 0;
-  virtual void on_peer_closed(Cause cause, bool is_clean, Reach bound) = 0;
+  virtual void on_peer_closed(Cause cause, bool is_clean, DeliveryBound bound) = 0;
   virtual void on_peer_reset() = 0;
   /// More packets are queued or unacknowledged than a correct peer can cause.
   virtual void on_flooded() = 0;

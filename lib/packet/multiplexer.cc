@@ -95,13 +95,13 @@ wire::Verdict Multiplexer::on_control(Link& link, const wire::PacketHeader& head
 void Multiplexer::send_reset(const wire::PacketHeader& header, const RxPacket& packet) {
   struct Reset {
     wire::PacketHeader header;
-    wire::ResetProof proof;
+    wire::StatelessResetToken proof;
   } reset{.header = {.kind = wire::Kind::kReset, .length = sizeof(header), .token = header.token},
           .proof = {}};
   // To prevent amplification, a packet too short to have been sealed gets only the header.
   if (seals_ && packet.data.size() >= sizeof(reset)) {
     reset.header.length = sizeof(reset);
-    reset.proof = context_.config.security.reset_proof(header.link, header.token);
+    reset.proof = context_.config.security.stateless_reset_token(header.link, header.token);
   }
   context_.tx.reply(context_.transport.route_of(packet), bytes_of(reset).first(reset.header.length),
                     reset.header.length);

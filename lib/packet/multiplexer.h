@@ -56,7 +56,7 @@ class Multiplexer {
 
   /// Starts a sweep in which every link checks whether its peer still exists, a few links in each
   /// pass.
-  void look_for_peers() { links_to_sweep_ = sweep_limit_ = context_.links.id_limit(); }
+  void check_presence_of_peers() { links_to_sweep_ = sweep_limit_ = context_.links.id_limit(); }
 
   void run_timers(Time received_at) {
     if (links_to_sweep_ != 0) sweep();

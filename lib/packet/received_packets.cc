@@ -35,7 +35,7 @@ auto gap_reaching(auto& gaps, wire::PacketNumber number) {
   } else {
     if (number != end_) gaps_.push_back({end_, number});
     end_ = number + 1;
-    newest_arrived_at_ = arrived_at;
+    largest_arrived_at_ = arrived_at;
   }
   gaps_.erase(gaps_.begin(), gap_reaching(gaps_, oldest));
   has_gaps_ = !gaps_.empty();

@@ -36,7 +36,7 @@ class ReceivedPackets {
       return record_among_gaps(header.number, header.oldest(), arrived_at);
     }
     ++end_;
-    newest_arrived_at_ = arrived_at;
+    largest_arrived_at_ = arrived_at;
   }
 
   /// Counts an ECN CE mark. Returns whether it starts a run of marks, which is acknowledged at
@@ -47,7 +47,7 @@ class ReceivedPackets {
   }
 
   /// Whether anything has arrived since the last acknowledgement.
-  bool has_news() const { return pending_ack_ != 0; }
+  bool has_pending_ack() const { return pending_ack_ != 0; }
   /// Whether an acknowledgement must be sent in this loop pass.
   bool is_urgent() const { return (pending_ack_ & (kRequested | kNow)) != 0; }
   /// Whether the peer requested the acknowledgement, and so will probe if it is lost.
@@ -57,7 +57,7 @@ class ReceivedPackets {
     if (is_requested()) pending_ack_ = kNow | kLater;
   }
   void make_urgent() { pending_ack_ |= kNow; }
-  Time newest_arrived_at() const { return newest_arrived_at_; }
+  Time largest_arrived_at() const { return largest_arrived_at_; }
 
   /// One past the largest number that has arrived.
   wire::PacketNumber end() const { return end_; }
@@ -69,7 +69,7 @@ class ReceivedPackets {
   wire::PacketNumber ack() const { return rarely(has_gaps_) ? gaps_.front().first : end_; }
   std::uint8_t marks() const { return marks_; }
   std::uint32_t ack_delay_ns(Time departure) const {
-    const auto delay = static_cast<std::uint64_t>((departure - newest_arrived_at_).count());
+    const auto delay = static_cast<std::uint64_t>((departure - largest_arrived_at_).count());
     return std::min<std::uint64_t>(delay, wire::PacketHeader::kNoAckDelay);
   }
 
@@ -97,7 +97,7 @@ class ReceivedPackets {
   bool has_gaps_ = false;
   std::uint8_t marks_ = 0;
   wire::PacketNumber last_marked_ = wire::kFirstNumber;
-  Time newest_arrived_at_;
+  Time largest_arrived_at_;
   /// The missing packets that the peer still tracks, oldest first.
   std::vector<wire::NumberRange> gaps_;
 };

@@ -8,11 +8,11 @@
 
 namespace rpc::detail {
 
-wire::ResetProof SecurityPolicy::reset_proof(std::uint32_t link, std::uint64_t token) const {
-  static_assert(sizeof(wire::ResetProof) == crypto_shorthash_siphashx24_BYTES &&
+wire::StatelessResetToken SecurityPolicy::stateless_reset_token(std::uint32_t link, std::uint64_t token) const {
+  static_assert(sizeof(wire::StatelessResetToken) == crypto_shorthash_siphashx24_BYTES &&
                 sizeof(reset_key) == crypto_shorthash_siphashx24_KEYBYTES);
   const std::array<std::uint64_t, 2> input = {link, token};
-  wire::ResetProof proof{};
+  wire::StatelessResetToken proof{};
   crypto_shorthash_siphashx24(reinterpret_cast<unsigned char*>(proof.data()),
                               reinterpret_cast<const unsigned char*>(input.data()), sizeof(input),
                               reinterpret_cast<const unsigned char*>(reset_key.data()));

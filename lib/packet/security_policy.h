@@ -19,7 +19,7 @@ struct SecurityPolicy {
 
   /// The stateless reset token (RFC 9000, section 10.3) for packets with this id and token. A
   /// restarted endpoint can recompute it. It must stay secret while such a link exists.
-  wire::ResetProof reset_proof(std::uint32_t link, std::uint64_t token) const;
+  wire::StatelessResetToken stateless_reset_token(std::uint32_t link, std::uint64_t token) const;
 
   wire::Security mode = wire::Security::kNone;
   bool allows_other_hosts = false;

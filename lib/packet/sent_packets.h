@@ -77,7 +77,7 @@ class SentPackets {
   }
 
   /// Valid from the acknowledgement that covered the packet until the next `add`.
-  const SentPacket& newest_acked() const { return packets_[acked_end_ - 1]; }
+  const SentPacket& largest_acked() const { return packets_[acked_end_ - 1]; }
 
   /// Visits the packets from `first` on, unless one of them has been acknowledged.
   void visit_unacknowledged(wire::PacketNumber first,
@@ -153,7 +153,7 @@ class SentPackets {
     acked_end_ = end;
     if (wire::precedes(requested_end_, end)) {
       requested_end_ = end;
-      requested_offset_ = newest_acked().end_offset;
+      requested_offset_ = largest_acked().end_offset;
     }
   }
 

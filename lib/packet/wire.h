@@ -42,7 +42,7 @@ enum class Security : std::uint8_t { kNone, kPsk, kCertificate };
 constexpr std::uint32_t kTrailerBytes = 24;
 
 /// The payload that authenticates a Reset when encryption is on, like QUIC's stateless reset token.
-using ResetProof = std::array<std::byte, 16>;
+using StatelessResetToken = std::array<std::byte, 16>;
 
 using PacketNumber = std::uint32_t;
 
@@ -201,7 +201,7 @@ struct Confirmation {
   std::uint64_t token = 0;
   Offer sender = {};
   Offer receiver = {};
-  ResetProof reset_proof = {};
+  StatelessResetToken stateless_reset_token = {};
   /// From the acceptor: the Cause for which it refuses, if it does.
   std::uint8_t cause = 0;
   std::array<std::byte, 7> reserved = {};

@@ -46,7 +46,7 @@ std::shared_ptr<const TlsContext> Credentials::current(Time now) {
   return context_;
 }
 
-const Secret& Credentials::lasting_secret() const { return context_->lasting_secret; }
+const Secret& Credentials::stable_secret() const { return context_->stable_secret; }
 
 // The contents are compared, because a file's timestamp is too coarse to show every change.
 absl::Status Credentials::reload(Time now) {

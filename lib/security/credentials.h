@@ -27,7 +27,7 @@ class Credentials {
   std::shared_ptr<const TlsContext> current(Time now);
 
   /// A secret that stays the same when the process restarts with the same files.
-  const Secret& lasting_secret() const;
+  const Secret& stable_secret() const;
 
  private:
   static Loaded load(std::unique_ptr<Credentials> credentials);

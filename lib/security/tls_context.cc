@@ -126,7 +126,7 @@ absl::Status use_private_key(TlsContext& context, const CredentialFile& file) {
                           : "it holds no private key in PEM form");
   }
   if (!matches) return file.error("it does not match the first certificate in certificate_file");
-  context.lasting_secret = sha256(as_bytes(file.text()));
+  context.stable_secret = sha256(as_bytes(file.text()));
   return absl::OkStatus();
 }
 
@@ -159,7 +159,7 @@ TlsContext::Result TlsContext::with_keys(const CredentialFile& key_file) {
     context->keys.push_back({.psk = derive<Secret>(key, "librpc psk"),
                              .identity = std::make_shared<PeerIdentity>(identity)});
   }
-  context->lasting_secret = keys->front();
+  context->stable_secret = keys->front();
   return context;
 }
 

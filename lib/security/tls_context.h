@@ -35,7 +35,7 @@ struct TlsContext {
   /// A client offers the first key. Empty when a certificate is used.
   std::vector<SharedKey> keys;
   /// Derived from the key material alone, so it is the same each time these files are loaded.
-  Secret lasting_secret;
+  Secret stable_secret;
 };
 
 }  // namespace rpc::detail

@@ -174,7 +174,7 @@ void ChannelCall::on_failure(Backend* backend, ResponseParts failure) {
   const Time now = loop().context().clock.refresh();
   // A stream that has carried messages is never retried: sent messages are not kept, and a reader
   // must not see any message twice.
-  const bool has_streamed = attachments_.stream != nullptr && attachments_.stream->has_moved();
+  const bool has_streamed = attachments_.stream != nullptr && attachments_.stream->has_transferred();
   const Retry kind = has_streamed
                          ? Retry::kNever
                          : classify_failure(failure.status, failure.execution, is_idempotent_);

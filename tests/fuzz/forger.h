@@ -18,7 +18,7 @@ namespace rpc::test::fuzz {
 /// A fuzzer cannot guess secrets, so this copies them from what the endpoint sends.
 class Forger {
  public:
-  static constexpr wire::ResetProof kResetProof = {std::byte{0x99}};
+  static constexpr wire::StatelessResetToken kResetProof = {std::byte{0x99}};
 
   Forger(Script& script, wire::Security security) : script_(script), security_(security) {}
 
@@ -85,14 +85,14 @@ class Forger {
         .receiver = {.link = link(),
                      .limits = handshake_.limits,
                      .parameters = handshake_.parameters},
-        .reset_proof = kResetProof});
+        .stateless_reset_token = kResetProof});
   }
 
   Buffer any_confirmation() {
     Buffer bytes = sound_confirmation();
     scribble(bytes);
     // The proof stays as it was, so that a Reset is known to be true or forged.
-    detail::store(&bytes[offsetof(wire::Confirmation, reset_proof)], kResetProof);
+    detail::store(&bytes[offsetof(wire::Confirmation, stateless_reset_token)], kResetProof);
     if (script_.byte() % 8 == 7) bytes.resize(1 + script_.byte());
     return bytes;
   }

@@ -45,7 +45,7 @@ struct Inbox {
 TEST_CASE("received packets form ranges, which join as gaps fill") {
   Inbox inbox;
   CHECK_FALSE(inbox.arrive({0, 1}));
-  CHECK(inbox.received.has_news());
+  CHECK(inbox.received.has_pending_ack());
   CHECK(inbox.arrive({4, 7, 3}));
   CHECK(inbox.report() == Inbox::Edges{2, 3, 5, 7, 8});
   for (const std::uint32_t repeat : {0, 1, 3, 4, 7}) CHECK_FALSE(inbox.is_new(repeat));

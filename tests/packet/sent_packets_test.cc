@@ -50,7 +50,7 @@ TEST_CASE("acknowledgements count each packet once, across the 32-bit wrap") {
   Flight flight;
   REQUIRE(flight.acknowledge(10, {{14, 18}}));
   CHECK(flight.acked.packets == 14);
-  CHECK(flight.sent.newest_acked().buffered() == &flight.bytes[17]);
+  CHECK(flight.sent.largest_acked().buffered() == &flight.bytes[17]);
   REQUIRE(flight.acknowledge(5, {{8, 11}, {15, 19}}));
   CHECK(flight.acked.bytes == 200);
   REQUIRE(flight.acknowledge(20));

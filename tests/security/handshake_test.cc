@@ -235,7 +235,7 @@ TEST_CASE("a restarted server is noticed at once, though it has lost the session
 }
 
 TEST_CASE("handshakes that are left unfinished are bounded, and keep nobody out for long") {
-  constexpr std::size_t kMost = detail::KeyExchangeQueue::kMaxStrangers;
+  constexpr std::size_t kMost = detail::KeyExchangeQueue::kMaxUnauthenticated;
   Testbed bed(both_with("psk"));
   sim::Host& stranger = bed.network.add_host();
   const std::unique_ptr<Transport> silent = must(stranger.open_transport());

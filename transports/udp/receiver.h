@@ -33,7 +33,7 @@ class Receiver {
     return net::SocketAddress::from_kernel(messages_[packet.handle].sender);
   }
 
-  /// Returns nothing unless `net::ask_for_destinations` was called on the socket.
+  /// Returns nothing unless `net::enable_packet_info` was called on the socket.
   std::optional<net::SocketAddress> destination_of(const RxPacket& packet) const;
 
   /// Datagrams that were too long.

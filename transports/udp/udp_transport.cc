@@ -90,7 +90,7 @@ class UdpTransport final : public Transport {
     } else if (!std::exchange(has_asked_for_destinations_, true)) {
       // This endpoint was opened as a client, but a peer is connecting to it. The peer will retry,
       // and the kernel will then report the destination address.
-      net::ask_for_destinations(socket_);
+      net::enable_packet_info(socket_);
     }
     return Route::from(path);
   }
@@ -173,7 +173,7 @@ class UdpTransport final : public Transport {
 absl::StatusOr<std::unique_ptr<Transport>> open_udp(std::string_view address, Settings& settings) {
   absl::StatusOr<Socket> socket = open_socket(address, settings);
   if (!socket.ok()) return socket.status();
-  if (!address.empty()) net::ask_for_destinations(*socket);
+  if (!address.empty()) net::enable_packet_info(*socket);
   const net::Placement placement = net::place(socket->local, socket->family, socket->device);
   settings.text(kDeviceSetting, placement.interface);
 

@@ -46,7 +46,7 @@ class AddressExchange {
 
   explicit AddressExchange(net::DatagramSocket bound)
       : socket_(std::move(bound)), resolver_(socket_.family) {
-    net::ask_for_destinations(socket_);
+    net::enable_packet_info(socket_);
   }
 
   int fd() const { return socket_.fd.get(); }

@@ -17,15 +17,15 @@ namespace rpc::detail {
 
 /// Assigns sessions round-robin, so that one peer's sessions land on different members. A member
 /// with more than its share is skipped, which restores the balance after sessions close.
-class Spreader {
+class SessionDistributor {
  public:
   struct Member {
     std::uint16_t port = 0;
-    std::shared_ptr<const AcceptStats> intake;
+    std::shared_ptr<const AcceptStats> accept_stats;
   };
 
   /// The first member is the leader, which owns this object.
-  explicit Spreader(const std::vector<Member>& members);
+  explicit SessionDistributor(const std::vector<Member>& members);
 
   /// Returns the index of the member for this handshake, and the same index for a repeated cookie.
   /// The leader is chosen only if it has room or no other member accepts sessions.

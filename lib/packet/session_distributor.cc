@@ -1,15 +1,15 @@
-#include "lib/packet/spreader.h"
+#include "lib/packet/session_distributor.h"
 
 #include <algorithm>
 #include <utility>
 
 namespace rpc::detail {
 
-Spreader::Spreader(const std::vector<Member>& members) {
+SessionDistributor::SessionDistributor(const std::vector<Member>& members) {
   for (const Member& member : members) members_.push_back({.member = member});
 }
 
-std::size_t Spreader::choose(std::uint64_t cookie, bool first_has_room, Time now) {
+std::size_t SessionDistributor::choose(std::uint64_t cookie, bool first_has_room, Time now) {
   if (const auto known = choices_.find(cookie); known != choices_.end()) return known->second;
   if (cookies_.size() == kMaxRemembered) {
     choices_.erase(cookies_.front());
@@ -22,7 +22,7 @@ std::size_t Spreader::choose(std::uint64_t cookie, bool first_has_room, Time now
   return index;
 }
 
-std::size_t Spreader::take_turn(bool first_has_room, Time now) {
+std::size_t SessionDistributor::take_turn(bool first_has_room, Time now) {
   std::uint64_t total = 0;
   std::uint64_t candidates = 0;
   for (MemberState& state : members_) {
@@ -42,17 +42,17 @@ std::size_t Spreader::take_turn(bool first_has_room, Time now) {
   }
 }
 
-void Spreader::MemberState::update(Time now) {
+void SessionDistributor::MemberState::update(Time now) {
   // `ended` is read first, so that it never exceeds `opened`.
-  ended = member.intake->ended;
-  const std::uint64_t opened_before = std::exchange(opened, member.intake->opened);
+  ended = member.accept_stats->ended;
+  const std::uint64_t opened_before = std::exchange(opened, member.accept_stats->opened);
   const auto arrived = std::min<std::uint64_t>(opened - opened_before, expected.size());
   expected.erase(expected.begin(), expected.begin() + static_cast<std::ptrdiff_t>(arrived));
   while (!expected.empty() &&
          (expected.size() > kMaxRemembered || now - expected.front() > kArrivalTimeout)) {
     expected.pop_front();
   }
-  is_candidate = member.intake->is_accepting;
+  is_candidate = member.accept_stats->is_accepting;
 }
 
 }  // namespace rpc::detail
