@@ -157,7 +157,7 @@ class Connection final : public LinkOwner {
   bool on_request_fragment(wire::CallKey key, const Fragment& fragment, Time arrived_at,
                            RequestSink& sink);
   bool on_announcement(wire::CallKey key, wire::Announcement announcement, Time arrived_at,
-                       RequestSink& sink, bool awaits_grant);
+                       RequestSink& sink, std::optional<std::uint32_t> fragment_index);
   bool on_request_progress(wire::CallKey key, InboundMessage::Progress progress, RequestSink& sink);
   void place_request(wire::CallKey key, InboundMessage& message, RequestSink& sink);
   bool on_direct_frame(wire::FrameType type, wire::CallKey key, Bytes body, RequestSink& sink);

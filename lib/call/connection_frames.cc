@@ -49,7 +49,7 @@ using wire::FrameType;
       if (body.size() != sizeof(wire::Announcement)) return false;
       const auto announcement = load<wire::Announcement>(body.data());
       return wire::is_valid(announcement.shape, max_message_bytes()) &&
-             on_announcement(key, announcement, arrived_at, sink, true);
+             on_announcement(key, announcement, arrived_at, sink, std::nullopt);
     }
     case FrameType::kRequestPull:
     case FrameType::kResponsePull:

@@ -8,12 +8,15 @@ namespace rpc::detail {
 
 using Progress = InboundMessage::Progress;
 
-// Called for a kAnnounce, and for whichever fragment of a request arrives first.
+// Called for a kAnnounce, which has no `fragment_index`, and for each fragment of a request that has
+// not been admitted.
 [[gnu::noinline]] bool Connection::on_announcement(wire::CallKey key,
                                                    wire::Announcement announcement, Time arrived_at,
-                                                   RequestSink& sink, bool awaits_grant) {
+                                                   RequestSink& sink, std::optional<std::uint32_t> fragment_index) {
   const Callee::Admission admission = callee_.admit(key);
   if (admission == Callee::Admission::kDuplicate) return true;
+  // One Return is enough. One for each fragment could overflow the send queue, and end the session.
+  if (admission == Callee::Admission::kUnrecorded && fragment_index.value_or(0) != 0) return true;
   if (admission != Callee::Admission::kNew) return on_unadmitted(admission, key);
   const wire::RequestHeader header = announcement.request;
   const IncomingRequest request{key, header.deadline(arrived_at), header.method(), {}};
@@ -22,7 +25,7 @@ using Progress = InboundMessage::Progress;
   if (disposition == RequestSink::Disposition::kAnswered) return true;
   InboundMessage& message = callee_.expect_fragments(request, announcement.shape,
                                                      disposition == RequestSink::Disposition::kToBePlaced);
-  if (awaits_grant) message.on_announced();
+  if (!fragment_index) message.on_announced();
   return true;
 }
 
@@ -30,7 +33,7 @@ bool Connection::on_request_fragment(wire::CallKey key, const Fragment& fragment
                                      RequestSink& sink) {
   const wire::MessageShape shape = fragment.header.shape;
   if (rarely(!callee_.is_current(key)) &&
-      !on_announcement(key, {fragment.header.request, shape}, arrived_at, sink, false)) {
+      !on_announcement(key, {fragment.header.request, shape}, arrived_at, sink, fragment.header.index)) {
     return false;
   }
   InboundMessage* const message = find_inbound(key, false);

@@ -83,6 +83,18 @@ TEST_CASE("a call that was returned can be cancelled, and is known not to have r
   CHECK(bed.server.handled == taken);
 }
 
+TEST_CASE("a long request that finds no slot is returned once, and not for each fragment") {
+  Testbed bed({.server = {{"max_inbound_slots", "0"}}});
+  const Session session = bed.open();
+  bed.start(session, kHold);
+  bed.run_until_held(1);
+  const Call& returned = bed.start(session, kEcho, pattern(15'000));
+  bed.run_until([&] { return bed.client.counters().slot_waits > 0; });
+  session.cancel(returned.id);
+  bed.network.run_for(1ms);
+  CHECK(bed.server.counters().requests_held_back == 1);
+}
+
 TEST_CASE("calls that are returned run exactly once, whatever is lost, repeated or overtaken") {
   const std::string setting = GENERATE("max_inbound_slots", "max_pending_requests");
   const std::uint64_t seed = GENERATE(range(1, 11));
