@@ -24,10 +24,9 @@ class StreamState;
 /// does not run. The methods that block follow the threading rules of `Session::call_and_wait`.
 class LIBRPC_API Stream {
  public:
-  /// Queues a copy of `message`. On failure nothing is queued. `Cause::kOverloaded` while
-  /// `status()` is OK means that the stream is full for now; after any other error, retrying will
-  /// not help. Success does not mean that the message will be read: only the call's outcome can
-  /// confirm that.
+  /// Queues a copy of `message`. On failure nothing is queued. `Cause::kOverloaded` means that the
+  /// stream is full for now; after any other error, retrying will not help. Success does not mean
+  /// that the message will be read: only the call's outcome can confirm that.
   absl::Status write(Bytes message) const;
 
   /// Queues a copy of `message`, and blocks while the stream is full.

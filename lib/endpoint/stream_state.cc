@@ -3,11 +3,22 @@
 #include <utility>
 
 #include "lib/base/status.h"
+#include "lib/base/text.h"
 #include "lib/endpoint/call_wait.h"
 #include "lib/endpoint/event_loop.h"
 #include "lib/memory/access.h"
 
 namespace rpc::detail {
+namespace {
+
+// A writer retries on Cause::kOverloaded, so a stream that has ended must never give that cause.
+[[gnu::noinline]] absl::Status write_refusal(const absl::Status& status) {
+  if (status.ok()) return absl::FailedPreconditionError("the stream takes no more messages");
+  if (cause_of(status) != Cause::kOverloaded) return status;
+  return absl::FailedPreconditionError(concat("the stream has ended: ", status.message()));
+}
+
+}  // namespace
 
 StreamState::StreamState(std::shared_ptr<LoopHandle> loop, bool is_caller, const Lender* lender)
     : loop_(std::move(loop)),
@@ -21,10 +32,7 @@ std::optional<absl::Status> StreamState::try_write(Bytes message) {
     return too_large("message", message.size(), loop_->max_message_bytes);
   }
   Lock lock(mutex_);
-  if (rarely(is_write_closed_)) {
-    return status_.ok() ? absl::FailedPreconditionError("the stream takes no more messages")
-                        : status_;
-  }
+  if (rarely(is_write_closed_)) return write_refusal(status_);
   if (rarely(written_ >= write_limit_)) return std::nullopt;
   const bool is_first = outbox_.empty();
   const auto size = static_cast<wire::StreamMessageSize>(message.size());
@@ -184,8 +192,10 @@ Response StreamState::take_outcome() {
   const Lock lock(mutex_);
   // A wait ends without an outcome only if the endpoint is no longer being polled.
   if (!outcome_) return failure(status_, Execution::kUnknown);
-  if (!cancel_reason_.ok()) return failure(status_, outcome_->execution());
-  return std::move(*outcome_);
+  if (cancel_reason_.ok()) return std::move(*outcome_);
+  // Cancelling discards a response that did not fit, so its error would promise data that is gone.
+  const bool has_response = !outcome_->payload().empty() || !outcome_->body().empty();
+  return failure(has_response ? cancel_reason_ : status_, outcome_->execution());
 }
 
 void StreamState::on_last_handle_dropped() {

@@ -131,6 +131,20 @@ TEST_CASE("a client that cancels, or drops its stream, never looks as if it had 
   CHECK(held.request.abandoned());
 }
 
+TEST_CASE("a stream that is cancelled after its response did not fit ends as cancelled") {
+  Testbed bed;
+  Buffer room(1);
+  const Destination destination(room);
+  HeldStream held(bed, bed.open(), {.response_body = &destination});
+  const Buffer answer = pattern(100);
+  held.request.response_body() = Body(answer);
+  held.request.respond();
+  bed.network.run_for(1ms);
+  REQUIRE(cause_of(held.client.status()) == Cause::kMessageTooLarge);
+  held.client.cancel();
+  CHECK(held.client.finish_and_wait().cause() == Cause::kCancelled);
+}
+
 TEST_CASE("a server's reason to cancel replaces its answer, and is the application's own") {
   Testbed bed;
   HeldStream held(bed, bed.open());
@@ -300,6 +314,11 @@ TEST_CASE("what a peer's streams hold counts against its share of memory") {
   const auto open_streams = std::ranges::count_if(bed.server.held, is_open);
   CHECK((open_streams >= 1 && open_streams <= 3));
   CHECK(bed.echoes(honest, 1 << 20));
+  // A stream that has ended for overload must not look as if it were only full.
+  if (!is_upload) return;
+  const Stream ended = bed.server.held.back().stream().value();
+  CHECK(cause_of(ended.status()) == Cause::kOverloaded);
+  CHECK(absl::IsFailedPrecondition(ended.write({})));
 }
 
 }  // namespace
