@@ -96,7 +96,10 @@ bool FaultLog::explains_session_end(const SessionEnd& session, Cause cause, Time
     case Cause::kShuttingDown:
       return on_either_host(FaultKind::kShutdown) || has_gone_down(session.host, opened_at);
     case Cause::kPeerUnreachable:
-      return !session.has_connected && has_outage(session, opened_at, now);
+      // A peer that shuts down drops a handshake that is half done.
+      return !session.has_connected &&
+             (has_outage(session, opened_at, now) ||
+              has_fault(FaultKind::kShutdown, session.peer, opened_at, now));
     case Cause::kPeerSilent:
       return has_outage(session, silent_since, now);
     case Cause::kPeerRestarted:

@@ -79,8 +79,9 @@ class FaultLog {
   bool explains_session_end(const SessionEnd& session, Cause cause, Time now) const;
   bool explains_refusal(const SessionEnd& session, Cause cause, Time now) const;
 
- private:
   bool has_fault(FaultKind kind, std::string_view host, Time from, Time until) const;
+
+ private:
   bool has_outage(const SessionEnd& session, Time from, Time until) const;
   bool has_gone_down(std::string_view host, Time since) const;
   bool was_closed(const SessionEnd& session) const;

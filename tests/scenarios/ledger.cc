@@ -167,7 +167,11 @@ bool Ledger::explains(const CallRecord& call, const Outcome& outcome, Time now) 
   if (call.cargo.explains(cause, outcome.execution)) return true;
   if (cause == Cause::kMessageTooLarge && call.is_buffer_too_small()) return true;
   if (cause == Cause::kCancelled) return call.was_cancelled;
-  if (cause == Cause::kDeadlineExceeded) return now >= call.deadline;
+  if (cause == Cause::kDeadlineExceeded) {
+    // An endpoint that is being destroyed cannot be asked the time, and may be ahead of `now`.
+    const bool is_destroyed = faults_.has_fault(FaultKind::kDown, call.session->host, now, now);
+    return now + (is_destroyed ? kDeadlineSlack : Duration::zero()) >= call.deadline;
+  }
   // A call without a deadline is held back instead.
   if (cause == Cause::kOverloaded && call.deadline != kNever) return true;
   return cause == planned_cause(call.plan) ||
