@@ -30,8 +30,10 @@ struct WaitingTag;
 /// The fields of a Call that are initialized with one 64-bit store when the call starts.
 struct CallStage {
   enum class State : std::uint8_t {
+    /// The application is waiting for the call.
     kAwaited = 0,
-    /// Awaited, with a timer or a member after `Call::retained` that must be cleared at completion.
+    /// Like `kAwaited`, but the call may use its timer or the members after `Call::retained`, so
+    /// `Caller::clear_extras` must run when it completes.
     kAwaitedWithExtras,
     /// The application has been given an error, but the slot stays taken until the callee answers.
     kAbandoned,
@@ -41,6 +43,7 @@ struct CallStage {
   /// Whether a copy of the request is kept for a retry, and if so, whether it is idempotent.
   enum class Retention : std::uint8_t { kNone = 0, kNotIdempotent, kIdempotent };
 
+  /// Sets `method` and zeroes the other fields, which makes the state `kAwaited`.
   void await(MethodId called) { store(reinterpret_cast<std::byte*>(this), std::uint64_t{called}); }
   bool is_awaited() const { return state <= State::kAwaitedWithExtras; }
 

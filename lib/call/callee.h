@@ -88,8 +88,10 @@ class Callee {
         return admission;
     }
     Slot& slot = slots_[wire::slot_of(key)];
+    // The generation is in the key's high bits, so a later call in this slot has a larger key.
     if (rarely(key <= slot.key))
       return slot.is_unused() ? classify_old(key) : Admission::kDuplicate;
+    // The caller has reused the slot, so it no longer needs the previous call.
     if (rarely(slot.active != nullptr)) finish(slot);
     slot.key = key;
     return Admission::kNew;

@@ -49,6 +49,7 @@ void Caller::open(const wire::CallLimits& limits) {
   max_message_bytes_ = limits.max_message_bytes;
   short_message_bytes_ =
       std::min(wire::short_message_bytes(link_.max_payload_bytes()), max_message_bytes_);
+  // This enables the fast path, which needs `short_message_bytes_`.
   end_throttle();
   // A key is also the call's id. A random first generation keeps ids from matching those of another
   // session, and still leaves three quarters of the range.
@@ -68,14 +69,14 @@ void Caller::open(const wire::CallLimits& limits) {
 }
 
 // Whether a call can take the fast path, which needs only a free slot and one frame.
-bool Caller::is_plain(Bytes payload, const CallOptions& options) const {
-  return usually(free_ != nullptr) && usually(payload.size() < checked_from_bytes_) &&
+bool Caller::may_take_fast_path(Bytes payload, const CallOptions& options) const {
+  return usually(free_ != nullptr) && usually(payload.size() < slow_path_from_bytes_) &&
          usually(options.response_buffer.empty()) && !is_expired(options);
 }
 
 StartedCall Caller::start(MethodId method, Bytes payload, MsgBuf* buffer,
                           const CallOptions& options) {
-  if (rarely(context_.calls.is_check_due()) || !is_plain(payload, options)) {
+  if (rarely(context_.calls.is_check_due()) || !may_take_fast_path(payload, options)) {
     return start_with_checks(method, payload, buffer, options);
   }
   Call& call = start_short(method, payload, options);
@@ -85,9 +86,10 @@ StartedCall Caller::start(MethodId method, Bytes payload, MsgBuf* buffer,
 StartedCall Caller::start_retained(MethodId method, bool is_idempotent, Bytes payload,
                                    const CallOptions& options,
                                    const std::shared_ptr<FailureHandler>& on_failure) {
-  if (!is_plain(payload, options)) return {};
-  // A plain call always takes the first free slot, so its record is known in advance.
+  if (!may_take_fast_path(payload, options)) return {};
+  // The fast path always takes the first free slot, so the record is known in advance.
   Call& call = *free_;
+  // The comparison includes equality so that an empty request also gives a new record `on_failure`.
   if (rarely(call.retained.capacity <= payload.size()))
     make_room_to_retain(call, payload.size(), on_failure);
   copy_short(payload, call.retained.bytes.get());
@@ -127,7 +129,8 @@ StartedCall Caller::start_retained(MethodId method, bool is_idempotent, Bytes pa
   return {&call->on_done, call->is_waiting() ? call->alias : key_id(*call)};
 }
 
-// There must be a free slot.
+// Takes a free slot, of which there must be one, and writes the request into the link's next
+// packet. The loop's next `Engine::flush` sends it.
 Call& Caller::start_short(MethodId method, Bytes payload, const CallOptions& options) {
   Call& call = acquire_slot();
   write_request(call, wire::RequestHeader(method, fill_record(call, method, options)), payload);
@@ -175,7 +178,8 @@ StartedCall Caller::start_failed(MethodId method, const absl::Status& reason) {
   return call;
 }
 
-// Returns the timeout, in the range that a request can carry.
+// Marks the call awaited and sets its deadline. Returns the timeout, in the range that a request
+// can carry.
 Duration Caller::fill_record(Call& call, MethodId method, const CallOptions& options) {
   RPC_ASSERT(call.state == Call::State::kFree && !call.on_done);
   const Duration timeout = options.timeout.value_or(Duration::max());
@@ -202,6 +206,7 @@ void Caller::write_request(Call& call, wire::RequestHeader header, Bytes payload
   call.position = write_frame(link_, wire::FrameType::kRequest, call.key, payload, header);
 }
 
+// Passes a request that was buffered in `Call::request` to the link, now that it has a slot.
 [[gnu::noinline]] void Caller::send_held(Call& call) {
   const auto header =
       wire::RequestHeader::with_deadline(call.method, call.deadline, context_.clock.now());
@@ -250,6 +255,7 @@ void Caller::release_slot(Call& call) {
 }
 
 void Caller::on_response(wire::CallKey key, Bytes payload) {
+  // A duplicate response finds that its slot is free, or has a newer key.
   Call* const call = record_of(key);
   if (rarely(call == nullptr)) return;
   if (rarely(call->state != Call::State::kAwaited)) {
@@ -287,10 +293,10 @@ void Caller::complete_with_parts(Call& call, ResponseParts parts) {
 
 // Fails a call that the callee has answered, so its slot can be released.
 void Caller::complete_with_failure(Call& call, ResponseParts outcome) {
-  absl::AnyInvocable<void()> tell =
+  absl::AnyInvocable<void()> notify =
       call.is_awaited() ? take_failure(call, std::move(outcome)) : nullptr;
   release_slot(call);
-  if (tell) context_.upcalls.run(tell);
+  if (notify) context_.upcalls.run(notify);
 }
 
 bool Caller::on_error(wire::CallKey key, Bytes body, Time arrived_at) {
@@ -368,6 +374,8 @@ void Caller::complete(Call& call, Bytes payload, ResponseParts* parts) {
   CallContext& context = context_;
   ++context.counters.calls_succeeded;
   context.call_tally.count_success(call.method);
+  // The callback may start a call in this same record. That is safe, because a Callback moves
+  // itself out of the record before it runs.
   release_slot(call);
   if (usually(static_cast<bool>(call.on_done))) {
     context.upcalls.run([&] { call.on_done(payload, &context.pool, parts); });
@@ -471,6 +479,7 @@ void Caller::fail_all(const absl::Status& status, DeliveryBound reach) {
   RPC_ASSERT(is_idle());
 }
 
+// Gives each remaining call a timer of its own, which ends in `on_deadline`.
 void Caller::on_timer() {
   for (const std::unique_ptr<Call>& call : slots_.all()) {
     if (!call->is_awaited() || call->deadline == kNever) continue;

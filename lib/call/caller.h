@@ -22,7 +22,8 @@
 namespace rpc::detail {
 
 /// Gives each call a slot, and completes it exactly once. A slot is reused only after the callee
-/// has answered. See caller_waiting.cc for the slot queue, and caller_shedding.cc for shedding.
+/// has answered. A "record" is a Call object. See caller_waiting.cc for the slot queue, and
+/// caller_shedding.cc for deadlines and shedding.
 class Caller : public Timer<CallerTimerTag> {
  public:
   Caller(Link& link, CallContext& context, Transfers& transfers)
@@ -41,8 +42,9 @@ class Caller : public Timer<CallerTimerTag> {
   /// Starts the calls that were made before the session opened.
   void open(const wire::CallLimits& limits);
 
-  /// `buffer`, if not null, holds `payload` and may be moved from. Returns an empty result if the
-  /// request is too large, `max_pending_calls` is reached, or the pool is exhausted.
+  /// Starts any kind of call. `buffer`, if not null, holds `payload` and may be moved from. Returns
+  /// an empty result if the request is too large, `max_pending_calls` is reached, or the pool is
+  /// exhausted.
   StartedCall start_with_checks(MethodId method, Bytes payload, MsgBuf* buffer,
                                 const CallOptions& options,
                                 const std::shared_ptr<StreamFlow>& stream = nullptr);
@@ -50,9 +52,9 @@ class Caller : public Timer<CallerTimerTag> {
   /// The fast path of `start_with_checks`, for a call with no attachments.
   StartedCall start(MethodId method, Bytes payload, MsgBuf* buffer, const CallOptions& options);
 
-  /// Like `start`, but keeps a copy of the request, and a failure goes to `on_failure` instead of
-  /// the callback. `on_failure` must be the same on every call. Returns an empty result unless the
-  /// request can be written to a packet at once.
+  /// Like `start`, but keeps a copy of the request so that a Channel can retry it, and a failure
+  /// goes to `on_failure` instead of the callback. `on_failure` must be the same on every call.
+  /// Returns an empty result unless the request can be written to a packet at once.
   StartedCall start_retained(MethodId method, bool is_idempotent, Bytes payload,
                              const CallOptions& options,
                              const std::shared_ptr<FailureHandler>& on_failure);
@@ -94,7 +96,8 @@ class Caller : public Timer<CallerTimerTag> {
     return slot < slots_.size() ? slots_[slot]->long_request.get() : nullptr;
   }
 
-  /// Each updates the timeout in a queued frame, or returns false if the frame should be dropped.
+  /// Each updates the timeout in a frame that was lost or delayed and is about to be sent, or
+  /// returns false if the frame should be dropped. See `LinkOwner::revise`.
   bool revise_request(wire::CallKey key, std::byte* body);
   bool revise_announcement(wire::CallKey key, std::byte* body) const;
 
@@ -138,7 +141,7 @@ class Caller : public Timer<CallerTimerTag> {
   std::string peer_name() const;
 
   Call* find(CallId id) const;
-  bool is_plain(Bytes payload, const CallOptions& options) const;
+  bool may_take_fast_path(Bytes payload, const CallOptions& options) const;
   Call& start_short(MethodId method, Bytes payload, const CallOptions& options);
   Call* start_held(MethodId method, Bytes payload, MsgBuf* buffer, const CallOptions& options,
                    std::unique_ptr<CallAttachments> attachments);
@@ -160,13 +163,14 @@ class Caller : public Timer<CallerTimerTag> {
 
   Link& link_;
   CallContext& context_;
+  /// The records of the free slots, linked through `Call::next_free`.
   Call* free_ = nullptr;
   SlotTable<std::unique_ptr<Call>> slots_;
   /// Both are 0 until the session opens.
   std::uint16_t max_slots_ = 0;
   std::uint16_t short_message_bytes_ = 0;
   /// A request of this size or more takes `start_with_checks`. Zero turns the fast path off.
-  std::uint16_t checked_from_bytes_ = 0;
+  std::uint16_t slow_path_from_bytes_ = 0;
   bool is_checking_callee_ = false;
   std::uint32_t max_message_bytes_;
   std::uint32_t calls_ = 0;
@@ -174,7 +178,8 @@ class Caller : public Timer<CallerTimerTag> {
   List<Call, WaitingTag> waiting_;
   /// A record that a waiting call displaced from its slot, kept for reuse.
   std::unique_ptr<Call> spare_;
-  /// An upper bound on the generations of returned calls, and of calls before the last `trim`.
+  /// A new slot starts above this generation, so that the callee does not take its first call for a
+  /// duplicate. It covers the calls that were returned, and those before the last `trim`.
   std::uint64_t floor_ = 0;
   /// Null unless the callee has recently returned a call.
   std::unique_ptr<ParkedSlots> parked_;

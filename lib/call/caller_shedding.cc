@@ -12,7 +12,7 @@ void Caller::on_deadline(Call& call) {
   // Many streams are meant to last until their deadlines, so those do not indicate overload.
   if (max_slots_ != 0 && call.stream() == nullptr) {
     if (throttle_ == nullptr) throttle_ = std::make_unique<Throttle>();
-    checked_from_bytes_ = 0;
+    slow_path_from_bytes_ = 0;
     const Time now = context_.clock.now();
     throttle_->on_missed_deadline(call.timeout, now);
     if (call.was_delayed || !was_sent(call)) throttle_->on_late_departure(call.timeout, now);
@@ -41,7 +41,7 @@ std::string Caller::peer_name() const { return Connection::of(link_).peer_name()
 
 void Caller::end_throttle() {
   throttle_.reset();
-  checked_from_bytes_ = is_checking_callee_ ? 0 : short_message_bytes_ + 1;
+  slow_path_from_bytes_ = is_checking_callee_ ? 0 : short_message_bytes_ + 1;
 }
 
 // Whether the throttle refuses a new call.

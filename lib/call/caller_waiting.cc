@@ -44,7 +44,8 @@ void Caller::remove_waiting(Call& call) {
     return true;
   }
   StreamFlow* const stream = call->stream();
-  if (call->long_response != nullptr || (stream != nullptr && stream->has_transferred())) return false;
+  if (call->long_response != nullptr || (stream != nullptr && stream->has_transferred()))
+    return false;
   if (call->long_request != nullptr) {
     call->long_request.reset();
   } else {
@@ -131,7 +132,7 @@ void Caller::check_callee_if_quiet() {
   const Duration quiet = std::max<Duration>(32 * link_.min_rtt(), std::chrono::milliseconds(10));
   if (context_.clock.now() - link_.heard_at() < quiet) return;
   is_checking_callee_ = true;
-  checked_from_bytes_ = 0;
+  slow_path_from_bytes_ = 0;
   write_frame(link_, wire::FrameType::kPing, {});
 }
 

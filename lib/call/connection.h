@@ -19,7 +19,7 @@ namespace rpc::detail {
 
 class Connection;
 
-/// Runs handlers.
+/// Runs handlers. Dispatcher, in lib/endpoint, implements it.
 class RequestSink {
  public:
   virtual ~RequestSink() = default;
@@ -29,12 +29,13 @@ class RequestSink {
 
   /// Called when a long request begins to arrive, before it has a payload.
   virtual Disposition on_announcement(Connection& connection, const IncomingRequest& request,
-                                  wire::MessageShape shape) = 0;
+                                      wire::MessageShape shape) = 0;
 
   /// Called for a `kToBePlaced` request once its payload and metadata have arrived. Returns memory
   /// for `size` bytes, or an empty Destination for the pool. An error must go to `refuse_body`.
   virtual absl::StatusOr<Destination> place_body(Connection& connection,
-                                                 const IncomingRequest& request, std::size_t size) = 0;
+                                                 const IncomingRequest& request,
+                                                 std::size_t size) = 0;
   virtual void refuse_body(Connection& connection, const IncomingRequest& request,
                            const absl::Status& status) = 0;
 
@@ -108,7 +109,8 @@ class Connection final : public LinkOwner {
   void abort(const absl::Status& status);
 
   /// Processes the payload of a packet, and returns whether it was well formed. `Sink` is a
-  /// template parameter so that a request reaches its handler with no virtual call.
+  /// template parameter so that a request reaches its handler with no virtual call. Short requests
+  /// and responses are handled below, and all other frames in connection_frames.cc.
   template <std::derived_from<RequestSink> Sink>
   bool receive(Bytes frames, const Arrival& arrival, Sink& sink);
 
@@ -125,6 +127,7 @@ class Connection final : public LinkOwner {
   /// Schedules one of this session's streams, which has frames to send.
   void queue(StreamFlow& stream);
 
+  /// Called by `Engine::flush` when it is this session's turn to send.
   void transmit() {
     if (rarely(needs_slow_path_)) return transmit_slow_path();
     link_.transmit();

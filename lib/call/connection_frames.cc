@@ -144,8 +144,8 @@ StreamFlow* Connection::find_stream(wire::CallKey key, bool is_caller) const {
   return call != nullptr ? call->stream() : nullptr;
 }
 
-// Every frame is idempotent, so the lost ones are simply queued again. `revise` drops those that
-// have become obsolete.
+// Every frame is safe to receive twice, so the lost ones are copied into a new packet. Just before
+// that is sent, `revise` updates their timeouts and drops those that have become obsolete.
 void Connection::on_lost(Bytes payload) {
   copy_bytes(payload, link_.write(payload.size()));
   link_.revise_queued();

@@ -54,6 +54,8 @@ class Engine {
   /// Prefetches the sessions of a burst, so that their cache misses overlap.
   void prefetch(std::span<const RxPacket> packets) const;
 
+  /// Passes a datagram to its link, and then its frames to the link's Connection. Handlers and
+  /// callbacks run before this returns.
   template <typename Sink>
   void receive(const RxPacket& packet, const Arrival& arrival, Sink& sink) {
     multiplexer_.receive(packet, arrival, [&](Link& link, Bytes frames) {
@@ -70,7 +72,8 @@ class Engine {
   /// Call this when the transport has reported progress. Returns whether any transfer was waiting.
   bool advance_direct_transfers(RequestSink& sink);
 
-  /// Receive pending packets before calling this, or a timeout may fire spuriously.
+  /// Runs the links' timers: probes, loss detection and delayed acknowledgements. Receive pending
+  /// packets before calling this, or a timeout may fire spuriously.
   void run_timers(Time received_at);
 
   /// Runs deferred upcalls and frees finished sessions. Returns whether there were any.

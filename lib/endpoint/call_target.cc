@@ -53,7 +53,8 @@ struct Submission {
   std::shared_ptr<CallSetup> setup = nullptr;
 };
 
-/// Hands the call to the endpoint's thread.
+/// Hands the call to the endpoint's thread, which starts it at the beginning of its next pass. The
+/// call has no slot yet, so the id that is returned is an alias.
 absl::StatusOr<CallId> post_call(const Submission& submission, Callback& on_done,
                                  std::shared_ptr<CallWait> wait) {
   if (absl::Status refusal = submission.target->refusal(); !refusal.ok()) return refusal;

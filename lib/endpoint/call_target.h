@@ -26,7 +26,7 @@ struct NewCall {
   std::shared_ptr<StreamFlow> stream = nullptr;
 };
 
-/// Something that calls can be made on: a session or a channel.
+/// Something that calls can be made on: a session (SessionHandle) or a channel (ChannelCore).
 class CallTarget {
  public:
   explicit CallTarget(std::shared_ptr<LoopHandle> loop) : shared(std::move(loop)) {}
@@ -51,6 +51,7 @@ class CallTarget {
   virtual absl::StatusOr<StartedCall> start(const NewCall& call, CallId alias) = 0;
   virtual void cancel(CallId id) = 0;
 
+  /// The endpoint on which the target runs.
   const std::shared_ptr<LoopHandle> shared;
 };
 

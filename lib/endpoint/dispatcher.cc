@@ -62,14 +62,14 @@ void Dispatcher::on_request(Connection& connection, const IncomingRequest& reque
       rarely(!methods_.has_fast_path(request.method)) ||
       rarely(connection.closing() != Cause::kNone) || rarely(is_under_pressure_) ||
       context_.deadline_clock.has_passed(request.deadline)) {
-    return dispatch(request.payload, request.buffer, request.attachments);
+    return dispatch_with_checks(request.payload, request.buffer, request.attachments);
   }
   ++requests_handled_;
   run(methods_.use_fast_path(request.method), running_, request.payload, nullptr);
 }
 
-[[gnu::noinline]] void Dispatcher::dispatch(Bytes payload, MsgBuf* buffer,
-                                            RequestAttachments* attachments) {
+[[gnu::noinline]] void Dispatcher::dispatch_with_checks(Bytes payload, MsgBuf* buffer,
+                                                        RequestAttachments* attachments) {
   const MethodId id = running_.method;
   const Time now = context_.clock.refresh();
   const std::optional<Time> start_by = admit(
@@ -90,8 +90,8 @@ void Dispatcher::on_request(Connection& connection, const IncomingRequest& reque
   running_.held_bytes = payload.size() + (must_wait ? method.response_bytes : 0);
   was_answered_short_ = true;
   RequestState* const state = attachments != nullptr && !attachments->empty()
-                             ? defer_with(*attachments, payload.size())
-                             : &running_;
+                                  ? defer_with(*attachments, payload.size())
+                                  : &running_;
   if (must_wait) {
     scheduler_.submit(method, std::make_unique<QueuedRequest>(
                                   peer, Request(*state, id, payload, buffer), *start_by));
@@ -128,10 +128,12 @@ RequestState* Dispatcher::defer_with(RequestAttachments& attachments, std::size_
 
 void Dispatcher::run(Handler& handler, RequestState& state, Bytes payload, MsgBuf* buffer) {
   try {
+    // `Handler` builds the application's Request from these parts (librpc/detail/receiver.h).
     handler(state, running_.method, payload, buffer);
   } catch (...) {
     return on_unanswered(std::current_exception());
   }
+  // Answering or deferring the request clears `connection`, so this handler did neither.
   if (rarely(running_.connection != nullptr)) on_unanswered(nullptr);
 }
 

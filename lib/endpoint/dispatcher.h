@@ -24,8 +24,9 @@
 
 namespace rpc::detail {
 
-/// dispatcher_admission.cc decides whether a request is admitted, dispatcher.cc runs its handler,
-/// and dispatcher_answers.cc sends the answer.
+/// Takes each new request from a Connection. dispatcher_admission.cc decides whether it is
+/// admitted, dispatcher.cc runs its handler, and dispatcher_answers.cc sends the answer. A handler
+/// is "inline" if it runs on the endpoint's thread.
 class Dispatcher final : public RequestSink {
  public:
   Dispatcher(CallContext& context, SessionRegistry& sessions, Alarm& alarm);
@@ -47,7 +48,7 @@ class Dispatcher final : public RequestSink {
   }
 
   Disposition on_announcement(Connection& connection, const IncomingRequest& request,
-                          wire::MessageShape shape) override;
+                              wire::MessageShape shape) override;
   absl::StatusOr<Destination> place_body(Connection& connection, const IncomingRequest& request,
                                          std::size_t size) override;
   void refuse_body(Connection& connection, const IncomingRequest& request,
@@ -68,8 +69,8 @@ class Dispatcher final : public RequestSink {
 
   void trim() { std::exchange(spare_states_, {}); }
 
-  /// Moves the running handler's request into a heap-allocated `RequestState`, so that it can be answered
-  /// later. `payload_bytes` counts against the peer's share of memory.
+  /// Moves the running handler's request into a heap-allocated `RequestState`, so that it can be
+  /// answered later. `payload_bytes` counts against the peer's share of memory.
   RequestState* defer(std::size_t payload_bytes);
 
   /// Each of these methods answers a request, and so consumes its state. `respond_long` and
@@ -93,7 +94,9 @@ class Dispatcher final : public RequestSink {
   /// Counts a request that was refused, whether on arrival or after it was queued.
   void count_refusal(const absl::Status& status);
 
-  void dispatch(Bytes payload, MsgBuf* buffer, RequestAttachments* attachments);
+  /// The slow path of `on_request`, for the request in `running_`. It checks admission, queues the
+  /// request or times its handler, and enables the method's fast path if the handler is quick.
+  void dispatch_with_checks(Bytes payload, MsgBuf* buffer, RequestAttachments* attachments);
   RequestState* defer_with(RequestAttachments& attachments, std::size_t payload_bytes);
   void run(Handler& handler, RequestState& state, Bytes payload, MsgBuf* buffer);
 

@@ -35,8 +35,7 @@ void post_response(RequestState& state, Bytes payload, MsgBuf* buffer) {
 
 [[gnu::noinline]] void respond_deferred(RequestState& state, Bytes payload, MsgBuf* buffer) {
   if (is_on_other_thread(state)) return post_response(state, payload, buffer);
-  state.dispatcher->answer_deferred(state, absl::OkStatus(), Execution::kExecuted, payload,
-                                     buffer);
+  state.dispatcher->answer_deferred(state, absl::OkStatus(), Execution::kExecuted, payload, buffer);
 }
 
 /// Returns why the caller stopped waiting for a request whose answer is discarded.
@@ -55,6 +54,7 @@ const absl::Status& error_to_send(const RequestState& state, const absl::Status&
 
 void respond(RequestState& state, Bytes payload, MsgBuf* buffer) {
   if (rarely(state.is_deferred())) return respond_deferred(state, payload, buffer);
+  // A null `connection` tells `Dispatcher::run` that the request has been answered.
   Callee& callee = std::exchange(state.connection, nullptr)->callee();
   if (usually(callee.respond_short(state.key, payload))) return;
   state.dispatcher->respond_long(callee, payload, buffer);
@@ -62,8 +62,7 @@ void respond(RequestState& state, Bytes payload, MsgBuf* buffer) {
 
 [[gnu::noinline]] void fail(RequestState& state, absl::Status error, Execution execution) {
   if (!state.is_deferred()) return state.dispatcher->fail_running(error, execution);
-  if (!is_on_other_thread(state))
-    return state.dispatcher->answer_deferred(state, error, execution);
+  if (!is_on_other_thread(state)) return state.dispatcher->answer_deferred(state, error, execution);
   post_answer(state, [error = std::move(error), execution](RequestState& posted) {
     fail(posted, error, execution);
   });
@@ -89,8 +88,8 @@ void Dispatcher::fail_running(const absl::Status& error, Execution execution) {
   std::exchange(running_.connection, nullptr)->callee().fail(running_.key, sent, execution);
 }
 
-void Dispatcher::answer_deferred(RequestState& state, const absl::Status& status, Execution execution,
-                                 Bytes payload, MsgBuf* buffer) {
+void Dispatcher::answer_deferred(RequestState& state, const absl::Status& status,
+                                 Execution execution, Bytes payload, MsgBuf* buffer) {
   if (state.stream != nullptr && holds_for_stream(state, status, execution, payload, buffer))
     return;
   const Time now = context_.clock.refresh();
@@ -143,8 +142,8 @@ void Dispatcher::answer_deferred(RequestState& state, const absl::Status& status
   return true;
 }
 
-[[gnu::noinline]] void Dispatcher::notify_observers(const RequestState& state, RequestExtras& extras,
-                                                    absl::Status outcome,
+[[gnu::noinline]] void Dispatcher::notify_observers(const RequestState& state,
+                                                    RequestExtras& extras, absl::Status outcome,
                                                     std::size_t payload_bytes) {
   if (extras.on_answer.empty()) return;
   if (state.is_abandoned) {

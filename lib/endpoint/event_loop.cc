@@ -13,9 +13,9 @@
 namespace rpc::detail {
 namespace {
 
-// Returns after how many messages the loop flushes in the middle of a burst, so that the peer can
-// work in parallel. An early flush is not worth a system call, nor worthwhile without packing, so
-// those cases wait for a full batch.
+// Returns how many requests and responses the loop handles before it sends in the middle of a
+// burst, so that the peer can work in parallel. Sending early does not pay if it costs a system
+// call or if each frame has a datagram of its own, so those cases wait for a full batch.
 std::uint32_t flush_threshold(const LinkConfig& config, const TransportInfo& transport) {
   const std::uint32_t batch = std::max(transport.tx_batch_packets, 1U);
   if (config.packing_bytes == 0 || transport.send_is_system_call) return batch;
@@ -222,6 +222,7 @@ void EventLoop::process_packets(std::span<const RxPacket> packets) {
   Arrival arrival{.earliest = drained_at_, .latest = now, .noticed = now};
   context().counters.packets_received += packets.size();
   if (packets.size() > 1) engine_.prefetch(packets);
+  // A packet may hold many frames, so progress is counted in calls and not in packets.
   const auto messages = [this] { return context().calls.ended() + dispatcher_.requests_handled(); };
   std::uint64_t flush_at = messages() + flush_threshold_;
   DeadlineClock& deadline_clock = context().deadline_clock;

@@ -80,6 +80,7 @@ class EventLoop final {
 
   /// Runs one pass, and returns whether it found work. A callback's exception is stored in the
   /// Upcalls. If there is no other work, it spins on the transport until `spin_until`.
+  /// docs/architecture.md lists the steps of a pass.
   bool poll(Time spin_until = Time());
   bool run(absl::FunctionRef<bool()> done, Duration limit, Interrupts interrupts);
 

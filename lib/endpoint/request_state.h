@@ -67,7 +67,7 @@ struct RequestState : Deferral {
 };
 
 /// `respond` and `fail` answer a request and consume its state, on any thread. If `buffer` is not
-/// null, it holds `payload` and may be moved from.
+/// null, it holds `payload` and may be moved from. They are defined in dispatcher_answers.cc.
 void respond(RequestState& state, Bytes payload, MsgBuf* buffer);
 void fail(RequestState& state, absl::Status error, Execution execution = Execution::kExecuted);
 

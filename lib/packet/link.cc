@@ -62,7 +62,8 @@ void Link::take_turn() {
 }
 
 void Link::end_turn(Time now) {
-  // Even if no acknowledgement is expected, the timer must check whether the owner has become busy.
+  // This arms the probe timeout. Even if no acknowledgement is expected, the timer must check
+  // whether the owner has become busy (see `LinkOwner::is_busy`).
   wake_by(now + (sent_.awaits_ack() ? probe_timeout() : context_.config.ack_delay));
   if (rarely(wants_probe_) || received_.is_urgent()) send_ack_or_probe();
 }
@@ -97,15 +98,16 @@ Blocker Link::find_blocker(Time now) const {
   end_turn(now);
 }
 
-// Sends one packet, and as many more as fit without rechecking the limits. Only the last may
-// request an acknowledgement. Returns the last packet's header, as its callers do.
+// Sends a run of packets: one, and as many more as fit without rechecking the limits. `send_next`
+// queues a packet and returns its header. Only the last packet may request an acknowledgement, and
+// its header is returned.
 template <typename SendNext, typename HasNext>
 std::byte* Link::send_run(Time now, SendNext send_next, HasNext has_next) {
   const std::uint32_t bytes_per_ack = control_.window_bytes() / 4;
   const std::uint64_t bytes_before = sent_.bytes_sent();
-  // A single reply that carries a requested acknowledgement need not request one itself: if it is
-  // lost, the peer will probe. That keeps a call to two packets. It holds for only one reply, since
-  // a second would repeat the acknowledgement and hide the loss of the first.
+  // A packet that carries a requested acknowledgement, as a response does, need not request one
+  // itself: if it is lost, the peer will probe. That keeps a call to two packets. It holds for only
+  // one packet, since a second would repeat the acknowledgement and hide the loss of the first.
   bool is_lone_reply = received_.is_requested() && sent_.packets_since_ack_request() == 0;
   std::byte* last = send_next();
   if (rarely(control_.is_paced())) {
@@ -144,7 +146,8 @@ std::byte* Link::send_buffered(Time now) {
       [this] { return !buffer_.empty(); });
 }
 
-// Returns null if the owner removed the whole payload.
+// Lets the owner update a packet that was delayed or holds lost data, and then sends it. Returns
+// null if the owner removed the whole payload.
 [[gnu::flatten, gnu::noinline]] std::byte* Link::send_revised(Time now) {
   const std::span<std::byte> packet = buffer_.front();
   const std::size_t payload_bytes = owner_.revise(packet.subspan(kHeaderBytes));
@@ -232,10 +235,11 @@ void Link::request_ack(std::byte* head) {
 
 [[gnu::flatten, gnu::noinline]] void Link::send_ack_or_probe() {
   if (!context_.tx.has_room()) return make_ready();
-  // If probes are unanswered, the Ack is sent as another probe. The peer is evidently back, so the
-  // link need not wait out the back-off.
+  // A probe carries an acknowledgement too, so it replaces the Ack if earlier probes are
+  // unanswered: the peer is evidently back, and the link need not wait out the back-off.
   if (!wants_probe_ && !liveness_.has_probed() && !has_reply_without_ack_request())
     return send_ack();
+  // Probes ignore the link's window, but their numbers must stay within reach of `oldest_bits`.
   if (sent_.span() > 3 * kMaxWindowPackets) return owner_.on_flooded();
   std::byte* const head = context_.tx.scratch();
   prepare_packet(head, {.sent_at = context_.clock.now(),
@@ -322,7 +326,7 @@ void Link::on_acked(SentPackets::Acked acked, Ack ack, const Arrival& arrival) {
   if (rarely(control_.blocker() != Blocker::kNone) && has_unsent()) make_ready();
 }
 
-// Takes an RTT sample, and calls the controller if its wake-up conditions are met.
+// Takes an RTT sample, and tells the congestion controller if `SendControl::wants_ack` says so.
 [[gnu::noinline]] void Link::measure(SentPackets::Acked acked, Ack ack, const Arrival& arrival) {
   if (acked.packets == 0) return;
   if (acked.is_new_largest && ack.delay_ns != wire::PacketHeader::kNoAckDelay) {
@@ -366,6 +370,8 @@ void Link::take_sample(const SentPacket& packet, Duration ack_delay, const Arriv
   context_.rtt.record(network);
 }
 
+// Gives the payload of each lost packet back to the owner, which decides what to retransmit, and
+// reports the loss to the congestion controller.
 [[gnu::noinline]] void Link::detect_lost(Time now, bool after_timeout) {
   LossEvent loss{.now = now,
                  .sent_at = {},
@@ -402,12 +408,14 @@ Time Link::ack_due_at() const {
   return received_.largest_arrived_at() + context_.config.ack_delay;
 }
 
+// When the probe timeout expires, or with nothing in flight, when a keep-alive is due.
 Time Link::probe_at(bool is_busy) const {
   const LinkConfig& config = context_.config;
   if (wants_probe_) return liveness_.unsent_probe_check_at(config);
   if (sent_.packets_in_flight() == 0) return liveness_.keepalive_at(is_busy, config);
   Duration timeout = probe_timeout();
   if (peer_->has_several_links()) timeout = std::max(timeout, peer_->window.probe_timeout());
+  // The peer may delay an acknowledgement that was not requested.
   if (!sent_.awaits_ack() && !sent_.has_gaps()) timeout += 2 * kMaxAckDelay;
   // With gaps, every packet in flight may be older than the largest acknowledged.
   const SentPacket* const unanswered = sent_.oldest_unanswered();
@@ -425,6 +433,7 @@ void Link::discount_unsent_probe(Time now) {
   }
 }
 
+// The body of `on_timer` for an open link. One timer serves every timeout, so each is checked here.
 void Link::run_open_timers(Time now) {
   const LinkConfig& config = context_.config;
   const bool is_busy = owner_.is_busy();
@@ -442,6 +451,8 @@ void Link::run_open_timers(Time now) {
     received_.make_urgent();
     make_ready();
   }
+  // Unlike in QUIC, a probe resends no data. Its acknowledgement shows `detect_lost` what to
+  // resend.
   if (probe_at(is_busy) <= now) {
     if (sent_.packets_in_flight() != 0) ++context_.counters.probes_sent;
     // Old gaps may fill the peer's Acks and leave no room for the probes' range. Advancing `oldest`
@@ -453,7 +464,7 @@ void Link::run_open_timers(Time now) {
     }
     liveness_.awaiting(now, is_busy);
     liveness_.probed(now, static_cast<std::uint8_t>(context_.jitter()), is_busy, config);
-    send_probe();
+    schedule_probe();
     update_backlog();
   }
   if (is_settled()) buffer_.trim_if_oversized(now);

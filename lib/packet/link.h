@@ -97,8 +97,8 @@ class Link : public ListNode<ReadyTag>,
   void set_congestion_control(const PreparedAlgorithm& algorithm, double rate_limit_gbps);
   SessionStats stats() const;
 
-  /// Reserves up to `max_payload_bytes()` contiguous bytes in one packet. The caller must fill them
-  /// before the link next transmits.
+  /// Reserves up to `max_payload_bytes()` contiguous bytes in one packet, and schedules `transmit`.
+  /// The bytes must be filled before that runs.
   std::byte* write(std::size_t size) {
     RPC_ASSERT(state_ == State::kOpen && size != 0 && size <= max_payload_bytes());
     if (!buffer_.has_room(size)) open_packet(size);
@@ -134,14 +134,14 @@ class Link : public ListNode<ReadyTag>,
   /// delay.
   void request_immediate_ack() {
     if (sent_.packets_since_ack_request() != 0 && !sent_.awaits_ack() && !wants_probe_)
-      send_probe();
+      schedule_probe();
   }
 
   /// `LinkOwner::on_flooded` is called if the link is blocked with more packets than this queued.
   void set_queue_limit(std::uint32_t packets) { queue_limit_ = packets; }
 
-  /// Schedules a call of `transmit`. Scheduling is round-robin among peers, and then among each
-  /// peer's links.
+  /// Has `Multiplexer::flush` call `transmit`. Scheduling is round-robin among peers, and then
+  /// among each peer's links.
   void make_ready() {
     if (ListNode<ReadyTag>::is_linked()) return;
     if (rarely(peer_->first_ready != nullptr)) return peer_->other_ready.push_back(*this);
@@ -164,7 +164,7 @@ class Link : public ListNode<ReadyTag>,
     make_ready();
   }
 
-  /// Sends what the limits allow. The TxQueue must have room.
+  /// Moves as many packets as the windows and pacing allow to the TxQueue, which must have room.
   void transmit();
 
   /// If true, the link's datagrams must go through `fit_to_path` after they are sealed.
@@ -240,6 +240,7 @@ class Link : public ListNode<ReadyTag>,
   void validate_and_migrate(const Route& from, std::uint64_t proof, const Secrets& secrets);
 
   void open_packet(std::size_t size);
+  /// A turn is one call of `transmit`. It queues data, and then any Ack or probe that is due.
   void take_turn();
   void end_turn(Time now);
   Blocker find_blocker(Time now) const;
@@ -262,7 +263,9 @@ class Link : public ListNode<ReadyTag>,
   }
   void send_ack_or_probe();
   void send_ack();
-  void send_probe() {
+  /// A probe is an empty data packet that requests an acknowledgement. `send_ack_or_probe` builds
+  /// it at the end of the link's next turn.
+  void schedule_probe() {
     wants_probe_ = true;
     make_ready();
   }
@@ -337,7 +340,7 @@ class Link : public ListNode<ReadyTag>,
   /// When to free the buffers, or `kNever` once they are freed. Probes do not postpone it.
   Time trim_at_ = kNever;
   /// Acknowledgements before this time skip RTT sampling and the controller, unless they report ECN
-  /// marks.
+  /// marks. `Time()` makes the next acknowledgement count.
   Time measure_from_;
   SendControl control_;
   RttEstimator rtt_;
@@ -361,6 +364,7 @@ wire::Verdict Link::on_data(const wire::PacketHeader& header, const Arrival& arr
                             Deliver deliver) {
   if (rarely(state_ != State::kOpen) && !open_on_packet()) return wire::Verdict::kAccepted;
   if (rarely(!received_.is_new(header.number))) return wire::Verdict::kDuplicate;
+  // Every data packet carries an acknowledgement, which covers nothing new if it ends at `oldest`.
   if (header.ack != sent_.oldest() && rarely(!process_ack(ack_of(header), arrival))) {
     return wire::Verdict::kMalformed;
   }

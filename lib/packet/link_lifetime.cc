@@ -134,7 +134,7 @@ void Link::on_dial_outcome(Dialer::Outcome outcome) {
   dialer_.reset();
   state_ = State::kOpen;
   // The acceptor's link stays half-open until it receives a packet.
-  send_probe();
+  schedule_probe();
   owner_.on_open();
 }
 

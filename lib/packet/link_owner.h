@@ -41,8 +41,9 @@ struct DeliveryBound {
   std::uint64_t bytes = ~std::uint64_t{0};
 };
 
-/// The callbacks of a link. None is on the path of an ordinary packet, and each may write to the
-/// link.
+/// The callbacks of a link, which Connection implements in lib/call. None is on the path of an
+/// ordinary packet, and each may write to the link. Received payloads take another way up: the
+/// `deliver` argument of `Multiplexer::receive`.
 class LinkOwner {
  public:
   virtual ~LinkOwner() = default;

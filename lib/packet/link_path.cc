@@ -108,7 +108,7 @@ void Link::validate_and_migrate(const Route& from, std::uint64_t proof, const Se
   peer_ = &context_.peers.add_link(from, id);
   peer_->window.configure(control_.max_window_bytes(), sent_.window(), datagram_bytes_);
   presence_ = Presence::kUnknown;
-  send_probe();
+  schedule_probe();
 }
 
 }  // namespace rpc::detail

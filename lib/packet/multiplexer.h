@@ -43,8 +43,9 @@ class Multiplexer {
 
   bool has_output() const { return !context_.ready.empty() || !context_.tx.empty(); }
 
-  /// Sends a few batches, and returns whether the transport accepted anything. `transmit(Link&)`
-  /// must call `Link::transmit`.
+  /// Lets the ready links fill the TxQueue, and hands that batch to the transport, a few times
+  /// over. Returns whether the transport accepted anything. `transmit(Link&)` must call
+  /// `Link::transmit`.
   template <typename Transmit>
   bool flush(Transmit transmit);
 
@@ -115,6 +116,8 @@ void Multiplexer::receive(const RxPacket& packet, const Arrival& arrival, Delive
   Bytes data = packet.data;
   context_.counters.bytes_received += data.size();
   Link* link = link_of_data_packet(data);
+  // Acks and the other kinds of packet end in `on_other_packet`. It returns a datagram only if it
+  // has reassembled one from pieces.
   while (rarely(link == nullptr)) {
     data = on_other_packet(data, packet, arrival);
     if (data.empty()) return;

@@ -70,6 +70,8 @@ void SentPackets::update_span_limit() {
 
 void SentPackets::detect_lost(Time now, Duration rtt,
                               absl::FunctionRef<void(const SentPacket&)> on_lost) {
+  // The thresholds are those of RFC 9002, section 6.1, except that this one starts at 5/4 of the
+  // RTT and grows after spurious losses, and that reordering disables the packet threshold.
   const Duration time_threshold = rtt + rtt / 4 * (1 << reorder_doublings_);
   loss_time_ = kNever;
   for (wire::PacketNumber number = oldest(); wire::precedes(number, acked_end_); ++number) {

@@ -25,7 +25,7 @@ struct SentPacket {
   Time sent_at;
   /// For a chunk, the owner's tag. Otherwise the packet's address in the SendBuffer.
   std::uint64_t origin = 0;
-  /// The estimated time that the packet queued for the local link.
+  /// The estimated time that the packet queued at the network interface.
   std::uint32_t local_delay_ns = 0;
   /// The total bytes sent up to and including this packet, modulo 2^32.
   std::uint32_t end_offset = 0;
@@ -47,6 +47,7 @@ class SentPackets {
     bool is_new_largest = false;
   };
 
+  /// The oldest packet that is still tracked, or `next_number()` if there is none.
   wire::PacketNumber oldest() const { return packets_.begin_position(); }
   wire::PacketNumber next_number() const { return packets_.end_position(); }
   /// The number of packets from the oldest that is tracked to the newest.

@@ -79,8 +79,8 @@ class TxQueue {
     if (rarely(models_wire_)) drain_wire();
   }
 
-  /// The estimated time that the next datagram will queue for the local link. 0 if its speed is
-  /// unknown.
+  /// The estimated time that the next datagram will queue at the network interface. 0 if its
+  /// speed is unknown.
   std::uint32_t backlog_ns() const { return backlog_ns_; }
 
   /// Offers the datagrams to the transport.
@@ -109,7 +109,7 @@ class TxQueue {
   static constexpr std::size_t kMaxReplies = 64;
   /// A `send` that takes longer was a system call, or was interrupted.
   static constexpr Duration kPromptSend = std::chrono::microseconds(2);
-  /// Bounds the estimate's error when the link is faster than its reported speed.
+  /// Bounds the estimate's error when the interface is faster than its reported speed.
   static constexpr Duration kMaxBacklog = std::chrono::milliseconds(2);
 
   std::byte* scratch_of(std::size_t index) const { return &scratch_[index * scratch_stride_]; }
@@ -141,7 +141,7 @@ class TxQueue {
   /// Whether there are bodies, replies, pieces or refused datagrams, which the fast path of `send`
   /// does not clear.
   bool needs_cleanup_ = false;
-  /// Whether the link's speed is known, or loss is injected.
+  /// Whether the network interface's speed is known, or loss is injected.
   bool models_wire_;
   std::uint32_t backlog_ns_ = 0;
   /// When `backlog_ns_` was last brought up to date.

@@ -83,6 +83,8 @@ absl::StatusOr<Channel> Channel::create(Endpoint& endpoint, Targets targets,
   return channel;
 }
 
+// `Channel::call` tries this first, and falls back on `submit`. Its overload for a lambda is in
+// librpc/channel.h.
 [[gnu::flatten]] detail::StartedCall Channel::start(MethodId method, bool is_idempotent,
                                                     Bytes payload,
                                                     const CallOptions& options) const {

@@ -114,6 +114,7 @@ void ChannelCall::start_attempt(Backend& backend, Time now) {
   // once it was sent.
   if (!is_idempotent_) attempt.session->caller->check_callee_if_quiet();
   MsgBuf payload = Access::share(payload_);
+  // `SessionHandle::start`, in lib/endpoint/session_registry.cc, passes the attempt to the Caller.
   const auto started = attempt.session->start(
       {method_, payload.bytes(), &payload, options, attachments_.stream}, CallId());
   if (started.ok()) {
@@ -174,7 +175,8 @@ void ChannelCall::on_failure(Backend* backend, ResponseParts failure) {
   const Time now = loop().context().clock.refresh();
   // A stream that has carried messages is never retried: sent messages are not kept, and a reader
   // must not see any message twice.
-  const bool has_streamed = attachments_.stream != nullptr && attachments_.stream->has_transferred();
+  const bool has_streamed =
+      attachments_.stream != nullptr && attachments_.stream->has_transferred();
   const Retry kind = has_streamed
                          ? Retry::kNever
                          : classify_failure(failure.status, failure.execution, is_idempotent_);

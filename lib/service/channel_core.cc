@@ -118,6 +118,7 @@ absl::StatusOr<StartedCall> ChannelCore::start(const NewCall& call, CallId alias
   fast_path_methods_.set(
       method.id, !is_intercepted() && !(method.is_idempotent && hedge_after_ != Duration::max()));
   const Time now = context.clock.refresh();
+  // Count the fast-path calls so far, since the call rate decides whether more may follow this one.
   end_untimed_calls();
   count_calls(1);
   sampler_.measure(now);
@@ -131,7 +132,7 @@ absl::StatusOr<StartedCall> ChannelCore::start(const NewCall& call, CallId alias
   return StartedCall{&made.on_done, id};
 }
 
-[[gnu::noinline]] bool ChannelCore::choose_again() {
+[[gnu::noinline]] bool ChannelCore::choose_backend() {
   Balancer& balancer = backends_.balancer();
   const std::uint32_t calls =
       std::min(balancer.calls_per_choice(untimed_calls_), untimed_calls_left_);
@@ -139,13 +140,13 @@ absl::StatusOr<StartedCall> ChannelCore::start(const NewCall& call, CallId alias
   if (chosen == nullptr) return false;
   chosen_caller_ = chosen->session()->caller;
   chosen_on_failure_ = chosen->on_failure;
-  calls_for_choice_ = calls;
+  chosen_calls_left_ = calls;
   untimed_calls_left_ -= calls;
   return true;
 }
 
 [[gnu::noinline]] void ChannelCore::undo_choice() {
-  ++calls_for_choice_;
+  ++chosen_calls_left_;
   backends_.balancer().undo_choice();
 }
 
@@ -165,7 +166,7 @@ void ChannelCore::allow_untimed_calls() {
 
 void ChannelCore::end_untimed_calls() {
   count_calls(std::exchange(untimed_calls_, 0) - std::exchange(untimed_calls_left_, 0) -
-              std::exchange(calls_for_choice_, 0));
+              std::exchange(chosen_calls_left_, 0));
 }
 
 void ChannelCore::count_calls(std::uint32_t calls) {

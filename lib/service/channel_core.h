@@ -23,10 +23,13 @@ namespace rpc::detail {
 
 class ChannelCall;
 
-/// A call takes one of two paths. On the fast path, a short call goes straight to a session, which
-/// retains its request, and the channel is notified only if the call fails. A failed call then
-/// becomes a ChannelCall. So does, from the start, any call that is long, has to wait, may be
-/// hedged, or is timed (see LatencySampler).
+/// A call takes one of two paths. In `start` it becomes a ChannelCall, which can wait, retry, hedge
+/// and measure the server's latency. On the fast path, `start_retained`, a short call goes straight
+/// to a session's Caller, which retains a copy of the request. Such a call is "untimed": the
+/// channel hears of it only if it fails, and then makes a ChannelCall from the copy.
+///
+/// The fast path begins disabled. `start` enables it for up to 1 ms at a time, if calls are
+/// frequent (see LatencySampler).
 class ChannelCore final : public CallTarget, public std::enable_shared_from_this<ChannelCore> {
  public:
   static absl::StatusOr<std::shared_ptr<ChannelCore>> create(std::shared_ptr<LoopHandle> loop,
@@ -38,10 +41,10 @@ class ChannelCore final : public CallTarget, public std::enable_shared_from_this
   StartedCall start_retained(MethodId method, bool is_idempotent, Bytes payload,
                              const CallOptions& options) {
     if (rarely(!shared->owner.is_current()) || rarely(!fast_path_methods_.contains(method)) ||
-        !needs_no_setup(options) || (rarely(calls_for_choice_ == 0) && !choose_again())) {
+        !needs_no_setup(options) || (rarely(chosen_calls_left_ == 0) && !choose_backend())) {
       return {};
     }
-    --calls_for_choice_;
+    --chosen_calls_left_;
     shared->wake_simulator();
     const StartedCall started =
         chosen_caller_->start_retained(method, is_idempotent, payload, options, chosen_on_failure_);
@@ -75,7 +78,9 @@ class ChannelCore final : public CallTarget, public std::enable_shared_from_this
   EventLoop& loop() const { return shared->loop; }
   BackendSet::Hooks make_hooks();
 
-  bool choose_again();
+  /// Chooses the backend for the next few fast-path calls. Returns false if the fast path is
+  /// disabled, or the balancer has no backend for it.
+  bool choose_backend();
   /// Reverts the accounting for a call that could not take the fast path after all, so that it is
   /// not counted twice.
   void undo_choice();
@@ -83,6 +88,7 @@ class ChannelCore final : public CallTarget, public std::enable_shared_from_this
   void allow_untimed_calls();
   /// Disables the fast path, and counts the calls that took it.
   void end_untimed_calls();
+  /// Credits the calls to the retry budget and to the measured call rate.
   void count_calls(std::uint32_t calls);
   void on_retained_failure(Backend* backend, FailedCall& failed);
 
@@ -97,7 +103,8 @@ class ChannelCore final : public CallTarget, public std::enable_shared_from_this
   bool is_permanently_unavailable() const;
 
   // The fields that the fast path touches come first, to share cache lines.
-  std::uint32_t calls_for_choice_ = 0;
+  /// How many more calls may go to `chosen_caller_` before the balancer chooses again.
+  std::uint32_t chosen_calls_left_ = 0;
   Caller* chosen_caller_ = nullptr;
   std::shared_ptr<FailureHandler> chosen_on_failure_;
   /// The methods that may take the fast path: their names have been recorded, and they are neither

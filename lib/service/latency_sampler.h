@@ -32,8 +32,9 @@ class LatencySampler {
   /// Returns how many calls may go untimed before the next timed one.
   std::uint32_t gap() const { return gap_; }
 
-  /// Returns whether this call should be a probe, which ignores the latency estimates. Probes are
-  /// too rare to affect the 99th percentile.
+  /// Returns whether this call should ignore the latency estimates, so that a server that was slow
+  /// is measured again. Such probes, which are unrelated to a link's probe packets, are too rare to
+  /// affect the 99th percentile.
   bool take_probe() {
     constexpr std::uint32_t kCallsPerProbe = 256;
     if (calls_since_probe_ < kCallsPerProbe) return false;

@@ -18,6 +18,8 @@
 
 namespace rpc::udp {
 
+/// A "message" here is the kernel's: one `msghdr`, which with GRO holds several datagrams. Each
+/// `RxPacket::handle` is the index of its message.
 class Receiver {
  public:
   static constexpr std::size_t kMaxMessages = 32;

@@ -55,7 +55,7 @@ std::size_t Sender::run_length(std::span<const TxPacket> packets) const {
 
 std::size_t Sender::gather(std::span<const TxPacket> packets) {
   packets = packets.first(std::min(packets.size(), kMaxPackets));
-  iovec* piece = pieces_.data();
+  iovec* next_iovec = iovecs_.data();
   std::size_t count = 0;
   for (; !packets.empty() && count < kMaxMessages; ++count) {
     Message& message = messages_[count];
@@ -66,12 +66,12 @@ std::size_t Sender::gather(std::span<const TxPacket> packets) {
     const auto path = packets[0].route.as<Path>();
     header.msg_namelen = path.peer.to_kernel(message.peer);
     header.msg_control = message.control.data();
-    header.msg_iov = piece;
+    header.msg_iov = next_iovec;
     for (const TxPacket& packet : packets.first(message.packets)) {
-      *piece++ = to_iovec(packet.head);
-      if (!packet.body.empty()) *piece++ = to_iovec(packet.body);
+      *next_iovec++ = to_iovec(packet.head);
+      if (!packet.body.empty()) *next_iovec++ = to_iovec(packet.body);
     }
-    header.msg_iovlen = piece - header.msg_iov;
+    header.msg_iovlen = next_iovec - header.msg_iov;
     if (message.packets > 1) {
       net::append_control(header, SOL_UDP, UDP_SEGMENT,
                           static_cast<std::uint16_t>(packets[0].size()));

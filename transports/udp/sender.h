@@ -16,6 +16,7 @@
 
 namespace rpc::udp {
 
+/// A "message" here is the kernel's: one `msghdr`, and not a request or a response.
 class Sender {
  public:
   /// The limits of one GSO message on every kernel that has them.
@@ -67,7 +68,7 @@ class Sender {
   detail::LogLimiter log_limiter_;
   std::array<Message, kMaxMessages> messages_{};
   std::array<mmsghdr, kMaxMessages> headers_{};
-  std::array<iovec, 2 * kMaxPackets> pieces_{};
+  std::array<iovec, 2 * kMaxPackets> iovecs_{};
 };
 
 }  // namespace rpc::udp

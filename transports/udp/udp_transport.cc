@@ -1,3 +1,4 @@
+// The Transport over a kernel UDP socket. Its data path is in Sender and Receiver.
 #include <algorithm>
 #include <bit>
 
