@@ -107,24 +107,23 @@ Words words_for(const Method& method, const std::string& scope) {
   const std::string out = pb::compiler::cpp::QualifiedClassName(descriptor.output_type());
   const bool streams_in = descriptor.client_streaming();
   const bool streams_out = descriptor.server_streaming();
-  Words words = {
-      {"$method$", name},
-      {"$name$", std::string(descriptor.full_name())},
-      {"$function$", function_name(name)},
-      {"$constant$", absl::StrCat("::", scope, "::k", name)},
-      {"$id$", absl::StrCat(method.id)},
-      {"$fingerprint$", absl::StrFormat("0x%08x", method.fingerprint)},
-      {"$idempotent$", method.is_idempotent ? "true" : "false"},
-      {"$In$", in},
-      {"$Out$", out},
-      {"$Result$", streams_out ? "::absl::Status" : "::absl::StatusOr<" + out + ">"},
-      {"$input$", streams_in ? "{}" : "input"},
-      {"$input_parameter$", streams_in ? "" : "const " + in + "& input, "},
-      {"$by_reference$", streams_in ? "" : "const " + in + "&, "},
-      {"$by_value$", streams_in ? "" : in + ", "},
-      {"$template$", "ProtobufCall"},
-      {"$types$", absl::StrCat(in, ", ", out)},
-      {"$stream$", ""}};
+  Words words = {{"$method$", name},
+                 {"$name$", std::string(descriptor.full_name())},
+                 {"$function$", function_name(name)},
+                 {"$constant$", absl::StrCat("::", scope, "::k", name)},
+                 {"$id$", absl::StrCat(method.id)},
+                 {"$fingerprint$", absl::StrFormat("0x%08x", method.fingerprint)},
+                 {"$idempotent$", method.is_idempotent ? "true" : "false"},
+                 {"$In$", in},
+                 {"$Out$", out},
+                 {"$Result$", streams_out ? "::absl::Status" : "::absl::StatusOr<" + out + ">"},
+                 {"$input$", streams_in ? "{}" : "input"},
+                 {"$input_parameter$", streams_in ? "" : "const " + in + "& input, "},
+                 {"$by_reference$", streams_in ? "" : "const " + in + "&, "},
+                 {"$by_value$", streams_in ? "" : in + ", "},
+                 {"$template$", "ProtobufCall"},
+                 {"$types$", absl::StrCat(in, ", ", out)},
+                 {"$stream$", ""}};
   if (!streams_in && !streams_out) return words;
 
   const std::string none = "::rpc::Empty";

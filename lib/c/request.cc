@@ -9,8 +9,8 @@ namespace {
 template <typename Answer>
 librpc_status* answer_with(librpc_request* request, Answer answer) {
   return guard([&] {
-    const std::unique_ptr<librpc_request> deferred(
-        required(request, "request").deferred ? request : nullptr);
+    const std::unique_ptr<librpc_request> deferred(required(request, "request").deferred ? request
+                                                                                         : nullptr);
     answer(*request->request);
     request->body = {};
   });

@@ -236,7 +236,7 @@ bool Callee::respond_short(wire::CallKey key, Bytes payload) {
 }
 
 [[gnu::noinline]] void Callee::return_call(wire::CallKey key, std::string_view setting,
-                                         MethodId method, Bytes payload) {
+                                           MethodId method, Bytes payload) {
   context_.held_back.add(link_, setting);
   write_frame(link_, wire::FrameType::kReturn, key, payload, wire::RequestHeader(method));
 }

@@ -164,7 +164,8 @@ void Connection::on_peer_closed(Cause cause, bool is_clean, DeliveryBound reach)
   }
   if (is_live()) on_drain(cause);
   // A clean Close means that every request that ran was answered, so the others did not run.
-  if (is_clean || caller_.is_idle()) return end(status_, Link::CloseMode::kSilent, DeliveryBound{0, 0});
+  if (is_clean || caller_.is_idle())
+    return end(status_, Link::CloseMode::kSilent, DeliveryBound{0, 0});
   end(make_status(Cause::kShuttingDown, concat(peer_name(), " shut down")),
       Link::CloseMode::kSilent, reach);
 }

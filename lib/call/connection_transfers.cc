@@ -8,11 +8,12 @@ namespace rpc::detail {
 
 using Progress = InboundMessage::Progress;
 
-// Called for a kAnnounce, which has no `fragment_index`, and for each fragment of a request that has
-// not been admitted.
+// Called for a kAnnounce, which has no `fragment_index`, and for each fragment of a request that
+// has not been admitted.
 [[gnu::noinline]] bool Connection::on_announcement(wire::CallKey key,
                                                    wire::Announcement announcement, Time arrived_at,
-                                                   RequestSink& sink, std::optional<std::uint32_t> fragment_index) {
+                                                   RequestSink& sink,
+                                                   std::optional<std::uint32_t> fragment_index) {
   const Callee::Admission admission = callee_.admit(key);
   if (admission == Callee::Admission::kDuplicate) return true;
   // One Return is enough. One for each fragment could overflow the send queue, and end the session.
@@ -21,10 +22,11 @@ using Progress = InboundMessage::Progress;
   const wire::RequestHeader header = announcement.request;
   const IncomingRequest request{key, header.deadline(arrived_at), header.method(), {}};
   // Refusing now saves receiving the rest.
-  const RequestSink::Disposition disposition = sink.on_announcement(*this, request, announcement.shape);
+  const RequestSink::Disposition disposition =
+      sink.on_announcement(*this, request, announcement.shape);
   if (disposition == RequestSink::Disposition::kAnswered) return true;
-  InboundMessage& message = callee_.expect_fragments(request, announcement.shape,
-                                                     disposition == RequestSink::Disposition::kToBePlaced);
+  InboundMessage& message = callee_.expect_fragments(
+      request, announcement.shape, disposition == RequestSink::Disposition::kToBePlaced);
   if (!fragment_index) message.on_announced();
   return true;
 }
@@ -33,7 +35,8 @@ bool Connection::on_request_fragment(wire::CallKey key, const Fragment& fragment
                                      RequestSink& sink) {
   const wire::MessageShape shape = fragment.header.shape;
   if (rarely(!callee_.is_current(key)) &&
-      !on_announcement(key, {fragment.header.request, shape}, arrived_at, sink, fragment.header.index)) {
+      !on_announcement(key, {fragment.header.request, shape}, arrived_at, sink,
+                       fragment.header.index)) {
     return false;
   }
   InboundMessage* const message = find_inbound(key, false);

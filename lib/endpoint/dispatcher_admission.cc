@@ -7,8 +7,8 @@
 namespace rpc::detail {
 
 RequestSink::Disposition Dispatcher::on_announcement(Connection& connection,
-                                                 const IncomingRequest& request,
-                                                 wire::MessageShape shape) {
+                                                     const IncomingRequest& request,
+                                                     wire::MessageShape shape) {
   if (!admit(connection, request, /*is_short=*/false)) return Disposition::kAnswered;
   if (request.deadline != kNever &&
       connection.callee().sheds_request(shape.bulk_bytes,
@@ -21,7 +21,8 @@ RequestSink::Disposition Dispatcher::on_announcement(Connection& connection,
 }
 
 absl::StatusOr<Destination> Dispatcher::place_body(Connection& connection,
-                                                   const IncomingRequest& request, std::size_t size) {
+                                                   const IncomingRequest& request,
+                                                   std::size_t size) {
   // Copy the pointer, since the placer may replace its own method. The method may also have been
   // replaced since the request was announced.
   const std::shared_ptr<const BodyPlacer> placer = methods_.at(request.method).placer;

@@ -31,8 +31,7 @@ RequestState& take_state(RequestParts& parts) {
 /// Returns the endpoint's buffer pool, or null if the request is answered or this is not the
 /// endpoint's thread.
 BufferPool* usable_pool(const RequestState* state) {
-  if (state == nullptr ||
-      (state->is_deferred() && !state->session->shared->owner.is_current())) {
+  if (state == nullptr || (state->is_deferred() && !state->session->shared->owner.is_current())) {
     return nullptr;
   }
   return &state->dispatcher->context().pool;
@@ -40,7 +39,7 @@ BufferPool* usable_pool(const RequestState* state) {
 
 Time clock_of(const RequestState& state) {
   return state.is_deferred() ? state.session->shared->clock.now()
-                              : state.dispatcher->context().clock.refresh();
+                             : state.dispatcher->context().clock.refresh();
 }
 
 void own_payload(RequestParts& parts) {

@@ -133,7 +133,8 @@ void KeyExchange::confirm(Cause verdict) {
       .token = negotiated_.token,
       .sender = own_offer(),
       .receiver = peer_offer(),
-      .stateless_reset_token = context_.config.security.stateless_reset_token(link_.id(), ~negotiated_.token),
+      .stateless_reset_token =
+          context_.config.security.stateless_reset_token(link_.id(), ~negotiated_.token),
       .cause = static_cast<std::uint8_t>(verdict)}));
 }
 

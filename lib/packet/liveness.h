@@ -62,7 +62,8 @@ class Liveness {
       wait = wait > longest / (1 << probes_) ? longest : wait * (1 << probes_);
       // A link that was busy has counted many probes without backing off. If it then waited that
       // long, a peer that has yet to confirm the handshake would forget it first.
-      wait = std::min(wait, std::max({timeout, config.busy_probe_interval, probed_at_ - heard_at_}));
+      wait =
+          std::min(wait, std::max({timeout, config.busy_probe_interval, probed_at_ - heard_at_}));
       wait -= wait / 1024 * jitter_;
     }
     return std::max({heard_at_, sent_at, probed_at_}) + wait;

@@ -8,7 +8,8 @@
 
 namespace rpc::detail {
 
-wire::StatelessResetToken SecurityPolicy::stateless_reset_token(std::uint32_t link, std::uint64_t token) const {
+wire::StatelessResetToken SecurityPolicy::stateless_reset_token(std::uint32_t link,
+                                                                std::uint64_t token) const {
   static_assert(sizeof(wire::StatelessResetToken) == crypto_shorthash_siphashx24_BYTES &&
                 sizeof(reset_key) == crypto_shorthash_siphashx24_KEYBYTES);
   const std::array<std::uint64_t, 2> input = {link, token};

@@ -50,7 +50,9 @@ static void reject(void* text, librpc_request* request) {
 
 static void ignore(void* context, librpc_request* request) { (void)context, (void)request; }
 
-static void defer(void* later, librpc_request* request) { OK(librpc_request_defer(request, later)); }
+static void defer(void* later, librpc_request* request) {
+  OK(librpc_request_defer(request, later));
+}
 
 static void count_release(void* count) { ++*(atomic_int*)count; }
 

@@ -61,7 +61,8 @@ class RecordingOwner final : public detail::LinkOwner {
   void on_dial_failed(const absl::Status& status) override { FAIL(status); }
   void on_peer_silent() override { FAIL("the peer is silent"); }
   void on_peer_gone() override { FAIL("the peer is gone"); }
-  void on_peer_closed(Cause /*cause*/, bool /*is_clean*/, detail::DeliveryBound /*reach*/) override {
+  void on_peer_closed(Cause /*cause*/, bool /*is_clean*/,
+                      detail::DeliveryBound /*reach*/) override {
     FAIL("the peer closed");
   }
   void on_peer_reset() override { FAIL("the peer reset the link"); }

@@ -149,8 +149,8 @@ TEST_CASE_METHOD(ServiceFixture, "A method can answer later, within its own limi
   serve(server, plain, {{CounterRpc::kAdd.id, {.max_concurrency = 1}}});
   std::vector<int> answers;
   for (int call = 0; call < 2; ++call) {
-    REQUIRE_OK(
-        counter.Add(number(1), {}, [&](Reply<Number> reply) { answers.push_back(reply->value()); }));
+    REQUIRE_OK(counter.Add(number(1), {},
+                           [&](Reply<Number> reply) { answers.push_back(reply->value()); }));
   }
   for (const int turn : {1, 2}) {
     network.run_for(1ms);
@@ -168,7 +168,8 @@ TEST_CASE_METHOD(ServiceFixture, "A method that is not overridden is not execute
   } else {
     serve(server, unimplemented_coroutines);
   }
-  for (const Reply<Number>& reply : {counter.Add(number(1)), must(counter.Sum()).finish_and_wait()}) {
+  for (const Reply<Number>& reply :
+       {counter.Add(number(1)), must(counter.Sum()).finish_and_wait()}) {
     CHECK(absl::IsUnimplemented(reply.status()));
     CHECK(reply.execution() == Execution::kNotExecuted);
     CHECK_THAT(reply.status().ToString(), has_text("rpc.test.services.Counter."));

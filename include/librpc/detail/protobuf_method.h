@@ -37,8 +37,13 @@ struct FingerprintCodec {
 
   /// The first three bytes are the tag of field 19000, with the wire type fixed32.
   static constexpr std::size_t kTagBytes = 3;
-  static constexpr std::array<std::uint8_t, 7> kField = {0xc5, 0xa3, 0x09,
-      kFingerprint & 0xff, kFingerprint >> 8 & 0xff, kFingerprint >> 16 & 0xff, kFingerprint >> 24};
+  static constexpr std::array<std::uint8_t, 7> kField = {0xc5,
+                                                         0xa3,
+                                                         0x09,
+                                                         kFingerprint & 0xff,
+                                                         kFingerprint >> 8 & 0xff,
+                                                         kFingerprint >> 16 & 0xff,
+                                                         kFingerprint >> 24};
 
   static std::size_t size(const Message& message) { return kField.size() + Inner::size(message); }
 

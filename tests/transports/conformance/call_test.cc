@@ -282,7 +282,8 @@ TEST_CASE_METHOD(Calls, "a forked child destroys its copies, and the parent carr
   require_echoes();
 }
 
-TEST_CASE_METHOD(Calls, "a server's threads share the sessions to its address", "[call][many][threads]") {
+TEST_CASE_METHOD(Calls, "a server's threads share the sessions to its address",
+                 "[call][many][threads]") {
   constexpr std::size_t kThreads = 3;
   Server& threaded = fabric().make_server(kThreads);
   threaded.on_each_thread([](ServerThread& thread) {

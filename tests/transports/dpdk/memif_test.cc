@@ -109,7 +109,8 @@ TEST_CASE("endpoints that stop polling starve no other") {
   exchange(sender, live);
 }
 
-TEST_CASE("a frame that another endpoint takes from the port wakes its sleeping owner", "[threads]") {
+TEST_CASE("a frame that another endpoint takes from the port wakes its sleeping owner",
+          "[threads]") {
   BareTransport sender = open_dpdk(kThere);
   BareTransport awake = open_dpdk(kHere);
   BareTransport asleep = open_dpdk(kHere);

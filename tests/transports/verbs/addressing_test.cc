@@ -158,7 +158,8 @@ TEST_CASE_METHOD(Rig, "answers to a new host wait for its handle, up to a bound"
   if (!fails) CHECK(test::same_bytes(client.arrivals.back().data, pattern(300, kKept - 1)));
 }
 
-TEST_CASE_METHOD(Rig, "handles are bounded and renewed, and outlive the sends that use them", "[threads]") {
+TEST_CASE_METHOD(Rig, "handles are bounded and renewed, and outlive the sends that use them",
+                 "[threads]") {
   std::vector<fake::Device> devices;
   for (int host = 1; host <= 9; ++host) {
     devices.push_back({std::to_string(host), {fake::roce_port("10.1.0." + std::to_string(host))}});
