@@ -89,7 +89,7 @@ void librpc_memory_free(librpc_memory* memory);
 
 typedef struct librpc_method {
   uint16_t id;
-  /// For metrics and errors, or NULL. It must outlive the calls that are made with it.
+  /// For metrics and errors, or NULL. The library copies it.
   const char* name;
   /// Whether a channel may repeat a call that may have run.
   bool is_idempotent;
@@ -208,7 +208,8 @@ typedef void (*librpc_callback)(void* context, const librpc_status* status,
 /// `targets` are addresses with commas between them. `options` may be NULL.
 librpc_status* librpc_channel_create(const char* targets, const librpc_channel_options* options,
                                      librpc_channel** out);
-/// On success, `on_done` runs exactly once, and never inside this function. `id` may be NULL.
+/// On success, `on_done` runs exactly once, and never inside this function. `id`, unless it is
+/// NULL, is written before `on_done` runs.
 librpc_status* librpc_channel_call(librpc_channel* channel, const librpc_call* call,
                                    librpc_callback on_done, void* context, uint64_t* id);
 /// Returns how the call ended. `out` may be NULL, to discard the response.

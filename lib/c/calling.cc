@@ -1,5 +1,7 @@
 // Channels, calls and responses.
 #include <memory>
+#include <mutex>
+#include <string>
 
 #include "lib/c/boundary.h"
 #include "lib/c/handles.h"
@@ -25,6 +27,16 @@ struct Arguments {
   MethodInfo method;
   Bytes payload;
   CallOptions options;
+};
+
+// What a call with a callback needs after the function that started it has returned.
+struct CallState {
+  // The callback may free the memory of the call's id, so it must not run before that is written.
+  void wait_until_started() { const std::lock_guard lock(starting); }
+
+  std::mutex starting;
+  // A binding's string may not outlive the function that it is passed to.
+  std::string name;
 };
 
 // The callback must run even if there is no memory to describe the response.
@@ -65,11 +77,20 @@ librpc_status* librpc_channel_create(const char* targets, const librpc_channel_o
 librpc_status* librpc_channel_call(librpc_channel* channel, const librpc_call* call,
                                    librpc_callback on_done, void* context, uint64_t* id) {
   return rpc::c::guard([&] {
-    const rpc::c::Arguments arguments(rpc::c::required(call, "call"));
+    rpc::c::Arguments arguments(rpc::c::required(call, "call"));
     rpc::c::required(on_done, "on_done");
+    std::shared_ptr<rpc::c::CallState> state;
+    std::unique_lock<std::mutex> starting;
+    if (id != nullptr || !arguments.method.name.empty()) {
+      state = std::make_shared<rpc::c::CallState>();
+      state->name = arguments.method.name;
+      arguments.method.name = state->name;
+      starting = std::unique_lock(state->starting);
+    }
     const absl::StatusOr<rpc::CallId> started =
         channel_of(channel).call(arguments.method, arguments.payload, arguments.options,
-                                 [on_done, context](const rpc::Response& response) {
+                                 [on_done, context, state](const rpc::Response& response) {
+                                   if (state != nullptr) state->wait_until_started();
                                    rpc::c::complete(on_done, context, response);
                                  });
     if (id != nullptr) *id = started.value_or(rpc::CallId()).value;

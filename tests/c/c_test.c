@@ -4,6 +4,7 @@
 #include <librpc/c.h>
 #include <poll.h>
 #include <pthread.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -72,6 +73,38 @@ static void* stop(void* server) {
   return NULL;
 }
 
+typedef struct {
+  uint64_t id;
+  atomic_int* completions;
+} Owned;
+
+static void free_owned(void* context, const librpc_status* status,
+                       const librpc_response* response) {
+  (void)response;
+  Owned* owned = context;
+  atomic_int* completions = owned->completions;
+  CHECK(owned->id != 0 && strstr(librpc_status_message(status), "(Missing)") != NULL);
+  free(owned);
+  ++*completions;
+}
+
+// The method's name is freed as soon as a call has started, and its id as soon as it has ended.
+static void check_short_lived_arguments(librpc_channel* channel) {
+  enum { kCalls = 200 };
+  atomic_int completions = 0;
+  for (int count = 0; count < kCalls; ++count) {
+    Owned* owned = malloc(sizeof *owned);
+    char* name = strdup("Missing");
+    CHECK(owned != NULL && name != NULL);
+    *owned = (Owned){.completions = &completions};
+    const librpc_call call = {.method = {.id = kUnknown, .name = name}};
+    OK(librpc_channel_call(channel, &call, free_owned, owned, &owned->id));
+    name[0] = '?';
+    free(name);
+  }
+  while (completions < kCalls) sched_yield();
+}
+
 static void test_server(const char* scheme) {
   char address[64];
   snprintf(address, sizeof address, "%s://127.0.0.1:0", scheme);
@@ -102,6 +135,7 @@ static void test_server(const char* scheme) {
   librpc_response_free(response);
 
   OK(librpc_channel_create(address, NULL, &channel));
+  check_short_lived_arguments(channel);
   check_outcome(channel, kFail, LIBRPC_NOT_FOUND, "application", LIBRPC_EXECUTED);
   check_outcome(channel, kReject, LIBRPC_PERMISSION_DENIED, "rejected", LIBRPC_NOT_EXECUTED);
   check_outcome(channel, kIgnore, LIBRPC_ABORTED, "request_dropped", LIBRPC_EXECUTED);
