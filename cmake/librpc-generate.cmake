@@ -17,6 +17,11 @@ function(librpc_generate)
     message(FATAL_ERROR "usage: librpc_generate(TARGET <existing target> PROTOS <file>... "
                         "[IMPORT_DIRS <directory>...] [SERVICES_ONLY])")
   endif()
+  # CMake lets only the targets of one directory use the output of its commands.
+  get_target_property(directory ${arg_TARGET} BINARY_DIR)
+  if(NOT directory STREQUAL CMAKE_CURRENT_BINARY_DIR)
+    message(FATAL_ERROR "librpc_generate must be called in the directory that makes ${arg_TARGET}")
+  endif()
   if(NOT TARGET librpc::protoc-gen-librpc)
     message(FATAL_ERROR "librpc_generate needs protoc-gen-librpc. Install the package "
       "librpc-protobuf, or build librpc where libprotoc-dev and protobuf-compiler are installed.")
@@ -72,8 +77,7 @@ function(librpc_generate)
     COMMENT "Generating the services of ${arg_TARGET}" VERBATIM)
   target_sources(${arg_TARGET} PRIVATE ${outputs})
   # The files of two messages define the same static names.
-  set_source_files_properties(${outputs} TARGET_DIRECTORY ${arg_TARGET}
-    PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  set_source_files_properties(${outputs} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   target_include_directories(${arg_TARGET} SYSTEM PUBLIC $<BUILD_INTERFACE:${out}>)
   # target_link_libraries would fail for a project that calls it without PUBLIC or PRIVATE.
   foreach(property LINK_LIBRARIES INTERFACE_LINK_LIBRARIES)

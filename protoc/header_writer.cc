@@ -155,6 +155,12 @@ absl::StatusOr<std::string> write_service(const pb::ServiceDescriptor& service) 
                  {"$coroutines$", ""},
                  {"$visits$", ""}};
   for (const Method& method : *methods) {
+    const std::string name(method.descriptor->name());
+    if (function_name(name) != name && service.FindMethodByName(function_name(name)) != nullptr) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("the code for ", method.descriptor->full_name(), " needs the name ",
+                       function_name(name), ", which another method already has"));
+    }
     const Words words = words_for(method, scope);
     const bool is_unary = words.at("$stream$").empty();
     parts["$constants$"] += absl::StrReplaceAll(kConstant, words);
@@ -169,6 +175,7 @@ absl::StatusOr<std::string> write_service(const pb::ServiceDescriptor& service) 
 }  // namespace
 
 absl::StatusOr<std::string> write_header(const pb::FileDescriptor& file) {
+  if (absl::Status status = check_id_comments(file); !status.ok()) return status;
   std::string services;
   for (int index = 0; index < file.service_count(); ++index) {
     const absl::StatusOr<std::string> service = write_service(*file.service(index));

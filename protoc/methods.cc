@@ -2,6 +2,7 @@
 
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
 #include <google/protobuf/descriptor.pb.h>
 
 #include <algorithm>
@@ -24,23 +25,53 @@ std::uint64_t fnv1a(std::string_view text) {
 
 // The id is set in a comment, because a custom option would make every other user of the file,
 // such as gRPC, import a file of librpc's.
+std::vector<std::string> ids_in(const std::string& comment) {
+  static const std::regex directive(R"(librpc[ \t]*:[ \t]*id\b[ \t]*=?[ \t]*(\S*))",
+                                    std::regex::icase);
+  return {std::sregex_token_iterator(comment.begin(), comment.end(), directive, 1), {}};
+}
+
+bool is_method(const pb::SourceCodeInfo::Location& location) {
+  return location.path_size() == 4 &&
+         location.path(0) == pb::FileDescriptorProto::kServiceFieldNumber &&
+         location.path(2) == pb::ServiceDescriptorProto::kMethodFieldNumber;
+}
+
 absl::StatusOr<std::uint32_t> id_of(const pb::MethodDescriptor& method, std::uint64_t hash) {
   pb::SourceLocation source;
-  method.GetSourceLocation(&source);
-  const std::string comments = source.leading_comments + "\n" + source.trailing_comments;
-  const std::regex directive(R"(librpc[ \t]*:[ \t]*id\b[ \t]*=?[ \t]*(\S*))", std::regex::icase);
-  std::smatch match;
-  if (!std::regex_search(comments, match, directive)) {
+  if (!method.GetSourceLocation(&source)) {
+    return absl::InvalidArgumentError(
+        "the descriptor has no comments, which may set ids: make it with --include_source_info");
+  }
+  const std::vector<std::string> ids = ids_in(source.leading_comments);
+  if (ids.empty()) {
     return kFirstHashedId + static_cast<std::uint32_t>(hash % (kIdLimit - kFirstHashedId));
   }
+  const std::string subject =
+      absl::StrCat("line ", source.start_line + 1, ": the id of ", method.full_name());
+  if (ids.size() > 1) return absl::InvalidArgumentError(subject + " is set more than once");
   std::uint32_t id = 0;
-  if (absl::SimpleAtoi(match.str(1), &id) && id < kIdLimit) return id;
-  return absl::InvalidArgumentError(absl::StrCat("line ", source.start_line + 1, ": the id of ",
-                                                 method.full_name(), " is '", match.str(1),
-                                                 "', but must be from 0 to ", kIdLimit - 1));
+  if (absl::SimpleAtoi(ids.front(), &id) && id < kIdLimit) return id;
+  return absl::InvalidArgumentError(
+      absl::StrCat(subject, " is '", ids.front(), "', but must be from 0 to ", kIdLimit - 1));
 }
 
 }  // namespace
+
+absl::Status check_id_comments(const pb::FileDescriptor& file) {
+  pb::FileDescriptorProto copy;
+  file.CopySourceCodeInfoTo(&copy);
+  for (const pb::SourceCodeInfo::Location& location : copy.source_code_info().location()) {
+    std::string others = absl::StrJoin(location.leading_detached_comments(), "\n");
+    absl::StrAppend(&others, "\n", location.trailing_comments());
+    if (!is_method(location)) absl::StrAppend(&others, "\n", location.leading_comments());
+    if (ids_in(others).empty()) continue;
+    return absl::InvalidArgumentError(
+        absl::StrCat("near line ", location.span(0) + 1,
+                     ": a 'librpc:id' comment must be directly above its method"));
+  }
+  return absl::OkStatus();
+}
 
 absl::StatusOr<std::vector<Method>> methods_of(const pb::ServiceDescriptor& service) {
   std::vector<Method> methods;

@@ -19,6 +19,9 @@ struct Method {
   bool is_idempotent = false;
 };
 
+/// Fails if a comment sets an id where it would be ignored, or be taken for another method's.
+absl::Status check_id_comments(const pb::FileDescriptor& file);
+
 /// Fails if two methods have the same id, or a comment gives one a bad id.
 absl::StatusOr<std::vector<Method>> methods_of(const pb::ServiceDescriptor& service);
 

@@ -17,7 +17,9 @@ constexpr const char* kKeywords =
     "new noexcept not not_eq nullptr operator or or_eq private protected public register "
     "reinterpret_cast requires return short signed sizeof static static_assert static_cast struct "
     "switch template this thread_local throw true try typedef typeid typename union unsigned using "
-    "virtual void volatile wchar_t while xor xor_eq ";
+    "virtual void volatile wchar_t while xor xor_eq "
+    // GCC's default dialect reserves these too.
+    "linux typeof unix ";
 constexpr const char* kGeneratedMembers =
     " AsyncService Client Service channel for_each_method kHasCoroutines ";
 

@@ -10,6 +10,7 @@
 #include <cstddef>
 #include <memory>
 #include <span>
+#include <stdexcept>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -225,11 +226,19 @@ Task<> run_coroutine_handler(M method, std::shared_ptr<Function> function, Reque
   typename M::Input input{};
   if (!decode_or_fail<M>(request, input)) co_return;
   auto task = invoke_handler(*function, input, request);
-  if constexpr (std::same_as<decltype(task), Task<>>) {
-    co_await task;
-  } else {
-    const auto result = co_await task;
-    answer(request, method, result);
+  try {
+    if constexpr (std::same_as<decltype(task), Task<>>) {
+      co_await task;
+    } else {
+      const auto result = co_await task;
+      answer(request, method, result);
+    }
+  } catch (const EndpointDestroyed&) {
+    throw;
+  } catch (const std::exception& error) {
+    // Nothing awaits this coroutine, so the log would otherwise not say which method threw.
+    if (method.info().name.empty()) throw;
+    throw std::runtime_error(std::string(method.info().name) + ": " + error.what());
   }
 }
 

@@ -198,6 +198,9 @@ Handler to_stream_handler(M method, Function function) {
       });
   return [handler = std::move(handler)](Request request) mutable {
     if (request.stream()) return forward(request, handler);
+    if constexpr (requires { M::Call::reject_if_misdirected(request); }) {
+      if (M::Call::reject_if_misdirected(request)) return;
+    }
     request.reject(absl::InvalidArgumentError("the method has a stream: use open_stream"));
   };
 }

@@ -25,8 +25,16 @@ refuses "$first $second" "S.M138 and S.M620 both have the id 39277"
 refuses "// librpc:id=65280\n$first" "line 5: the id of S.M138 is '65280', but must be from 0 to 65279"
 refuses "// librpc:id=ten\n$first" "is 'ten'"
 refuses "// librpc:id=\n$first" "is ''"
+refuses "// librpc:id=5\n// librpc:id=6\n$first" "is set more than once"
+for misplaced in "$first // librpc:id=5\n$second" "// librpc:id=5\n\n$first" \
+  "$first\n// librpc:id=5\n\n$second" "$first }\n// librpc:id=5\nservice T {"; do
+  refuses "$misplaced" "must be directly above its method"
+done
+refuses "rpc delete(N) returns (N); rpc delete_(N) returns (N);" "needs the name delete_"
 refuses "$first } message SRpc {" "needs the name SRpc"
 refuses "$first" "takes no options" --librpc_opt=lite
+"$protoc" --descriptor_set_out=bare.pb s.proto
+refuses "$first" "--include_source_info" --descriptor_set_in=bare.pb
 
 write_service "$first\n// librpc:id=5\n$second"
 run

@@ -1,4 +1,5 @@
 #include <optional>
+#include <stdexcept>
 #include <string>
 #include <vector>
 
@@ -6,6 +7,7 @@
 #include "librpc/prometheus.h"
 #include "nested/odd_names.rpc.h"
 #include "tests/services/fixture.h"
+#include "tests/support/captured_log.h"
 
 namespace rpc::test::services {
 namespace {
@@ -58,6 +60,10 @@ struct CoroutineCounter final : CounterRpc::AsyncService {
     co_await sleep_for(*endpoint, 1ms);
     if (input.value() < 0) co_return absl::OutOfRangeError("negative");
     co_return number(2 * input.value());
+  }
+  Task<absl::StatusOr<Number>> Add(Number /*input*/, Request& /*request*/) override {
+    throw std::runtime_error("out of tea");
+    co_return Number();
   }
   Task<absl::Status> CountTo(Number input, ProtobufWriter<Number> stream,
                              Request& /*request*/) override {
@@ -184,7 +190,15 @@ TEST_CASE_METHOD(ServiceFixture, "A call never runs another method that has its 
   CHECK(reply.execution() == Execution::kNotExecuted);
   CHECK_THAT(reply.status().ToString(), has_text("Counter.Add"));
   CHECK(absl::IsUnimplemented(must(stranger.Watch()).finish_and_wait().status()));
+  CHECK(absl::IsUnimplemented(UnaryRpc::Client(channel).Peek(number(1)).status()));
   CHECK(plain.runs == 0);
+}
+
+TEST_CASE_METHOD(ServiceFixture, "The log names a coroutine method that throws") {
+  const CapturedLog log;
+  serve(server, coroutines);
+  CHECK(counter.Add(number(1)).cause() == Cause::kHandlerThrew);
+  CHECK_THAT(log.text(), has_text("rpc.test.services.Counter.Add: out of tea"));
 }
 
 TEST_CASE_METHOD(ServiceFixture, "Services whose ids collide cannot start") {

@@ -37,6 +37,8 @@ class Depot final : public parcels::DepotRpc::Service {
       receipt.set_parcels(receipt.parcels() + 1);
       receipt.set_grams(receipt.grams() + parcel->grams());
     }
+    // A stream that failed has delivered only part of the load.
+    if (!stream.status().ok()) return stream.status();
     return receipt;
   }
 
