@@ -217,6 +217,7 @@ bool Connection::receive(Bytes frames, const Arrival& arrival, Sink& sink) {
                             .payload = body.subspan(sizeof(request))});
     return true;
   };
+  // A session that ends part of the way through a packet is not blamed for the frames that follow.
   return usually(wire::for_each_frame(frames, on_frame)) || has_ended();
 }
 

@@ -91,6 +91,24 @@ TEST_CASE("replayed datagrams run nothing again, during their session or after i
   CHECK(bed.server.counters().open_sessions == 0);
 }
 
+// An Ack shares its numbers with the messages that move a session to a new address, so accepting
+// an old one would let those be replayed too.
+TEST_CASE("a replayed Ack is dropped") {
+  Testbed bed;
+  const std::deque<Sent>& sent = bed.capture();
+  CHECK(bed.echoes(bed.open(), 100'000));
+  bed.network.run_for(10ms);
+  std::uint64_t acks = 0;
+  for (const Sent& copy : std::vector(sent.begin(), sent.end())) {
+    if (copy.to != bed.server.host || decode<wire::Kind>(copy.data) != wire::Kind::kAck) continue;
+    bed.network.inject(*copy.from, *copy.to, copy.data);
+    ++acks;
+  }
+  bed.network.run_for(1ms);
+  REQUIRE(acks > 0);
+  CHECK(bed.server.counters().duplicate_packets == acks);
+}
+
 TEST_CASE("a request that is repeated in new packets runs once, also after its slot is forgotten") {
   Testbed bed;
   RawPeer peer(bed, bed.server);

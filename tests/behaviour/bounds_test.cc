@@ -95,6 +95,26 @@ TEST_CASE("a long request that finds no slot is returned once, and not for each 
   CHECK(bed.server.counters().requests_held_back == 1);
 }
 
+TEST_CASE("a late copy of a returned request does not run, even if there is room by then") {
+  Testbed bed({.server = {{"max_inbound_slots", "1"}}});
+  const Session session = bed.open();
+  for (int count = 0; count < 2; ++count) bed.start(session, kHold);
+  bed.run_until_held(2);
+  RawPeer peer(bed, bed.server);
+  peer.connect();
+  const Frame request = RawPeer::request(1, 1, kEcho, pattern(10));
+  peer.send({request});
+  REQUIRE(bed.server.counters().requests_held_back == 1);
+
+  bed.server.held.clear();
+  session.close();
+  bed.network.run_for(10ms);
+  peer.send({request});
+  CHECK(bed.server.handled == 2);
+  peer.send({RawPeer::request(1, 2, kEcho, pattern(10))});
+  CHECK(bed.server.handled == 3);
+}
+
 TEST_CASE("calls that are returned run exactly once, whatever is lost, repeated or overtaken") {
   const std::string setting = GENERATE("max_inbound_slots", "max_pending_requests");
   const std::uint64_t seed = GENERATE(range(1, 11));

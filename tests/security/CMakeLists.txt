@@ -5,7 +5,8 @@ rpc_add_test(security_test
     handshake_test.cc
     on_path_test.cc
     packet_protection_test.cc
-  LIBRARIES rpc_testbed rpc_test_credentials)
+    tls_session_test.cc
+  LIBRARIES rpc_testbed rpc_test_credentials PkgConfig::RPC_OPENSSL)
 
 # The cipher of other processors, whichever this build uses. It is linked ahead of the library's.
 rpc_add_test(openssl_cipher_test
