@@ -59,7 +59,7 @@ T& required(T* pointer, const char* name) {
 
 /// Puts a new handle in `*out`, around the value of the `absl::StatusOr` that `make` returns.
 template <typename Handle, typename Make>
-librpc_status* create(Handle** out, Make make) noexcept {
+librpc_status* create(Handle** out, Make make) {
   return guard([&] {
     required(out, "out") = nullptr;
     auto value = make();

@@ -116,7 +116,10 @@ class Caller : public Timer<CallerTimerTag> {
   Call& acquire_slot();
   void release_slot(Call& call);
   void add_free(Call& call) { call.next_free = std::exchange(free_, &call); }
-  Call& take_free() { return *std::exchange(free_, free_->next_free); }
+  Call& take_free() {
+    RPC_ASSERT(free_ != nullptr);
+    return *std::exchange(free_, free_->next_free);
+  }
   void wake_by(Time time) {
     if (rarely(time < due())) context_.callers.schedule(*this, time);
   }

@@ -45,7 +45,7 @@ Cause abandonment_cause(const RequestState& state, Time now) {
 
 /// A handler that fails after the deadline most likely failed because of it. The caller's deadline
 /// may be slightly later, and the caller must see a timeout and not an application error.
-const absl::Status& error_to_send(const RequestState& state, const absl::Status& error, Time now) {
+absl::Status error_to_send(const RequestState& state, const absl::Status& error, Time now) {
   const bool is_late = state.deadline <= now && cause_of(error) == Cause::kApplication;
   return is_late ? deadline_exceeded() : error;
 }
@@ -83,7 +83,7 @@ absl::Status unanswered(bool has_thrown) {
 }
 
 void Dispatcher::fail_running(const absl::Status& error, Execution execution) {
-  const absl::Status& sent = error_to_send(running_, error, context_.clock.now());
+  const absl::Status sent = error_to_send(running_, error, context_.clock.now());
   methods_.at(running_.method).tally.count_inline_failure(sent.code());
   std::exchange(running_.connection, nullptr)->callee().fail(running_.key, sent, execution);
 }
@@ -107,7 +107,7 @@ void Dispatcher::answer_deferred(RequestState& state, const absl::Status& status
   if (callee == nullptr) {
     code = code_of(abandonment_cause(state, now));
   } else if (!status.ok()) {
-    const absl::Status& sent = error_to_send(state, status, now);
+    const absl::Status sent = error_to_send(state, status, now);
     code = sent.code();
     callee->fail(state.key, sent, execution, metadata);
   } else if (metadata.empty() && body == nullptr && callee->respond_short(state.key, payload)) {

@@ -52,7 +52,7 @@ static void reject(void* text, librpc_request* request) {
 static void ignore(void* context, librpc_request* request) { (void)context, (void)request; }
 
 static void defer(void* later, librpc_request* request) {
-  OK(librpc_request_defer(request, later));
+  OK(librpc_request_defer(request, (librpc_request**)later));
 }
 
 static void count_release(void* count) { ++*(atomic_int*)count; }
@@ -88,19 +88,18 @@ static void free_owned(void* context, const librpc_status* status,
   ++*completions;
 }
 
-// The method's name is freed as soon as a call has started, and its id as soon as it has ended.
+// The method's name is overwritten once a call has started, and its id is freed once it has ended.
 static void check_short_lived_arguments(librpc_channel* channel) {
   enum { kCalls = 200 };
   atomic_int completions = 0;
   for (int count = 0; count < kCalls; ++count) {
     Owned* owned = malloc(sizeof *owned);
-    char* name = strdup("Missing");
-    CHECK(owned != NULL && name != NULL);
+    char name[] = "Missing";
+    if (owned == NULL) abort();
     *owned = (Owned){.completions = &completions};
     const librpc_call call = {.method = {.id = kUnknown, .name = name}};
     OK(librpc_channel_call(channel, &call, free_owned, owned, &owned->id));
-    name[0] = '?';
-    free(name);
+    *(volatile char*)name = '?';
   }
   while (completions < kCalls) sched_yield();
 }
@@ -114,8 +113,8 @@ static void test_server(const char* scheme) {
                                      [kFail] = {.run = fail, .context = "no such key"},
                                      [kReject] = {.run = reject},
                                      [kIgnore] = {.run = ignore}};
-  for (uint16_t id = kEcho; id <= kIgnore; ++id) {
-    OK(librpc_server_serve(server, &(librpc_method){.id = id}, &handlers[id]));
+  for (int id = kEcho; id <= kIgnore; ++id) {
+    OK(librpc_server_serve(server, &(librpc_method){.id = (uint16_t)id}, &handlers[id]));
   }
   OK(librpc_server_start(server));
   FAILS(librpc_server_start(server), LIBRPC_FAILED_PRECONDITION, "once");

@@ -85,14 +85,10 @@ TEST_CASE("a session reports its limits, its round trip, and what held it back")
   flows.request_bytes = 1 << 20;
   Options client_options;
   Options server_options;
-  Duration SessionStats::* cause = nullptr;
-  std::uint64_t Counters::* total = nullptr;
+  Duration SessionStats::* cause = &SessionStats::rate_limited;
+  std::uint64_t Counters::* total = &Counters::rate_limited_ns;
   SendLimits limits;
-  SECTION("the rate") {
-    limits.rate_gbps = 2;
-    cause = &SessionStats::rate_limited;
-    total = &Counters::rate_limited_ns;
-  }
+  SECTION("the rate") { limits.rate_gbps = 2; }
   SECTION("the window") {
     limits.window_bytes = 3000;
     cause = &SessionStats::window_limited;

@@ -46,10 +46,11 @@ TEST_CASE("A worker's failure reaches the caller, and the worker carries on") {
     if (what == "throw an int") throw 7;
     if (what == "fail") request.fail(absl::NotFoundError("no such row"));
     if (what == "too much") request.respond(as_bytes(std::string(1001, 'x')));
+    if (what == "answer twice") {
+      request.respond(as_bytes("first"));
+      request.respond(as_bytes("second"));
+    }
     if (what == "move and drop") const Request moved = std::move(request);
-    if (what != "answer twice") return;
-    request.respond(as_bytes("first"));  // NOLINT(bugprone-use-after-move): another case.
-    request.respond(as_bytes("second"));
   });
   const LoopThread server(pair.server);
 

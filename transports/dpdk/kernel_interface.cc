@@ -50,7 +50,8 @@ absl::StatusOr<net::FileDescriptor> KernelInterface::reserve(Address& address) c
   net::FileDescriptor holder = udp_socket();
   sockaddr local = to_sockaddr(address);
   socklen_t length = sizeof(local);
-  if (bind(holder.get(), &local, length) != 0 || getsockname(holder.get(), &local, &length) != 0) {
+  if (holder.get() < 0 || bind(holder.get(), &local, length) != 0 ||
+      getsockname(holder.get(), &local, &length) != 0) {
     const int error = errno;
     return net::system_error(
         error, detail::concat("cannot take ", to_string(address), " from the kernel"),

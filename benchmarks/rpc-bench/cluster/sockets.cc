@@ -86,6 +86,7 @@ bool is_own(const std::string& address) {
 std::string source_towards(const std::string& address) {
   const SocketAddress peer(address, 1);
   const int probe = socket(peer.get()->sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+  if (probe < 0) return "";
   const absl::Cleanup close_probe = [probe] { close(probe); };
   return connect(probe, peer.get(), peer.size()) == 0 ? end_of(probe, getsockname) : "";
 }

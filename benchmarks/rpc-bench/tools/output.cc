@@ -39,10 +39,11 @@ bool is_same_file(const std::string& first, const std::string& second) {
 }
 
 void write_output(const std::string& path, std::string_view text) {
-  std::FILE* file = path == "-" ? stdout : std::fopen(path.c_str(), "we");
+  const bool is_stdout = path == "-";
+  std::FILE* file = is_stdout ? stdout : std::fopen(path.c_str(), "we");
   bool is_written =
       file != nullptr && std::fwrite(text.data(), 1, text.size(), file) == text.size();
-  if (file != nullptr) is_written &= (file == stdout ? std::fflush(file) : std::fclose(file)) == 0;
+  if (file != nullptr) is_written &= (is_stdout ? std::fflush(file) : std::fclose(file)) == 0;
   if (!is_written) throw std::system_error(errno, std::generic_category(), "cannot write " + path);
 }
 

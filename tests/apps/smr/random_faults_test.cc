@@ -97,7 +97,7 @@ void run_through_faults(std::uint64_t seed) {
   }
   cluster.heal();
   restart_the_dead(cluster);
-  should_stop = true;
+  should_stop = true;  // NOLINT(clang-analyzer-deadcode.DeadStores): the writers read it.
 
   for (auto& writer : writers) {
     const std::string complaint = rpc::run_task(cluster.endpoint, std::move(writer));

@@ -182,8 +182,8 @@ std::optional<ibv_wc_status> execute_on_reliable(QueuePair& pair, const Send& se
   if (send.request.opcode == IBV_WR_RDMA_READ) return execute_read(pair, send);
   if (send.request.opcode == IBV_WR_BIND_MW) return execute_bind(pair, send.request);
   Window* const window = find_window(pair, send.request.invalidate_rkey);
-  if (!require(window != nullptr, "no window has the key to invalidate"))
-    return IBV_WC_LOC_PROT_ERR;
+  require(window != nullptr, "no window has the key to invalidate");
+  if (window == nullptr) return IBV_WC_LOC_PROT_ERR;
   unbind(*window);
   return IBV_WC_SUCCESS;
 }
