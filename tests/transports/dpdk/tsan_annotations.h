@@ -10,9 +10,11 @@
 #include <rte_alarm.h>
 #include <rte_ethdev.h>
 #include <rte_mbuf.h>
+#include <rte_ring.h>
 #include <sanitizer/tsan_interface.h>
 
 #include <cstdint>
+#include <mutex>
 
 namespace rpc::test::tsan {
 
@@ -57,6 +59,22 @@ inline std::uint16_t tx_burst(std::uint16_t port, std::uint16_t queue, rte_mbuf*
   return rte_eth_tx_burst(port, queue, mbufs, count);
 }
 
+// An RTS ring's producer publishes a 64-bit word, of which the consumer loads the upper half, and
+// TSan pairs only operations on one address. An empty ring takes no lock, so that polling orders
+// nothing.
+inline std::mutex ring_mutex;
+
+inline unsigned ring_enqueue(rte_ring* ring, void* const* objects, unsigned count, unsigned* room) {
+  const std::lock_guard lock(ring_mutex);
+  return rte_ring_mp_rts_enqueue_burst(ring, objects, count, room);
+}
+
+inline unsigned ring_dequeue(rte_ring* ring, void** objects, unsigned room, unsigned* left) {
+  if (rte_ring_empty(ring) != 0) return 0;
+  const std::lock_guard lock(ring_mutex);
+  return rte_ring_sc_dequeue_burst(ring, objects, room, left);
+}
+
 template <typename Lambda>
 int alarm_set(std::uint64_t us, Lambda /*callback*/, void* argument) {
   __tsan_release(argument);
@@ -75,4 +93,6 @@ int alarm_set(std::uint64_t us, Lambda /*callback*/, void* argument) {
 #define rte_pktmbuf_free ::rpc::test::tsan::free_one
 #define rte_eth_rx_burst ::rpc::test::tsan::rx_burst
 #define rte_eth_tx_burst ::rpc::test::tsan::tx_burst
+#define rte_ring_mp_rts_enqueue_burst ::rpc::test::tsan::ring_enqueue
+#define rte_ring_sc_dequeue_burst ::rpc::test::tsan::ring_dequeue
 #define rte_eal_alarm_set ::rpc::test::tsan::alarm_set
