@@ -75,6 +75,10 @@ function(librpc_generate)
     COMMAND protobuf::protoc ${flags} ${PROTOS}
     DEPENDS ${PROTOS} protobuf::protoc librpc::protoc-gen-librpc
     COMMENT "Generating the services of ${arg_TARGET}" VERBATIM)
+  # With a target of its own, the command does not wait for the libraries that TARGET links.
+  string(MD5 suffix "${outputs}")
+  add_custom_target(${arg_TARGET}_protos_${suffix} DEPENDS ${outputs})
+  add_dependencies(${arg_TARGET} ${arg_TARGET}_protos_${suffix})
   target_sources(${arg_TARGET} PRIVATE ${outputs})
   # The files of two messages define the same static names.
   set_source_files_properties(${outputs} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

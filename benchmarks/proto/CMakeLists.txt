@@ -14,13 +14,15 @@ add_custom_command(OUTPUT loopback.crt loopback.key
           -days 3650 -subj /CN=loopback -addext subjectAltName=IP:127.0.0.1
           -keyout loopback.key -out loopback.crt VERBATIM)
 
-add_library(rpc_parcels_messages STATIC ${here}/loopback.crt)
+add_library(rpc_parcels_messages STATIC loopback.crt)
 librpc_generate(TARGET rpc_parcels_messages PROTOS ${proto_folder}/parcels.proto
   IMPORT_DIRS ${proto_folder})
 target_compile_definitions(rpc_parcels_messages PUBLIC RPC_CREDENTIALS="${here}/loopback")
 target_link_libraries(rpc_parcels_messages PUBLIC rpc_peers_echo)
 
-add_library(rpc_parcels_grpc STATIC ${here}/parcels.grpc.pb.cc)
+add_custom_target(rpc_parcels_grpc_protos DEPENDS ${here}/parcels.grpc.pb.cc)
+add_library(rpc_parcels_grpc STATIC parcels.grpc.pb.cc)
+add_dependencies(rpc_parcels_grpc rpc_parcels_grpc_protos)
 target_include_directories(rpc_parcels_grpc SYSTEM PUBLIC ${here})
 target_link_libraries(rpc_parcels_grpc PUBLIC rpc_parcels_messages PkgConfig::RPC_GRPC)
 rpc_mark_generated(rpc_parcels_messages)
