@@ -45,6 +45,7 @@ void declare_flags(CLI::App& app, Arguments& arguments) {
       ->expected(2);
   app.add_option("--other", arguments.others,
                  "Add a row for a shell command that prints what the floors print")
+      ->allow_extra_args(false)
       ->type_name("TRANSPORT TEST LABEL COMMAND");
   app.add_option("--chart", arguments.chart, "Write the small calls' figures as an SVG chart")
       ->type_name("FILE");
