@@ -3,6 +3,8 @@
 #include <deque>
 #include <memory>
 #include <thread>
+#include <utility>
+#include <vector>
 
 #include "benchmarks/rpc-bench/load/worker.h"
 #include "benchmarks/rpc-bench/run/member.h"
@@ -38,13 +40,20 @@ class alignas(128) WorkerThread : public WorkerHost {
     return std::move(record_);
   }
 
-  void reached(Stage stage) override { member_.launcher.send(Reached{stage}); }
+  void reached(Stage stage) override {
+    if (stage == Stage::kDrained) send_samples();
+    member_.launcher.send(Reached{stage});
+  }
   void failed(const std::string& reason) override { member_.launcher.send(Failure{reason}); }
   CpuWait cpu_wait() override { return thread_cpu_wait(); }
 
   void sampled(Sample sample) override {
     if (id_.thread == 0) sample.rss_bytes = resident_bytes();
-    member_.launcher.send(std::move(sample));
+    unsent_time_ += sample.tally.elapsed;
+    samples_.push_back(std::move(sample));
+    // Sending and decoding a sample takes a millisecond of the CPUs that are being timed, which
+    // would slow a short run by several percent.
+    if (unsent_time_ >= std::chrono::milliseconds(900)) send_samples();
   }
 
   void spend(Duration time) override {
@@ -55,6 +64,11 @@ class alignas(128) WorkerThread : public WorkerHost {
   }
 
  private:
+  void send_samples() {
+    unsent_time_ = {};
+    for (Sample& sample : std::exchange(samples_, {})) member_.launcher.send(std::move(sample));
+  }
+
   void run() try {
     const int cpu = member_.pin(id_.thread);
     endpoint_ = value_or_throw(
@@ -70,6 +84,7 @@ class alignas(128) WorkerThread : public WorkerHost {
     if (!must_end_) endpoint_->run();
 
     worker_->advance({Stage::kDrained, {}, Drain::kForget});
+    send_samples();
     record_ = worker_->record();
     record_->cpu = cpu;
     record_->shares_cpu = member_.setup.threads[id_.thread].is_shared;
@@ -84,6 +99,8 @@ class alignas(128) WorkerThread : public WorkerHost {
   std::optional<Endpoint> endpoint_;
   std::optional<Worker> worker_;
   std::optional<ThreadRecord> record_;
+  std::vector<Sample> samples_;
+  Duration unsent_time_{};
   std::atomic<bool> is_open_ = false;
   std::atomic<bool> must_end_ = false;
   std::thread thread_;
