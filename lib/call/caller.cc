@@ -132,8 +132,12 @@ StartedCall Caller::start_retained(MethodId method, bool is_idempotent, Bytes pa
 // Takes a free slot, of which there must be one, and writes the request into the link's next
 // packet. The loop's next `Engine::flush` sends it.
 Call& Caller::start_short(MethodId method, Bytes payload, const CallOptions& options) {
+  // These are read first. After a store they would be read again, since it may alias them.
+  CallContext& context = context_;
+  Link& link = link_;
   Call& call = acquire_slot();
-  write_request(call, wire::RequestHeader(method, fill_record(call, method, options)), payload);
+  const wire::RequestHeader header(method, fill_record(context, call, method, options));
+  call.position = write_frame(link, wire::FrameType::kRequest, call.key, payload, header);
   return call;
 }
 
@@ -150,7 +154,7 @@ Call* Caller::start_held(MethodId method, Bytes payload, MsgBuf* buffer, const C
   const bool waits = !has_free_slot();
   if (waits && spare_ == nullptr) spare_ = std::make_unique<Call>(*this);
   Call& call = waits ? *spare_.release() : acquire_slot();
-  fill_record(call, method, options);
+  fill_record(context_, call, method, options);
   call.request = *std::move(request);
   call.attachments = std::move(attachments);
   if (!waits) {
@@ -180,18 +184,20 @@ StartedCall Caller::start_failed(MethodId method, const absl::Status& reason) {
 
 // Marks the call awaited and sets its deadline. Returns the timeout, in the range that a request
 // can carry.
-Duration Caller::fill_record(Call& call, MethodId method, const CallOptions& options) {
+Duration Caller::fill_record(CallContext& context, Call& call, MethodId method,
+                             const CallOptions& options) {
   RPC_ASSERT(call.state == Call::State::kFree && !call.on_done);
   const Duration timeout = options.timeout.value_or(Duration::max());
-  context_.calls.count_start();
+  context.calls.count_start();
   ++calls_;
   call.await(method);
   if (timeout >= wire::RequestHeader::kNoTimeout) {
     call.deadline = kNever;
     return wire::RequestHeader::kNoTimeout;
   }
-  context_.deadline_clock.set(call.deadline, timeout);
-  wake_by(call.deadline);
+  const Time wakes_at = due();
+  context.deadline_clock.set(call.deadline, timeout);
+  if (rarely(call.deadline < wakes_at)) wake_by(call.deadline);
   return timeout;
 }
 
@@ -372,8 +378,8 @@ void Caller::complete(Call& call, Bytes payload, ResponseParts* parts) {
   if (rarely(call.state == Call::State::kAbandoned)) return release_slot(call);
   if (rarely(call.state == Call::State::kAwaitedWithExtras)) clear_extras(call, true);
   CallContext& context = context_;
-  ++context.counters.calls_succeeded;
   context.call_tally.count_success(call.method);
+  ++context.counters.calls_succeeded;
   // The callback may start a call in this same record. That is safe, because a Callback moves
   // itself out of the record before it runs.
   release_slot(call);

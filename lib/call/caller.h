@@ -149,7 +149,8 @@ class Caller : public Timer<CallerTimerTag> {
   Call* start_held(MethodId method, Bytes payload, MsgBuf* buffer, const CallOptions& options,
                    std::unique_ptr<CallAttachments> attachments);
   StartedCall start_failed(MethodId method, const absl::Status& reason);
-  Duration fill_record(Call& call, MethodId method, const CallOptions& options);
+  Duration fill_record(CallContext& context, Call& call, MethodId method,
+                       const CallOptions& options);
   void write_request(Call& call, wire::RequestHeader header, Bytes payload);
   void send_held(Call& call);
 

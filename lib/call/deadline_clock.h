@@ -42,8 +42,8 @@ class DeadlineClock {
   /// `deadline` must stay alive until sharing stops, because a slow burst postpones it.
   void set(Time& deadline, Duration timeout) {
     if (usually(first_shared_ != 0)) {
-      shared_[--first_shared_] = &deadline;
       deadline = quick_until_ + timeout;
+      shared_[--first_shared_] = &deadline;
     } else {
       deadline = unshared_reading() + timeout;
     }

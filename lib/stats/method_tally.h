@@ -23,8 +23,8 @@ inline void count_outcome(Outcomes& outcomes, absl::StatusCode code) {
 class MethodTally {
  public:
   void count_success(MethodId method) {
-    if (rarely(method >= size_)) grow(method);
-    ++successes_[method];
+    if (rarely(method != streak_method_)) start_streak(method);
+    ++streak_;
   }
   void count_failure(MethodId method, absl::StatusCode code) { count_outcome(rest_[method], code); }
   void record_latency(MethodId method, Duration time) { rest_[method].latency.record(time); }
@@ -32,6 +32,7 @@ class MethodTally {
   /// Calls `visit(MethodId, Outcomes)` for each method that has been called, in no set order.
   template <typename Visit>
   void for_each(Visit visit) {
+    start_streak(streak_method_);
     for (std::uint32_t method = 0; method < size_; ++method) {
       if (successes_[method] != 0) rest_[method].counts.front() = successes_[method];
     }
@@ -39,11 +40,21 @@ class MethodTally {
   }
 
  private:
+  void start_streak(MethodId method) {
+    if (rarely(streak_method_ >= size_)) grow(streak_method_);
+    successes_[streak_method_] += std::exchange(streak_, 0);
+    streak_method_ = method;
+  }
+
   [[gnu::noinline]] void grow(MethodId method) { successes_.resize(size_ = method + 1U); }
 
   std::uint32_t size_ = 0;
   std::vector<std::uint64_t> successes_;
   absl::node_hash_map<MethodId, Outcomes> rest_;
+  /// The latest successes, all of one method, which are not yet in `successes_`. Counting at a
+  /// fixed address spares the loads that follow from waiting until the address is known.
+  MethodId streak_method_ = 0;
+  std::uint64_t streak_ = 0;
 };
 
 }  // namespace rpc::detail
