@@ -92,12 +92,12 @@ StartedCall Caller::start_retained(MethodId method, bool is_idempotent, Bytes pa
   // The comparison includes equality so that an empty request also gives a new record `on_failure`.
   if (rarely(call.retained.capacity <= payload.size()))
     make_room_to_retain(call, payload.size(), on_failure);
-  copy_short(payload, call.retained.bytes.get());
   if (usually(!context_.calls.is_check_due())) {
     start_short(method, payload, options);
   } else if (start_with_checks(method, payload, nullptr, options).on_done == nullptr) {
     return {};
   }
+  copy_short(payload, call.retained.bytes.get());
   call.retention = is_idempotent ? Call::Retention::kIdempotent : Call::Retention::kNotIdempotent;
   call.retained_bytes = static_cast<std::uint16_t>(payload.size());
   return {&call.on_done, key_id(call)};
