@@ -53,6 +53,7 @@ install(DIRECTORY benchmarks/rpc-bench/sweeps DESTINATION ${CMAKE_INSTALL_DOCDIR
 install(FILES benchmarks/peers/README.md DESTINATION ${CMAKE_INSTALL_DOCDIR}/benchmarks/peers)
 install(FILES tests/fuzz/README.md DESTINATION ${CMAKE_INSTALL_DOCDIR}/tests/fuzz)
 install(FILES tests/lab/README.md DESTINATION ${CMAKE_INSTALL_DOCDIR}/tests/lab)
+install(DIRECTORY apps/hello DESTINATION ${CMAKE_INSTALL_DOCDIR}/apps FILES_MATCHING PATTERN *.cc)
 
 if(PROJECT_IS_TOP_LEVEL)
   include(${CMAKE_CURRENT_LIST_DIR}/debian.cmake)
