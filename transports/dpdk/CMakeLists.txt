@@ -18,7 +18,6 @@ rpc_add_part(rpc_dpdk OBJECT
   pci.cc
   port.cc
   port_network.cc
-  prefault.cc
   receiver.cc
   rx_backlog.cc
   sender.cc
@@ -27,7 +26,13 @@ rpc_add_part(rpc_dpdk OBJECT
   zero_copy_tx.cc
 )
 rpc_add_part(rpc_memif OBJECT
-  memif/local_network.cc memif/memif_link.cc memif/memif_wire.cc memif/open.cc memif/unix_socket.cc)
+  memif/local_network.cc
+  memif/mappings.cc
+  memif/memif_link.cc
+  memif/memif_wire.cc
+  memif/open.cc
+  memif/unix_socket.cc
+)
 
 # What the transport and its tests compile with. The headers of DPDK break the aliasing rules.
 add_library(rpc_dpdk_flags INTERFACE)

@@ -3,6 +3,7 @@
 
 #include <rte_mbuf.h>
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 
@@ -32,15 +33,21 @@ class MbufCache {
 
   /// Caches or frees received mbufs, which must be from the same pool.
   void recycle(Mbufs frames) {
-    for (; !frames.empty() && count_ < frames_.size(); frames = frames.subspan(1)) {
-      rte_mbuf* const frame = frames.front();
+    const std::size_t most = std::min(frames.size(), frames_.size() - count_);
+    rte_mbuf** const places = frames_.data() + count_;
+    std::size_t kept = 0;
+    for (; kept != most; ++kept) {
+      rte_mbuf* const frame = frames[kept];
       if (frame->nb_segs != 1 || !RTE_MBUF_DIRECT(frame)) [[unlikely]] {
         break;
       }
-      rte_pktmbuf_reset(frame);
-      frames_[count_++] = frame;
+      // The other fields that a receive sets mean nothing in a send without their flags.
+      frame->ol_flags = 0;
+      frame->data_off = RTE_PKTMBUF_HEADROOM;
+      places[kept] = frame;
     }
-    if (!frames.empty()) free_mbufs(frames);
+    count_ += kept;
+    if (kept != frames.size()) free_mbufs(frames.subspan(kept));
   }
 
  private:

@@ -39,8 +39,12 @@ inline std::size_t Sender::send_run(const Link& link, std::span<const TxPacket> 
   const Mbufs frames = mbuf_cache_.take(packets.size());
   if (frames.empty()) [[unlikely]]
     return 0;
-  for (std::size_t index = 0; index < frames.size(); ++index) {
-    fill(*frames[index], packets[index], link.id != VirtualSwitch::kLoopback);
+  const MemifRings* const rings = link.rings;
+  const bool is_for_device = link.id != VirtualSwitch::kLoopback;
+  for (std::uint32_t index = 0; index < frames.size(); ++index) {
+    if (rings != nullptr)
+      rings->prefetch_for_send(index, sizeof(FrameHeader) + packets[index].size());
+    fill(*frames[index], packets[index], is_for_device);
   }
   const std::optional<std::size_t> taken = vswitch_.transmit(endpoint_, link, frames);
   if (taken > 0U) full_since_ = kNever;

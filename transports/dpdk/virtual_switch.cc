@@ -72,7 +72,7 @@ void VirtualSwitch::update_unowned_queues() {
     for (std::uint16_t index = 0; link.id != 0 && index < link.queues; ++index) {
       if (index == kSharedQueue ||
           std::ranges::count(endpoints_, index, &LocalEndpoint::queue) == 0) {
-        unowned_queues_.push_back({link.id, link.port, index});
+        unowned_queues_.push_back({link.id, link.port, index, link.rings});
       }
     }
   }

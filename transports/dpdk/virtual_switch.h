@@ -11,6 +11,7 @@
 
 #include "transports/dpdk/asymmetric_rw_lock.h"
 #include "transports/dpdk/frame.h"
+#include "transports/dpdk/memif_rings.h"
 #include "transports/dpdk/rx_backlog.h"
 
 namespace rpc::dpdk {
@@ -46,6 +47,8 @@ struct Link {
   std::uint16_t port = 0;
   std::uint16_t queues = 1;
   std::uint16_t max_datagram_bytes = 0;
+  /// Null unless the port is a memif whose rings can be prefetched.
+  MemifRings* rings = nullptr;
 };
 
 /// A queue that no endpoint owns is polled by whichever endpoint gets to it, which puts each mbuf
@@ -136,6 +139,7 @@ class VirtualSwitch {
     LinkId link;
     std::uint16_t port;
     std::uint16_t index;
+    MemifRings* rings = nullptr;
   };
   struct alignas(RTE_CACHE_LINE_SIZE) PaddedLock {
     rte_spinlock_t lock = RTE_SPINLOCK_INITIALIZER;
@@ -145,8 +149,10 @@ class VirtualSwitch {
 
   [[gnu::always_inline]] static void read(const Queue& queue, MbufArray& space,
                                           Received& received) {
-    const Mbufs frames(&space[received.count],
-                       rte_eth_rx_burst(queue.port, queue.index, &space[received.count], kBurst));
+    rte_mbuf** const next = &space[received.count];
+    const Mbufs frames(next, queue.rings != nullptr
+                                 ? queue.rings->receive(queue.port, {next, kBurst})
+                                 : rte_eth_rx_burst(queue.port, queue.index, next, kBurst));
     for (rte_mbuf* frame : frames) link_of(*frame) = queue.link;
     received.count += frames.size();
     if (frames.size() == kBurst) received.drained = false;

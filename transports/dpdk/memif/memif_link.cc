@@ -1,14 +1,17 @@
 #include "transports/dpdk/memif/memif_link.h"
 
+#include <linux/mman.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <bit>
 #include <map>
 #include <random>
 
+#include "lib/base/bytes.h"
 #include "lib/base/text.h"
 #include "transports/dpdk/eal.h"
-#include "transports/dpdk/prefault.h"
+#include "transports/dpdk/memif/mappings.h"
 
 namespace rpc::dpdk {
 namespace {
@@ -17,11 +20,23 @@ using namespace std::chrono_literals;
 
 // From the memif protocol, whose header DPDK does not install.
 constexpr std::uint16_t kAddRegionMessage = 4;
+constexpr std::uint16_t kAddRingMessage = 5;
 constexpr std::uint16_t kConnectMessage = 6;
 constexpr std::uint16_t kConnectedMessage = 7;
 constexpr std::uint16_t kDisconnectMessage = 8;
 constexpr std::size_t kDisconnectReasonOffset = 6;
 constexpr std::size_t kInterfaceNameOffset = 2;
+
+struct [[gnu::packed]] AddRing {
+  static constexpr std::uint16_t kToServer = 1;
+
+  std::uint16_t type;
+  std::uint16_t flags;
+  std::uint16_t index;
+  std::uint16_t region;
+  std::uint32_t offset;
+  std::uint8_t log2_size;
+};
 
 // Each end's last message has an interface name, which memif only displays. librpc always sends
 // this one, and so can tell whether its peer is librpc too.
@@ -55,15 +70,32 @@ absl::StatusOr<std::unique_ptr<MemifLink>> MemifLink::establish(Devargs device, 
   device.erase("socket");
   device.erase("socket-abstract");
   std::unique_ptr<MemifLink> link(new MemifLink(std::move(device)));
-  net::FileDescriptor rings;
+  SharedMemory shared;
   absl::Status status = link->open_device();
   if (status.ok()) status = link->start_driver(pool);
-  if (status.ok()) status = link->relay_handshake(peer, stop, rings);
+  if (status.ok()) status = link->relay_handshake(peer, stop, shared);
   if (status.ok()) status = link->wait_until_up(stop);
   if (!status.ok()) return status;
-  // Otherwise each of the first few hundred calls may wait for page faults on both sides.
-  prefault_mappings_of(rings.get());
+  link->warm_up(shared);
   return link;
+}
+
+void MemifLink::warm_up(const SharedMemory& shared) {
+  const std::vector<std::span<std::byte>> mappings = mappings_of(shared.file.get());
+  // Otherwise each of the first few hundred calls may wait for page faults on both sides. Kernels
+  // before 5.14 refuse the advice. A peer in zero-copy mode shares all of its packet memory.
+  constexpr std::size_t kMostBytes = 64 << 20;
+  for (const std::span<std::byte> mapping : mappings) {
+    if (mapping.size() <= kMostBytes) madvise(mapping.data(), mapping.size(), MADV_POPULATE_WRITE);
+  }
+  // Another program may arrange its buffers differently. If both ends are in this process, it is
+  // not known which mapping will last as long as this port.
+  if (!peer_is_librpc_ || mappings.size() != 1) return;
+  const auto to_server = MemifRing::in(mappings.front(), shared.to_server);
+  const auto to_client = MemifRing::in(mappings.front(), shared.to_client);
+  if (!to_server || !to_client) return;
+  rings_ = is_server() ? std::make_unique<MemifRings>(*to_server, *to_client)
+                       : std::make_unique<MemifRings>(*to_client, *to_server);
 }
 
 MemifLink::~MemifLink() {
@@ -106,8 +138,7 @@ absl::Status MemifLink::start_driver(rte_mempool* pool) {
   return absl::UnavailableError("cannot reach the memif driver of this process");
 }
 
-absl::Status MemifLink::relay_handshake(int peer, const StopSignal& stop,
-                                        net::FileDescriptor& rings) {
+absl::Status MemifLink::relay_handshake(int peer, const StopSignal& stop, SharedMemory& shared) {
   for (std::uint16_t type = 0; type != kConnectedMessage;) {
     const std::optional<int> from = stop.wait_for({driver_.get(), peer}, kHandshakeTimeout);
     std::optional<SocketMessage> message = from ? receive_message(*from) : std::nullopt;
@@ -124,7 +155,13 @@ absl::Status MemifLink::relay_handshake(int peer, const StopSignal& stop,
                                   message->descriptor.get())) {
       return absl::AbortedError("the memif handshake was cut short");
     }
-    if (type == kAddRegionMessage && !rings) rings = std::move(message->descriptor);
+    if (type == kAddRegionMessage && !shared.file) shared.file = std::move(message->descriptor);
+    if (const auto ring = detail::load<AddRing>(message->data.data());
+        type == kAddRingMessage && ring.index == 0 && ring.region == 0) {
+      const bool is_to_server = (ring.flags & AddRing::kToServer) != 0;
+      (is_to_server ? shared.to_server : shared.to_client) = {ring.offset, ring.log2_size,
+                                                              is_to_server};
+    }
     if (type == kDisconnectMessage) {
       const std::string_view reason =
           as_text(Bytes(message->data).subspan(kDisconnectReasonOffset));

@@ -38,7 +38,8 @@ class MemifLink {
   /// Describes this connection for `VirtualSwitch::add_link`.
   Link link(std::uint16_t mtu) const {
     return {.port = end_.port->id(),
-            .max_datagram_bytes = static_cast<std::uint16_t>(mtu - kIpAndUdpBytes)};
+            .max_datagram_bytes = static_cast<std::uint16_t>(mtu - kIpAndUdpBytes),
+            .rings = rings_.get()};
   }
 
   bool peer_is_librpc() const { return peer_is_librpc_; }
@@ -50,19 +51,27 @@ class MemifLink {
   };
 
  private:
+  /// The first region that the handshake passes, and the first ring in each direction.
+  struct SharedMemory {
+    net::FileDescriptor file;
+    MemifRing::Place to_server;
+    MemifRing::Place to_client;
+  };
+
   explicit MemifLink(Devargs device) : device_(std::move(device)) {}
 
   bool is_server() const { return device_.get("role") == "server"; }
   absl::Status open_device();
   absl::Status start_driver(rte_mempool* pool);
-  /// Stores in `rings` the shared memory file that the handshake passes.
-  absl::Status relay_handshake(int peer, const StopSignal& stop, net::FileDescriptor& rings);
+  absl::Status relay_handshake(int peer, const StopSignal& stop, SharedMemory& shared);
   absl::Status wait_until_up(const StopSignal& stop);
+  void warm_up(const SharedMemory& shared);
 
   Devargs device_;
   End end_;
   net::FileDescriptor driver_;
   bool peer_is_librpc_ = false;
+  std::unique_ptr<MemifRings> rings_;
 };
 
 }  // namespace rpc::dpdk

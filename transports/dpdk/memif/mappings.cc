@@ -1,7 +1,5 @@
-#include "transports/dpdk/prefault.h"
+#include "transports/dpdk/memif/mappings.h"
 
-#include <linux/mman.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
@@ -12,12 +10,10 @@
 
 namespace rpc::dpdk {
 
-// The PMD does not expose the addresses of its mappings, so they are read from /proc.
-void prefault_mappings_of(int file) {
-  // A peer in zero-copy mode shares all of its packet memory.
-  constexpr std::uintptr_t kMostBytes = 64 << 20;
+std::vector<std::span<std::byte>> mappings_of(int file) {
+  std::vector<std::span<std::byte>> mappings;
   struct stat status{};
-  if (fstat(file, &status) != 0) return;
+  if (fstat(file, &status) != 0) return mappings;
   std::ifstream maps("/proc/self/maps");
   for (std::string line; std::getline(maps, line);) {
     std::uintptr_t begin = 0;
@@ -29,11 +25,11 @@ void prefault_mappings_of(int file) {
     std::string unused;
     std::istringstream(line) >> std::hex >> begin >> separator >> end >> unused >> unused >>
         device_major >> separator >> device_minor >> std::dec >> inode;
-    if (inode == status.st_ino && makedev(device_major, device_minor) == status.st_dev &&
-        end - begin <= kMostBytes) {
-      madvise(reinterpret_cast<void*>(begin), end - begin, MADV_POPULATE_WRITE);
+    if (inode == status.st_ino && makedev(device_major, device_minor) == status.st_dev) {
+      mappings.emplace_back(reinterpret_cast<std::byte*>(begin), end - begin);
     }
   }
+  return mappings;
 }
 
 }  // namespace rpc::dpdk
