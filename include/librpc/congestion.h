@@ -72,6 +72,9 @@ struct AckEvent {
   Time sent_at;
   /// Whether the controller's window or rate blocked data since the last `on_ack`.
   bool was_limited = false;
+  /// The round trip that this acknowledgement measured. It includes host time, so it errs high.
+  /// `Duration::max()` if there was no sample.
+  Duration sampled_rtt = Duration::max();
 };
 
 /// Packets that were declared lost together. Lost probes are not reported.

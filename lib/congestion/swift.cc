@@ -74,10 +74,7 @@ class Controller final : public CongestionController {
   SendLimits initial_limits() override { return limits(min_rtt_); }
 
   SendLimits on_ack(const AckEvent& ack) override {
-    // Delay that persists at the minimum window is not caused by this session, and is taken as the
-    // base RTT. Otherwise a change to a longer route would pin the window there for ever.
-    const bool is_at_floor = cwnd_ <= parameters_.min_cwnd && ack.sent_at >= decreased_at_;
-    min_rtt_ = std::max(ack.min_rtt, is_at_floor ? ack.delay : std::min(min_rtt_, ack.delay));
+    track_base_rtt(ack);
     const double delay = to_us(ack.delay);
     is_over_target_ = delay >= target_us(parameters_.rtt_factor);
     if (!is_over_target_) {
@@ -109,6 +106,25 @@ class Controller final : public CongestionController {
  private:
   /// The kernel loses a whole GSO message, of up to 64 packets, at a time.
   static constexpr double kQuietLossFactor = 4;
+
+  /// How many round trips in a row must be shorter than a raised base RTT to lower it.
+  static constexpr std::uint8_t kSamplesToLowerBase = 8;
+
+  // Delay that persists at the minimum window is not caused by this session, and is taken as the
+  // base RTT. Otherwise a change to a longer route would pin the window there for ever. Neither
+  // `delay`, which may be far too low, nor one packet that took a shorter route can undo that.
+  void track_base_rtt(const AckEvent& ack) {
+    if (cwnd_ <= parameters_.min_cwnd && ack.sent_at >= decreased_at_)
+      raised_rtt_ = std::max(raised_rtt_, ack.delay);
+    if (ack.sampled_rtt != Duration::max()) {
+      shorter_samples_ = ack.sampled_rtt < raised_rtt_ ? shorter_samples_ + 1 : 0;
+    }
+    if (shorter_samples_ == kSamplesToLowerBase) {
+      raised_rtt_ = ack.sampled_rtt;
+      shorter_samples_ = 0;
+    }
+    min_rtt_ = std::max(ack.min_rtt, raised_rtt_);
+  }
 
   double max_cwnd() const {
     return std::min(parameters_.max_cwnd, static_cast<double>(max_window_bytes_) / packet_bytes_);
@@ -143,9 +159,12 @@ class Controller final : public CongestionController {
   /// In packets of the largest size.
   double cwnd_ = 0;
   Time decreased_at_;
+  /// The session's minimum RTT, or `raised_rtt_` if that is longer.
   Duration min_rtt_;
+  Duration raised_rtt_{};
   std::uint16_t packet_bytes_;
   bool is_over_target_ = false;
+  std::uint8_t shorter_samples_ = 0;
   std::uint32_t max_window_bytes_;
 };
 

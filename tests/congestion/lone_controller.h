@@ -30,6 +30,8 @@ struct Ack {
   std::uint32_t acked_packets = 1;
   std::uint32_t marked_packets = 0;
   std::uint32_t bytes_in_flight = 0;
+  /// Unset, it is the delay.
+  std::optional<Duration> sampled_rtt = {};
 };
 
 class LoneController {
@@ -69,7 +71,8 @@ class LoneController {
                 .acked_packets = ack.acked_packets,
                 .marked_packets = ack.marked_packets,
                 .bytes_in_flight = ack.bytes_in_flight,
-                .sent_at = sent_at_});
+                .sent_at = sent_at_,
+                .sampled_rtt = ack.sampled_rtt.value_or(ack.delay)});
   }
 
   SendLimits lose(std::uint32_t packets = 1) {

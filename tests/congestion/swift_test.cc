@@ -115,8 +115,25 @@ TEST_CASE("swift leaves its smallest window when the path has become longer") {
   CHECK(swift.after(2ms).ack({.delay = 2ms, .acked_packets = 25}).window_bytes == 26'000);
   CHECK(swift.after(2ms).ack({.delay = 2ms, .acked_packets = 26}).window_bytes == 27'000);
   // It was a queue after all.
+  for (int sample = 0; sample < 7; ++sample)
+    swift.after(10us).ack({.delay = 10us, .acked_packets = 0});
   CHECK(swift.after(10us).ack({.delay = 10us, .acked_packets = 27 * 27}).window_bytes == 54'000);
   CHECK(swift.after(2ms).ack({.delay = 2ms}).window_bytes == 27'000);
+}
+
+TEST_CASE("swift keeps the longer path's round trip when a sample is short") {
+  LoneController swift("swift", {{"swift_min_cwnd_packets", "50"}});
+  REQUIRE(swift.after(2ms).ack({.delay = 2ms}).window_bytes == 50'000);
+  REQUIRE(swift.after(2ms).ack({.delay = 2ms, .acked_packets = 50}).window_bytes == 51'000);
+  SECTION("because the time that a host slept was subtracted") {
+    for (int sample = 0; sample < 20; ++sample)
+      swift.after(2ms).ack({.delay = 0ms, .acked_packets = 0, .sampled_rtt = 2ms});
+  }
+  SECTION("because some packets take a shorter route") {
+    for (int sample = 0; sample < 20; ++sample)
+      swift.after(2ms).ack({.delay = sample % 2 == 0 ? 1ms : 2ms, .acked_packets = 0});
+  }
+  CHECK(swift.after(2ms).ack({.delay = 2ms, .acked_packets = 51}).window_bytes == 52'000);
 }
 
 }  // namespace

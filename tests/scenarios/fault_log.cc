@@ -70,7 +70,16 @@ void FaultLog::pair(SessionEnd& one, SessionEnd& other) {
   other.other_end = &one;
 }
 
-void FaultLog::add(Fault fault) { faults_.push_back(std::move(fault)); }
+void FaultLog::add(Fault fault) {
+  // A host that pauses before it has noticed a device error notices it only afterwards.
+  for (Fault& earlier : faults_) {
+    if (fault.kind == FaultKind::kPause && earlier.kind == FaultKind::kDeviceError &&
+        earlier.host == fault.host && earlier.until >= fault.from) {
+      earlier.until = std::max(earlier.until, fault.until);
+    }
+  }
+  faults_.push_back(std::move(fault));
+}
 
 void FaultLog::end(FaultKind kind, Time now, std::string_view host, std::string_view peer) {
   for (Fault& fault : faults_) {

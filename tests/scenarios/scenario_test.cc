@@ -62,6 +62,14 @@ TEST_CASE("every call ends exactly once, whatever happens", "[seeds]") {
   }
 }
 
+TEST_CASE("seeds that have failed before pass") {
+  set_logger(nullptr);
+  // Swift crawled when some packets took a shorter route, and a host paused before it noticed a
+  // device error.
+  const std::uint64_t seed = GENERATE(247253, 256607);
+  CHECK_THAT(run_scenario({.seed = seed}).violation, Catch::Matchers::Equals(""));
+}
+
 TEST_CASE("a seed replays exactly") {
   set_logger(nullptr);
   for (std::uint64_t seed = 1; seed <= 20; ++seed) {
