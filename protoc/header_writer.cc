@@ -156,10 +156,11 @@ absl::StatusOr<std::string> write_service(const pb::ServiceDescriptor& service) 
                  {"$visits$", ""}};
   for (const Method& method : *methods) {
     const std::string name(method.descriptor->name());
-    if (function_name(name) != name && service.FindMethodByName(function_name(name)) != nullptr) {
+    const std::string function = function_name(name);
+    if (function != name && service.FindMethodByName(function) != nullptr) {
       return absl::InvalidArgumentError(
           absl::StrCat("the code for ", method.descriptor->full_name(), " needs the name ",
-                       function_name(name), ", which another method already has"));
+                       function, ", which another method already has"));
     }
     const Words words = words_for(method, scope);
     const bool is_unary = words.at("$stream$").empty();

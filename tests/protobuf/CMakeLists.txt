@@ -13,3 +13,10 @@ rpc_add_test(protobuf_test SOURCES codec_test.cc service_test.cc LIBRARIES rpc_t
 get_target_property(protoc protobuf::protoc LOCATION)
 rpc_add_test_command(protoc_plugin LABELS process
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/plugin.sh ${protoc} $<TARGET_FILE:protoc-gen-librpc>)
+
+add_library(rpc_test_services OBJECT)
+set_target_properties(rpc_test_services PROPERTIES LINKER_LANGUAGE CXX)
+librpc_generate(TARGET rpc_test_services PROTOS greeting.proto SERVICES_ONLY)
+rpc_add_test_command(librpc_generate LABELS process
+  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/generate.sh ${PROJECT_SOURCE_DIR}/cmake/librpc-generate.cmake
+    ${CMAKE_CURRENT_BINARY_DIR}/rpc_test_services_generated)
