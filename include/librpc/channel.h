@@ -146,7 +146,7 @@ class LIBRPC_API Channel {
     if (started.on_done == nullptr) [[unlikely]] {
       return submit(method, payload, nullptr, options, std::move(on_done));
     }
-    std::construct_at(started.on_done, std::move(on_done));
+    started.on_done->emplace(std::move(on_done));
     return started.id;
   }
 
@@ -178,7 +178,12 @@ class LIBRPC_API Channel {
   /// The fast path: starts a short call that the endpoint's thread can send at once. For any other
   /// call it starts nothing, and `submit` is used.
   detail::StartedCall start(MethodId method, bool is_idempotent, Bytes payload,
-                            const CallOptions& options) const;
+                            const CallOptions& options) const {
+    if (!detail::has_only_timeout(options)) return {};
+    return start(method, is_idempotent, payload, options.timeout.value_or(Duration::max()));
+  }
+  detail::StartedCall start(MethodId method, bool is_idempotent, Bytes payload,
+                            Duration timeout) const;
   absl::StatusOr<CallId> submit(const MethodInfo& method, Bytes payload, MsgBuf* buffer,
                                 const CallOptions& options, Callback&& on_done) const;
 

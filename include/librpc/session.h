@@ -75,6 +75,14 @@ struct StartedCall {
   Callback* on_done = nullptr;
   CallId id;
 };
+
+/// Whether a call with these options may take the fast path. It is inline so that the compiler can
+/// decide it for constant options.
+inline bool has_only_timeout(const CallOptions& options) {
+  const auto bits = [](const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); };
+  return (options.response_buffer.size() | bits(options.metadata) | bits(options.parent) |
+          bits(options.body) | bits(options.response_body)) == 0;
+}
 }  // namespace detail
 
 /// The options of one side of a session. Later releases append fields.
@@ -124,7 +132,7 @@ class LIBRPC_API Session {
     if (started.on_done == nullptr) [[unlikely]] {
       return submit(method, payload, nullptr, options, std::move(on_done));
     }
-    std::construct_at(started.on_done, std::move(on_done));
+    started.on_done->emplace(std::move(on_done));
     return started.id;
   }
 
@@ -199,9 +207,13 @@ class LIBRPC_API Session {
  private:
   friend struct detail::Access;
 
-  /// The fast path. Starts nothing if the call is refused, if this is not the endpoint's thread, or
-  /// if the call has metadata, a body, a parent or an interceptor.
-  detail::StartedCall start(MethodId method, Bytes payload, const CallOptions& options) const;
+  /// The fast path. Starts nothing unless this is the endpoint's thread, no interceptor is
+  /// installed, and the request can be written into a packet at once.
+  detail::StartedCall start(MethodId method, Bytes payload, const CallOptions& options) const {
+    if (!detail::has_only_timeout(options)) return {};
+    return start(method, payload, options.timeout.value_or(Duration::max()));
+  }
+  detail::StartedCall start(MethodId method, Bytes payload, Duration timeout) const;
   /// The general path, for the calls that `start` does not take.
   absl::StatusOr<CallId> submit(MethodId method, Bytes payload, MsgBuf* buffer,
                                 const CallOptions& options, Callback&& on_done) const;

@@ -1,8 +1,10 @@
 // A growable ring buffer whose items are addressed by stable positions.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <utility>
 
 namespace rpc::detail {
@@ -31,6 +33,14 @@ class Ring {
     }
     (*this)[end_++] = item;
   }
+
+  /// The free places that follow the last item, up to where the ring wraps around. After filling
+  /// the first `count` of them, call `push_filled(count)`.
+  std::span<T> free_places() {
+    const std::uint32_t index = end_ & mask_;
+    return {items_.get() + index, std::min(capacity_ - size(), capacity_ - index)};
+  }
+  void push_filled(std::uint32_t count) { end_ += count; }
 
   void pop_front() { ++begin_; }
   void pop_until(std::uint32_t position) { begin_ = position; }

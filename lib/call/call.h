@@ -12,6 +12,7 @@
 #include "lib/base/list.h"
 #include "lib/call/frames.h"
 #include "lib/call/retained_request.h"
+#include "lib/call/throttle.h"
 #include "lib/time/timing_wheel.h"
 #include "librpc/msgbuf.h"
 #include "librpc/response.h"
@@ -101,6 +102,8 @@ struct Call : Timer<DeadlineTag>, ListNode<WaitingTag>, CallStage {
   /// Set for the calls whose latency is sampled.
   Time started_at = kNever;
   CallId alias;
+  /// Set for a call that started, or missed its deadline, while its peer was throttled.
+  Throttle::Ticket ticket;
   Caller& caller;
 };
 

@@ -179,11 +179,10 @@ void Callee::resume(wire::CallKey key) {
   finish(slot);
 }
 
-bool Callee::respond_short(wire::CallKey key, Bytes payload) {
+void Callee::respond_short(wire::CallKey key, Bytes payload) {
   RPC_ASSERT(is_current(key) && active_call_in(wire::slot_of(key)) == nullptr);
-  if (rarely(!is_short(payload))) return false;
+  RPC_ASSERT(is_short(payload));
   write_frame(link_, wire::FrameType::kResponse, key, payload);
-  return true;
 }
 
 [[gnu::noinline]] absl::StatusCode Callee::respond(wire::CallKey key, Bytes payload, MsgBuf* buffer,

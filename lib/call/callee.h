@@ -126,8 +126,12 @@ class Callee {
   void resume(wire::CallKey key);
 
   bool is_short(Bytes response) const { return response.size() <= short_message_bytes_; }
-  /// Sends a response with no metadata or body. Returns false and does nothing if it is long.
-  bool respond_short(wire::CallKey key, Bytes payload);
+  /// Whether `response` is short, and the link's buffer already has room for it.
+  bool is_ready_for(Bytes response) const {
+    return is_short(response) && link_.can_write(sizeof(wire::FrameHeader) + response.size());
+  }
+  /// Sends a short response that has no metadata or body.
+  void respond_short(wire::CallKey key, Bytes payload);
   /// Sends any other response. `buffer`, if not null, holds `payload` and may be moved from.
   /// Returns the status code that the caller will see.
   absl::StatusCode respond(wire::CallKey key, Bytes payload, MsgBuf* buffer,

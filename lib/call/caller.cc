@@ -13,8 +13,12 @@ namespace rpc::detail {
 
 namespace {
 
-bool is_expired(const CallOptions& options) {
-  return options.timeout && rarely(*options.timeout <= Duration::zero());
+Duration timeout_of(const CallOptions& options) {
+  return options.timeout.value_or(Duration::max());
+}
+
+void write_request(Link& link, Call& call, wire::RequestHeader header, Bytes payload) {
+  call.position = write_frame(link, wire::FrameType::kRequest, call.key, payload, header);
 }
 
 CallId key_id(const Call& call) { return {static_cast<std::uint64_t>(call.key)}; }
@@ -50,7 +54,7 @@ void Caller::open(const wire::CallLimits& limits) {
   short_message_bytes_ =
       std::min(wire::short_message_bytes(link_.max_payload_bytes()), max_message_bytes_);
   // This enables the fast path, which needs `short_message_bytes_`.
-  end_throttle();
+  set_checking_callee(is_checking_callee_);
   // A key is also the call's id. A random first generation keeps ids from matching those of another
   // session, and still leaves three quarters of the range.
   floor_ = link_.token() >> (wire::kSlotBits + 2);
@@ -69,32 +73,29 @@ void Caller::open(const wire::CallLimits& limits) {
 }
 
 // Whether a call can take the fast path, which needs only a free slot and one frame.
-bool Caller::may_take_fast_path(Bytes payload, const CallOptions& options) const {
+bool Caller::may_take_fast_path(Bytes payload, Duration timeout) const {
   return usually(free_ != nullptr) && usually(payload.size() < slow_path_from_bytes_) &&
-         usually(options.response_buffer.empty()) && !is_expired(options);
+         usually(timeout > Duration::zero()) && usually(link_.peer_attachment() == nullptr);
 }
 
-StartedCall Caller::start(MethodId method, Bytes payload, MsgBuf* buffer,
-                          const CallOptions& options) {
-  if (rarely(context_.calls.is_check_due()) || !may_take_fast_path(payload, options)) {
-    return start_with_checks(method, payload, buffer, options);
-  }
-  Call& call = start_short(method, payload, options);
+StartedCall Caller::start(MethodId method, Bytes payload, Duration timeout) {
+  if (rarely(context_.calls.is_check_due()) || !may_take_fast_path(payload, timeout)) return {};
+  Call& call = start_short(method, payload, timeout);
   return {&call.on_done, key_id(call)};
 }
 
 StartedCall Caller::start_retained(MethodId method, bool is_idempotent, Bytes payload,
-                                   const CallOptions& options,
+                                   Duration timeout,
                                    const std::shared_ptr<FailureHandler>& on_failure) {
-  if (!may_take_fast_path(payload, options)) return {};
+  if (!may_take_fast_path(payload, timeout)) return {};
   // The fast path always takes the first free slot, so the record is known in advance.
   Call& call = *free_;
   // The comparison includes equality so that an empty request also gives a new record `on_failure`.
   if (rarely(call.retained.capacity <= payload.size()))
     make_room_to_retain(call, payload.size(), on_failure);
   if (usually(!context_.calls.is_check_due())) {
-    start_short(method, payload, options);
-  } else if (start_with_checks(method, payload, nullptr, options).on_done == nullptr) {
+    start_short(method, payload, timeout);
+  } else if (start_with_checks(method, payload, nullptr, {.timeout = timeout}).on_done == nullptr) {
     return {};
   }
   copy_short(payload, call.retained.bytes.get());
@@ -109,8 +110,8 @@ StartedCall Caller::start_retained(MethodId method, bool is_idempotent, Bytes pa
   if (context_.calls.is_full() || !request_sizes(payload, options).fit(max_message_bytes_))
     return {};
   const bool is_sampled = context_.calls.check();
-  if (is_expired(options)) return start_failed(method, deadline_exceeded());
-  if (refuses(options.timeout)) {
+  if (timeout_of(options) <= Duration::zero()) return start_failed(method, deadline_exceeded());
+  if (refuses(timeout_of(options))) {
     ++context_.counters.calls_shed;
     return start_failed(method, shed_by_caller());
   }
@@ -119,25 +120,27 @@ StartedCall Caller::start_retained(MethodId method, bool is_idempotent, Bytes pa
   std::unique_ptr<CallAttachments> attachments = attachments_of(options, stream);
   Call* const call =
       has_free_slot() && payload.size() <= short_message_bytes_ && attachments == nullptr
-          ? &start_short(method, payload, options)
+          ? &start_short(method, payload, timeout_of(options))
           : start_held(method, payload, buffer, options, std::move(attachments));
   if (call == nullptr) return {};
   if (is_sampled) call->started_at = context_.clock.refresh();
   call->timeout = options.timeout.value_or(Duration::zero());
   call->response_buffer = options.response_buffer;
+  if (const Throttle* const throttle = PeerThrottles::find(link_))
+    call->ticket = throttle->ticket();
   call->state = Call::State::kAwaitedWithExtras;
   return {&call->on_done, call->is_waiting() ? call->alias : key_id(*call)};
 }
 
 // Takes a free slot, of which there must be one, and writes the request into the link's next
 // packet. The loop's next `Engine::flush` sends it.
-Call& Caller::start_short(MethodId method, Bytes payload, const CallOptions& options) {
+Call& Caller::start_short(MethodId method, Bytes payload, Duration timeout) {
   // These are read first. After a store they would be read again, since it may alias them.
   CallContext& context = context_;
   Link& link = link_;
   Call& call = acquire_slot();
-  const wire::RequestHeader header(method, fill_record(context, call, method, options));
-  call.position = write_frame(link, wire::FrameType::kRequest, call.key, payload, header);
+  const wire::RequestHeader header(method, fill_record(context, call, method, timeout));
+  write_request(link, call, header, payload);
   return call;
 }
 
@@ -154,7 +157,7 @@ Call* Caller::start_held(MethodId method, Bytes payload, MsgBuf* buffer, const C
   const bool waits = !has_free_slot();
   if (waits && spare_ == nullptr) spare_ = std::make_unique<Call>(*this);
   Call& call = waits ? *spare_.release() : acquire_slot();
-  fill_record(context_, call, method, options);
+  fill_record(context_, call, method, timeout_of(options));
   call.request = *std::move(request);
   call.attachments = std::move(attachments);
   if (!waits) {
@@ -184,10 +187,8 @@ StartedCall Caller::start_failed(MethodId method, const absl::Status& reason) {
 
 // Marks the call awaited and sets its deadline. Returns the timeout, in the range that a request
 // can carry.
-Duration Caller::fill_record(CallContext& context, Call& call, MethodId method,
-                             const CallOptions& options) {
+Duration Caller::fill_record(CallContext& context, Call& call, MethodId method, Duration timeout) {
   RPC_ASSERT(call.state == Call::State::kFree && !call.on_done);
-  const Duration timeout = options.timeout.value_or(Duration::max());
   context.calls.count_start();
   ++calls_;
   call.await(method);
@@ -195,9 +196,8 @@ Duration Caller::fill_record(CallContext& context, Call& call, MethodId method,
     call.deadline = kNever;
     return wire::RequestHeader::kNoTimeout;
   }
-  const Time wakes_at = due();
   context.deadline_clock.set(call.deadline, timeout);
-  if (rarely(call.deadline < wakes_at)) wake_by(call.deadline);
+  wake_by(call.deadline);
   return timeout;
 }
 
@@ -206,10 +206,6 @@ void Caller::rename(CallId id, CallId alias) {
   if (call == nullptr) return;
   call->state = Call::State::kAwaitedWithExtras;
   context_.directory.set_alias(*call, alias);
-}
-
-void Caller::write_request(Call& call, wire::RequestHeader header, Bytes payload) {
-  call.position = write_frame(link_, wire::FrameType::kRequest, call.key, payload, header);
 }
 
 // Passes a request that was buffered in `Call::request` to the link, now that it has a slot.
@@ -229,7 +225,7 @@ void Caller::write_request(Call& call, wire::RequestHeader header, Bytes payload
     return;
   }
   if (is_bare) {
-    write_request(call, header, frame.payload);
+    write_request(link_, call, header, frame.payload);
   } else {
     call.position = frame.write(link_, wire::FrameType::kRequestWithMetadata, call.key, header);
   }
@@ -258,6 +254,12 @@ void Caller::release_slot(Call& call) {
   call.state = Call::State::kFree;
   if (rarely(!waiting_.empty())) return hand_off_slot(call);
   add_free(call);
+}
+
+// A failed call counts as in flight until now, since it may still have been in the callee's queue.
+[[gnu::noinline]] void Caller::release_failed(Call& call) {
+  call.ticket.reset();
+  release_slot(call);
 }
 
 void Caller::on_response(wire::CallKey key, Bytes payload) {
@@ -301,7 +303,7 @@ void Caller::complete_with_parts(Call& call, ResponseParts parts) {
 void Caller::complete_with_failure(Call& call, ResponseParts outcome) {
   absl::AnyInvocable<void()> notify =
       call.is_awaited() ? take_failure(call, std::move(outcome)) : nullptr;
-  release_slot(call);
+  release_failed(call);
   if (notify) context_.upcalls.run(notify);
 }
 
@@ -375,11 +377,10 @@ bool Caller::on_fragment(wire::CallKey key, const Fragment& fragment) {
 
 // Completes a successful call with `parts`, or if that is null, with `payload` in its packet.
 void Caller::complete(Call& call, Bytes payload, ResponseParts* parts) {
-  if (rarely(call.state == Call::State::kAbandoned)) return release_slot(call);
+  if (rarely(call.state == Call::State::kAbandoned)) return release_failed(call);
   if (rarely(call.state == Call::State::kAwaitedWithExtras)) clear_extras(call, true);
   CallContext& context = context_;
   context.call_tally.count_success(call.method);
-  ++context.counters.calls_succeeded;
   // The callback may start a call in this same record. That is safe, because a Callback moves
   // itself out of the record before it runs.
   release_slot(call);
@@ -398,6 +399,7 @@ void Caller::complete(Call& call, Bytes payload, ResponseParts* parts) {
   call.long_request.reset();
   call.long_response.reset();
   call.response_buffer = {};
+  if (has_succeeded) call.ticket.reset();
   const Time started_at = std::exchange(call.started_at, kNever);
   if (started_at != kNever && has_succeeded) {
     context_.call_tally.record_latency(call.method, context_.clock.refresh() - started_at);
@@ -480,9 +482,10 @@ void Caller::fail_all(const absl::Status& status, DeliveryBound reach) {
     const bool is_beyond_reach = call->long_request != nullptr ? call->position >= reach.bytes
                                                                : call->position > reach.position;
     if (call->is_awaited()) report_failure(*call, status, is_beyond_reach);
-    if (call->state != Call::State::kFree) release_slot(*call);
+    if (call->state != Call::State::kFree) release_failed(*call);
   }
   RPC_ASSERT(is_idle());
+  if (Throttle* const throttle = PeerThrottles::find(link_)) throttle->on_link_closed(link_.id());
 }
 
 // Gives each remaining call a timer of its own, which ends in `on_deadline`.
@@ -507,7 +510,7 @@ bool Caller::revise_request(wire::CallKey key, std::byte* body) {
     // The request was never sent, so the slot can be released without a Cancel.
     const absl::Status& reason = call->deadline <= now ? deadline_exceeded() : shed_by_caller();
     report_failure(*call, overload_error(reason, call->method), true);
-    release_slot(*call);
+    release_failed(*call);
     return false;
   }
   store(body, wire::RequestHeader::with_deadline(header.method(), call->deadline, now));
@@ -533,7 +536,7 @@ void Caller::trim() {
   free_ = nullptr;
   spare_.reset();
   parked_.reset();
-  end_throttle();
+  PeerThrottles::remove_expired(link_, context_.clock.now());
 }
 
 }  // namespace rpc::detail

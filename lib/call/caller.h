@@ -15,7 +15,7 @@
 #include "lib/call/call.h"
 #include "lib/call/call_context.h"
 #include "lib/call/parked_slots.h"
-#include "lib/call/throttle.h"
+#include "lib/call/peer_throttles.h"
 #include "lib/call/transfers.h"
 #include "lib/packet/link.h"
 
@@ -49,14 +49,13 @@ class Caller : public Timer<CallerTimerTag> {
                                 const CallOptions& options,
                                 const std::shared_ptr<StreamFlow>& stream = nullptr);
 
-  /// The fast path of `start_with_checks`, for a call with no attachments.
-  StartedCall start(MethodId method, Bytes payload, MsgBuf* buffer, const CallOptions& options);
+  /// The fast path, for a call that has no option but a timeout. Returns an empty result unless the
+  /// request can be written to a packet at once.
+  StartedCall start(MethodId method, Bytes payload, Duration timeout);
 
   /// Like `start`, but keeps a copy of the request so that a Channel can retry it, and a failure
   /// goes to `on_failure` instead of the callback. `on_failure` must be the same on every call.
-  /// Returns an empty result unless the request can be written to a packet at once.
-  StartedCall start_retained(MethodId method, bool is_idempotent, Bytes payload,
-                             const CallOptions& options,
+  StartedCall start_retained(MethodId method, bool is_idempotent, Bytes payload, Duration timeout,
                              const std::shared_ptr<FailureHandler>& on_failure);
 
   /// If the callee has been silent for a while, sends a Ping and holds new calls until the Pong. If
@@ -115,6 +114,7 @@ class Caller : public Timer<CallerTimerTag> {
   void add_slot();
   Call& acquire_slot();
   void release_slot(Call& call);
+  void release_failed(Call& call);
   void add_free(Call& call) { call.next_free = std::exchange(free_, &call); }
   Call& take_free() {
     RPC_ASSERT(free_ != nullptr);
@@ -132,26 +132,24 @@ class Caller : public Timer<CallerTimerTag> {
   Call& unpark();
   void open_slot();
   bool has_free_slot() const { return free_ != nullptr && !is_checking_callee_; }
+  void set_checking_callee(bool is_checking);
   void end_callee_check();
   void retry_held_back();
   Duration retry_round_trip() const;
 
-  bool refuses(std::optional<Duration> timeout);
+  bool refuses(Duration timeout);
   void note_overload(const Call& call);
   bool sheds(Call& call, Duration timeout);
-  void end_throttle();
   absl::Status overload_error(const absl::Status& reason, MethodId method);
   std::string peer_name() const;
 
   Call* find(CallId id) const;
-  bool may_take_fast_path(Bytes payload, const CallOptions& options) const;
-  Call& start_short(MethodId method, Bytes payload, const CallOptions& options);
+  bool may_take_fast_path(Bytes payload, Duration timeout) const;
+  Call& start_short(MethodId method, Bytes payload, Duration timeout);
   Call* start_held(MethodId method, Bytes payload, MsgBuf* buffer, const CallOptions& options,
                    std::unique_ptr<CallAttachments> attachments);
   StartedCall start_failed(MethodId method, const absl::Status& reason);
-  Duration fill_record(CallContext& context, Call& call, MethodId method,
-                       const CallOptions& options);
-  void write_request(Call& call, wire::RequestHeader header, Bytes payload);
+  Duration fill_record(CallContext& context, Call& call, MethodId method, Duration timeout);
   void send_held(Call& call);
 
   void expect_fragments(Call& call, wire::MessageShape shape);
@@ -187,8 +185,6 @@ class Caller : public Timer<CallerTimerTag> {
   std::uint64_t floor_ = 0;
   /// Null unless the callee has recently returned a call.
   std::unique_ptr<ParkedSlots> parked_;
-  /// Null unless a call has recently missed its deadline.
-  std::unique_ptr<Throttle> throttle_;
   Transfers& transfers_;
 };
 

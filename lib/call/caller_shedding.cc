@@ -1,6 +1,4 @@
 // Load shedding in the Caller, which refuses calls that would be answered too late.
-#include <memory>
-
 #include "lib/base/status.h"
 #include "lib/call/caller.h"
 #include "lib/call/connection.h"
@@ -11,11 +9,11 @@ namespace rpc::detail {
 void Caller::on_deadline(Call& call) {
   // Many streams are meant to last until their deadlines, so those do not indicate overload.
   if (max_slots_ != 0 && call.stream() == nullptr) {
-    if (throttle_ == nullptr) throttle_ = std::make_unique<Throttle>();
-    slow_path_from_bytes_ = 0;
+    Throttle& throttle = PeerThrottles::find_or_add(link_);
     const Time now = context_.clock.now();
-    throttle_->on_missed_deadline(call.timeout, now);
-    if (call.was_delayed || !was_sent(call)) throttle_->on_late_departure(call.timeout, now);
+    throttle.on_missed_deadline(call.timeout, now);
+    if (call.was_delayed || !was_sent(call)) throttle.on_late_departure(call.timeout, now);
+    call.ticket = throttle.ticket();
   }
   note_overload(call);
   abandon(call, overload_error(deadline_exceeded(), call.method));
@@ -34,36 +32,29 @@ absl::Status Caller::overload_error(const absl::Status& reason, MethodId method)
   const auto make = [&] {
     return with_call_message(reason, peer_name(), context_.method_names.find(method));
   };
-  return throttle_ != nullptr ? throttle_->errors().find(reason, method, make) : make();
+  Throttle* const throttle = PeerThrottles::find(link_);
+  return throttle != nullptr ? throttle->errors().find(reason, method, make) : make();
 }
 
 std::string Caller::peer_name() const { return Connection::of(link_).peer_name(); }
 
-void Caller::end_throttle() {
-  throttle_.reset();
-  slow_path_from_bytes_ = is_checking_callee_ ? 0 : short_message_bytes_ + 1;
-}
-
 // Whether the throttle refuses a new call.
-bool Caller::refuses(std::optional<Duration> timeout) {
-  if (throttle_ == nullptr) return false;
+bool Caller::refuses(Duration timeout) {
+  if (link_.peer_attachment() == nullptr) return false;
   const Time now = context_.clock.now();
-  if (throttle_->has_expired(now)) {
-    end_throttle();
-    return false;
+  PeerThrottles::remove_expired(link_, now);
+  Throttle* const throttle = PeerThrottles::find(link_);
+  if (throttle == nullptr || timeout >= wire::RequestHeader::kNoTimeout) return false;
+  if (throttle->starts_ping(link_.id(), now)) {
+    write_frame(link_, wire::FrameType::kPing, wire::CallKey{throttle->ping_id()});
   }
-  if (!timeout || *timeout >= wire::RequestHeader::kNoTimeout) return false;
-  if (throttle_->starts_ping(now)) {
-    write_frame(link_, wire::FrameType::kPing, wire::CallKey{throttle_->ping_id()});
-  }
-  return throttle_->refuses(*timeout, calls_, link_.heard_at(), now);
+  return throttle->refuses(timeout, link_.peer_heard_at(), now);
 }
 
 void Caller::on_pong(wire::CallKey key) {
   if (is_checking_callee_) end_callee_check();
-  if (throttle_ == nullptr) return;
-  throttle_->on_pong(static_cast<std::uint64_t>(key), calls_, link_.min_rtt(),
-                     context_.clock.now());
+  if (Throttle* const throttle = PeerThrottles::find(link_))
+    throttle->on_pong(static_cast<std::uint64_t>(key), link_.min_rtt(), context_.clock.now());
 }
 
 // Whether to shed a call that has been queued locally, and is about to be sent for the first time.
@@ -75,7 +66,8 @@ bool Caller::sheds(Call& call, Duration timeout) {
   call.state = Call::State::kAwaitedWithExtras;
   call.was_delayed = true;
   call.timeout = timeout;
-  if (throttle_ == nullptr || !throttle_->sheds_delayed(timeout, now)) return false;
+  Throttle* const throttle = PeerThrottles::find(link_);
+  if (throttle == nullptr || !throttle->sheds_delayed(timeout, now)) return false;
   ++context_.counters.calls_shed;
   return true;
 }

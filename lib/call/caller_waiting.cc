@@ -40,7 +40,7 @@ void Caller::remove_waiting(Call& call) {
   Call* const call = find(key);
   if (call == nullptr) return true;
   if (!call->is_awaited()) {
-    release_slot(*call);
+    release_failed(*call);
     return true;
   }
   StreamFlow* const stream = call->stream();
@@ -131,14 +131,17 @@ void Caller::check_callee_if_quiet() {
   // The check costs a round trip, which is small compared with a silence this long.
   const Duration quiet = std::max<Duration>(32 * link_.min_rtt(), std::chrono::milliseconds(10));
   if (context_.clock.now() - link_.heard_at() < quiet) return;
-  is_checking_callee_ = true;
-  slow_path_from_bytes_ = 0;
+  set_checking_callee(true);
   write_frame(link_, wire::FrameType::kPing, {});
 }
 
+void Caller::set_checking_callee(bool is_checking) {
+  is_checking_callee_ = is_checking;
+  slow_path_from_bytes_ = is_checking ? 0 : short_message_bytes_ + 1;
+}
+
 void Caller::end_callee_check() {
-  is_checking_callee_ = false;
-  if (throttle_ == nullptr) end_throttle();
+  set_checking_callee(false);
   while (!waiting_.empty()) {
     if (free_ == nullptr) open_slot();
     if (free_ == nullptr) return;

@@ -281,21 +281,20 @@ constexpr std::uint32_t first_grant(MessageShape shape, std::uint32_t unschedule
 /// Returns whether the frames filled the payload exactly and were all visited.
 template <typename Visit>
 bool for_each_frame(Bytes payload, Visit visit) {
-  const std::byte* frame = payload.data();
-  auto left = static_cast<std::ptrdiff_t>(payload.size());
-  while ((left -= sizeof(FrameHeader)) >= 0) {
+  // Offsets count up to zero at the end, so that each addition also checks the bound.
+  const std::byte* const end = payload.data() + payload.size();
+  std::ptrdiff_t offset = -std::ssize(payload);
+  while ((offset += sizeof(FrameHeader)) <= 0) {
     // The fields are read one by one, since a copy of the header would go through the stack.
-    const Bytes body(frame + sizeof(FrameHeader),
-                     load<std::uint16_t>(frame + offsetof(FrameHeader, size)));
-    left -= std::ssize(body);
-    if (rarely(left < 0)) return false;
-    const std::byte* const header = std::exchange(frame, body.data() + body.size());
-    if (rarely(!visit(load<FrameType>(header), load<CallKey>(header + offsetof(FrameHeader, key)),
+    const std::byte* const header = end + offset - sizeof(FrameHeader);
+    const Bytes body(end + offset, load<std::uint16_t>(header + offsetof(FrameHeader, size)));
+    if (rarely((offset += std::ssize(body)) > 0) ||
+        rarely(!visit(load<FrameType>(header), load<CallKey>(header + offsetof(FrameHeader, key)),
                       body))) {
       return false;
     }
   }
-  return left == -std::ptrdiff_t{sizeof(FrameHeader)};
+  return offset == sizeof(FrameHeader);
 }
 
 }  // namespace rpc::detail::wire

@@ -60,7 +60,7 @@ void Dispatcher::on_request(Connection& connection, const IncomingRequest& reque
   running_.method = request.method;
   if (request.buffer != nullptr || request.attachments != nullptr ||
       rarely(!methods_.has_fast_path(request.method)) ||
-      rarely(connection.closing() != Cause::kNone) || rarely(is_under_pressure_) ||
+      rarely(connection.closing() != Cause::kNone) ||
       context_.deadline_clock.has_passed(request.deadline)) {
     return dispatch_with_checks(request.payload, request.buffer, request.attachments);
   }
@@ -200,10 +200,11 @@ RequestState* Dispatcher::defer(std::size_t payload_bytes) {
   return &state.connection->callee();
 }
 
+// While some request may have to be refused, all of them are checked.
 void Dispatcher::update_pressure() {
-  is_under_pressure_ =
+  methods_.suspend_fast_paths(
       refuses_clients_ || (deferred_.used() != 0 &&
-                           (!deferred_.has_room_for_all() || !context_.memory.has_room_for_all()));
+                           (!deferred_.has_room_for_all() || !context_.memory.has_room_for_all())));
 }
 
 void Dispatcher::refuse_clients() {

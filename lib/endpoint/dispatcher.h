@@ -73,9 +73,9 @@ class Dispatcher final : public RequestSink {
   /// answered later. `payload_bytes` counts against the peer's share of memory.
   RequestState* defer(std::size_t payload_bytes);
 
-  /// Each of these methods answers a request, and so consumes its state. `respond_long` and
+  /// Each of these methods answers a request, and so consumes its state. `respond_with_checks` and
   /// `fail_running` answer the request of the running handler.
-  void respond_long(Callee& callee, Bytes payload, MsgBuf* buffer);
+  void respond_with_checks(Callee& callee, Bytes payload, MsgBuf* buffer);
   void fail_running(const absl::Status& error, Execution execution);
   /// `payload` and `buffer` are used only if `status` is OK.
   void answer_deferred(RequestState& state, const absl::Status& status, Execution execution,
@@ -118,8 +118,6 @@ class Dispatcher final : public RequestSink {
   /// The request of the running inline handler. Its `connection` is null once the request has been
   /// answered or deferred.
   RequestState running_;
-  /// Whether some request may have to be refused, which disables the fast path for all of them.
-  bool is_under_pressure_ = false;
   bool refuses_clients_ = false;
   /// Cleared if the running handler defers its request, or gives a long response.
   bool was_answered_short_ = false;

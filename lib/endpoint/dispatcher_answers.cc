@@ -56,8 +56,8 @@ void respond(RequestState& state, Bytes payload, MsgBuf* buffer) {
   if (rarely(state.is_deferred())) return respond_deferred(state, payload, buffer);
   // A null `connection` tells `Dispatcher::run` that the request has been answered.
   Callee& callee = std::exchange(state.connection, nullptr)->callee();
-  if (usually(callee.respond_short(state.key, payload))) return;
-  state.dispatcher->respond_long(callee, payload, buffer);
+  if (usually(callee.is_ready_for(payload))) return callee.respond_short(state.key, payload);
+  state.dispatcher->respond_with_checks(callee, payload, buffer);
 }
 
 [[gnu::noinline]] void fail(RequestState& state, absl::Status error, Execution execution) {
@@ -76,7 +76,9 @@ absl::Status unanswered(bool has_thrown) {
              : make_status(Cause::kRequestDropped, "the handler dropped the request unanswered");
 }
 
-[[gnu::noinline]] void Dispatcher::respond_long(Callee& callee, Bytes payload, MsgBuf* buffer) {
+[[gnu::noinline]] void Dispatcher::respond_with_checks(Callee& callee, Bytes payload,
+                                                       MsgBuf* buffer) {
+  if (callee.is_short(payload)) return callee.respond_short(running_.key, payload);
   was_answered_short_ = false;
   const absl::StatusCode code = send_response(callee, running_, payload, buffer, {});
   if (code != absl::StatusCode::kOk) methods_.at(running_.method).tally.count_inline_failure(code);
@@ -110,7 +112,8 @@ void Dispatcher::answer_deferred(RequestState& state, const absl::Status& status
     const absl::Status sent = error_to_send(state, status, now);
     code = sent.code();
     callee->fail(state.key, sent, execution, metadata);
-  } else if (metadata.empty() && body == nullptr && callee->respond_short(state.key, payload)) {
+  } else if (metadata.empty() && body == nullptr && callee->is_short(payload)) {
+    callee->respond_short(state.key, payload);
     methods_.at(state.method).count_response(0);
   } else {
     code = send_response(*callee, state, payload, buffer, {metadata.bytes(), body});

@@ -19,7 +19,7 @@ namespace {
 std::uint32_t flush_threshold(const LinkConfig& config, const TransportInfo& transport) {
   const std::uint32_t batch = std::max(transport.tx_batch_packets, 1U);
   if (config.packing_bytes == 0 || transport.send_is_system_call) return batch;
-  return std::clamp(batch / 2, 16U, 32U);
+  return std::clamp(batch, 16U, 32U);
 }
 
 absl::StatusOr<Connection*> dial(Setup& setup, Engine& engine, std::string_view address,
@@ -217,7 +217,7 @@ void EventLoop::throw_misuse() const {
   }
 }
 
-void EventLoop::process_packets(std::span<const RxPacket> packets) {
+[[gnu::flatten, gnu::noinline]] void EventLoop::process_packets(std::span<const RxPacket> packets) {
   const Time now = context().clock.now();
   Arrival arrival{.earliest = drained_at_, .latest = now, .noticed = now};
   context().counters.packets_received += packets.size();

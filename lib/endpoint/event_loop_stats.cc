@@ -10,6 +10,7 @@ Counters EventLoop::counters() {
   CallContext& context = engine_.context();
   Counters counters = context.counters;
   counters.calls_started = context.calls.started();
+  counters.calls_succeeded = context.call_tally.successes();
   counters.pending_calls = context.calls.pending();
   counters.requests_handled = dispatcher_.requests_handled();
   counters.pending_requests = dispatcher_.pending_requests();

@@ -71,6 +71,7 @@ class MethodTable {
 
   ServedMethod& add(MethodId method) {
     size_ = std::max(size_, method + 1U);
+    suspend_fast_paths(is_suspended_);
     fast_paths_.resize(size_);
     methods_.resize(size_);
     if (methods_[method] == nullptr) methods_[method] = std::make_unique<ServedMethod>();
@@ -86,8 +87,12 @@ class MethodTable {
     return served != nullptr && served->handler != nullptr ? served : nullptr;
   }
 
+  void suspend_fast_paths(bool is_suspended) {
+    is_suspended_ = is_suspended;
+    fast_path_limit_ = is_suspended ? 0 : size_;
+  }
   bool has_fast_path(MethodId method) const {
-    return usually(method < size_) && usually(fast_paths_[method].runs_left != 0);
+    return usually(method < fast_path_limit_) && usually(fast_paths_[method].runs_left != 0);
   }
   /// Counts one fast-path run, and returns the handler. Requires `has_fast_path(method)`.
   Handler& use_fast_path(MethodId method) {
@@ -115,6 +120,9 @@ class MethodTable {
 
  private:
   std::uint32_t size_ = 0;
+  /// `size_`, or 0 while suspended, so that one comparison checks both.
+  std::uint32_t fast_path_limit_ = 0;
+  bool is_suspended_ = false;
   std::vector<FastPath> fast_paths_;
   std::vector<std::unique_ptr<ServedMethod>> methods_;
 };

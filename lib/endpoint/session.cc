@@ -26,20 +26,24 @@ bool is_local(const SharedHandle& handle) {
 /// prefetch.
 thread_local const void* last_called = nullptr;
 
-/// The fast path of `Session::call`. If `buffer` is not null, it holds `payload` and may be moved
-/// from.
-StartedCall start_call(const SharedHandle& handle, const void* cold_state, MethodId method,
-                       Bytes payload, MsgBuf* buffer, const CallOptions& options) {
-  if (rarely(cold_state != nullptr) && std::exchange(last_called, cold_state) != cold_state) {
-    // Prefetch the handle and the connection before reading either, so that their cache misses
-    // overlap.
-    prefetch(handle.get());
-    prefetch(cold_state, sizeof(Connection));
-    if (is_local(handle) && handle->caller != nullptr) handle->connection->prefetch_for_send();
-  }
-  if (!is_local(handle) || rarely(handle->caller == nullptr) || !needs_no_setup(options)) return {};
-  handle->shared->wake_simulator();
-  return handle->caller->start(method, payload, buffer, options);
+/// Returns null unless this thread may start calls directly on the session's Caller.
+Caller* local_caller(const SharedHandle& handle) {
+  return is_local(handle) ? handle->caller : nullptr;
+}
+
+// Prefetches the handle and the connection before reading either, so that their cache misses
+// overlap.
+void prefetch_session(const SharedHandle& handle, const void* cold_state) {
+  prefetch(handle.get());
+  prefetch(cold_state, sizeof(Connection));
+  if (local_caller(handle) != nullptr) handle->connection->prefetch_for_send();
+}
+
+CallId finish_start(StartedCall started, MsgBuf* buffer, Callback& on_done) {
+  std::construct_at(started.on_done, std::move(on_done));
+  // A short request was copied into its packet, so its buffer is still here and must be released.
+  if (buffer != nullptr) *buffer = {};
+  return started.id;
 }
 
 Response wait_on_session(const SharedHandle& handle, const NewCall& call) {
@@ -50,15 +54,31 @@ Response wait_on_session(const SharedHandle& handle, const NewCall& call) {
 }  // namespace
 }  // namespace detail
 
-[[gnu::flatten]] detail::StartedCall Session::start(MethodId method, Bytes payload,
-                                                    const CallOptions& options) const {
-  return detail::start_call(handle_, cold_state_, method, payload, nullptr, options);
+[[gnu::flatten, gnu::noinline]] detail::StartedCall Session::start(MethodId method, Bytes payload,
+                                                                   Duration timeout) const {
+  using detail::rarely;
+  if (rarely(cold_state_ != nullptr) &&
+      std::exchange(detail::last_called, cold_state_) != cold_state_)
+    detail::prefetch_session(handle_, cold_state_);
+  detail::Caller* const caller = detail::local_caller(handle_);
+  if (rarely(caller == nullptr)) return {};
+  handle_->shared->wake_simulator();
+  return caller->start(method, payload, timeout);
 }
 
 absl::StatusOr<CallId> Session::submit(MethodId method, Bytes payload, MsgBuf* buffer,
                                        const CallOptions& options, Callback&& on_done) const {
   if (handle_ == nullptr) return detail::no_session();
-  return detail::submit_call(handle_, {method, payload, buffer, options}, std::move(on_done));
+  detail::Caller* const caller = detail::local_caller(handle_);
+  const detail::StartedCall started =
+      caller != nullptr && detail::needs_no_setup(options)
+          ? caller->start_with_checks(method, payload, buffer, options)
+          : detail::StartedCall();
+  // `submit_call` also explains a refusal.
+  if (started.on_done == nullptr)
+    return detail::submit_call(handle_, {method, payload, buffer, options}, std::move(on_done));
+  handle_->shared->wake_simulator();
+  return detail::finish_start(started, buffer, on_done);
 }
 
 absl::StatusOr<CallId> Session::call(MethodId method, Bytes payload, const CallOptions& options,
@@ -66,20 +86,15 @@ absl::StatusOr<CallId> Session::call(MethodId method, Bytes payload, const CallO
   const detail::StartedCall started = start(method, payload, options);
   if (started.on_done == nullptr)
     return submit(method, payload, nullptr, options, std::move(on_done));
-  std::construct_at(started.on_done, std::move(on_done));
-  return started.id;
+  return detail::finish_start(started, nullptr, on_done);
 }
 
 absl::StatusOr<CallId> Session::call(MethodId method, MsgBuf&& payload, const CallOptions& options,
                                      Callback&& on_done) const {
-  const detail::StartedCall started =
-      detail::start_call(handle_, cold_state_, method, payload.bytes(), &payload, options);
+  const detail::StartedCall started = start(method, payload.bytes(), options);
   if (started.on_done == nullptr)
     return submit(method, payload.bytes(), &payload, options, std::move(on_done));
-  *started.on_done = std::move(on_done);
-  // A short request was copied into its packet, so its buffer is still here and must be released.
-  payload = {};
-  return started.id;
+  return detail::finish_start(started, &payload, on_done);
 }
 
 Response Session::call_and_wait(MethodId method, Bytes payload, const CallOptions& options) const {

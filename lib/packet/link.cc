@@ -23,12 +23,13 @@ constexpr Duration kSampleInterval = std::chrono::microseconds(5);
 }  // namespace
 
 void Link::open_packet(std::size_t size) {
-  if (buffer_.empty()) {
+  const bool is_first = buffer_.empty();
+  buffer_.open(size, [this] { return sent_.oldest_buffered(); });
+  if (is_first) {
     revise_from_ = context_.clock.now() + kPromptDeparture;
     trim_at_ = revise_from_ + kTrimDelay;
   }
   make_ready();
-  buffer_.open(size, [this] { return sent_.oldest_buffered(); });
 }
 
 void Link::transmit() {
@@ -37,22 +38,43 @@ void Link::transmit() {
   take_turn();
 }
 
+// Most turns are one run of packets that were just written. `continue_turn` does all the rest.
 void Link::take_turn() {
+  const Time now = context_.clock.now();
+  if (rarely(buffer_.empty()) || rarely(now > revise_from_) || rarely(chunks_ != Chunks::kNone) ||
+      rarely(received_.has_gaps()) || rarely(control_.is_paced()) ||
+      rarely(find_blocker(now) != Blocker::kNone)) {
+    return continue_turn(nullptr);
+  }
+  std::byte* const last = send_buffered(now);
+  if (rarely(!buffer_.empty()) || rarely(control_.blocker() != Blocker::kNone) ||
+      rarely(backlog_bytes_ != 0)) {
+    return continue_turn(last);
+  }
+  end_turn(now);
+}
+
+// `last` is the header of the turn's last packet so far, whose flags can change until the batch is
+// sent.
+[[gnu::flatten, gnu::noinline]] void Link::continue_turn(std::byte* last) {
   // ACK ranges do not fit beside a full payload, so they go first in a packet of their own.
   if (rarely(received_.has_gaps()) && received_.has_pending_ack()) {
     send_ack();
     wants_probe_ |= has_reply_without_ack_request();
   }
   const Time now = context_.clock.now();
-  // The header of the last packet queued. Its flags can change until the batch is sent.
-  std::byte* last = nullptr;
   while (has_unsent()) {
     if (const Blocker blocker = find_blocker(now); rarely(blocker != Blocker::kNone)) {
       return on_blocked(blocker, last, now);
     }
-    const bool takes_chunk = rarely(chunks_ == Chunks::kReady) &&
-                             (buffer_.empty() || (is_chunks_turn_ = !is_chunks_turn_));
-    last = takes_chunk ? send_chunks(now) : send_buffered(now);
+    const std::uint64_t bytes_before = sent_.bytes_sent();
+    if (chunks_ == Chunks::kReady && (buffer_.empty() || (is_chunks_turn_ = !is_chunks_turn_))) {
+      last = send_chunks(now);
+    } else {
+      last = rarely(now > revise_from_) ? send_revised(now) : send_buffered(now);
+    }
+    if (rarely(control_.is_paced()) && last != nullptr)
+      control_.on_paced_send(sent_.bytes_sent() - bytes_before, now);
   }
   if (rarely(control_.blocker() != Blocker::kNone) || rarely(chunks_ == Chunks::kBlocked)) {
     return on_blocked(chunks_ == Chunks::kBlocked ? Blocker::kGrant : Blocker::kNone, last, now);
@@ -65,7 +87,12 @@ void Link::end_turn(Time now) {
   // This arms the probe timeout. Even if no acknowledgement is expected, the timer must check
   // whether the owner has become busy (see `LinkOwner::is_busy`).
   wake_by(now + (sent_.awaits_ack() ? probe_timeout() : context_.config.ack_delay));
-  if (rarely(wants_probe_) || received_.is_urgent()) send_ack_or_probe();
+  if (rarely(wants_probe_) || rarely(received_.has_pending_ack())) settle_pending_ack();
+}
+
+[[gnu::flatten, gnu::noinline]] void Link::settle_pending_ack() {
+  if (wants_probe_ || received_.is_urgent()) return send_ack_or_probe();
+  wake_by(context_.clock.now() + context_.config.ack_delay);
 }
 
 Blocker Link::find_blocker(Time now) const {
@@ -98,52 +125,82 @@ Blocker Link::find_blocker(Time now) const {
   end_turn(now);
 }
 
-// Sends a run of packets: one, and as many more as fit without rechecking the limits. `send_next`
-// queues a packet and returns its header. Only the last packet may request an acknowledgement, and
-// its header is returned.
-template <typename SendNext, typename HasNext>
-std::byte* Link::send_run(Time now, SendNext send_next, HasNext has_next) {
-  const std::uint32_t bytes_per_ack = control_.window_bytes() / 4;
+// A run is a packet, and as many more as may follow it without rechecking the limits. This adds
+// those others, up to `available`, and returns their number. Each copies the header of `first`.
+// `fill(index, TxPacket&, SentPacket&)` sets the rest of a packet, and returns its header.
+template <typename Fill>
+std::uint32_t Link::extend_run(const std::byte* first, std::uint64_t available, Fill fill) {
+  if (rarely(control_.is_paced())) return 0;
+  const auto room = [](std::uint32_t limit, std::uint32_t used) {
+    return limit - std::min(limit, used);
+  };
+  TxQueue& tx = context_.tx;
+  const std::span<TxPacket> entries = tx.free_entries();
+  const auto most =
+      std::min<std::uint64_t>({available, entries.size(), sent_.window_room(),
+                               room(kPacketsPerAck, sent_.packets_since_ack_request())});
+  const std::uint32_t most_bytes = std::min(room(control_.window_bytes(), sent_.bytes_in_flight()),
+                                            room(bytes_per_ack(), sent_.bytes_since_ack_request()));
+
+  // The loop reads copies, since the compiler assumes that a store of bytes changes any member.
+  const auto header = load<std::array<std::byte, kHeaderBytes>>(first);
+  const Route to = route();
+  const wire::PacketNumber number = sent_.next_number();
+  const std::uint32_t trailer_bytes = trailer_bytes_;
   const std::uint64_t bytes_before = sent_.bytes_sent();
+  const std::uint32_t count =
+      sent_.add_more(most, most_bytes, [&](std::uint32_t index, SentPacket& packet) {
+        TxPacket& entry = entries[index];
+        std::byte* const head = fill(index, entry, packet);
+        if (rarely(tx.models_wire())) {
+          packet.local_delay_ns = tx.backlog_ns();
+          tx.add_to_backlog(packet.size);
+        }
+        const std::uint32_t size = packet.size += trailer_bytes;
+        entry.route = to;
+        store(head, header);
+        store(head + offsetof(wire::PacketHeader, length), static_cast<std::uint16_t>(size));
+        store(head + offsetof(wire::PacketHeader, number), number + index);
+        return size;
+      });
+  tx.add_filled(count, sent_.bytes_sent() - bytes_before - std::uint64_t{count} * trailer_bytes);
+  return count;
+}
+
+// Only the last packet of a run may request an acknowledgement. Returns `last`, its header.
+std::byte* Link::end_run(std::byte* last) {
   // A packet that carries a requested acknowledgement, as a response does, need not request one
   // itself: if it is lost, the peer will probe. That keeps a call to two packets. It holds for only
   // one packet, since a second would repeat the acknowledgement and hide the loss of the first.
-  bool is_lone_reply = received_.is_requested() && sent_.packets_since_ack_request() == 0;
-  std::byte* last = send_next();
-  if (rarely(control_.is_paced())) {
-    control_.on_paced_send(sent_.bytes_sent() - bytes_before, now);
-  } else if (has_next()) {
-    const auto room = [](std::uint32_t limit, std::uint32_t used) {
-      return limit - std::min(limit, used);
-    };
-    const std::uint64_t end_offset =
-        sent_.bytes_sent() + std::min(room(control_.window_bytes(), sent_.bytes_in_flight()),
-                                      room(bytes_per_ack, sent_.bytes_since_ack_request()));
-    std::size_t left =
-        std::min<std::size_t>({sent_.window_room(), context_.tx.room(),
-                               room(kPacketsPerAck, sent_.packets_since_ack_request())});
-    for (; left != 0 && sent_.bytes_sent() < end_offset && has_next(); --left) last = send_next();
-    is_lone_reply = false;
-  }
+  const std::uint32_t packets = sent_.packets_since_ack_request();
+  const bool is_lone_reply = packets == 1 && received_.is_requested();
   received_.on_ack_sent();
-  if ((!is_lone_reply && !has_unsent()) ||
-      rarely(sent_.packets_since_ack_request() >= kPacketsPerAck) ||
-      rarely(sent_.bytes_since_ack_request() >= bytes_per_ack)) {
+  if ((!is_lone_reply && !has_unsent()) || rarely(packets >= kPacketsPerAck) ||
+      rarely(sent_.bytes_since_ack_request() >= bytes_per_ack())) {
     request_ack(last);
   }
   return last;
 }
 
 std::byte* Link::send_buffered(Time now) {
-  if (rarely(now > revise_from_)) return send_revised(now);
-  return send_run(
-      now,
-      [&] {
-        const std::span<std::byte> packet = buffer_.front();
-        send_from_buffer(packet, now);
-        return packet.data();
-      },
-      [this] { return !buffer_.empty(); });
+  const std::span<std::byte> packet = buffer_.front();
+  send_from_buffer(packet, now);
+  return end_run(buffer_.empty() ? packet.data() : send_more_buffered(packet.data()));
+}
+
+// Returns the header of the run's last packet.
+[[gnu::flatten, gnu::noinline]] std::byte* Link::send_more_buffered(std::byte* first) {
+  std::byte* last = first;
+  extend_run(first, buffer_.size(),
+             [&](std::uint32_t /*index*/, TxPacket& entry, SentPacket& record) {
+               const std::span<std::byte> packet = buffer_.front();
+               buffer_.pop();
+               entry.head = packet;
+               record.origin = reinterpret_cast<std::uintptr_t>(packet.data());
+               record.size = static_cast<std::uint32_t>(packet.size());
+               return last = packet.data();
+             });
+  return last;
 }
 
 // Lets the owner update a packet that was delayed or holds lost data, and then sends it. Returns
@@ -157,13 +214,8 @@ std::byte* Link::send_buffered(Time now) {
     if (!has_unsent()) request_immediate_ack();
     return nullptr;
   }
-  return send_run(
-      now,
-      [&] {
-        send_from_buffer(packet.first(kHeaderBytes + payload_bytes), now);
-        return packet.data();
-      },
-      [] { return false; });
+  send_from_buffer(packet.first(kHeaderBytes + payload_bytes), now);
+  return end_run(packet.data());
 }
 
 void Link::send_from_buffer(std::span<std::byte> packet, Time now) {
@@ -176,38 +228,39 @@ void Link::send_from_buffer(std::span<std::byte> packet, Time now) {
 
 [[gnu::flatten, gnu::noinline]] std::byte* Link::send_chunks(Time now) {
   trim_at_ = now + kTrimDelay;
-  std::byte* const first_head = context_.tx.scratch() + kHeaderBytes;
-  const ChunkRun run = owner_.next_chunks(first_head);
+  TxQueue& tx = context_.tx;
+  std::byte* const first = tx.scratch();
+  const ChunkRun run = owner_.next_chunks(first + kHeaderBytes);
   const std::size_t head_bytes = kHeaderBytes + run.head_bytes;
+  const auto size = static_cast<std::uint32_t>(head_bytes + run.body.size());
   RPC_ASSERT(run.head_bytes != 0 && run.head_bytes + run.body.size() <= max_payload_bytes());
   RPC_ASSERT(run.count == 1 || run.head_bytes == ChunkRun::kHeadBytes);
-  std::array<std::byte, ChunkRun::kHeadBytes> model;
-  std::memcpy(model.data(), first_head, model.size());
-  const auto first_number = load<std::uint32_t>(&model[ChunkRun::kNumberOffset]);
+  prepare_packet(
+      first,
+      {.sent_at = now, .origin = run.tag, .size = size, .content = SentPacket::Content::kChunk});
+  tx.add(route(), {first, head_bytes}, run.body, run.hold, run.zero_copy);
 
-  std::uint32_t sent = 0;
-  const auto send_next = [&] {
-    std::byte* const head = context_.tx.scratch();
-    if (sent != 0) {
-      std::memcpy(head + kHeaderBytes, model.data(), model.size());
-      store(head + kHeaderBytes + ChunkRun::kNumberOffset, first_number + sent);
-    }
-    prepare_packet(head, {.sent_at = now,
-                          .origin = run.tag + sent,
-                          .size = static_cast<std::uint32_t>(head_bytes + run.body.size()),
-                          .content = SentPacket::Content::kChunk});
-    context_.tx.add(route(), {head, head_bytes},
-                    {run.body.data() + sent * run.body.size(), run.body.size()}, run.hold,
-                    run.zero_copy);
-    // `send_run` must know whether the owner has more chunks, to decide on requesting an
-    // acknowledgement.
-    if (++sent == run.count) owner_.on_chunks_sent(sent);
-    return head;
-  };
-  std::byte* const last =
-      send_run(now, send_next, [&] { return sent != run.count && buffer_.empty(); });
-  if (sent != run.count) owner_.on_chunks_sent(sent);
-  return last;
+  std::byte* last = first;
+  std::uint32_t sent = 1;
+  if (run.count != 1 && buffer_.empty()) {
+    const auto model = load<std::array<std::byte, ChunkRun::kHeadBytes>>(first + kHeaderBytes);
+    const auto first_number = load<std::uint32_t>(&model[ChunkRun::kNumberOffset]);
+    sent += extend_run(
+        first, run.count - 1, [&](std::uint32_t index, TxPacket& entry, SentPacket& record) {
+          const std::uint32_t chunk = index + 1;
+          last = tx.scratch(index);
+          store(last + kHeaderBytes, model);
+          store(last + kHeaderBytes + ChunkRun::kNumberOffset, first_number + chunk);
+          entry.head = {last, head_bytes};
+          TxQueue::set_body(entry, {run.body.data() + chunk * run.body.size(), run.body.size()},
+                            run.hold, run.zero_copy);
+          record.origin = run.tag + chunk;
+          record.size = size;
+          return last;
+        });
+  }
+  owner_.on_chunks_sent(sent);
+  return end_run(last);
 }
 
 // Numbers a data packet, starts to track it, and writes its header.
@@ -233,7 +286,7 @@ void Link::request_ack(std::byte* head) {
   wants_probe_ = false;
 }
 
-[[gnu::flatten, gnu::noinline]] void Link::send_ack_or_probe() {
+void Link::send_ack_or_probe() {
   if (!context_.tx.has_room()) return make_ready();
   // A probe carries an acknowledgement too, so it replaces the Ack if earlier probes are
   // unanswered: the peer is evidently back, and the link need not wait out the back-off.
@@ -284,7 +337,7 @@ wire::Verdict Link::on_ack(const wire::PacketHeader& header, Bytes ranges, const
   // A reordered Ack adds nothing to the later one that was already processed.
   if (wire::precedes(header.number, peer_control_end_)) return wire::Verdict::kDuplicate;
   if (ranges.size() % sizeof(wire::NumberRange) != 0 ||
-      !process_ack_ranges(ack_of(header), ranges, arrival)) {
+      !process_ack_ranges(header, ranges, arrival)) {
     return wire::Verdict::kMalformed;
   }
   peer_control_end_ = header.number + 1;
@@ -294,27 +347,32 @@ wire::Verdict Link::on_ack(const wire::PacketHeader& header, Bytes ranges, const
 }
 
 // This and `process_ack_ranges` return false if the peer acknowledges a packet that was never sent.
-bool Link::process_ack(Ack ack, const Arrival& arrival) {
-  if (!sent_.is_in_order(ack.end)) return process_ack_ranges(ack, {}, arrival);
-  on_acked(sent_.acknowledge_in_order(ack.end), ack, arrival);
+bool Link::process_ack(const wire::PacketHeader& header, const Arrival& arrival) {
+  const wire::PacketNumber end = header.ack;
+  if (!sent_.is_in_order(end)) return process_ack_ranges(header, {}, arrival);
+  const SentPackets::Acked acked = sent_.acknowledge_in_order(end);
+  if (end == sent_.next_number() && buffer_.empty()) buffer_.rewind();
+  on_acked(acked, header, arrival);
   return true;
 }
 
-[[gnu::noinline]] bool Link::process_ack_ranges(Ack ack, Bytes ranges, const Arrival& arrival) {
+[[gnu::noinline]] bool Link::process_ack_ranges(const wire::PacketHeader& header, Bytes ranges,
+                                                const Arrival& arrival) {
   SentPackets::Acked acked;
-  const bool is_well_formed = sent_.acknowledge(ack.end, ranges, acked);
+  const bool is_well_formed = sent_.acknowledge(header.ack, ranges, acked);
   if (acked.packets == 0 && acked.spurious == 0) return is_well_formed;
   context_.counters.spurious_retransmissions += acked.spurious;
   const bool had_probed = liveness_.has_probed();
-  on_acked(acked, ack, arrival);
+  on_acked(acked, header, arrival);
   if (sent_.has_gaps()) detect_lost(arrival.noticed, had_probed);
   return is_well_formed;
 }
 
-void Link::on_acked(SentPackets::Acked acked, Ack ack, const Arrival& arrival) {
+void Link::on_acked(SentPackets::Acked acked, const wire::PacketHeader& header,
+                    const Arrival& arrival) {
   const Time now = arrival.noticed;
-  if (rarely(now >= measure_from_) || rarely(ack.marks != marks_seen_))
-    measure(acked, ack, arrival);
+  if (rarely(now >= measure_from_) || rarely(header.marks != marks_seen_))
+    measure(acked, header, arrival);
   // After a probe the timer is backed off, and has to be brought forward.
   const bool had_probed = liveness_.has_probed();
   liveness_.heard(now);
@@ -327,11 +385,16 @@ void Link::on_acked(SentPackets::Acked acked, Ack ack, const Arrival& arrival) {
 }
 
 // Takes an RTT sample, and tells the congestion controller if `SendControl::wants_ack` says so.
-[[gnu::noinline]] void Link::measure(SentPackets::Acked acked, Ack ack, const Arrival& arrival) {
-  if (acked.packets == 0) return;
-  if (acked.is_new_largest && ack.delay_ns != wire::PacketHeader::kNoAckDelay) {
-    take_sample(sent_.largest_acked(), Duration(ack.delay_ns), arrival);
-    measure_from_ = arrival.noticed + kSampleInterval;
+[[gnu::noinline]] void Link::measure(SentPackets::Acked acked, const wire::PacketHeader& header,
+                                     const Arrival& arrival) {
+  const std::uint8_t marks = header.marks;
+  if (acked.packets == 0 || (marks == marks_seen_ && is_sampled_by_peer(acked, arrival.noticed)))
+    return;
+  Duration sampled_rtt = Duration::max();
+  const std::uint32_t ack_delay_ns = header.ack_delay_ns;
+  if (acked.is_new_largest && ack_delay_ns != wire::PacketHeader::kNoAckDelay) {
+    sampled_rtt = take_sample(sent_.largest_acked(), Duration(ack_delay_ns), arrival);
+    peer_->sample_from = measure_from_ = arrival.noticed + kSampleInterval;
   }
   if (rarely(context_.stalls.contains(id_))) {
     const bool were_all_probes = acked.bytes == acked.packets * (kHeaderBytes + trailer_bytes_);
@@ -341,7 +404,7 @@ void Link::on_acked(SentPackets::Acked acked, Ack ack, const Arrival& arrival) {
       context_.stalls.end(id_);
     }
   }
-  const std::uint8_t new_marks = ack.marks - std::exchange(marks_seen_, ack.marks);
+  const std::uint8_t new_marks = marks - std::exchange(marks_seen_, marks);
   if (!control_.wants_ack(rtt_.delay(), rtt_.min(), new_marks)) return;
   ++context_.counters.congestion_events;
   control_.on_ack({.now = context_.clock.now(),
@@ -352,11 +415,19 @@ void Link::on_acked(SentPackets::Acked acked, Ack ack, const Arrival& arrival) {
                    .acked_packets = acked.packets,
                    .marked_packets = std::min<std::uint32_t>(new_marks, acked.packets),
                    .bytes_in_flight = sent_.bytes_in_flight(),
-                   .sent_at = sent_.largest_acked().sent_at});
+                   .sent_at = sent_.largest_acked().sent_at,
+                   .sampled_rtt = sampled_rtt});
   measure_from_ = Time();
 }
 
-void Link::take_sample(const SentPacket& packet, Duration ack_delay, const Arrival& arrival) {
+// A link that had a single packet in flight, and whose controller is at rest, needs no sample if
+// another link to its peer has just taken one. Otherwise every call on a rarely used link would.
+bool Link::is_sampled_by_peer(SentPackets::Acked acked, Time now) const {
+  return now < peer_->sample_from && measure_from_ != Time() && acked.packets == 1 &&
+         sent_.packets_in_flight() == 0;
+}
+
+Duration Link::take_sample(const SentPacket& packet, Duration ack_delay, const Arrival& arrival) {
   Duration whole = arrival.noticed - packet.sent_at;
   // The thread may have been descheduled between reading the clock and receiving.
   if (whole < rtt_.min() - rtt_.min() / 8) whole = context_.clock.refresh() - packet.sent_at;
@@ -368,6 +439,7 @@ void Link::take_sample(const SentPacket& packet, Duration ack_delay, const Arriv
   const Duration network = arrival.earliest - departure_of(packet) - in_peer;
   rtt_.add_network_sample(network, whole);
   context_.rtt.record(network);
+  return whole;
 }
 
 // Gives the payload of each lost packet back to the owner, which decides what to retransmit, and

@@ -1,6 +1,7 @@
 // One end of a connection between two endpoints, at the level of packets.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -64,6 +65,7 @@ class Link : public ListNode<ReadyTag>,
   /// The route and the peer are valid once the link has been accepted or has opened.
   const Route& route() const { return peer_->route; }
   PeerId peer() const { return peer_->id; }
+  std::unique_ptr<PeerAttachment>& peer_attachment() const { return peer_->attachment; }
   std::uint64_t token() const { return token_; }
   /// Null unless the link is an initiator that has not opened.
   const Dialer* dialer() const { return dialer_.get(); }
@@ -92,6 +94,8 @@ class Link : public ListNode<ReadyTag>,
   bool has_rate_limit() const { return control_.has_rate_limit(); }
   Duration min_rtt() const { return rtt_.min(); }
   Time heard_at() const { return liveness_.heard_at(); }
+  /// The last acknowledgement on any link to the peer.
+  Time peer_heard_at() const { return std::max(heard_at(), peer_->heard_at); }
 
   /// Replaces the controller at once if the link is open.
   void set_congestion_control(const PreparedAlgorithm& algorithm, double rate_limit_gbps);
@@ -103,6 +107,11 @@ class Link : public ListNode<ReadyTag>,
     RPC_ASSERT(state_ == State::kOpen && size != 0 && size <= max_payload_bytes());
     if (!buffer_.has_room(size)) open_packet(size);
     return buffer_.append(size);
+  }
+
+  /// Whether `write(size)` finds room without reorganizing the send buffer.
+  bool can_write(std::size_t size) const {
+    return buffer_.has_room(size) || buffer_.can_open(size);
   }
 
   /// Prefetches the memory in which the next packet will be built and tracked.
@@ -242,13 +251,18 @@ class Link : public ListNode<ReadyTag>,
   void open_packet(std::size_t size);
   /// A turn is one call of `transmit`. It queues data, and then any Ack or probe that is due.
   void take_turn();
+  void continue_turn(std::byte* last);
   void end_turn(Time now);
+  void settle_pending_ack();
   Blocker find_blocker(Time now) const;
   std::byte* send_buffered(Time now);
   std::byte* send_revised(Time now);
   std::byte* send_chunks(Time now);
-  template <typename SendNext, typename HasNext>
-  std::byte* send_run(Time now, SendNext send_next, HasNext has_next);
+  std::byte* send_more_buffered(std::byte* first);
+  template <typename Fill>
+  std::uint32_t extend_run(const std::byte* first, std::uint64_t available, Fill fill);
+  std::uint32_t bytes_per_ack() const { return control_.window_bytes() / 4; }
+  std::byte* end_run(std::byte* last);
   void send_from_buffer(std::span<std::byte> packet, Time now);
   void prepare_packet(std::byte* head, SentPacket packet);
   void request_ack(std::byte* head);
@@ -276,20 +290,13 @@ class Link : public ListNode<ReadyTag>,
 
   Time departure_of(const SentPacket& packet) const;
 
-  /// The acknowledgement fields of a header.
-  struct Ack {
-    wire::PacketNumber end;
-    std::uint32_t delay_ns;
-    std::uint8_t marks;
-  };
-  static Ack ack_of(const wire::PacketHeader& header) {
-    return {header.ack, header.ack_delay_ns, header.marks};
-  }
-  bool process_ack(Ack ack, const Arrival& arrival);
-  bool process_ack_ranges(Ack ack, Bytes ranges, const Arrival& arrival);
-  void on_acked(SentPackets::Acked acked, Ack ack, const Arrival& arrival);
-  void measure(SentPackets::Acked acked, Ack ack, const Arrival& arrival);
-  void take_sample(const SentPacket& packet, Duration ack_delay, const Arrival& arrival);
+  bool process_ack(const wire::PacketHeader& header, const Arrival& arrival);
+  bool process_ack_ranges(const wire::PacketHeader& header, Bytes ranges, const Arrival& arrival);
+  void on_acked(SentPackets::Acked acked, const wire::PacketHeader& header, const Arrival& arrival);
+  void measure(SentPackets::Acked acked, const wire::PacketHeader& header, const Arrival& arrival);
+  bool is_sampled_by_peer(SentPackets::Acked acked, Time now) const;
+  /// Returns the whole round trip.
+  Duration take_sample(const SentPacket& packet, Duration ack_delay, const Arrival& arrival);
   void detect_lost(Time now, bool after_timeout);
 
   void run_open_timers(Time now);
@@ -363,9 +370,10 @@ template <typename Deliver>
 wire::Verdict Link::on_data(const wire::PacketHeader& header, const Arrival& arrival,
                             Deliver deliver) {
   if (rarely(state_ != State::kOpen) && !open_on_packet()) return wire::Verdict::kAccepted;
-  if (rarely(!received_.is_new(header.number))) return wire::Verdict::kDuplicate;
+  const wire::PacketNumber number = header.number;
+  if (rarely(!received_.is_new(number))) return wire::Verdict::kDuplicate;
   // Every data packet carries an acknowledgement, which covers nothing new if it ends at `oldest`.
-  if (header.ack != sent_.oldest() && rarely(!process_ack(ack_of(header), arrival))) {
+  if (header.ack != sent_.oldest() && rarely(!process_ack(header, arrival))) {
     return wire::Verdict::kMalformed;
   }
   if (rarely(peer_->is_backlogged) && !is_initiator_ && !is_probe(header)) {
@@ -376,7 +384,9 @@ wire::Verdict Link::on_data(const wire::PacketHeader& header, const Arrival& arr
     saw_malformed_ = true;
     return wire::Verdict::kMalformed;
   }
-  received_.record(header, arrival.earliest);
+  received_.record(number, header, arrival.earliest);
+  // If the payload was answered, the link's next turn takes care of the acknowledgement.
+  if (ListNode<ReadyTag>::is_linked()) return wire::Verdict::kAccepted;
   if (received_.is_urgent() || rarely(is_always_ready_)) {
     make_ready();
   } else {

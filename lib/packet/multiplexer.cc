@@ -108,8 +108,17 @@ void Multiplexer::send_reset(const wire::PacketHeader& header, const RxPacket& p
 }
 
 Bytes Multiplexer::unseal(const Link& link, const wire::PacketHeader& header, Bytes sealed) {
-  if (link.keys() == nullptr || sealed.size() > plaintext_.size()) return {};
-  return link.keys()->protection.open(header, sealed, plaintext_.data()).value_or(Bytes());
+  const std::span<std::byte> room = std::span(plaintext_).subspan(sizeof(header));
+  if (link.keys() == nullptr || sealed.size() > room.size()) return {};
+  return link.keys()->protection.open(header, sealed, room.data()).value_or(Bytes());
+}
+
+Bytes Multiplexer::unseal_data_packet(const Link& link, Bytes sealed) {
+  store(plaintext_.data(), load<wire::PacketHeader>(sealed.data()));
+  const wire::PacketHeader& header = wire::header_at(plaintext_.data());
+  const Bytes payload = unseal(link, header, sealed.subspan(sizeof(header)));
+  if (payload.data() == nullptr || header.kind != wire::Kind::kData) return {};
+  return {plaintext_.data(), sizeof(header) + payload.size()};
 }
 
 wire::Verdict Multiplexer::on_handshake(const RxPacket& packet) {

@@ -27,7 +27,7 @@ class Multiplexer {
         secrets_(key),
         acceptor_(context_, secrets_, std::move(new_link)),
         seals_(config.security.seals()),
-        plaintext_(seals_ ? config.limits.max_datagram_bytes : 0) {}
+        plaintext_(seals_ ? sizeof(wire::PacketHeader) + config.limits.max_datagram_bytes : 0) {}
 
   LinkContext& context() { return context_; }
   const LinkContext& context() const { return context_; }
@@ -76,7 +76,7 @@ class Multiplexer {
   /// Returns null unless `data` is a kData packet of a known link.
   Link* link_of_data_packet(Bytes data) const {
     if (rarely(data.size() < sizeof(wire::PacketHeader))) return nullptr;
-    const auto header = load<wire::PacketHeader>(data.data());
+    const wire::PacketHeader& header = wire::header_at(data.data());
     if (rarely(header.kind != wire::Kind::kData) || rarely(header.length != data.size()))
       return nullptr;
     Link* const link = context_.links.find(header.link);
@@ -94,6 +94,8 @@ class Multiplexer {
   /// Returns the decrypted payload, valid until the next call. Its `data()` is null if
   /// authentication failed.
   Bytes unseal(const Link& link, const wire::PacketHeader& header, Bytes sealed);
+  /// Returns the authenticated header followed by the payload, or nothing. Valid as long.
+  Bytes unseal_data_packet(const Link& link, Bytes sealed);
   void count_dropped(const RxPacket& packet, wire::Verdict verdict);
 
   LinkContext context_;
@@ -123,14 +125,13 @@ void Multiplexer::receive(const RxPacket& packet, const Arrival& arrival, Delive
     if (data.empty()) return;
     link = link_of_data_packet(data);
   }
-  const auto header = load<wire::PacketHeader>(data.data());
-  Bytes payload = data.subspan(sizeof(header));
   if (seals_) {
-    payload = unseal(*link, header, payload);
-    if (rarely(payload.data() == nullptr)) return count_dropped(packet, wire::Verdict::kForged);
+    data = unseal_data_packet(*link, data);
+    if (rarely(data.empty())) return count_dropped(packet, wire::Verdict::kForged);
   }
+  const wire::PacketHeader& header = wire::header_at(data.data());
   const wire::Verdict verdict =
-      link->on_data(header, arrival, [&] { return deliver(*link, payload); });
+      link->on_data(header, arrival, [&] { return deliver(*link, data.subspan(sizeof(header))); });
   if (rarely(verdict != wire::Verdict::kAccepted)) return count_dropped(packet, verdict);
   if (rarely(packet.congestion_marked)) link->on_congestion_mark(header.number);
 }

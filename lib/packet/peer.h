@@ -26,6 +26,11 @@ inline PeerId peer_at(const Route& route) {
   return PeerId{absl::Hash<decltype(route.bytes)>()(route.bytes)};
 }
 
+/// State that the owners of the links to one peer share. It is destroyed with the Peer.
+struct PeerAttachment {
+  virtual ~PeerAttachment() = default;
+};
+
 /// The links maintain this state. It holds the per-peer limits, so that an endpoint gains no larger
 /// share by opening more links.
 struct Peer {
@@ -42,6 +47,7 @@ struct Peer {
   /// The peer's one link in the endpoint's ready queue, and the ready links that wait behind it.
   Link* first_ready = nullptr;
   List<Link, ReadyTag> other_ready;
+  std::unique_ptr<PeerAttachment> attachment;
   /// The total size of the send buffers of accepted links that are blocked or unacknowledged.
   std::size_t backlog_bytes = 0;
 
@@ -53,6 +59,8 @@ struct Peer {
   SharedWindow window;
   List<Link, SharedWindowTag> awaiting_window;
   Time heard_at;
+  /// The earliest time for the next RTT sample on a link with little to send.
+  Time sample_from;
 };
 
 class PeerTable {

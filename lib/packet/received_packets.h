@@ -29,11 +29,11 @@ class ReceivedPackets {
     return usually(number == end_) || is_new_out_of_order(number);
   }
 
-  /// The packet must be new.
-  void record(const wire::PacketHeader& header, Time arrived_at) {
+  /// `number` is the header's, and must be new.
+  void record(wire::PacketNumber number, const wire::PacketHeader& header, Time arrived_at) {
     pending_ack_ |= kLater | (header.flags & kRequested);
-    if (rarely(header.number != end_) || rarely(has_gaps_)) {
-      return record_among_gaps(header.number, header.oldest(), arrived_at);
+    if (rarely(number != end_) || rarely(has_gaps_)) {
+      return record_among_gaps(number, header.oldest(number), arrived_at);
     }
     ++end_;
     largest_arrived_at_ = arrived_at;

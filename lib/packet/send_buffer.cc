@@ -9,7 +9,7 @@ namespace rpc::detail {
 [[gnu::noinline]] void SendBuffer::make_room(std::size_t size, const std::byte* oldest) {
   if (storage_ == nullptr) return grow(size);
   const std::size_t bytes = size + reserve_bytes_;
-  std::byte* const begin = storage_->bytes.get();
+  std::byte* const begin = begin_;
   std::byte* const end = begin + storage_->size;
   if (oldest == nullptr && !empty()) oldest = front_;
   if (oldest == nullptr) {
@@ -41,7 +41,7 @@ void SendBuffer::grow(std::size_t size) {
   storage_ = std::make_unique<Storage>(
       Storage{std::make_unique_for_overwrite<std::byte[]>(bytes), bytes, std::move(storage_)});
   is_large_ = bytes >= 128 << 10;
-  write_ = storage_->bytes.get();
+  write_ = begin_ = storage_->bytes.get();
   free_end_ = write_ + bytes;
   reserve_bytes_ = std::clamp<std::size_t>(packing_bytes_, sizeof(wire::PacketHeader), bytes / 2);
 }
@@ -54,7 +54,7 @@ void SendBuffer::trim_if_old(Time now) {
 void SendBuffer::trim() {
   storage_.reset();
   is_large_ = false;
-  write_ = free_end_ = back_ = nullptr;
+  write_ = begin_ = free_end_ = back_ = nullptr;
   limit_ = 0;
 }
 

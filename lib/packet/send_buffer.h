@@ -32,14 +32,17 @@ class SendBuffer {
   /// Extends the open packet. Requires `has_room(size)`, or a preceding `open(size)`.
   std::byte* append(std::size_t size) { return std::exchange(write_, write_ + size); }
 
+  /// Whether `open(size)` can do without wrapping around or growing.
+  bool can_open(std::size_t size) const {
+    return size + reserve_bytes_ <= static_cast<std::size_t>(free_end_ - write_);
+  }
+
   /// Queues a new packet with room for at least `size` bytes. `oldest_sent()` gives the oldest
   /// packet that was popped and is still needed, or null.
   template <typename OldestSent>
   void open(std::size_t size, OldestSent oldest_sent) {
     std::byte* const previous_end = write_;
-    if (rarely(size + reserve_bytes_ > static_cast<std::size_t>(free_end_ - write_))) {
-      make_room(size, oldest_sent());
-    }
+    if (rarely(!can_open(size))) make_room(size, oldest_sent());
     if (back_ != nullptr) {
       store(back_, Entry{write_, previous_end});
     } else {
@@ -50,6 +53,10 @@ class SendBuffer {
     write_ += sizeof(wire::PacketHeader);
     ++opened_;
   }
+
+  /// Returns to the start of the ring, so that a link with one packet at a time never has to wrap
+  /// around. Requires that no packet is queued or in flight.
+  void rewind() { write_ = begin_; }
 
   /// Prefetches enough for a header and a small message.
   void prefetch_next() const { prefetch(write_, 128); }
@@ -115,6 +122,7 @@ class SendBuffer {
   std::uintptr_t limit_ = 0;
   /// The ring is known to be free from `write_` up to here.
   std::byte* free_end_ = nullptr;
+  std::byte* begin_ = nullptr;
   std::byte* front_ = nullptr;
   std::byte* back_ = nullptr;
   std::uint64_t opened_ = 0;

@@ -95,6 +95,27 @@ class SentPackets {
     packets_.push_back(packet);
   }
 
+  /// Adds at most `most` packets like the newest, and stops once they total `bytes`.
+  /// `describe(index, packet)` sets what differs, and returns the size. Returns how many were
+  /// added.
+  template <typename Describe>
+  std::uint32_t add_more(std::uint32_t most, std::uint32_t bytes, Describe describe) {
+    const std::span<SentPacket> places = packets_.free_places();
+    most = std::min<std::uint32_t>(most, places.size());
+    const SentPacket& newest = packets_[next_number() - 1];
+    const std::uint32_t first_offset = newest.end_offset;
+    std::uint32_t count = 0;
+    std::uint32_t added_bytes = 0;
+    for (; count != most && added_bytes < bytes; ++count) {
+      SentPacket& packet = places[count] = newest;
+      added_bytes += describe(count, packet);
+      packet.end_offset = first_offset + added_bytes;
+    }
+    packets_.push_filled(count);
+    bytes_sent_ += added_bytes;
+    return count;
+  }
+
   /// Records that the newest packet asks for an acknowledgement.
   void request_ack() {
     requested_end_ = next_number();

@@ -91,9 +91,7 @@ void TxQueue::take_overflow() {
 }
 
 [[gnu::noinline]] bool TxQueue::apply_wire_model(std::size_t bytes) {
-  const auto wire_bytes = static_cast<double>(bytes + wire_overhead_bytes_);
-  backlog_ns_ =
-      saturated_ns(Duration(backlog_ns_ + static_cast<std::int64_t>(wire_bytes * ns_per_byte_)));
+  add_to_backlog(bytes);
   if (drop_threshold_ == 0 || random_() >= drop_threshold_) return true;
   ++counters_.injected_drops;
   return false;

@@ -17,6 +17,7 @@
 #include "lib/packet/link_config.h"
 #include "lib/packet/packet_protection.h"
 #include "lib/packet/slow_sends.h"
+#include "lib/time/arithmetic.h"
 #include "lib/time/loop_clock.h"
 #include "librpc/stats.h"
 #include "librpc/transport.h"
@@ -36,11 +37,9 @@ class TxQueue {
 
   /// Whether a link may add a datagram.
   bool has_room() const { return count_ < limit_; }
-  /// Requires that the queue is not over its limit.
-  std::size_t room() const { return limit_ - count_; }
 
-  /// Memory for the head of the next datagram, if the caller has none of its own.
-  std::byte* scratch() const { return scratch_of(count_); }
+  /// Memory for the head of the next datagram, or of the one `ahead` places after it.
+  std::byte* scratch(std::size_t ahead = 0) const { return scratch_of(count_ + ahead); }
 
   /// `head` must stay in place until the next `send` returns.
   void add(const Route& route, Bytes head) {
@@ -51,12 +50,32 @@ class TxQueue {
   /// Adds `head` followed by a body, which `hold` keeps alive.
   void add(const Route& route, Bytes head, Bytes body, const BodyHold& hold, bool zero_copy) {
     if (rarely(models_wire_) && !apply_wire_model(head.size() + body.size())) return;
-    TxPacket& packet = push(route, head);
+    set_body(push(route, head), body, hold, zero_copy);
+    bytes_ += body.size();
+    needs_cleanup_ = true;
+  }
+
+  /// The entries in which a link may continue a run that it began with `add`. It passes each
+  /// datagram's size to `add_to_backlog`, and ends with `add_filled`. There are none if loss is
+  /// injected, which `add` does.
+  std::span<TxPacket> free_entries() const {
+    return {&packets_[count_], drop_threshold_ == 0 ? limit_ - count_ : 0};
+  }
+  void add_filled(std::size_t count, std::size_t bytes) {
+    count_ += count;
+    bytes_ += bytes;
+  }
+  static void set_body(TxPacket& packet, Bytes body, const BodyHold& hold, bool zero_copy) {
     packet.body = body;
     Access::copy_hold(hold, packet.hold);
     packet.zero_copy = zero_copy;
-    bytes_ += body.size();
-    needs_cleanup_ = true;
+  }
+
+  bool models_wire() const { return models_wire_; }
+  void add_to_backlog(std::size_t bytes) {
+    const auto wire_bytes = static_cast<double>(bytes + wire_overhead_bytes_);
+    backlog_ns_ =
+        saturated_ns(Duration(backlog_ns_ + static_cast<std::int64_t>(wire_bytes * ns_per_byte_)));
   }
 
   /// Queues a copy of `message`, padded to `size`.

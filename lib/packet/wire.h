@@ -60,7 +60,7 @@ struct NumberRange {
 };
 
 /// Starts every packet of a link. In a kCrypto, `number` and `ack` are offsets in the TLS stream.
-struct [[gnu::packed]] PacketHeader {
+struct [[gnu::packed, gnu::may_alias]] PacketHeader {
   /// In a kData, requests an immediate acknowledgement. In a kCrypto, requests retransmission of
   /// all unacknowledged bytes.
   static constexpr std::uint8_t kAckRequest = 1;
@@ -72,8 +72,10 @@ struct [[gnu::packed]] PacketHeader {
   static constexpr std::uint8_t kSawMalformed = 2;
   static constexpr std::uint32_t kNoAckDelay = std::numeric_limits<std::uint32_t>::max();
 
-  /// The oldest data packet that the sender of a kData still tracks.
-  PacketNumber oldest() const { return number - static_cast<std::uint16_t>(number - oldest_bits); }
+  /// The oldest data packet that the sender of the kData numbered `own` still tracks.
+  PacketNumber oldest(PacketNumber own) const {
+    return own - static_cast<std::uint16_t>(own - oldest_bits);
+  }
 
   Kind kind = Kind::kData;
   std::uint8_t flags = 0;
@@ -95,6 +97,12 @@ struct [[gnu::packed]] PacketHeader {
   /// In a kClose, the Cause.
   std::uint8_t cause = 0;
 };
+
+/// Gives the header where it lies, which saves a copy. A peer on shared memory can still write
+/// there, so a field that is checked must be read only once.
+inline const PacketHeader& header_at(const std::byte* datagram) {
+  return *reinterpret_cast<const PacketHeader*>(datagram);
+}
 
 /// The payload of a kPath, which padding may follow.
 struct PathMessage {

@@ -86,10 +86,9 @@ absl::StatusOr<Channel> Channel::create(Endpoint& endpoint, Targets targets,
 // `Channel::call` tries this first, and falls back on `submit`. Its overload for a lambda is in
 // librpc/channel.h.
 [[gnu::flatten]] detail::StartedCall Channel::start(MethodId method, bool is_idempotent,
-                                                    Bytes payload,
-                                                    const CallOptions& options) const {
+                                                    Bytes payload, Duration timeout) const {
   if (detail::rarely(handle_ == nullptr)) return {};
-  return handle_->core->start_retained(method, is_idempotent, payload, options);
+  return handle_->core->start_retained(method, is_idempotent, payload, timeout);
 }
 
 absl::StatusOr<CallId> Channel::submit(const MethodInfo& method, Bytes payload, MsgBuf* buffer,

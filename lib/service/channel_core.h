@@ -38,16 +38,15 @@ class ChannelCore final : public CallTarget, public std::enable_shared_from_this
   ChannelCore(std::shared_ptr<LoopHandle> loop, const ChannelOptions& options);
 
   /// Starts a call on the fast path, or starts nothing if the call does not qualify. Any thread.
-  StartedCall start_retained(MethodId method, bool is_idempotent, Bytes payload,
-                             const CallOptions& options) {
+  StartedCall start_retained(MethodId method, bool is_idempotent, Bytes payload, Duration timeout) {
     if (rarely(!shared->owner.is_current()) || rarely(!fast_path_methods_.contains(method)) ||
-        !needs_no_setup(options) || (rarely(chosen_calls_left_ == 0) && !choose_backend())) {
+        (rarely(chosen_calls_left_ == 0) && !choose_backend())) {
       return {};
     }
     --chosen_calls_left_;
     shared->wake_simulator();
     const StartedCall started =
-        chosen_caller_->start_retained(method, is_idempotent, payload, options, chosen_on_failure_);
+        chosen_caller_->start_retained(method, is_idempotent, payload, timeout, chosen_on_failure_);
     if (rarely(started.on_done == nullptr)) undo_choice();
     return started;
   }

@@ -26,6 +26,7 @@ class MethodTally {
     if (rarely(method != streak_method_)) start_streak(method);
     ++streak_;
   }
+  std::uint64_t successes() const { return earlier_successes_ + streak_; }
   void count_failure(MethodId method, absl::StatusCode code) { count_outcome(rest_[method], code); }
   void record_latency(MethodId method, Duration time) { rest_[method].latency.record(time); }
 
@@ -42,6 +43,7 @@ class MethodTally {
  private:
   void start_streak(MethodId method) {
     if (rarely(streak_method_ >= size_)) grow(streak_method_);
+    earlier_successes_ += streak_;
     successes_[streak_method_] += std::exchange(streak_, 0);
     streak_method_ = method;
   }
@@ -51,8 +53,10 @@ class MethodTally {
   std::uint32_t size_ = 0;
   std::vector<std::uint64_t> successes_;
   absl::node_hash_map<MethodId, Outcomes> rest_;
-  /// The latest successes, all of one method, which are not yet in `successes_`. Counting at a
-  /// fixed address spares the loads that follow from waiting until the address is known.
+  /// The sum of `successes_`.
+  std::uint64_t earlier_successes_ = 0;
+  /// The latest successes, all of one method, which are not yet in `successes_`. One addition thus
+  /// counts a success both for its method and in the total.
   MethodId streak_method_ = 0;
   std::uint64_t streak_ = 0;
 };

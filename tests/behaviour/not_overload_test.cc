@@ -1,6 +1,8 @@
 // What only looks like overload gets no call refused or held back.
 #include <vector>
 
+#include "lib/base/bytes.h"
+#include "lib/packet/wire.h"
 #include "tests/behaviour/load.h"
 
 namespace rpc::test::behaviour {
@@ -62,6 +64,72 @@ TEST_CASE("a long poll that times out gets no later burst shed") {
   bed.call(session, kHold, {}, {.timeout = 100ms});
   for (int call = 0; call < 8000; ++call) bed.start(session, kSpare, {}, {.timeout = 100ms});
   CHECK(bed.finish_all() == 1);
+}
+
+TEST_CASE("a session that overruns its rate limit gets no call of another session refused") {
+  const Buffer payload(1000);
+  Testbed bed;
+  const Session limited = bed.open();
+  REQUIRE_OK(limited.configure({.rate_limit_gbps = 0.01}));
+  Load flood(bed, {limited}, {kSink, payload, {.timeout = 20ms}});
+  Load other(bed, {bed.open()}, {kSink, payload, {.timeout = 20ms}});
+  flood.call_at_random(100us);
+  other.call_at_random(100us);
+  bed.network.run_for(300ms);
+  CHECK(flood.take_tally().refusals > 1000);
+  const Tally tally = other.take_tally();
+  CHECK(tally.successes.size() > 2500);
+  CHECK(tally.refusals + tally.other_failures == 0);
+}
+
+TEST_CASE("a queue that others keep, and that leaves time enough, gets no call refused for long") {
+  const Buffer small(1000);
+  const Buffer large(8 << 20);
+  Testbed bed({.server = {{"receive_window_bytes", "120000"}},
+               .client = {{"cc", "none"}},
+               .network = {.link_gbps = 0.1, .mtu = 9000}});
+  const Session session = bed.open(bed.add_node());
+  Load bulk(bed, {bed.open()}, {kSink, large});
+  bulk.keep_in_flight(2);
+  REQUIRE(bed.call(session, kHold, {}, {.timeout = 20ms}) != kSuccess);
+  Load modest(bed, {session}, {kSink, small, {.timeout = 20ms}});
+  modest.call_every(1ms);
+  bed.network.run_for(500ms);
+  modest.take_tally();
+  bed.network.run_for(500ms);
+  const Tally tally = modest.take_tally();
+  CHECK(tally.median() > 6ms);
+  CHECK(tally.refusals + tally.other_failures == 0);
+}
+
+TEST_CASE("a session that ends before its Ping is answered gets no call of another refused") {
+  Testbed bed;
+  Load other(bed, {bed.open()}, {kEcho, {}, {.timeout = 20ms}});
+  const Session brief = bed.open();
+  REQUIRE(bed.call(brief, kHold, {}, {.timeout = 20ms}) != kSuccess);
+  bed.network.run_for(5ms);
+  // The next packet has the Ping. It is answered with a Reset, as if the server had lost the
+  // session.
+  std::vector<Buffer> sent;
+  bed.network.set_filter([&](const sim::Datagram& datagram) {
+    if (&datagram.from != bed.client.host || !sent.empty()) return true;
+    sent.emplace_back(datagram.data.begin(), datagram.data.end());
+    return false;
+  });
+  bed.start(brief, kEcho, {}, {.timeout = 20ms});
+  bed.network.run_for(1us);
+  REQUIRE(sent.size() == 1);
+  const auto lost = detail::load<detail::wire::PacketHeader>(sent.front().data());
+  const detail::wire::PacketHeader reset{
+      .kind = detail::wire::Kind::kReset, .length = sizeof(reset), .token = lost.token};
+  bed.network.inject(*bed.server.host, *bed.client.host, detail::bytes_of(reset));
+  bed.network.run_for(50us);
+  REQUIRE(brief.state() == SessionState::kFailed);
+
+  other.call_every(100us);
+  bed.network.run_for(100ms);
+  CHECK(other.take_tally().refusals == 0);
+  bed.network.set_filter({});
 }
 
 TEST_CASE("requests that were cancelled in their queue do not count as work ahead") {

@@ -35,6 +35,7 @@ void check_goodput(Testbed& bed, const Offer& offer) {
   std::deque<Load> loads;
   for (std::vector<Session>& sessions : clients) {
     sessions = connect_many(bed, bed.add_node(), offer.sessions);
+    bed.run_until([&] { return sessions.back().state() == SessionState::kConnected; });
     loads.emplace_back(bed, sessions, Traffic{offer.traffic.method, offer.traffic.payload})
         .keep_in_flight(std::max(16 / offer.clients, 2));
   }
@@ -96,6 +97,18 @@ TEST_CASE("the same, for a client that spreads its large calls over many session
   Testbed bed({.network = {.link_gbps = 1, .mtu = 9000}});
   check_goodput(bed, {.traffic = {is_upload ? kSink : kDownload, payload, {.timeout = 20ms}},
                       .sessions = GENERATE(2U, 64U)});
+}
+
+TEST_CASE("the same, for clients that spread their small calls over many sessions", "[long]") {
+  const bool is_upload = GENERATE(true, false);
+  const std::size_t sessions = GENERATE(1, 64, 1000);
+  CAPTURE(is_upload, sessions);
+  const Buffer payload = is_upload ? Buffer(1000) : download(1000);
+  Testbed bed({.network = {.link_gbps = 0.1, .mtu = 9000}});
+  check_goodput(bed, {.traffic = {is_upload ? kSink : kDownload, payload, {.timeout = 20ms}},
+                      .clients = GENERATE(1, 4),
+                      .factor = GENERATE(2, 10),
+                      .sessions = sessions});
 }
 
 TEST_CASE("goodput holds when the limit is the loop itself", "[long]") {

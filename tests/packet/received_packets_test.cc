@@ -20,8 +20,8 @@ struct Inbox {
   bool arrive(std::initializer_list<std::uint32_t> packets, std::uint32_t oldest = 0) {
     for (const std::uint32_t packet : packets) {
       REQUIRE(is_new(packet));
-      received.record({.number = wire::kFirstNumber + packet,
-                       .oldest_bits = static_cast<std::uint16_t>(wire::kFirstNumber + oldest)},
+      received.record(wire::kFirstNumber + packet,
+                      {.oldest_bits = static_cast<std::uint16_t>(wire::kFirstNumber + oldest)},
                       Time());
     }
     return received.is_urgent();

@@ -45,6 +45,13 @@ class Receiver {
     }
   }
 
+  /// Like assignment, but the receiver must be empty, which saves clearing it first.
+  template <typename Function>
+    requires kHoldsInPlace<Function>
+  void emplace(Function function) {
+    hold<Function>(std::move(function));
+  }
+
   /// Returns a receiver that forwards each message to `target`, which several receivers can share.
   static Receiver shared(std::shared_ptr<Receiver> target) {
     Receiver receiver;
