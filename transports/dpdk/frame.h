@@ -13,6 +13,7 @@
 #include <cstring>
 #include <string>
 
+#include "lib/base/bytes.h"
 #include "librpc/types.h"
 
 namespace rpc::dpdk {
@@ -74,9 +75,10 @@ inline constexpr std::size_t kIpAndUdpBytes = sizeof(rte_ipv4_hdr) + sizeof(rte_
 
 /// The ones' complement sum of a header with no options.
 inline std::uint16_t sum_of(const rte_ipv4_hdr& ip) {
-  std::array<std::uint32_t, sizeof(ip) / 4> words;
-  std::memcpy(words.data(), &ip, sizeof(ip));
-  const std::uint64_t sum = std::uint64_t{words[0]} + words[1] + words[2] + words[3] + words[4];
+  const auto word = [&ip](std::size_t index) -> std::uint64_t {
+    return detail::load<std::uint32_t>(reinterpret_cast<const std::byte*>(&ip) + 4 * index);
+  };
+  const std::uint64_t sum = word(0) + word(1) + word(2) + word(3) + word(4);
   return __rte_raw_cksum_reduce(static_cast<std::uint32_t>((sum >> 16) + (sum & 0xffff)));
 }
 

@@ -109,15 +109,19 @@ class MemifRings {
     return receive_from(first, port, space.first(std::min<std::size_t>(waiting, space.size())));
   }
 
-  /// Call this just before building the frame that is at `index` in the next burst. Prefetches that
-  /// are spread over the building overlap with it, whereas many at once would be dropped.
-  void prefetch_for_send(std::uint32_t index, std::size_t frame_bytes) const {
-    const std::uint32_t slot = tx_.produced() + index;
-    detail::prefetch_to_write(tx_.buffer(slot), std::min(frame_bytes, kPrefetchBytes));
-    if (slot % MemifRing::kDescriptorsPerLine == 0) detail::prefetch_to_write(tx_.descriptor(slot));
-    if (index != 0) return;
+  /// Call this before building a burst. Returns the slot that its first frame will take.
+  std::uint32_t begin_send() const {
+    const std::uint32_t slot = tx_.produced();
     detail::prefetch(tx_.consumer_index());
     detail::prefetch_to_write(tx_.producer_index());
+    return slot;
+  }
+
+  /// Call this just before building each frame. Prefetches that are spread over the building
+  /// overlap with it, whereas many at once would be dropped.
+  void prefetch_for_send(std::uint32_t slot, std::size_t frame_bytes) const {
+    detail::prefetch_to_write(tx_.buffer(slot), std::min(frame_bytes, kPrefetchBytes));
+    if (slot % MemifRing::kDescriptorsPerLine == 0) detail::prefetch_to_write(tx_.descriptor(slot));
   }
 
  private:

@@ -16,7 +16,8 @@ class Receiver {
       : network_(membership.network()),
         endpoint_(membership.endpoint()),
         mbuf_cache_(mbuf_cache),
-        checks_udp_checksums_(checks_udp_checksums) {}
+        checks_udp_checksums_(checks_udp_checksums),
+        checks_ip_checksums_(checks_udp_checksums || network_.properties().has_wire) {}
   Receiver(const Receiver&) = delete;
   Receiver& operator=(const Receiver&) = delete;
   ~Receiver() { release(); }
@@ -66,7 +67,7 @@ class Receiver {
   // reports CKSUM_NONE for data that is known to be good but whose checksum was never filled in.
   bool is_intact(const rte_mbuf& frame, const FrameHeader& header) const {
     const std::uint64_t verdict = frame.ol_flags & RTE_MBUF_F_RX_L4_CKSUM_MASK;
-    return has_valid_ip_checksum(header) &&
+    return (!checks_ip_checksums_ || has_valid_ip_checksum(header)) &&
            (!checks_udp_checksums_ || verdict == RTE_MBUF_F_RX_L4_CKSUM_GOOD ||
             verdict == RTE_MBUF_F_RX_L4_CKSUM_NONE || has_valid_udp_checksum(header));
   }
@@ -78,6 +79,8 @@ class Receiver {
   LocalEndpoint& endpoint_;
   MbufCache& mbuf_cache_;
   const bool checks_udp_checksums_;
+  /// Nothing damages a frame in shared memory.
+  const bool checks_ip_checksums_;
   std::size_t count_ = 0;
   VirtualSwitch::MbufArray frames_{};
   std::array<RxPacket, std::tuple_size_v<VirtualSwitch::MbufArray>> packets_;

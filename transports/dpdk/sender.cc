@@ -41,10 +41,12 @@ inline std::size_t Sender::send_run(const Link& link, std::span<const TxPacket> 
     return 0;
   const MemifRings* const rings = link.rings;
   const bool is_for_device = link.id != VirtualSwitch::kLoopback;
+  const std::uint32_t slot = rings != nullptr ? rings->begin_send() : 0;
   for (std::uint32_t index = 0; index < frames.size(); ++index) {
+    const TxPacket& packet = packets[index];
     if (rings != nullptr)
-      rings->prefetch_for_send(index, sizeof(FrameHeader) + packets[index].size());
-    fill(*frames[index], packets[index], is_for_device);
+      rings->prefetch_for_send(slot + index, sizeof(FrameHeader) + packet.size());
+    fill(*frames[index], packet, is_for_device);
   }
   const std::optional<std::size_t> taken = vswitch_.transmit(endpoint_, link, frames);
   if (taken > 0U) full_since_ = kNever;
