@@ -3,7 +3,7 @@ rpc_check_choice(RPC_WITH_MPI)
 
 # The timed loops get the full optimization of the build.
 add_library(rpc_bench_load STATIC
-  load/caller.cc load/responder.cc load/stream_reader.cc load/stream_writer.cc load/verify.cc)
+  load/caller.cc load/responder.cc load/stream_writer.cc load/verify.cc)
 target_link_libraries(rpc_bench_load PUBLIC rpc_report)
 
 add_library(rpc_bench STATIC
@@ -11,7 +11,7 @@ add_library(rpc_bench STATIC
   cluster/sockets.cc
   config/config.cc config/config_file.cc config/process_list.cc config/security.cc
   config/sweep_file.cc config/text_file.cc
-  load/connections.cc load/worker.cc
+  load/worker.cc
   run/bare_echo.cc run/baseline.cc run/collector.cc run/coordinator.cc run/launch.cc run/member.cc
   run/placement.cc run/simulation.cc run/worker_thread.cc
   tools/compare.cc tools/csv.cc tools/html.cc tools/output.cc tools/saved_report.cc tools/sweep.cc

@@ -1,11 +1,12 @@
 // The part of a worker that generates load, as calls or as stream messages.
 #pragma once
 
-#include <librpc/session.h>
+#include <librpc/endpoint.h>
 
 #include <cstdint>
 #include <functional>
 #include <limits>
+#include <memory>
 #include <span>
 
 #include "benchmarks/rpc-bench/load/host.h"
@@ -24,14 +25,12 @@ struct Flow {
 /// A stream message counts as a call, which ends when the server confirms that it has read it.
 class Client {
  public:
-  /// `on_drained` runs when the last call has ended and no more may start.
-  Client(const Plan& plan, ThreadId id, WorkerHost& host, std::function<void()> on_drained)
+  Client(const Plan& plan, ThreadId id, WorkerHost& host)
       : random_(Random(plan.seed).next() + Random(plan.of(id).index).next()),
         thread_(plan.of(id)),
         traffic_(plan.traffic[thread_.traffic]),
         verify_(plan.verify),
-        host_(host),
-        on_drained_(std::move(on_drained)) {}
+        host_(host) {}
   virtual ~Client() = default;
 
   /// `flows` must outlive the calls.
@@ -51,6 +50,9 @@ class Client {
   const Tally& tally() const { return tally_; }
   const Traffic& traffic() const { return traffic_; }
 
+  /// Runs when the last call has ended and no more may start.
+  std::function<void()> on_drained;
+
  protected:
   void report_failure(const std::string& what, const Flow& flow, const absl::Status& status) {
     host_.failed(what + " to process " + std::to_string(thread_.targets[flow.target].process) +
@@ -67,7 +69,10 @@ class Client {
   const bool verify_;
   bool abandoned_ = false;
   WorkerHost& host_;
-  std::function<void()> on_drained_;
 };
+
+std::unique_ptr<Client> make_caller(Endpoint& endpoint, const Plan& plan, ThreadId id,
+                                    WorkerHost& host);
+std::unique_ptr<Client> make_stream_writer(const Plan& plan, ThreadId id, WorkerHost& host);
 
 }  // namespace rpc::bench

@@ -1,6 +1,7 @@
 // The handlers of one worker.
 #pragma once
 
+#include <librpc/coroutine.h>
 #include <librpc/endpoint.h>
 
 #include <cstdint>
@@ -10,10 +11,15 @@
 #include "benchmarks/rpc-bench/load/buffers.h"
 #include "benchmarks/rpc-bench/load/host.h"
 #include "benchmarks/rpc-bench/load/plan.h"
-#include "benchmarks/rpc-bench/load/stream_reader.h"
 #include "benchmarks/rpc-bench/load/verify.h"
 
 namespace rpc::bench {
+
+/// What a stream's reader writes back after each batch of messages.
+struct ReadReport {
+  std::uint64_t messages = 0;
+  std::uint64_t bytes = 0;
+};
 
 class Responder {
  public:
@@ -28,22 +34,24 @@ class Responder {
 
   Counts counts() const {
     const std::lock_guard lock(mutex_);
-    return {counts_.served + streams_.messages(), counts_.corrupted + streams_.corrupted(),
-            counts_.duplicated};
+    return counts_;
   }
 
-  /// Call it once nothing more will be measured.
-  void skip_handler_time() { streams_.skip_handler_time(); }
+  /// Whole windows of stream messages remain when a run ends, and this lets them drain quickly.
+  void skip_handler_time() { message_time_ = Duration::zero(); }
 
  private:
   void respond_slow_path(Request& request);
+  Task<> read_stream(Request request);
+  ReadReport read_batch(const Stream& stream, Bytes first, CallTag first_tag);
 
   Counts counts_;
+  Endpoint& endpoint_;
   const Plan& plan_;
   WorkerHost& host_;
   DuplicateDetector duplicates_;
   SendBuffers buffers_;
-  StreamReader streams_;
+  Duration message_time_ = plan_.handler_time;
   std::deque<Request> deferred_;
   /// Handlers on the library's worker threads hold this. Inline handlers need no lock.
   mutable std::mutex mutex_;

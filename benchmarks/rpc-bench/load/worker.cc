@@ -4,9 +4,6 @@
 #include <limits>
 #include <utility>
 
-#include "benchmarks/rpc-bench/load/caller.h"
-#include "benchmarks/rpc-bench/load/stream_writer.h"
-
 namespace rpc::bench {
 namespace {
 
@@ -29,12 +26,9 @@ Worker::Worker(Endpoint& endpoint, const Plan& plan, ThreadId id, WorkerHost& ho
       responder_(endpoint, plan, id, host),
       connections_(endpoint, plan, id, host) {
   if (thread_.targets.empty()) return;
-  const auto drained = [this] { on_drained(); };
-  if (plan.traffic[thread_.traffic].is_stream) {
-    client_ = std::make_unique<StreamWriter>(plan, id, host, drained);
-  } else {
-    client_ = std::make_unique<Caller>(endpoint, plan, id, host, drained);
-  }
+  client_ = plan.traffic[thread_.traffic].is_stream ? make_stream_writer(plan, id, host)
+                                                    : make_caller(endpoint, plan, id, host);
+  client_->on_drained = [this] { on_drained(); };
 }
 
 void Worker::advance(const Advance& order) {

@@ -84,7 +84,6 @@ class alignas(128) WorkerThread : public WorkerHost {
     if (!must_end_) endpoint_->run();
 
     worker_->advance({Stage::kDrained, {}, Drain::kForget});
-    send_samples();
     record_ = worker_->record();
     record_->cpu = cpu;
     record_->shares_cpu = member_.setup.threads[id_.thread].is_shared;
