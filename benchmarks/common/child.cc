@@ -1,9 +1,9 @@
 #include "benchmarks/common/child.h"
 
-#include <fcntl.h>
 #include <poll.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -26,7 +26,8 @@ constexpr std::chrono::milliseconds kHangTimeout = std::chrono::seconds(30);
 
 Child::Child(const std::function<void()>& body) {
   std::array<int, 2> ends{};
-  checked(pipe2(ends.data(), O_CLOEXEC), "pipe");
+  checked(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()),
+          "cannot start a process");
   std::cout.flush();
   const pid_t parent = getpid();
   pid_ = checked(fork(), "fork");

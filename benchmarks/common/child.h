@@ -34,6 +34,9 @@ class Child {
 
   pid_t pid() const { return pid_; }
 
+  /// The other end of its standard output. It is a socket, so the parent can also write to it.
+  int socket() const { return output_; }
+
  private:
   Child(const std::vector<std::string>& command, int errors);
 

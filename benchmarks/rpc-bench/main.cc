@@ -8,7 +8,6 @@
 #include "benchmarks/rpc-bench/run/member.h"
 #include "benchmarks/rpc-bench/tools/output.h"
 #include "benchmarks/rpc-bench/tools/saved_report.h"
-#include "benchmarks/rpc-bench/tools/sweep.h"
 #include "report/environment.h"
 #include "report/summary.h"
 

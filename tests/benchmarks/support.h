@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "benchmarks/rpc-bench/run/coordinator.h"
+#include "benchmarks/rpc-bench/run/launch.h"
 #include "benchmarks/rpc-bench/workloads/workloads.h"
 #include "tests/support/catch.h"
 

@@ -12,9 +12,8 @@
 #include <thread>
 
 #include "benchmarks/rpc-bench/cluster/cluster.h"
-#include "benchmarks/rpc-bench/cluster/poller.h"
+#include "benchmarks/rpc-bench/cluster/join_keys.h"
 #include "benchmarks/rpc-bench/cluster/sockets.h"
-#include "benchmarks/rpc-bench/config/security.h"
 #include "benchmarks/rpc-bench/errors.h"
 
 namespace rpc::bench {
@@ -123,7 +122,7 @@ class Acceptor {
       return own;
     }
     for (const std::vector<std::string>& process : addresses_) {
-      for (const std::string& address : process) own.insert(source_towards(address));
+      for (const std::string& address : process) own.insert(SocketAddress(address, 1).source());
     }
     own.erase("");
     return own;
@@ -132,7 +131,7 @@ class Acceptor {
   // Returns why `socket` cannot belong to any process from `first` to `last`, or empty text.
   std::string check_origin(int socket, int first, int last) const {
     if (addresses_.empty()) return is_same_user(socket) ? "" : kOtherUserText;
-    const std::string source = peer_address(socket);
+    const std::string source = end_of(socket, getpeername);
     const bool is_from_here = is_own(source);
     for (int process = first; process <= last; ++process) {
       for (const std::string& address : addresses_[process]) {
@@ -215,16 +214,11 @@ void accept_the_others(Cluster& cluster, const JoinKeys& keys, Duration timeout)
 }
 
 Greeting await_greeting(Link& link, WallClock::time_point deadline) {
-  while (WallClock::now() < deadline && !was_interrupted) {
-    if (const std::optional<Message> message = link.receive()) {
-      const auto& greeting = std::get<Greeting>(*message);
-      if (greeting.refusal.empty()) return greeting;
-      throw std::runtime_error("process 0 refuses this process: " + greeting.refusal);
-    }
-    pollfd waiting{link.fd(), POLLIN, 0};
-    poll(&waiting, 1, 100);
-  }
-  throw LinkClosed("does not answer");
+  const std::optional<Message> message = link.await(deadline);
+  if (!message) throw LinkClosed("does not answer");
+  const auto& greeting = std::get<Greeting>(*message);
+  if (greeting.refusal.empty()) return greeting;
+  throw std::runtime_error("process 0 refuses this process: " + greeting.refusal);
 }
 
 // Throws `LinkClosed` if another try may succeed.

@@ -1,18 +1,24 @@
 #include "benchmarks/rpc-bench/cluster/link.h"
 
+#include <poll.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include <array>
 #include <cerrno>
 
+#include "benchmarks/rpc-bench/errors.h"
+
 namespace rpc::bench {
-namespace {
 
-// Enough for the proofs of 200 keys.
-constexpr std::size_t kMaxGreetingBytes = 16 << 10;
-
-}  // namespace
+std::optional<Message> Link::await(WallClock::time_point deadline) {
+  while (true) {
+    if (std::optional<Message> message = receive()) return message;
+    if (was_interrupted || WallClock::now() >= deadline) return std::nullopt;
+    pollfd readable{fd(), POLLIN, 0};
+    poll(&readable, 1, fd() >= 0 ? 100 : 10);
+  }
+}
 
 SocketLink::SocketLink(int socket, Peer peer) : socket_(socket), peer_(peer) {
   const timeval timeout{.tv_sec = 30, .tv_usec = 0};
@@ -36,6 +42,8 @@ void SocketLink::send(const Message& message) {
 }
 
 std::optional<Message> SocketLink::receive() {
+  // Enough for the proofs of 200 keys.
+  constexpr std::size_t kMaxGreetingBytes = 16 << 10;
   std::size_t end = input_.find('\n');
   while (end == std::string::npos) {
     if (peer_ == Peer::kUnknown && input_.size() > kMaxGreetingBytes) {

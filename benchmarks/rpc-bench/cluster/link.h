@@ -1,6 +1,7 @@
 // A reliable, ordered connection for control messages to one other process.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <mutex>
 #include <optional>
@@ -10,6 +11,8 @@
 #include "benchmarks/rpc-bench/cluster/messages.h"
 
 namespace rpc::bench {
+
+using WallClock = std::chrono::steady_clock;
 
 /// Its message is worded to follow "process N ", as in "went away".
 class LinkClosed : public std::runtime_error {
@@ -29,6 +32,9 @@ class Link {
 
   /// Returns the next message without blocking. Throws `LinkClosed` after the last one.
   virtual std::optional<Message> receive() = 0;
+
+  /// Waits for the next message. Returns nothing at the deadline, or once the run is interrupted.
+  std::optional<Message> await(WallClock::time_point deadline = WallClock::time_point::max());
 
   /// A descriptor that becomes readable when data arrives, or -1 if the link must be polled.
   virtual int fd() const = 0;

@@ -24,7 +24,7 @@ template <> constexpr std::tuple kMembers<Hello>{
     &Hello::refusal};
 template <> constexpr std::tuple kMembers<Setup>{
     &Setup::workload, &Setup::settings, &Setup::process, &Setup::threads, &Setup::is_one_host,
-    &Setup::is_baseline, &Setup::address};
+    &Setup::is_baseline, &Setup::host, &Setup::port};
 template <> constexpr std::tuple kMembers<Advance>{&Advance::stage, &Advance::addresses, &Advance::drain};
 template <> constexpr std::tuple kMembers<Reached>{&Reached::stage, &Reached::thread_index, &Reached::address};
 template <> constexpr std::tuple kMembers<Failure>{&Failure::reason, &Failure::is_gone};

@@ -55,7 +55,8 @@ struct Setup {
   bool is_one_host = true;
   bool is_baseline = false;
   /// Where peers reach the member. The port is that of its first thread, or 0 for any.
-  std::string address = {};
+  std::string host = {};
+  int port = 0;
 };
 
 /// One thread has reached `stage`. For `kListening`, it also says where.
@@ -69,13 +70,11 @@ struct Failure {
   std::string reason = {};
   /// Whether the process is gone, so that nothing more will come from it.
   bool is_gone = false;
-
-  std::string describe(int process) const {
-    return "process " + std::to_string(process) + (is_gone ? " " : ": ") + reason;
-  }
 };
 
+/// Shows that a process is alive while it has nothing else to say.
 struct Heartbeat {};
+inline constexpr Duration kHeartbeatInterval = std::chrono::seconds(1);
 
 /// The coordinator's last message of a run.
 struct End {

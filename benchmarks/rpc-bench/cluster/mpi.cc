@@ -27,20 +27,13 @@ bool completes(MPI_Request request) {
   return false;
 }
 
-class MpiRuntime {
- public:
-  MpiRuntime() { MPI_Init(nullptr, nullptr); }
-  MpiRuntime(const MpiRuntime&) = delete;
-  MpiRuntime& operator=(const MpiRuntime&) = delete;
-
-  // After an exception this skips MPI_Finalize on purpose, so that mpirun ends the other ranks.
-  ~MpiRuntime() {
-    if (std::uncaught_exceptions() > 0) return;
-    MPI_Request everyone = MPI_REQUEST_NULL;
-    MPI_Ibarrier(MPI_COMM_WORLD, &everyone);
-    if (completes(everyone)) MPI_Finalize();
-  }
-};
+// After an exception this skips MPI_Finalize on purpose, so that mpirun ends the other ranks.
+void leave_mpi(void* /*nothing*/) {
+  if (std::uncaught_exceptions() > 0) return;
+  MPI_Request everyone = MPI_REQUEST_NULL;
+  MPI_Ibarrier(MPI_COMM_WORLD, &everyone);
+  if (completes(everyone)) MPI_Finalize();
+}
 
 class MpiLink : public Link {
  public:
@@ -72,7 +65,8 @@ class MpiLink : public Link {
 }  // namespace
 
 void join_mpi(Cluster& cluster) {
-  cluster.runtime = std::make_shared<MpiRuntime>();
+  MPI_Init(nullptr, nullptr);
+  cluster.runtime = {nullptr, leave_mpi};
   cluster.kind = Cluster::Kind::kMpi;
   MPI_Comm_rank(MPI_COMM_WORLD, &cluster.self);
   MPI_Comm_size(MPI_COMM_WORLD, &cluster.size);

@@ -23,6 +23,10 @@ struct HostAndPort {
   bool is_literal() const;
 };
 
+inline bool is_loopback(const std::string& address) {
+  return address == "localhost" || address == "::1" || address.starts_with("127.");
+}
+
 /// Returns nothing unless `text` is `host:port` or `[IPv6]:port`.
 std::optional<HostAndPort> parse_host_and_port(const std::string& text);
 

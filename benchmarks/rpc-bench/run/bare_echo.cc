@@ -120,7 +120,7 @@ void run_bare_echo(Member& member) {
       is_server || is_client ? open_bare_transport(member.settings_for(0)) : nullptr;
   // The coordinator waits for every thread of the plan, so the process answers for all of them.
   for (int thread = 0; thread < threads; ++thread) {
-    member.announce(thread, transport ? transport->info().address : member.setup.address);
+    member.announce(thread, transport ? transport->info().address : ":0");
   }
   const auto reach = [&](Stage stage) {
     for (int thread = 0; thread < threads; ++thread) member.launcher.send(Reached{stage});

@@ -1,6 +1,7 @@
 #include "benchmarks/rpc-bench/run/collector.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "benchmarks/rpc-bench/errors.h"
 
@@ -22,27 +23,26 @@ Collector::Collector(const Plan& plan, OnSample on_sample, std::optional<int> on
     : plan_(plan),
       on_sample_(std::move(on_sample)),
       only_process_(only_process),
-      progress_(plan.processes.size()),
       addresses_(plan.thread_count()) {}
 
 void Collector::add(int process, Message message) {
-  Progress& progress = progress_.at(process);
   if (const auto* reached = std::get_if<Reached>(&message)) {
-    ++reached_.at(static_cast<std::size_t>(reached->stage));
-    ++progress.reached.at(static_cast<std::size_t>(reached->stage));
-    if (reached->stage == Stage::kListening)
-      addresses_.at(reached->thread_index) = reached->address;
+    if (reached->stage != stage_ || !behind_.contains(process)) return;
+    if (stage_ == Stage::kListening) addresses_.at(reached->thread_index) = reached->address;
+    if (--behind_[process] == 0) behind_.erase(process);
   } else if (const auto* sample = std::get_if<Sample>(&message)) {
     if (process == only_process_.value_or(process)) add_sample(*sample);
   } else if (auto* record = std::get_if<ProcessRecord>(&message)) {
     run_.processes.push_back(std::move(*record));
-    progress.has_ended = true;
+    ended_.insert(process);
   } else if (const auto* failure = std::get_if<Failure>(&message)) {
     // Later errors usually follow from the first, but the loss of a process is always worth
     // telling.
-    if (!has_failed() || failure->is_gone) fail(failure->describe(process));
-    progress.has_ended |= failure->is_gone;
+    if (has_failed() && !failure->is_gone) return;
+    fail(fmt::format("process {}{} {}", process, failure->is_gone ? "" : ":", failure->reason));
+    if (failure->is_gone) ended_.insert(process);
   }
+  if (ended_.contains(process)) behind_.erase(process);
 }
 
 void Collector::add_sample(const Sample& sample) {
@@ -61,17 +61,13 @@ void Collector::add_sample(const Sample& sample) {
   partial_samples_.erase(sample.index);
 }
 
-std::vector<int> Collector::behind(Stage stage) const {
-  std::vector<int> late;
-  for (int process = 0; process < std::ssize(progress_); ++process) {
-    const auto& [reached, has_ended] = progress_[process];
-    const std::size_t threads = plan_.processes[process].size();
-    if (!has_ended && reached[static_cast<std::size_t>(stage)] < threads) late.push_back(process);
+Advance Collector::begin(Stage stage) {
+  // An error during the drain repeats its order, but a thread reports each stage only once.
+  if (std::exchange(stage_, stage) != stage) {
+    for (int process = 0; process < std::ssize(plan_.processes); ++process) {
+      if (!ended_.contains(process)) behind_[process] = plan_.processes[process].size();
+    }
   }
-  return late;
-}
-
-Advance Collector::order(Stage stage) const {
   if (stage == Stage::kConnected) return {stage, addresses_};
   if (!has_failed()) return {stage};
   const bool is_interrupt = run_.errors.front().ends_with(kInterruptedText);

@@ -1,10 +1,10 @@
 // Gathers what the threads of a run report: their progress, samples, records and errors.
 #pragma once
 
-#include <array>
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 
 #include "benchmarks/rpc-bench/cluster/messages.h"
 #include "benchmarks/rpc-bench/load/plan.h"
@@ -27,29 +27,18 @@ class Collector {
   void fail(std::string error) { run_.errors.push_back(std::move(error)); }
   bool has_failed() const { return !run_.errors.empty(); }
 
-  /// The processes that have yet to reach `stage`, and still can.
-  std::vector<int> behind(Stage stage) const;
+  /// Starts to wait for `stage`, and returns the order for it. After an error, a drain does not
+  /// wait for calls.
+  Advance begin(Stage stage);
 
-  /// A check that is cheap enough for the simulator to make after every event.
-  bool all_reached(Stage stage) const {
-    return reached_[static_cast<std::size_t>(stage)] >= addresses_.size();
-  }
-
-  /// The order to work towards `stage`. After an error, a drain does not wait for calls.
-  Advance order(Stage stage) const;
+  /// The processes that have yet to reach the stage, and still can, with their threads that have
+  /// not.
+  const std::map<int, std::size_t>& behind() const { return behind_; }
 
   /// Gives up the processes' records and the errors.
   RunRecord take();
 
  private:
-  /// How many threads have reached each stage.
-  using StageCounts = std::array<std::size_t, 5>;
-
-  struct Progress {
-    StageCounts reached = {};
-    bool has_ended = false;
-  };
-
   struct PartialSample {
     Sample merged;
     std::int64_t threads = 0;
@@ -61,8 +50,9 @@ class Collector {
   const Plan& plan_;
   const OnSample on_sample_;
   const std::optional<int> only_process_;
-  StageCounts reached_ = {};
-  std::vector<Progress> progress_;
+  std::optional<Stage> stage_;
+  std::map<int, std::size_t> behind_;
+  std::set<int> ended_;
   std::vector<std::string> addresses_;
   std::map<std::uint64_t, PartialSample> partial_samples_;
   Duration time_{};

@@ -1,10 +1,10 @@
-#include "benchmarks/rpc-bench/run/coordinator.h"
-
+// Takes the processes of a run through its stages.
 #include <fmt/ranges.h>
 
 #include <algorithm>
 
 #include "benchmarks/rpc-bench/cluster/poller.h"
+#include "benchmarks/rpc-bench/run/launch.h"
 
 namespace rpc::bench {
 namespace {
@@ -24,21 +24,24 @@ void collect(Poller::Arrival arrival, Poller& poller, Collector& collector) {
 }  // namespace
 
 RunRecord coordinate(const Config& config, std::span<Link* const> links, Collector collector) {
-  Poller poller(Poller::Heartbeats::kSend, silence_limit(config));
+  Poller poller(silence_limit(config));
   for (int process = 0; process < std::ssize(links); ++process)
     poller.add(process, *links[process]);
 
   // Returns the processes that have not reached the stage when the time is up or the run fails.
   const auto advance = [&](Stage stage, Duration timeout) {
-    if (stage != Stage::kListening) poller.send_to_all(collector.order(stage));
+    const Advance order = collector.begin(stage);
+    if (stage != Stage::kListening) poller.send_to_all(order);
     const bool ignores_errors = collector.has_failed() || stage == Stage::kReported;
     const WallClock::time_point start = WallClock::now();
-    while (!collector.behind(stage).empty() && WallClock::now() - start < timeout &&
+    while (!collector.behind().empty() && WallClock::now() - start < timeout &&
            (ignores_errors || !collector.has_failed())) {
       if (was_interrupted && !collector.has_failed()) collector.fail(kInterruptedText);
       if (auto arrival = poller.next()) collect(*std::move(arrival), poller, collector);
     }
-    return collector.behind(stage);
+    std::vector<int> late;
+    for (const auto& [process, threads] : collector.behind()) late.push_back(process);
+    return late;
   };
 
   const Duration start_timeout = config.duration("start_timeout_ms");
@@ -71,10 +74,11 @@ RunRecord coordinate(const Config& config, std::span<Link* const> links, Collect
 
 RunRecord relay(const Config& config, Link& coordinator, Link& member, int process,
                 Collector collector) {
-  Poller poller(Poller::Heartbeats::kSend, silence_limit(config));
+  Poller poller(silence_limit(config));
   poller.add(0, coordinator);
   poller.add(process, member);
   bool sent_interrupt = false;
+  bool has_coordinator = true;
   while (!poller.empty()) {
     if (was_interrupted && !std::exchange(sent_interrupt, true))
       coordinator.send(Failure{kInterruptedText});
@@ -82,16 +86,17 @@ RunRecord relay(const Config& config, Link& coordinator, Link& member, int proce
     if (!arrival) continue;
     auto& [from, message] = *arrival;
     if (from == process) {
-      if (poller.has(0)) coordinator.send(message);
+      if (has_coordinator) coordinator.send(message);
       collect(*std::move(arrival), poller, collector);
     } else if (auto* end = std::get_if<End>(&message)) {
       RunRecord run = collector.take();
       run.errors = std::move(end->errors);
       return run;
-    } else if (poller.has(0)) {
+    } else if (!std::holds_alternative<Failure>(message)) {
       member.send(message);
     } else {
       // The coordinator is gone, so this launcher ends its own member's run.
+      has_coordinator = false;
       collector.add(0, std::move(message));
       member.send(Advance{Stage::kDrained, {}, Drain::kCountAsFailed});
       member.send(Advance{Stage::kReported});

@@ -1,13 +1,6 @@
 #include "benchmarks/rpc-bench/run/launch.h"
 
-#include <librpc/sim.h>
-#include <librpc/transport.h>
-
-#include <list>
-
-#include "benchmarks/rpc-bench/config/security.h"
 #include "benchmarks/rpc-bench/run/baseline.h"
-#include "benchmarks/rpc-bench/run/coordinator.h"
 #include "benchmarks/rpc-bench/run/member.h"
 #include "benchmarks/rpc-bench/run/placement.h"
 #include "benchmarks/rpc-bench/workloads/workloads.h"
@@ -15,9 +8,6 @@
 
 namespace rpc::bench {
 namespace {
-
-constexpr int kMaxLocalProcesses = 256;
-constexpr std::int64_t kSmallestSimulatedMtu = 284;
 
 // A flag that only some processes were given applies to all. If results are not merged, each may
 // have its own times, so that a server can outlast its clients.
@@ -61,7 +51,10 @@ class Launcher {
  private:
   RunRecord lead(const OnSample& on_sample) {
     const bool merges = cluster_.kind != Cluster::Kind::kHostList || config_.flag("merge");
-    const std::vector<Hello> hellos = gather_hellos();
+    std::vector<Hello> hellos(processes_, own_hello());
+    const WallClock::time_point deadline = WallClock::now() + config_.duration("start_timeout_ms");
+    for (int process = 1; process < launchers_; ++process)
+      hellos[process] = await_hello(process, deadline);
     Setup setup{
         .workload = config_.workload(),
         .settings = agree_on_settings(hellos, merges),
@@ -82,23 +75,20 @@ class Launcher {
     return run;
   }
 
-  RunRecord follow(const OnSample& on_sample) {
+  RunRecord follow(const OnSample& on_sample) try {
     Link& coordinator = *cluster_.links.front();
     coordinator.send(own_hello());
-    Poller poller;
-    poller.add(0, coordinator);
-    while (!was_interrupted) {
-      const std::optional<Poller::Arrival> arrival = poller.next();
-      const Message* message = arrival ? &arrival->message : nullptr;
-      if (const auto* end = std::get_if<End>(message)) return {.errors = end->errors};
-      if (const auto* lost = std::get_if<Failure>(message)) return {.errors = {lost->describe(0)}};
-      if (const auto* setup = std::get_if<Setup>(message)) {
+    while (const std::optional<Message> message = coordinator.await()) {
+      if (const auto* end = std::get_if<End>(&*message)) return {.errors = end->errors};
+      if (const auto* setup = std::get_if<Setup>(&*message)) {
         const Plan plan = adopt(setup->settings);
         return relay(config_, coordinator, start_member(*setup), cluster_.self,
                      {plan, on_sample, cluster_.self});
       }
     }
     return {.errors = {kInterruptedText}};
+  } catch (const LinkClosed& closed) {
+    return {.errors = {fmt::format("process 0 {}", closed.what())}};
   }
 
   Hello own_hello() const {
@@ -112,29 +102,15 @@ class Launcher {
     return hello;
   }
 
-  std::vector<Hello> gather_hellos() {
-    std::vector<Hello> hellos(processes_, own_hello());
-    Poller poller;
-    for (int process = 1; process < launchers_; ++process)
-      poller.add(process, *cluster_.links[process]);
-    const WallClock::time_point deadline = WallClock::now() + config_.duration("start_timeout_ms");
-    while (!poller.empty()) {
-      if (was_interrupted) throw std::runtime_error(kInterruptedText);
-      for (int process = 1; WallClock::now() > deadline; ++process) {
-        if (poller.has(process)) throw std::runtime_error(fmt::format("process {} hangs", process));
-      }
-      // Messages of any other kind are left over from the previous run of a sweep.
-      std::optional<Poller::Arrival> arrival = poller.next();
-      if (!arrival) continue;
-      auto& [from, message] = *arrival;
-      if (auto* hello = std::get_if<Hello>(&message)) {
-        hellos[from] = std::move(*hello);
-        poller.remove(from);
-      } else if (!poller.has(from)) {
-        throw std::runtime_error(std::get<Failure>(message).describe(from));
-      }
+  Hello await_hello(int process, WallClock::time_point deadline) try {
+    // Messages of any other kind are left over from the previous run of a sweep.
+    while (std::optional<Message> message = cluster_.links[process]->await(deadline)) {
+      if (auto* hello = std::get_if<Hello>(&*message)) return std::move(*hello);
     }
-    return hellos;
+    if (was_interrupted) throw std::runtime_error(kInterruptedText);
+    throw LinkClosed("hangs");
+  } catch (const LinkClosed& closed) {
+    throw std::runtime_error(fmt::format("process {} {}", process, closed.what()));
   }
 
   Plan adopt(const SettingTexts& agreed) {
@@ -152,10 +128,10 @@ class Launcher {
       address.host = with_prefix.substr(0, with_prefix.find('/'));
     }
     if (config_.is_given("address")) address = parse_host_and_port(config_.text("address")).value();
-    if (cluster_.is_local() && setup.process > 0) address.port = 0;
-    setup.address = address.text();
+    setup.host = address.host;
+    setup.port = cluster_.is_local() && setup.process > 0 ? 0 : address.port;
     setup.settings = config_.texts(Source::kAutomatic);
-    return members_.emplace_back(setup);
+    return *members_.emplace_back(spawn_member(setup));
   }
 
   Config& config_;
@@ -164,7 +140,7 @@ class Launcher {
   const int processes_ = config_.count("num_processes");
   const int launchers_ = cluster_.is_local() ? 1 : processes_;
   const std::string hostname_ = host_name();
-  std::list<MemberLink> members_;
+  std::vector<std::unique_ptr<Link>> members_;
 };
 
 // Returns null if there is no result. Adds any error to `run`.
@@ -183,33 +159,6 @@ Json measure_baseline(Config& config, Cluster& cluster, RunRecord& run) {
   return bare.elapsed.count() > 0 ? baseline_json("bare transport", tally_json(bare)) : Json();
 }
 
-// Only the library knows which settings conflict and which credential files are usable. Starting a
-// simulated endpoint asks it without opening a device. Other errors may come from the simulator
-// itself, so they are left for the real run to find.
-void check_library_settings(const Config& config) {
-  SettingTexts settings = config.library_settings();
-  settings.erase("transport");
-  settings.erase("numa_node");
-  settings["hugepages"] = "off";
-  sim::Network network(sim::NetworkOptions{});
-  const Options options{.settings = std::move(settings), .read_environment = false};
-  const absl::Status status = network.add_host().start(options).status();
-  if (absl::IsInvalidArgument(status) || absl::IsNotFound(status) ||
-      absl::IsPermissionDenied(status)) {
-    throw BadUsage("{}", std::string(status.message()));
-  }
-}
-
-void check_simulator_flags(const Config& config) {
-  if (config.flag("baseline")) throw BadUsage("--baseline needs a real transport, not sim");
-  if (config.integer("sim_ecn_min_bytes") > config.integer("sim_ecn_max_bytes")) {
-    throw BadUsage("--sim_ecn_min_bytes must be at most --sim_ecn_max_bytes");
-  }
-  if (config.is_given("mtu") && config.integer("mtu") < kSmallestSimulatedMtu) {
-    throw BadUsage("--mtu must be at least {} when simulated", kSmallestSimulatedMtu);
-  }
-}
-
 // The report shows the CPUs and the number of sessions that the run came to use.
 void record_placement(Config& config, const RunRecord& run) {
   std::vector<int> cpus;
@@ -224,28 +173,6 @@ void record_placement(Config& config, const RunRecord& run) {
 }
 
 }  // namespace
-
-void fit_to_cluster(Config& config, const Cluster& cluster) {
-  if (!cluster.is_local()) config.choose_final("num_processes", std::int64_t{cluster.size});
-  make_plan(config);
-  choose_security(config, cluster.is_local() || config.is_simulated());
-  check_library_settings(config);
-  if (config.is_simulated()) return check_simulator_flags(config);
-  const std::string transport = config.text("transport");
-  if (std::ranges::count(transport_drivers(), transport, &TransportDriver::name) == 0) {
-    throw std::runtime_error(
-        fmt::format("this build has no {} transport; rpc-info lists those that it has", transport));
-  }
-  const int processes = config.count("num_processes");
-  if (cluster.is_local()) usable_cpus(config);
-  if (cluster.is_local() && processes > kMaxLocalProcesses) {
-    throw BadUsage("--num_processes must be at most {} on one machine, unless simulated",
-                   kMaxLocalProcesses);
-  }
-  if (!cluster.is_local() && processes > cluster.size) {
-    throw BadUsage("--num_processes is {}, but {} were started", processes, cluster.size);
-  }
-}
 
 Json launch(Config config, Cluster& cluster, const OnSample& on_sample) {
   Json samples = Json::array();

@@ -1,16 +1,14 @@
 #include "benchmarks/rpc-bench/run/member.h"
 
-#include <absl/cleanup/cleanup.h>
 #include <fcntl.h>
 #include <librpc/log.h>
 #include <spdlog/logger.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 #include <filesystem>
 
 #include "benchmarks/common/checked.h"
-#include "benchmarks/rpc-bench/cluster/sockets.h"
+#include "benchmarks/common/child.h"
 #include "benchmarks/rpc-bench/config/process_list.h"
 #include "benchmarks/rpc-bench/run/placement.h"
 #include "benchmarks/rpc-bench/workloads/workloads.h"
@@ -22,33 +20,46 @@ namespace {
 // The descriptor on which a member finds the socket to its launcher.
 constexpr int kLauncherDescriptor = 3;
 
-std::array<int, 2> socket_pair() {
-  std::array<int, 2> ends{};
-  checked(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()),
-          "cannot start a process");
-  return ends;
-}
+class MemberLink : private Child, public SocketLink {
+ public:
+  MemberLink(const std::string& program, const Setup& setup)
+      : Child([&] { become_member(program, setup.process); }),
+        SocketLink(checked(fcntl(socket(), F_DUPFD_CLOEXEC, 0), "cannot start a process")) {
+    SocketLink::send(setup);
+  }
 
-Child start_member_process(int process, int socket) {
-  const absl::Cleanup close_socket = [socket] { close(socket); };
-  // Read once, since the link changes if the program is rebuilt during a sweep.
-  static const std::string program = std::filesystem::read_symlink("/proc/self/exe");
-  return Child([&] {
+  // A member that has reported gets time to close its devices. Any other is killed at once.
+  ~MemberLink() override {
+    if (has_reported_) wait(std::chrono::seconds(5));
+  }
+
+  std::optional<Message> receive() override try {
+    std::optional<Message> message = SocketLink::receive();
+    has_reported_ |= message && std::holds_alternative<ProcessRecord>(*message);
+    return message;
+  } catch (const LinkClosed&) {
+    const int status = wait(std::chrono::seconds(1));
+    throw LinkClosed(WIFSIGNALED(status)
+                         ? fmt::format("was killed by signal {}", WTERMSIG(status))
+                         : fmt::format("exited with status {}", WEXITSTATUS(status)));
+  }
+
+ private:
+  static void become_member(const std::string& program, int process) {
     // A terminal sends these to the whole process group, but it is the launcher that ends the run.
     for (const int signal : {SIGINT, SIGTERM, SIGHUP}) std::signal(signal, SIG_IGN);
-    // Standard output must stay clean for `--json -`.
+    // The socket moves off standard output, so that nothing that is printed can get into it.
+    dup2(STDOUT_FILENO, kLauncherDescriptor);
     dup2(STDERR_FILENO, STDOUT_FILENO);
-    fcntl(dup2(socket, kLauncherDescriptor), F_SETFD, 0);
     execute({program, "member", std::to_string(process)});
-  });
-}
+  }
 
-Setup receive_setup(Link& launcher) {
-  Poller poller;
-  poller.add(0, launcher);
-  std::optional<Poller::Arrival> first;
-  while (!first) first = poller.next();
-  if (auto* setup = std::get_if<Setup>(&first->message)) return std::move(*setup);
+  bool has_reported_ = false;
+};
+
+Setup receive_setup(Link& launcher) try {
+  return std::get<Setup>(launcher.await().value());
+} catch (const std::exception&) {
   throw std::runtime_error("only rpc-bench itself runs 'rpc-bench member'");
 }
 
@@ -60,26 +71,10 @@ Config config_of_setup(const Setup& setup) {
 
 }  // namespace
 
-MemberLink::MemberLink(const Setup& setup) : MemberLink(setup, socket_pair()) {}
-
-MemberLink::MemberLink(const Setup& setup, std::array<int, 2> sockets)
-    : SocketLink(sockets[0]), child_(start_member_process(setup.process, sockets[1])) {
-  SocketLink::send(setup);
-}
-
-MemberLink::~MemberLink() {
-  // A member that has reported gets time to close its devices. Any other is killed at once.
-  if (has_reported_) child_.wait(std::chrono::seconds(5));
-}
-
-std::optional<Message> MemberLink::receive() try {
-  std::optional<Message> message = SocketLink::receive();
-  has_reported_ |= message && std::holds_alternative<ProcessRecord>(*message);
-  return message;
-} catch (const LinkClosed&) {
-  const int status = child_.wait(std::chrono::seconds(1));
-  throw LinkClosed(WIFSIGNALED(status) ? fmt::format("was killed by signal {}", WTERMSIG(status))
-                                       : fmt::format("exited with status {}", WEXITSTATUS(status)));
+std::unique_ptr<Link> spawn_member(const Setup& setup) {
+  // Read once, since the link changes if the program is rebuilt during a sweep.
+  static const std::string program = std::filesystem::read_symlink("/proc/self/exe");
+  return std::make_unique<MemberLink>(program, setup);
 }
 
 Member::Member()
@@ -87,7 +82,6 @@ Member::Member()
       setup(receive_setup(launcher)),
       config(config_of_setup(setup)),
       plan(make_plan(config)) {
-  poller_.add(0, launcher);
   if (config.flag("sm_verbose")) logger()->set_level(spdlog::level::info);
 }
 
@@ -97,21 +91,24 @@ void Member::report(std::vector<ThreadRecord> threads) {
   launcher.send(std::move(process));
 }
 
-std::optional<Advance> Member::next_order() {
-  std::optional<Poller::Arrival> arrival;
-  while (!arrival) {
-    if (was_interrupted.exchange(false)) launcher.send(Failure{kInterruptedText});
-    arrival = poller_.next();
+std::optional<Advance> Member::next_order() try {
+  while (true) {
+    const WallClock::time_point beat = WallClock::now() + kHeartbeatInterval;
+    while (std::optional<Message> message = launcher.await(beat)) {
+      auto* order = std::get_if<Advance>(&*message);
+      if (order == nullptr) continue;
+      return order->stage == Stage::kReported ? std::nullopt : std::optional(std::move(*order));
+    }
+    launcher.send(was_interrupted.exchange(false) ? Failure{kInterruptedText}
+                                                  : Message(Heartbeat{}));
   }
-  auto* order = std::get_if<Advance>(&arrival->message);
-  if (order == nullptr || order->stage == Stage::kReported) return std::nullopt;
-  return std::move(*order);
+} catch (const LinkClosed&) {
+  return std::nullopt;
 }
 
 SettingTexts Member::settings_for(int thread) const {
   const Pinning& pinning = setup.threads.at(thread);
-  HostAndPort address = parse_host_and_port(setup.address).value();
-  if (thread > 0) address.port = 0;
+  const HostAndPort address{setup.host, thread == 0 ? setup.port : 0};
   SettingTexts settings = config.library_settings();
   settings["address"] = address.is_literal() ? address.text() : fmt::format(":{}", address.port);
   // On loopback, dpdk runs over memif and needs no NIC port.
@@ -136,8 +133,7 @@ int Member::pin(int thread) const try {
 }
 
 void Member::announce(int thread, const std::string& address) {
-  HostAndPort reachable = parse_host_and_port(setup.address).value();
-  reachable.port = std::stoi(address.substr(address.rfind(':') + 1));
+  const HostAndPort reachable{setup.host, std::stoi(address.substr(address.rfind(':') + 1))};
   launcher.send(
       Reached{Stage::kListening, plan.of({setup.process, thread}).index, reachable.text()});
 }

@@ -1,31 +1,18 @@
 // A member: one of the child processes that do the measuring.
 #pragma once
 
-#include <array>
+#include <memory>
 #include <optional>
 #include <vector>
 
-#include "benchmarks/common/child.h"
-#include "benchmarks/rpc-bench/cluster/poller.h"
+#include "benchmarks/rpc-bench/cluster/link.h"
 #include "benchmarks/rpc-bench/config/config.h"
 #include "benchmarks/rpc-bench/load/plan.h"
 
 namespace rpc::bench {
 
-/// Starts `rpc-bench member`, and is the launcher's link to it.
-class MemberLink : public SocketLink {
- public:
-  explicit MemberLink(const Setup& setup);
-  ~MemberLink() override;
-
-  std::optional<Message> receive() override;
-
- private:
-  MemberLink(const Setup& setup, std::array<int, 2> sockets);
-
-  Child child_;
-  bool has_reported_ = false;
-};
+/// Starts `rpc-bench member`, and returns the launcher's link to it.
+std::unique_ptr<Link> spawn_member(const Setup& setup);
 
 /// What the threads inside a member share.
 class Member {
@@ -53,9 +40,6 @@ class Member {
   const Setup setup;
   Config config;
   const Plan plan;
-
- private:
-  Poller poller_{Poller::Heartbeats::kSend};
 };
 
 /// The two things that a member can run: the workload, or the bare echo of --baseline.

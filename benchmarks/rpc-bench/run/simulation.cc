@@ -6,7 +6,7 @@
 #include <list>
 
 #include "benchmarks/rpc-bench/load/worker.h"
-#include "benchmarks/rpc-bench/run/coordinator.h"
+#include "benchmarks/rpc-bench/run/launch.h"
 #include "benchmarks/rpc-bench/workloads/workloads.h"
 #include "report/environment.h"
 
@@ -87,6 +87,7 @@ RunRecord simulate(Config& config, const OnSample& on_sample) {
   settings.erase("transport");
 
   Collector collector(plan, on_sample);
+  collector.begin(Stage::kListening);
   std::list<SimulatedThread> threads;
   // Declared last, so that the endpoints are destroyed before the workers that their callbacks use.
   sim::Network network(network_options(config));
@@ -101,11 +102,11 @@ RunRecord simulate(Config& config, const OnSample& on_sample) {
 
   const auto advance = [&](Stage stage) {
     if (collector.has_failed()) return;
-    const Advance order = collector.order(stage);
+    const Advance order = collector.begin(stage);
     for (SimulatedThread& thread : threads) thread.worker.advance(order);
     if (stage == Stage::kMeasured) network.schedule(plan.warmup, [&] { network.reset_stats(); });
     network.run_until(
-        [&] { return collector.all_reached(stage) || collector.has_failed() || was_interrupted; });
+        [&] { return collector.behind().empty() || collector.has_failed() || was_interrupted; });
     if (was_interrupted) collector.fail(kInterruptedText);
   };
   advance(Stage::kConnected);
@@ -115,7 +116,7 @@ RunRecord simulate(Config& config, const OnSample& on_sample) {
 
   std::vector<ProcessRecord> processes(plan.processes.size(), describe_process(0));
   for (SimulatedThread& thread : threads) {
-    if (collector.has_failed()) thread.worker.advance(collector.order(Stage::kDrained));
+    if (collector.has_failed()) thread.worker.advance(collector.begin(Stage::kDrained));
     processes[thread.id.process].id = thread.id.process;
     processes[thread.id.process].threads.push_back(thread.worker.record());
   }

@@ -1,5 +1,4 @@
-#include "benchmarks/rpc-bench/tools/sweep.h"
-
+// `rpc-bench sweep`: many runs, kept in one folder.
 #include <fcntl.h>
 #include <fmt/chrono.h>
 #include <unistd.h>
