@@ -32,9 +32,27 @@ Cgroup cpu_cgroup(const std::string& process) {
   return found;
 }
 
+// An unlimited quota reads as -1 in v1 and as "max" in v2, which leaves `quota_us` at 0.
+void add_limit(const std::string& folder, CpuQuota& quota) {
+  std::int64_t quota_us = 0;
+  std::int64_t period_us = 0;
+  std::ifstream(folder + "/cpu.max") >> quota_us >> period_us;
+  std::ifstream(folder + "/cpu.cfs_quota_us") >> quota_us;
+  std::ifstream(folder + "/cpu.cfs_period_us") >> period_us;
+  if (quota_us <= 0 || period_us <= 0) return;
+  const double cpus = static_cast<double>(quota_us) / static_cast<double>(period_us);
+  quota.cpus = std::min(cpus, quota.cpus.value_or(cpus));
+  std::ifstream file(folder + "/cpu.stat");
+  std::int64_t count = 0;
+  for (std::string name; file >> name >> count;) {
+    if (name == "nr_throttled") quota.throttled += count * std::chrono::microseconds(period_us);
+  }
+}
+
 }  // namespace
 
-CpuQuota::CpuQuota(const std::string& process) {
+CpuQuota read_cpu_quota(const std::string& process) {
+  CpuQuota quota;
   const Cgroup cgroup = cpu_cgroup(process);
   std::ifstream mounts(process + "/mountinfo");
   for (std::string line; std::getline(mounts, line);) {
@@ -49,41 +67,13 @@ CpuQuota::CpuQuota(const std::string& process) {
     const auto below = std::filesystem::path(cgroup.path).lexically_relative(fields[3]);
     if (below.empty() || *below.begin() == "..") continue;
     std::filesystem::path folder = fields[4];
-    add_limit(folder);
+    add_limit(folder, quota);
     for (const std::filesystem::path& name : below) {
-      if (name != ".") add_limit(folder /= name);
+      if (name != ".") add_limit(folder /= name, quota);
     }
-    return;
+    break;
   }
-}
-
-// An unlimited quota reads as -1 in v1 and as "max" in v2, which leaves `quota_us` at 0.
-void CpuQuota::add_limit(const std::string& folder) {
-  std::int64_t quota_us = 0;
-  std::int64_t period_us = 0;
-  std::ifstream(folder + "/cpu.max") >> quota_us >> period_us;
-  std::ifstream(folder + "/cpu.cfs_quota_us") >> quota_us;
-  std::ifstream(folder + "/cpu.cfs_period_us") >> period_us;
-  if (quota_us <= 0 || period_us <= 0) return;
-  limits_.push_back({folder, static_cast<double>(quota_us) / static_cast<double>(period_us),
-                     std::chrono::microseconds(period_us)});
-}
-
-std::optional<double> CpuQuota::cpus() const {
-  if (limits_.empty()) return std::nullopt;
-  return std::ranges::min(limits_, {}, &Limit::cpus).cpus;
-}
-
-Duration CpuQuota::throttled() const {
-  Duration total{};
-  for (const Limit& limit : limits_) {
-    std::ifstream file(limit.folder + "/cpu.stat");
-    std::int64_t count = 0;
-    for (std::string name; file >> name >> count;) {
-      if (name == "nr_throttled") total += count * limit.period;
-    }
-  }
-  return total;
+  return quota;
 }
 
 }  // namespace rpc::bench

@@ -45,11 +45,6 @@ std::string field_of(const char* path, std::string_view name) {
   return "unknown";
 }
 
-const CpuQuota& own_quota() {
-  static const CpuQuota quota;
-  return quota;
-}
-
 std::vector<Fact> host_facts() {
   utsname system{};
   uname(&system);
@@ -63,7 +58,7 @@ std::vector<Fact> host_facts() {
       {"allowed_cpus", fmt::format("{}", fmt::join(allowed_cpus(), ","))},
       {"memory_bytes", std::int64_t{sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)}},
   };
-  if (const auto cpus = own_quota().cpus()) facts.push_back({"cpu_quota", *cpus});
+  if (const auto cpus = read_cpu_quota().cpus) facts.push_back({"cpu_quota", *cpus});
   const auto add_file = [&](const std::string& name, const std::string& path) {
     const std::string line = first_line(path);
     if (!line.empty()) facts.push_back({name, number_or_text(line)});
@@ -132,7 +127,7 @@ std::uint64_t resident_bytes() {
 }
 
 CpuWait thread_cpu_wait() {
-  return {Duration(second_number("/proc/thread-self/schedstat")), own_quota().throttled()};
+  return {Duration(second_number("/proc/thread-self/schedstat")), read_cpu_quota().throttled};
 }
 
 std::vector<int> allowed_cpus() {

@@ -8,12 +8,11 @@ target_link_libraries(rpc_bench_load PUBLIC rpc_report)
 
 add_library(rpc_bench STATIC
   cluster/cluster.cc cluster/host_list.cc cluster/link.cc cluster/messages.cc
-  config/config.cc config/config_file.cc config/process_list.cc
-  config/sweep_file.cc config/text_file.cc
+  config/config.cc config/config_file.cc config/process_list.cc config/sweep_file.cc
+  config/text_file.cc
   load/worker.cc
   run/bare_echo.cc run/baseline.cc run/collector.cc run/coordinator.cc run/fit_to_cluster.cc
-  run/launch.cc run/member.cc run/placement.cc run/simulation.cc
-  run/sweep.cc run/worker_thread.cc
+  run/launch.cc run/member.cc run/placement.cc run/simulation.cc run/sweep.cc run/worker_thread.cc
   tools/compare.cc tools/csv.cc tools/html.cc tools/output.cc tools/saved_report.cc
   workloads/flags.cc workloads/isolation.cc workloads/make_plan.cc workloads/patterns.cc
   workloads/payloads.cc workloads/workloads.cc)

@@ -30,12 +30,12 @@ TEST_CASE_METHOD(CgroupFiles, "the tightest quota of version 2 may be a parent's
   write("cgroup", "0::/pod/box/leaf");
   write("mountinfo", "30 2 0:26 / " + (root / "v2").string() + " rw shared:4 - cgroup2 none rw");
   write("v2/pod/box/leaf/cpu.max", "max 100000");
-  CHECK(!CpuQuota(root).cpus());
+  CHECK(!read_cpu_quota(root).cpus);
   write("v2/pod/box/cpu.max", "200000 100000");
   write("v2/pod/cpu.max", "25000 50000");
   write("v2/pod/cpu.stat", "usage_usec 9\nnr_periods 8\nnr_throttled 3\nthrottled_usec 70");
-  CHECK(CpuQuota(root).cpus() == 0.5);
-  CHECK(CpuQuota(root).throttled() == std::chrono::milliseconds(150));
+  CHECK(read_cpu_quota(root).cpus == 0.5);
+  CHECK(read_cpu_quota(root).throttled == std::chrono::milliseconds(150));
 }
 
 TEST_CASE_METHOD(CgroupFiles, "a container of version 1 has only its own cgroup mounted") {
@@ -44,11 +44,11 @@ TEST_CASE_METHOD(CgroupFiles, "a container of version 1 has only its own cgroup 
                          (root / "v1").string() + " ro - cgroup cgroup rw,cpu,cpuacct");
   write("v1/cpu.cfs_period_us", "100000");
   write("v1/cpu.cfs_quota_us", "-1");
-  CHECK(!CpuQuota(root).cpus());
+  CHECK(!read_cpu_quota(root).cpus);
   write("v1/cpu.cfs_quota_us", "150000");
   write("v1/cpu.stat", "nr_periods 8\nnr_throttled 2\nthrottled_time 70");
-  CHECK(CpuQuota(root).cpus() == 1.5);
-  CHECK(CpuQuota(root).throttled() == std::chrono::milliseconds(200));
+  CHECK(read_cpu_quota(root).cpus == 1.5);
+  CHECK(read_cpu_quota(root).throttled == std::chrono::milliseconds(200));
 }
 
 }  // namespace

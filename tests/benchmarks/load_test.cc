@@ -171,6 +171,22 @@ TEST_CASE("a run is not clean if handlers ran more or less often than calls were
   }
 }
 
+TEST_CASE("a stage waits for each thread once, and not for a process that is gone") {
+  const Plan plan = plan_of("small_rpc_tput", {{"num_processes", "3"}, {"num_threads", "2"}});
+  Collector collector(plan, {});
+  CHECK(collector.begin(Stage::kDrained).drain == Drain::kWait);
+  for (const int process : {0, 0, 1}) collector.add(process, Reached{Stage::kDrained});
+  collector.add(1, Reached{Stage::kMeasured});
+  collector.add(2, Failure{"went away", true});
+
+  using Threads = std::map<int, std::size_t>;
+  CHECK(collector.begin(Stage::kDrained).drain == Drain::kCountAsFailed);
+  CHECK(collector.behind() == Threads{{1, 1}});
+  collector.begin(Stage::kReported);
+  CHECK(collector.behind() == Threads{{0, 2}, {1, 2}});
+  CHECK(collector.take().errors == std::vector<std::string>{"process 2 went away"});
+}
+
 TEST_CASE("latency is the round trip plus the handler, and thinking only lowers the rate") {
   std::vector<Duration> sample_times;
   const RunRecord run =

@@ -9,53 +9,44 @@
 namespace rpc::bench {
 namespace {
 
-// A struct is encoded as the array of these members. Names would triple the size of a record, which
-// can list a million sessions.
-template <typename T>
-constexpr std::tuple<> kMembers;
+// Converts to any type. An aggregate has as many members as it can be initialized with these.
+struct AnyMember {
+  template <typename T>
+  operator T() const;  // NOLINT(google-explicit-constructor)
+};
 
-// clang-format off
-template <> constexpr std::tuple kMembers<Pinning>{&Pinning::cpu, &Pinning::is_shared};
-template <> constexpr std::tuple kMembers<Greeting>{
-    &Greeting::process, &Greeting::processes, &Greeting::nonce, &Greeting::proofs,
-    &Greeting::refusal};
-template <> constexpr std::tuple kMembers<Hello>{
-    &Hello::workload, &Hello::settings, &Hello::machine, &Hello::hostname, &Hello::cpus,
-    &Hello::refusal};
-template <> constexpr std::tuple kMembers<Setup>{
-    &Setup::workload, &Setup::settings, &Setup::process, &Setup::threads, &Setup::is_one_host,
-    &Setup::is_baseline, &Setup::host, &Setup::port};
-template <> constexpr std::tuple kMembers<Advance>{&Advance::stage, &Advance::addresses, &Advance::drain};
-template <> constexpr std::tuple kMembers<Reached>{&Reached::stage, &Reached::thread_index, &Reached::address};
-template <> constexpr std::tuple kMembers<Failure>{&Failure::reason, &Failure::is_gone};
-template <> constexpr std::tuple kMembers<End>{&End::errors};
-template <> constexpr std::tuple kMembers<Fact>{&Fact::name, &Fact::value};
-template <> constexpr std::tuple kMembers<Setting>{&Setting::name, &Setting::value, &Setting::source};
-template <> constexpr std::tuple kMembers<Sample>{&Sample::index, &Sample::tally, &Sample::rss_bytes};
-template <> constexpr std::tuple kMembers<Tally>{
-    &Tally::elapsed, &Tally::completed, &Tally::payload_bytes, &Tally::failed, &Tally::corrupted,
-    &Tally::duplicated, &Tally::latency, &Tally::rtt, &Tally::counters, &Tally::offered,
-    &Tally::refused, &Tally::missed_deadline};
-template <> constexpr std::tuple kMembers<SessionStats>{
-    &SessionStats::max_datagram_bytes, &SessionStats::max_message_bytes, &SessionStats::slots,
-    &SessionStats::max_window_bytes, &SessionStats::cc, &SessionStats::window_bytes,
-    &SessionStats::rate_gbps, &SessionStats::smoothed_rtt, &SessionStats::min_rtt,
-    &SessionStats::rate_limited, &SessionStats::window_limited, &SessionStats::grant_limited,
-    &SessionStats::bytes_sent, &SessionStats::retransmissions};
-template <> constexpr std::tuple kMembers<SessionRecord>{
-    &SessionRecord::peer, &SessionRecord::accepted, &SessionRecord::payload_bytes,
-    &SessionRecord::stats};
-template <> constexpr std::tuple kMembers<CpuWait>{&CpuWait::ready, &CpuWait::throttled};
-template <> constexpr std::tuple kMembers<ThreadRecord>{
-    &ThreadRecord::cpu, &ThreadRecord::cpu_numa_node, &ThreadRecord::memory_numa_node,
-    &ThreadRecord::shares_cpu, &ThreadRecord::cpu_wait, &ThreadRecord::traffic,
-    &ThreadRecord::tally, &ThreadRecord::calls_made, &ThreadRecord::requests_served,
-    &ThreadRecord::address, &ThreadRecord::settings, &ThreadRecord::facts, &ThreadRecord::sessions,
-    &ThreadRecord::calls_unanswered, &ThreadRecord::calls_are_deferred};
-template <> constexpr std::tuple kMembers<ProcessRecord>{
-    &ProcessRecord::id, &ProcessRecord::host, &ProcessRecord::build, &ProcessRecord::peak_rss_bytes,
-    &ProcessRecord::threads};
-// clang-format on
+template <typename T, typename... Members>
+constexpr std::size_t count_members() {
+  if constexpr (requires { T{Members{}..., AnyMember{}}; }) {
+    return count_members<T, Members..., AnyMember>();
+  } else {
+    return sizeof...(Members);
+  }
+}
+
+// A struct is encoded as the array of its members, so none can be forgotten. Names would triple the
+// size of a record, which can list a million sessions. A struct whose number of members has no line
+// here does not compile.
+template <typename T>
+auto members_of([[maybe_unused]] T& value) {
+  constexpr std::size_t kCount = count_members<std::remove_const_t<T>>();
+#define RPC_TIE_IF(count, ...)       \
+  if constexpr (kCount == (count)) { \
+    auto& [__VA_ARGS__] = value;     \
+    return std::tie(__VA_ARGS__);    \
+  }
+  if constexpr (kCount == 0) return std::tie();
+  RPC_TIE_IF(1, a)
+  RPC_TIE_IF(2, a, b)
+  RPC_TIE_IF(3, a, b, c)
+  RPC_TIE_IF(4, a, b, c, d)
+  RPC_TIE_IF(5, a, b, c, d, e)
+  RPC_TIE_IF(6, a, b, c, d, e, f)
+  RPC_TIE_IF(8, a, b, c, d, e, f, g, h)
+  RPC_TIE_IF(12, a, b, c, d, e, f, g, h, i, j, k, l)
+  RPC_TIE_IF(15, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o)
+#undef RPC_TIE_IF
+}
 
 template <typename T>
 concept Plain =
@@ -83,7 +74,7 @@ Json pack(const T& value) {
   } else if constexpr (std::ranges::range<T>) {
     for (const auto& item : value) list.push_back(pack(item));
   } else {
-    std::apply([&](auto... member) { (list.push_back(pack(value.*member)), ...); }, kMembers<T>);
+    std::apply([&](auto&... member) { (list.push_back(pack(member)), ...); }, members_of(value));
   }
   return list;
 }
@@ -119,7 +110,7 @@ void unpack(const Json& json, T& value) {
   } else if constexpr (std::ranges::range<T>) {
     for (const Json& item : json) unpack(item, value.emplace_back());
   } else {
-    std::apply([&](auto... member) { (unpack(json.at(next++), value.*member), ...); }, kMembers<T>);
+    std::apply([&](auto&... member) { (unpack(json.at(next++), member), ...); }, members_of(value));
   }
 }
 

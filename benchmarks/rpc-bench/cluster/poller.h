@@ -12,7 +12,7 @@
 
 namespace rpc::bench {
 
-/// It sends each link a heartbeat every second.
+/// While it waits, it sends heartbeats on every link.
 class Poller {
  public:
   struct Arrival {

@@ -52,7 +52,7 @@ void Worker::start() {
 
 void Worker::begin_measuring() {
   if (stopped_) return;
-  phase_ = Phase::kMeasuring;
+  measuring_ = true;
   if (thread_.quota && client_->tally().failed == 0) {
     client_->allow(*thread_.quota - std::min(*thread_.quota, client_->outstanding()));
   }
@@ -84,7 +84,7 @@ void Worker::take_sample() {
 
 void Worker::end_measuring(const Tally& now) {
   if (client_) client_->allow(0);
-  if (std::exchange(phase_, Phase::kAfter) != Phase::kMeasuring) return;
+  if (!std::exchange(measuring_, false)) return;
   measured_.tally = now.since(at_begin_);
   measured_.cpu_wait = host_.cpu_wait() - measured_.cpu_wait;
   std::vector<SessionRecord> sessions = connections_.snapshot();
@@ -95,7 +95,7 @@ void Worker::end_measuring(const Tally& now) {
 }
 
 void Worker::on_drained() {
-  if (thread_.quota && phase_ == Phase::kMeasuring) {
+  if (thread_.quota && measuring_) {
     end_measuring(totals());
     host_.reached(Stage::kMeasured);
   }

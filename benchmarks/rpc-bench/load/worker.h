@@ -22,8 +22,6 @@ class Worker {
   ThreadRecord record() const;
 
  private:
-  enum class Phase : std::uint8_t { kBefore, kMeasuring, kAfter };
-
   void start();
   void stop(Drain drain);
   void begin_measuring();
@@ -42,7 +40,7 @@ class Worker {
   /// Null if the worker only serves.
   std::unique_ptr<Client> client_;
 
-  Phase phase_ = Phase::kBefore;
+  bool measuring_ = false;
   bool stopped_ = false;
   bool drained_ = false;
   std::uint64_t samples_ = 0;

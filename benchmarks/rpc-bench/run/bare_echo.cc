@@ -23,61 +23,53 @@ std::unique_ptr<Transport> open_bare_transport(const SettingTexts& texts) {
 
 // Keeps a window of round trips going. For small messages each is one datagram and its echo; for
 // large ones it is a train of full datagrams and a one-byte receipt.
-class EchoClient {
- public:
-  EchoClient(Transport& transport, Route server, const EchoLoad& load) : transport_(transport) {
-    const std::size_t frame = transport.info().max_datagram_bytes;
-    const bool is_bulk = load.message_bytes > frame;
-    const std::size_t room =
-        std::clamp<std::size_t>(transport.info().rx_capacity_packets / 2, 4, 128);
-    const std::size_t train = is_bulk ? room / 4 : 1;
-    window_ = is_bulk ? 4 : std::min<std::size_t>(load.in_flight, room);
-    body_.resize(std::min(load.message_bytes, frame));
-    last_ = body_;
-    last_.front() = static_cast<std::byte>(is_bulk ? Wanted::kReceipt : Wanted::kEcho);
-    for (std::size_t index = 1; index <= window_ * train; ++index) {
-      packets_.push_back({server, index % train == 0 ? last_ : body_, {}, {}});
-    }
-    bytes_per_trip_ = is_bulk ? train * frame : 2 * load.message_bytes;
-    bytes_per_call_ = is_bulk ? load.message_bytes : bytes_per_trip_;
-    is_timed_ = window_ == 1;
+Tally measure_echoes(Transport& transport, const std::string& address, const EchoLoad& load,
+                     const std::stop_token& stop) {
+  std::optional<Route> server;
+  while (!server) {
+    if (stop.stop_requested()) return {};
+    transport.receive(wall_time());
+    server = value_or_throw(transport.resolve(address, wall_time()));
+  }
+  const std::size_t frame = transport.info().max_datagram_bytes;
+  const bool is_bulk = load.message_bytes > frame;
+  const auto room = std::clamp<std::size_t>(transport.info().rx_capacity_packets / 2, 4, 128);
+  const std::size_t train = is_bulk ? room / 4 : 1;
+  const std::size_t window = is_bulk ? 4 : std::min<std::size_t>(load.in_flight, room);
+  const std::size_t bytes_per_trip = is_bulk ? train * frame : 2 * load.message_bytes;
+  const std::vector<std::byte> body(std::min(load.message_bytes, frame));
+  std::vector<std::byte> last = body;
+  last.front() = static_cast<std::byte>(is_bulk ? Wanted::kReceipt : Wanted::kEcho);
+  std::vector<TxPacket> packets;
+  for (std::size_t index = 1; index <= window * train; ++index) {
+    packets.push_back({*server, index % train == 0 ? last : body, {}, {}});
   }
 
-  Tally run_for(Duration length, const std::stop_token& stop) {
-    const std::size_t train = packets_.size() / window_;
-    Tally tally;
+  Tally tally;
+  std::size_t outstanding = 0;
+  std::size_t unsent = 0;
+  for (const Duration length : {load.warmup, load.measured}) {
+    tally = {};
     const Time start = wall_time();
     Time now = start;
     for (Time sent = now; now - start < length && !stop.stop_requested(); now = wall_time()) {
       // There is no retransmission. After a loss stalls the window, it simply starts again.
-      if (now - sent > std::chrono::milliseconds(20)) outstanding_ = unsent_ = 0;
-      if (unsent_ == 0 && outstanding_ < window_) {
-        unsent_ = (window_ - std::exchange(outstanding_, window_)) * train;
+      if (now - sent > std::chrono::milliseconds(20)) outstanding = unsent = 0;
+      if (unsent == 0 && outstanding < window) {
+        unsent = (window - std::exchange(outstanding, window)) * train;
         sent = now;
       }
-      if (unsent_ > 0) unsent_ -= transport_.send(std::span(packets_).last(unsent_), now);
-      const std::size_t answers = transport_.receive(now).packets.size();
-      if (answers > 0 && is_timed_) tally.latency.record(wall_time() - sent);
-      outstanding_ -= std::min(outstanding_, answers);
-      tally.payload_bytes += answers * bytes_per_trip_;
+      if (unsent > 0) unsent -= transport.send(std::span(packets).last(unsent), now);
+      const std::size_t answers = transport.receive(now).packets.size();
+      if (answers > 0 && window == 1) tally.latency.record(wall_time() - sent);
+      outstanding -= std::min(outstanding, answers);
+      tally.payload_bytes += answers * bytes_per_trip;
     }
     tally.elapsed = now - start;
-    tally.completed = tally.payload_bytes / bytes_per_call_;
-    return tally;
   }
-
- private:
-  Transport& transport_;
-  std::vector<std::byte> body_;
-  std::vector<std::byte> last_;
-  std::vector<TxPacket> packets_;
-  std::size_t window_;
-  std::size_t bytes_per_trip_;
-  std::size_t bytes_per_call_;
-  bool is_timed_;
-  std::size_t outstanding_ = 0;
-  std::size_t unsent_ = 0;
-};
+  tally.completed = tally.payload_bytes / (is_bulk ? load.message_bytes : bytes_per_trip);
+  return tally;
+}
 
 void serve_echoes(Transport& transport, const std::stop_token& stop) {
   std::vector<TxPacket> answers;
@@ -95,19 +87,6 @@ void serve_echoes(Transport& transport, const std::stop_token& stop) {
       left = left.subspan(transport.send(left, now));
     }
   }
-}
-
-Tally measure_echoes(Transport& transport, const std::string& address, const EchoLoad& load,
-                     const std::stop_token& stop) {
-  while (!stop.stop_requested()) {
-    transport.receive(wall_time());
-    const std::optional<Route> server = value_or_throw(transport.resolve(address, wall_time()));
-    if (!server) continue;
-    EchoClient client(transport, *server, load);
-    client.run_for(load.warmup, stop);
-    return client.run_for(load.measured, stop);
-  }
-  return {};
 }
 
 }  // namespace

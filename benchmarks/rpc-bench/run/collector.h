@@ -31,8 +31,7 @@ class Collector {
   /// wait for calls.
   Advance begin(Stage stage);
 
-  /// The processes that have yet to reach the stage, and still can, with their threads that have
-  /// not.
+  /// For each process that can still reach the stage, how many of its threads have yet to.
   const std::map<int, std::size_t>& behind() const { return behind_; }
 
   /// Gives up the processes' records and the errors.
