@@ -41,8 +41,9 @@ class MbufCache {
       if (frame->nb_segs != 1 || !RTE_MBUF_DIRECT(frame)) [[unlikely]] {
         break;
       }
-      // The other fields that a receive sets mean nothing in a send without their flags.
+      // No PMD reads the other fields that a receive sets, unless their flags are set.
       frame->ol_flags = 0;
+      frame->packet_type = 0;
       frame->data_off = RTE_PKTMBUF_HEADROOM;
       places[kept] = frame;
     }

@@ -1,4 +1,4 @@
-// Prefetches the shared memory of a memif link ahead of its PMD.
+// Watches the shared memory of a memif link, to call its PMD only for frames, and to prefetch them.
 #pragma once
 
 #include <rte_ethdev.h>
@@ -57,9 +57,10 @@ class MemifRing {
 
  private:
   static constexpr std::size_t kHeadAt = 6;
-  static constexpr std::size_t kTailAt = 64;
-  static constexpr std::size_t kDescriptorsAt = 128;
-  static constexpr std::size_t kDescriptorBytes = detail::kCacheLineBytes / kDescriptorsPerLine;
+  /// The PMD aligns these two to its own build's cache line, which on arm64 may be 128 bytes.
+  static constexpr std::size_t kTailAt = RTE_CACHE_LINE_SIZE;
+  static constexpr std::size_t kDescriptorsAt = 2 * kTailAt;
+  static constexpr std::size_t kDescriptorBytes = 16;
   static constexpr std::size_t kBufferOffsetAt = 8;
 
   // The client always advances the head. Towards the client it thereby offers empty buffers, and so
