@@ -127,7 +127,7 @@ StartedCall Caller::start_retained(MethodId method, bool is_idempotent, Bytes pa
   call->timeout = options.timeout.value_or(Duration::zero());
   call->response_buffer = options.response_buffer;
   if (const Throttle* const throttle = PeerThrottles::find(link_))
-    call->ticket = throttle->ticket();
+    call->ticket = throttle->ticket(timeout_of(options));
   call->state = Call::State::kAwaitedWithExtras;
   return {&call->on_done, call->is_waiting() ? call->alias : key_id(*call)};
 }
@@ -256,7 +256,8 @@ void Caller::release_slot(Call& call) {
   add_free(call);
 }
 
-// A failed call counts as in flight until now, since it may still have been in the callee's queue.
+// Releases the slot of a call that the application saw fail. Until now it counted as in flight for
+// its throttle, since it may still have been in a queue.
 [[gnu::noinline]] void Caller::release_failed(Call& call) {
   call.ticket.reset();
   release_slot(call);
@@ -485,7 +486,6 @@ void Caller::fail_all(const absl::Status& status, DeliveryBound reach) {
     if (call->state != Call::State::kFree) release_failed(*call);
   }
   RPC_ASSERT(is_idle());
-  if (Throttle* const throttle = PeerThrottles::find(link_)) throttle->on_link_closed(link_.id());
 }
 
 // Gives each remaining call a timer of its own, which ends in `on_deadline`.

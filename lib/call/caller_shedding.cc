@@ -5,6 +5,16 @@
 #include "lib/call/frame_writer.h"
 
 namespace rpc::detail {
+namespace {
+
+// The Ping's link may since have closed, moved to another address, or been given a rate limit.
+bool can_receive_pong(const Throttle& throttle, const LinkTable& links) {
+  Link* const link = links.find(throttle.pinged_link().id);
+  return link != nullptr && link->token() == throttle.pinged_link().token &&
+         link->state() == Link::State::kOpen && PeerThrottles::find(*link) == &throttle;
+}
+
+}  // namespace
 
 void Caller::on_deadline(Call& call) {
   // Many streams are meant to last until their deadlines, so those do not indicate overload.
@@ -13,7 +23,7 @@ void Caller::on_deadline(Call& call) {
     const Time now = context_.clock.now();
     throttle.on_missed_deadline(call.timeout, now);
     if (call.was_delayed || !was_sent(call)) throttle.on_late_departure(call.timeout, now);
-    call.ticket = throttle.ticket();
+    call.ticket = throttle.ticket(call.timeout);
   }
   note_overload(call);
   abandon(call, overload_error(deadline_exceeded(), call.method));
@@ -29,11 +39,12 @@ void Caller::note_overload(const Call& call) {
 // Adds the peer and the method to `reason`, which must be one of the static statuses. The result is
 // cached, because under overload most calls fail, and building each status would add to the load.
 absl::Status Caller::overload_error(const absl::Status& reason, MethodId method) {
+  const std::string peer = peer_name();
   const auto make = [&] {
-    return with_call_message(reason, peer_name(), context_.method_names.find(method));
+    return with_call_message(reason, peer, context_.method_names.find(method));
   };
   Throttle* const throttle = PeerThrottles::find(link_);
-  return throttle != nullptr ? throttle->errors().find(reason, method, make) : make();
+  return throttle != nullptr ? throttle->errors().find(reason, peer, method, make) : make();
 }
 
 std::string Caller::peer_name() const { return Connection::of(link_).peer_name(); }
@@ -45,7 +56,9 @@ bool Caller::refuses(Duration timeout) {
   PeerThrottles::remove_expired(link_, now);
   Throttle* const throttle = PeerThrottles::find(link_);
   if (throttle == nullptr || timeout >= wire::RequestHeader::kNoTimeout) return false;
-  if (throttle->starts_ping(link_.id(), now)) {
+  if (throttle->awaits_pong() && !can_receive_pong(*throttle, link_.context().links))
+    throttle->give_up_ping();
+  if (throttle->starts_ping({link_.id(), link_.token()}, now)) {
     write_frame(link_, wire::FrameType::kPing, wire::CallKey{throttle->ping_id()});
   }
   return throttle->refuses(timeout, link_.peer_heard_at(), now);

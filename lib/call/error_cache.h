@@ -1,9 +1,10 @@
-// Caches the error statuses of a session's recent failures, which are costly to build.
+// Caches the error statuses of recent failures, which are costly to build.
 #pragma once
 
 #include <absl/status/status.h>
 
 #include <cstddef>
+#include <string>
 #include <vector>
 
 #include "librpc/types.h"
@@ -14,12 +15,14 @@ class ErrorCache {
  public:
   /// Returns the cached status, or else caches `make()`. `reason` is compared by address.
   template <typename Make>
-  absl::Status find(const absl::Status& reason, MethodId method, Make make) {
+  absl::Status find(const absl::Status& reason, const std::string& peer, MethodId method,
+                    Make make) {
     for (const Entry& entry : entries_) {
-      if (entry.reason == &reason && entry.method == method) return entry.status;
+      if (entry.reason == &reason && entry.method == method && entry.peer == peer)
+        return entry.status;
     }
     if (entries_.size() == kMaxEntries) entries_.pop_back();
-    return entries_.emplace_back(Entry{&reason, method, make()}).status;
+    return entries_.emplace_back(Entry{&reason, peer, method, make()}).status;
   }
 
  private:
@@ -28,6 +31,8 @@ class ErrorCache {
 
   struct Entry {
     const absl::Status* reason;
+    /// Two sessions may know one peer by different names.
+    std::string peer;
     MethodId method;
     absl::Status status;
   };

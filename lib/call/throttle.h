@@ -17,12 +17,19 @@ namespace rpc::detail {
 /// A callee cannot shed calls that queue out of its sight: in the network, in its socket, or in
 /// either side's send buffer. So after a missed deadline, the caller times Pings, which pass
 /// through those queues but wait for no handler. It limits its calls in flight to keep that delay
-/// near a quarter of their timeout, and refuses the rest.
+/// near a target, which is at first a quarter of their timeout, and refuses the rest.
 class Throttle {
  public:
   /// A call counts as in flight for as long as it holds a ticket, which may outlive the throttle.
+  /// A call that cannot be refused gets none, or it could use up the limit for ever.
   using Ticket = std::shared_ptr<const void>;
-  Ticket ticket() const { return tickets_; }
+  Ticket ticket(Duration timeout) const { return is_exempt(timeout) ? nullptr : tickets_; }
+
+  /// The link of a Ping. The token tells it from a later link with the same id.
+  struct PingedLink {
+    std::uint32_t id = 0;
+    std::uint64_t token = 0;
+  };
 
   /// `timeout` is zero if it is not known.
   void on_missed_deadline(Duration timeout, Time now) {
@@ -32,16 +39,23 @@ class Throttle {
   /// Also called for the missed call if it was queued locally for over half of its timeout.
   void on_late_departure(Duration timeout, Time now) { waits_.on_overload(timeout, now); }
 
-  bool has_expired(Time now) const { return now - overloaded_at_ >= hold_time(); }
+  /// A throttle that has found no queue ends soon, since it keeps calls off the fast path. That is
+  /// the usual case when a call times out in its handler.
+  bool has_expired(Time now) const {
+    const bool sees_no_queue = !awaits_pong() && limit_ == kNoLimit && last_delay_ <= target_ &&
+                               !waits_.is_overloaded(timeout_, now);
+    return now - overloaded_at_ >= (sees_no_queue ? 4 * kMinTimeout : hold_time());
+  }
 
-  /// Whether to refuse a new call with a deadline. `heard_at` is the callee's last acknowledgement.
+  /// Whether to refuse a new call with a deadline. `heard_at` is the callee's last acknowledgement,
+  /// on any session.
   bool refuses(Duration timeout, Time heard_at, Time now) {
     if (timeout_ == Duration::zero()) timeout_ = timeout;
     // If the callee still acknowledges packets, a late Pong is stuck in a queue that would make
     // this call late too.
     const bool is_pong_late = awaits_pong() && heard_at - awaited_since_ > timeout;
-    if (is_pong_late) last_delay_ = kNoLimit;
-    if (!is_pong_late && (calls() < limit_ || timeout / 4 > timeout_)) return false;
+    if (is_pong_late) last_delay_ = std::numeric_limits<double>::infinity();
+    if (!is_pong_late && (calls() < limit_ || is_exempt(timeout))) return false;
     overloaded_at_ = now;
     return true;
   }
@@ -54,9 +68,9 @@ class Throttle {
     return true;
   }
 
-  /// Whether to send a Ping now, on the link with this id. An unanswered Ping is repeated after a
-  /// while, since its link may have moved to another address, and so to another throttle.
-  bool starts_ping(std::uint32_t link, Time now) {
+  /// Whether to send a Ping now on `link`. An unanswered Ping is repeated after a while, in case
+  /// its Pong went to another throttle.
+  bool starts_ping(PingedLink link, Time now) {
     const Duration gap = awaits_pong()        ? hold_time()
                          : limit_ == kNoLimit ? timeout_ / 16
                                               : Duration::zero();
@@ -67,9 +81,9 @@ class Throttle {
     return true;
   }
 
-  void on_link_closed(std::uint32_t link) {
-    if (link == pinged_link_) awaited_since_ = kNever;
-  }
+  bool awaits_pong() const { return awaited_since_ != kNever; }
+  PingedLink pinged_link() const { return pinged_link_; }
+  void give_up_ping() { awaited_since_ = kNever; }
 
   /// The key of the latest Ping, which its Pong echoes. It is the time of the Ping.
   std::uint64_t ping_id() const { return pinged_at_.time_since_epoch().count(); }
@@ -105,17 +119,21 @@ class Throttle {
   /// Every round trip adds this to the limit, so that callers converge on equal limits.
   static constexpr double kStep = 0.25;
 
-  // A queue that persists with next to nothing in flight is caused by others, so the target moves
+  // A queue that keeps the limit at a few calls is mostly caused by others, so the target moves
   // above it. To end the throttle instead would let the whole excess load in at once.
   void adapt_target(double standing_delay, Time now) {
-    if (standing_delay <= target_ || limit_ > 2) on_target_at_ = now;
-    if (now - on_target_at_ >= hold_time()) target_ = std::min(1.25 * standing_delay, kMostTarget);
+    constexpr double kFewCalls = 8;
     if (last_delay_ < kLeastTarget / 2) target_ = kLeastTarget;
+    if (limit_ <= kFewCalls && now < raise_target_at_) return;
+    if (limit_ <= kFewCalls && raise_target_at_ != Time())
+      target_ = std::min(1.25 * std::max(standing_delay, target_), kMostTarget);
+    raise_target_at_ = now + hold_time();
   }
 
   /// How long a state must last, or be absent, to count as more than a burst.
   Duration hold_time() const { return 4 * std::max(timeout_, kMinTimeout); }
-  bool awaits_pong() const { return awaited_since_ != kNever; }
+  bool is_exempt(Duration timeout) const { return timeout / 4 > timeout_; }
+  /// Every reference to `tickets_` but the throttle's own is a call's.
   double calls() const { return static_cast<double>(tickets_.use_count() - 1); }
 
   Ticket tickets_ = std::make_shared<char>();
@@ -127,10 +145,10 @@ class Throttle {
   double limit_ = kNoLimit;
   double target_ = kLeastTarget;
   double last_delay_ = 0;
-  /// When the delay was last within the target, or the limit above two calls.
-  Time on_target_at_;
+  /// When to raise the target, if the limit stays low until then.
+  Time raise_target_at_;
   Time pinged_at_;
-  std::uint32_t pinged_link_ = 0;
+  PingedLink pinged_link_;
   /// When the oldest unanswered Ping was sent.
   Time awaited_since_ = kNever;
   ErrorCache errors_;

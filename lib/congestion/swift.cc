@@ -107,7 +107,7 @@ class Controller final : public CongestionController {
   /// The kernel loses a whole GSO message, of up to 64 packets, at a time.
   static constexpr double kQuietLossFactor = 4;
 
-  /// How many round trips in a row must be shorter than a raised base RTT to lower it.
+  /// How many round trips in a row must be an eighth shorter than a raised base RTT to lower it.
   static constexpr std::uint8_t kSamplesToLowerBase = 8;
 
   // Delay that persists at the minimum window is not caused by this session, and is taken as the
@@ -117,7 +117,8 @@ class Controller final : public CongestionController {
     if (cwnd_ <= parameters_.min_cwnd && ack.sent_at >= decreased_at_)
       raised_rtt_ = std::max(raised_rtt_, ack.delay);
     if (ack.sampled_rtt != Duration::max()) {
-      shorter_samples_ = ack.sampled_rtt < raised_rtt_ ? shorter_samples_ + 1 : 0;
+      const bool is_shorter = ack.sampled_rtt < raised_rtt_ - raised_rtt_ / 8;
+      shorter_samples_ = is_shorter ? shorter_samples_ + 1 : 0;
     }
     if (shorter_samples_ == kSamplesToLowerBase) {
       raised_rtt_ = ack.sampled_rtt;

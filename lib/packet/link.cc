@@ -38,25 +38,25 @@ void Link::transmit() {
   take_turn();
 }
 
-// Most turns are one run of packets that were just written. `continue_turn` does all the rest.
+// Most turns are one run of packets that were just written. `take_general_turn` does all the rest.
 void Link::take_turn() {
   const Time now = context_.clock.now();
   if (rarely(buffer_.empty()) || rarely(now > revise_from_) || rarely(chunks_ != Chunks::kNone) ||
       rarely(received_.has_gaps()) || rarely(control_.is_paced()) ||
       rarely(find_blocker(now) != Blocker::kNone)) {
-    return continue_turn(nullptr);
+    return take_general_turn(nullptr);
   }
   std::byte* const last = send_buffered(now);
   if (rarely(!buffer_.empty()) || rarely(control_.blocker() != Blocker::kNone) ||
       rarely(backlog_bytes_ != 0)) {
-    return continue_turn(last);
+    return take_general_turn(last);
   }
   end_turn(now);
 }
 
-// `last` is the header of the turn's last packet so far, whose flags can change until the batch is
-// sent.
-[[gnu::flatten, gnu::noinline]] void Link::continue_turn(std::byte* last) {
+// `last` is the header of the last packet that this turn has already queued, or null. Its flags can
+// change until the batch is sent.
+[[gnu::flatten, gnu::noinline]] void Link::take_general_turn(std::byte* last) {
   // ACK ranges do not fit beside a full payload, so they go first in a packet of their own.
   if (rarely(received_.has_gaps()) && received_.has_pending_ack()) {
     send_ack();
@@ -87,10 +87,10 @@ void Link::end_turn(Time now) {
   // This arms the probe timeout. Even if no acknowledgement is expected, the timer must check
   // whether the owner has become busy (see `LinkOwner::is_busy`).
   wake_by(now + (sent_.awaits_ack() ? probe_timeout() : context_.config.ack_delay));
-  if (rarely(wants_probe_) || rarely(received_.has_pending_ack())) settle_pending_ack();
+  if (rarely(wants_probe_) || rarely(received_.has_pending_ack())) send_or_delay_ack();
 }
 
-[[gnu::flatten, gnu::noinline]] void Link::settle_pending_ack() {
+[[gnu::flatten, gnu::noinline]] void Link::send_or_delay_ack() {
   if (wants_probe_ || received_.is_urgent()) return send_ack_or_probe();
   wake_by(context_.clock.now() + context_.config.ack_delay);
 }
@@ -144,20 +144,20 @@ std::uint32_t Link::extend_run(const std::byte* first, std::uint64_t available, 
 
   // The loop reads copies, since the compiler assumes that a store of bytes changes any member.
   const auto header = load<std::array<std::byte, kHeaderBytes>>(first);
-  const Route to = route();
+  const Route destination = route();
   const wire::PacketNumber number = sent_.next_number();
   const std::uint32_t trailer_bytes = trailer_bytes_;
   const std::uint64_t bytes_before = sent_.bytes_sent();
   const std::uint32_t count =
-      sent_.add_more(most, most_bytes, [&](std::uint32_t index, SentPacket& packet) {
+      sent_.add_more(most, most_bytes, [&](std::uint32_t index, SentPacket& record) {
         TxPacket& entry = entries[index];
-        std::byte* const head = fill(index, entry, packet);
+        std::byte* const head = fill(index, entry, record);
         if (rarely(tx.models_wire())) {
-          packet.local_delay_ns = tx.backlog_ns();
-          tx.add_to_backlog(packet.size);
+          record.local_delay_ns = tx.backlog_ns();
+          tx.add_to_backlog(record.size);
         }
-        const std::uint32_t size = packet.size += trailer_bytes;
-        entry.route = to;
+        const std::uint32_t size = record.size += trailer_bytes;
+        entry.route = destination;
         store(head, header);
         store(head + offsetof(wire::PacketHeader, length), static_cast<std::uint16_t>(size));
         store(head + offsetof(wire::PacketHeader, number), number + index);

@@ -183,9 +183,11 @@ class Link : public ListNode<ReadyTag>,
   /// Whether the packet belongs to this link. Valid once the handshake has assigned a token.
   bool matches(const wire::PacketHeader& header) const { return header.token == ~token_; }
 
-  /// Handles a kData that `matches`. `deliver()` returns whether the payload was well formed.
+  /// Handles a kData that `matches`. `deliver(payload)` returns whether the payload was well
+  /// formed.
   template <typename Deliver>
-  wire::Verdict on_data(const wire::PacketHeader& header, const Arrival& arrival, Deliver deliver);
+  wire::Verdict on_data(const wire::PacketHeader& header, Bytes payload, const Arrival& arrival,
+                        Deliver deliver);
   /// Called after `on_data` if the packet had an ECN CE mark.
   void on_congestion_mark(wire::PacketNumber number);
   wire::Verdict on_ack(const wire::PacketHeader& header, Bytes ranges, const Arrival& arrival);
@@ -251,9 +253,9 @@ class Link : public ListNode<ReadyTag>,
   void open_packet(std::size_t size);
   /// A turn is one call of `transmit`. It queues data, and then any Ack or probe that is due.
   void take_turn();
-  void continue_turn(std::byte* last);
+  void take_general_turn(std::byte* last);
   void end_turn(Time now);
-  void settle_pending_ack();
+  void send_or_delay_ack();
   Blocker find_blocker(Time now) const;
   std::byte* send_buffered(Time now);
   std::byte* send_revised(Time now);
@@ -271,9 +273,6 @@ class Link : public ListNode<ReadyTag>,
   /// Ack would then stop the peer's probes, and a loss of that packet would go unnoticed.
   bool has_reply_without_ack_request() const {
     return sent_.packets_since_ack_request() != 0 && !has_unsent();
-  }
-  bool is_probe(const wire::PacketHeader& header) const {
-    return header.length == sizeof(header) + trailer_bytes_;
   }
   void send_ack_or_probe();
   void send_ack();
@@ -367,7 +366,7 @@ class Link : public ListNode<ReadyTag>,
 };
 
 template <typename Deliver>
-wire::Verdict Link::on_data(const wire::PacketHeader& header, const Arrival& arrival,
+wire::Verdict Link::on_data(const wire::PacketHeader& header, Bytes payload, const Arrival& arrival,
                             Deliver deliver) {
   if (rarely(state_ != State::kOpen) && !open_on_packet()) return wire::Verdict::kAccepted;
   const wire::PacketNumber number = header.number;
@@ -376,16 +375,17 @@ wire::Verdict Link::on_data(const wire::PacketHeader& header, const Arrival& arr
   if (header.ack != sent_.oldest() && rarely(!process_ack(header, arrival))) {
     return wire::Verdict::kMalformed;
   }
-  if (rarely(peer_->is_backlogged) && !is_initiator_ && !is_probe(header)) {
+  // A probe has no payload, and is never declined.
+  if (rarely(peer_->is_backlogged) && !is_initiator_ && !payload.empty()) {
     return wire::Verdict::kDeclined;
   }
   // An acknowledgement means that the payload was processed, so a malformed packet gets none.
-  if (rarely(!deliver())) {
+  if (rarely(!deliver(payload))) {
     saw_malformed_ = true;
     return wire::Verdict::kMalformed;
   }
   received_.record(number, header, arrival.earliest);
-  // If the payload was answered, the link's next turn takes care of the acknowledgement.
+  // A link that is ready, as after a reply, takes care of the acknowledgement in its next turn.
   if (ListNode<ReadyTag>::is_linked()) return wire::Verdict::kAccepted;
   if (received_.is_urgent() || rarely(is_always_ready_)) {
     make_ready();

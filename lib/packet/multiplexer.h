@@ -94,7 +94,8 @@ class Multiplexer {
   /// Returns the decrypted payload, valid until the next call. Its `data()` is null if
   /// authentication failed.
   Bytes unseal(const Link& link, const wire::PacketHeader& header, Bytes sealed);
-  /// Returns the authenticated header followed by the payload, or nothing. Valid as long.
+  /// Returns the authenticated header followed by the payload, or nothing. It is valid until the
+  /// next call.
   Bytes unseal_data_packet(const Link& link, Bytes sealed);
   void count_dropped(const RxPacket& packet, wire::Verdict verdict);
 
@@ -131,7 +132,8 @@ void Multiplexer::receive(const RxPacket& packet, const Arrival& arrival, Delive
   }
   const wire::PacketHeader& header = wire::header_at(data.data());
   const wire::Verdict verdict =
-      link->on_data(header, arrival, [&] { return deliver(*link, data.subspan(sizeof(header))); });
+      link->on_data(header, data.subspan(sizeof(header)), arrival,
+                    [&](Bytes payload) { return deliver(*link, payload); });
   if (rarely(verdict != wire::Verdict::kAccepted)) return count_dropped(packet, verdict);
   if (rarely(packet.congestion_marked)) link->on_congestion_mark(header.number);
 }

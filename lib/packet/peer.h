@@ -51,6 +51,9 @@ struct Peer {
   /// The total size of the send buffers of accepted links that are blocked or unacknowledged.
   std::size_t backlog_bytes = 0;
 
+  /// The earliest time for the next RTT sample on a link with little to send.
+  Time sample_from;
+
   PathMtu mtu;
   /// Null until the first piece arrives from this peer.
   std::unique_ptr<Reassembler> pieces;
@@ -59,8 +62,6 @@ struct Peer {
   SharedWindow window;
   List<Link, SharedWindowTag> awaiting_window;
   Time heard_at;
-  /// The earliest time for the next RTT sample on a link with little to send.
-  Time sample_from;
 };
 
 class PeerTable {

@@ -13,20 +13,25 @@ namespace rpc::detail {
   std::byte* const end = begin + storage_->size;
   if (oldest == nullptr && !empty()) oldest = front_;
   if (oldest == nullptr) {
-    storage_->replaced.reset();
+    free_replaced();
     write_ = begin;
     free_end_ = end;
   } else if (std::less()(oldest, begin) || !std::less()(oldest, end)) {
     // The oldest packet is in an earlier ring, so nothing in the current ring can be reused yet.
     return grow(size);
   } else {
-    storage_->replaced.reset();
+    free_replaced();
     const bool has_wrapped = write_ <= oldest;
     const bool wraps = !has_wrapped && bytes > static_cast<std::size_t>(end - write_);
     if (wraps) write_ = begin;
     free_end_ = has_wrapped || wraps ? begin + (oldest - begin) : end;
   }
   if (bytes > static_cast<std::size_t>(free_end_ - write_)) grow(size);
+}
+
+void SendBuffer::free_replaced() {
+  storage_->replaced.reset();
+  has_replaced_ = false;
 }
 
 void SendBuffer::grow(std::size_t size) {
@@ -40,6 +45,7 @@ void SendBuffer::grow(std::size_t size) {
           : std::max(2 * storage_->size, kMinPackets * (packet_bytes + packing_bytes_));
   storage_ = std::make_unique<Storage>(
       Storage{std::make_unique_for_overwrite<std::byte[]>(bytes), bytes, std::move(storage_)});
+  has_replaced_ = storage_->replaced != nullptr;
   is_large_ = bytes >= 128 << 10;
   write_ = begin_ = storage_->bytes.get();
   free_end_ = write_ + bytes;
@@ -53,7 +59,7 @@ void SendBuffer::trim_if_old(Time now) {
 
 void SendBuffer::trim() {
   storage_.reset();
-  is_large_ = false;
+  is_large_ = has_replaced_ = false;
   write_ = begin_ = free_end_ = back_ = nullptr;
   limit_ = 0;
 }

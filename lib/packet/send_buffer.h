@@ -56,7 +56,10 @@ class SendBuffer {
 
   /// Returns to the start of the ring, so that a link with one packet at a time never has to wrap
   /// around. Requires that no packet is queued or in flight.
-  void rewind() { write_ = begin_; }
+  void rewind() {
+    write_ = begin_;
+    if (rarely(has_replaced_)) free_replaced();
+  }
 
   /// Prefetches enough for a header and a small message.
   void prefetch_next() const { prefetch(write_, 128); }
@@ -114,6 +117,7 @@ class SendBuffer {
   };
 
   void make_room(std::size_t size, const std::byte* oldest);
+  void free_replaced();
   void grow(std::size_t size);
   void trim_if_old(Time now);
 
@@ -128,8 +132,9 @@ class SendBuffer {
   std::uint64_t opened_ = 0;
   std::uint64_t popped_ = 0;
   std::uint16_t packing_bytes_ = 0;
-  /// Cached here, since reading `storage_` would cost a cache miss on each timer of an idle link.
+  /// These two are cached here, since reading `storage_` would cost a cache miss.
   bool is_large_ = false;
+  bool has_replaced_ = false;
   /// The size to which a packet is filled: `packing_bytes_`, or less while the ring is small, but
   /// at least a header.
   std::uint32_t reserve_bytes_ = sizeof(wire::PacketHeader);

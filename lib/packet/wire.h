@@ -72,7 +72,8 @@ struct [[gnu::packed, gnu::may_alias]] PacketHeader {
   static constexpr std::uint8_t kSawMalformed = 2;
   static constexpr std::uint32_t kNoAckDelay = std::numeric_limits<std::uint32_t>::max();
 
-  /// The oldest data packet that the sender of the kData numbered `own` still tracks.
+  /// The oldest data packet that the sender of a kData still tracks. `own` is the value that was
+  /// read from `number` (see `header_at`).
   PacketNumber oldest(PacketNumber own) const {
     return own - static_cast<std::uint16_t>(own - oldest_bits);
   }

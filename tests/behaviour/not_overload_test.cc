@@ -1,4 +1,5 @@
 // What only looks like overload gets no call refused or held back.
+#include <string>
 #include <vector>
 
 #include "lib/base/bytes.h"
@@ -82,24 +83,43 @@ TEST_CASE("a session that overruns its rate limit gets no call of another sessio
   CHECK(tally.refusals + tally.other_failures == 0);
 }
 
-TEST_CASE("a queue that others keep, and that leaves time enough, gets no call refused for long") {
+TEST_CASE(
+    "a queue that other calls keep, and that leaves time enough, gets none refused for long") {
   const Buffer small(1000);
   const Buffer large(8 << 20);
-  Testbed bed({.server = {{"receive_window_bytes", "120000"}},
+  // The queue is just over the throttle's first target of 5 ms, or well over it.
+  const int window_bytes = GENERATE(72'000, 81'000, 120'000);
+  const bool is_own_queue = GENERATE(false, true);
+  CAPTURE(window_bytes, is_own_queue);
+  Testbed bed({.server = {{"receive_window_bytes", std::to_string(window_bytes)}},
                .client = {{"cc", "none"}},
                .network = {.link_gbps = 0.1, .mtu = 9000}});
-  const Session session = bed.open(bed.add_node());
+  const Session session = is_own_queue ? bed.open() : bed.open(bed.add_node());
   Load bulk(bed, {bed.open()}, {kSink, large});
   bulk.keep_in_flight(2);
   REQUIRE(bed.call(session, kHold, {}, {.timeout = 20ms}) != kSuccess);
+  Load polls(bed, {session}, {kHold});
+  polls.keep_in_flight(64);
   Load modest(bed, {session}, {kSink, small, {.timeout = 20ms}});
   modest.call_every(1ms);
-  bed.network.run_for(500ms);
+  bed.network.run_for(600ms);
   modest.take_tally();
-  bed.network.run_for(500ms);
+  bed.network.run_for(400ms);
   const Tally tally = modest.take_tally();
-  CHECK(tally.median() > 6ms);
+  CHECK(tally.median() > 4ms);
   CHECK(tally.refusals + tally.other_failures == 0);
+}
+
+TEST_CASE("a session that gets a rate limit before its Ping is answered gets no call refused") {
+  Testbed bed;
+  Load other(bed, {bed.open()}, {kEcho, {}, {.timeout = 20ms}});
+  const Session limited = bed.open();
+  REQUIRE(bed.call(limited, kHold, {}, {.timeout = 20ms}) != kSuccess);
+  bed.start(limited, kEcho, {}, {.timeout = 20ms});
+  REQUIRE_OK(limited.configure({.rate_limit_gbps = 1}));
+  other.call_every(100us);
+  bed.network.run_for(100ms);
+  CHECK(other.take_tally().refusals == 0);
 }
 
 TEST_CASE("a session that ends before its Ping is answered gets no call of another refused") {

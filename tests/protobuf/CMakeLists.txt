@@ -17,6 +17,8 @@ rpc_add_test_command(protoc_plugin LABELS process
 add_library(rpc_test_services OBJECT)
 set_target_properties(rpc_test_services PROPERTIES LINKER_LANGUAGE CXX)
 librpc_generate(TARGET rpc_test_services PROTOS greeting.proto SERVICES_ONLY)
+# The target compiles nothing, so only a dependency makes its header.
+add_dependencies(protobuf_test rpc_test_services)
 rpc_add_test_command(librpc_generate LABELS process
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/generate.sh ${PROJECT_SOURCE_DIR}/cmake/librpc-generate.cmake
     ${CMAKE_CURRENT_BINARY_DIR}/rpc_test_services_generated)
