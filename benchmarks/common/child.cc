@@ -1,5 +1,6 @@
 #include "benchmarks/common/child.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -24,9 +25,10 @@ constexpr std::chrono::milliseconds kHangTimeout = std::chrono::seconds(30);
 
 }  // namespace
 
-Child::Child(const std::function<void()>& body) {
+Child::Child(const std::function<void()>& body, Output output) {
   std::array<int, 2> ends{};
-  checked(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()),
+  checked(output == Output::kPipe ? pipe2(ends.data(), O_CLOEXEC)
+                                  : socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()),
           "cannot start a process");
   std::cout.flush();
   const pid_t parent = getpid();

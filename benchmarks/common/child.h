@@ -14,9 +14,13 @@ namespace rpc::bench {
 /// The process is killed when this object is destroyed, or when the parent dies.
 class Child {
  public:
+  /// What its standard output is. The parent can also write to a socket, but a program cannot open
+  /// one as /dev/stdout.
+  enum class Output : bool { kPipe, kSocket };
+
   /// Runs `body`, which fails by throwing. If the parent has other threads, `body` may only prepare
   /// descriptors and signals and then call `execute`.
-  explicit Child(const std::function<void()>& body);
+  explicit Child(const std::function<void()>& body, Output output = Output::kPipe);
   /// Runs a program. Its standard error is shown only if it fails.
   explicit Child(const std::vector<std::string>& command);
   Child(const Child&) = delete;
@@ -34,7 +38,7 @@ class Child {
 
   pid_t pid() const { return pid_; }
 
-  /// The other end of its standard output. It is a socket, so the parent can also write to it.
+  /// The other end of its standard output, if that is a `kSocket`.
   int socket() const { return output_; }
 
  private:

@@ -23,7 +23,7 @@ constexpr int kLauncherDescriptor = 3;
 class MemberLink : private Child, public SocketLink {
  public:
   MemberLink(const std::string& program, const Setup& setup)
-      : Child([&] { become_member(program, setup.process); }),
+      : Child([&] { become_member(program, setup.process); }, Output::kSocket),
         SocketLink(checked(fcntl(socket(), F_DUPFD_CLOEXEC, 0), "cannot start a process")) {
     SocketLink::send(setup);
   }
