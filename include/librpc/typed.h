@@ -188,12 +188,20 @@ inline constexpr bool kIsTask = false;
 template <typename T>
 inline constexpr bool kIsTask<Task<T>> = true;
 
+/// Returns true if the request was meant for another method with this id, which only a generated
+/// method can tell. The request has then been rejected.
+template <typename M>
+bool reject_if_misdirected(Request& request) {
+  if constexpr (requires { M::reject_if_misdirected(request); }) {
+    return M::reject_if_misdirected(request);
+  }
+  return false;
+}
+
 template <typename M>
 bool decode_or_fail(Request& request, typename M::Input& input) {
   if (M::InputCodec::decode(request.payload(), input)) return true;
-  if constexpr (requires { M::reject_if_misdirected(request); }) {
-    if (M::reject_if_misdirected(request)) return false;
-  }
+  if (reject_if_misdirected<M>(request)) return false;
   request.fail(absl::InvalidArgumentError(mismatch<M>("request", request.payload())));
   return false;
 }

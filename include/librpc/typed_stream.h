@@ -198,9 +198,7 @@ Handler to_stream_handler(M method, Function function) {
       });
   return [handler = std::move(handler)](Request request) mutable {
     if (request.stream()) return forward(request, handler);
-    if constexpr (requires { M::Call::reject_if_misdirected(request); }) {
-      if (M::Call::reject_if_misdirected(request)) return;
-    }
+    if (reject_if_misdirected<typename M::Call>(request)) return;
     request.reject(absl::InvalidArgumentError("the method has a stream: use open_stream"));
   };
 }
