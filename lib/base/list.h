@@ -3,6 +3,8 @@
 
 #include <utility>
 
+#include "lib/base/prefetch.h"
+
 namespace rpc::detail {
 
 /// A base class that lets an object be in one list for each `Tag`. The destructor unlinks it.
@@ -15,6 +17,12 @@ class ListNode {
   ~ListNode() { unlink(); }
 
   bool is_linked() const { return next_ != nullptr; }
+
+  /// Prefetches what `unlink` will write to.
+  void prefetch_neighbors() const {
+    prefetch(next_);
+    prefetch(previous_);
+  }
 
   void unlink() {
     if (next_ == nullptr) return;

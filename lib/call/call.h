@@ -81,6 +81,9 @@ struct Call : Timer<DeadlineTag>, ListNode<WaitingTag>, CallStage {
     return attachments != nullptr ? attachments->stream.get() : nullptr;
   }
 
+  /// A short call on a session touches only the members up to `next_free`, which lie within this.
+  static constexpr std::size_t kHotBytes = 192;
+
   Callback on_done;
   wire::CallKey key = {};
   Time deadline = kNever;

@@ -49,6 +49,8 @@ struct CallContext {
 
   LoopClock clock;
   CallCounter calls;
+  /// While this is zero, a call need not look for its peer's throttle.
+  std::uint32_t throttled_peers = 0;
   DeadlineClock deadline_clock{clock};
   /// For reports only: no decision reads them.
   Counters counters;

@@ -75,7 +75,8 @@ void Caller::open(const wire::CallLimits& limits) {
 // Whether a call can take the fast path, which needs only a free slot and one frame.
 bool Caller::may_take_fast_path(Bytes payload, Duration timeout) const {
   return usually(free_ != nullptr) && usually(payload.size() < slow_path_from_bytes_) &&
-         usually(timeout > Duration::zero()) && usually(link_.peer_attachment() == nullptr);
+         usually(timeout > Duration::zero()) &&
+         (usually(context_.throttled_peers == 0) || link_.peer_attachment() == nullptr);
 }
 
 StartedCall Caller::start(MethodId method, Bytes payload, Duration timeout) {

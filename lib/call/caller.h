@@ -36,7 +36,7 @@ class Caller : public Timer<CallerTimerTag> {
   /// An abandoned call counts until the callee answers its Cancel.
   std::uint32_t pending_calls() const { return calls_; }
   void prefetch_slot() const {
-    if (free_ != nullptr) prefetch_object(*free_);
+    if (free_ != nullptr) prefetch(free_, Call::kHotBytes);
   }
 
   /// Starts the calls that were made before the session opened.

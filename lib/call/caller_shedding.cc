@@ -19,7 +19,7 @@ bool can_receive_pong(const Throttle& throttle, const LinkTable& links) {
 void Caller::on_deadline(Call& call) {
   // Many streams are meant to last until their deadlines, so those do not indicate overload.
   if (max_slots_ != 0 && call.stream() == nullptr) {
-    Throttle& throttle = PeerThrottles::find_or_add(link_);
+    Throttle& throttle = PeerThrottles::find_or_add(link_, context_.throttled_peers);
     const Time now = context_.clock.now();
     throttle.on_missed_deadline(call.timeout, now);
     if (call.was_delayed || !was_sent(call)) throttle.on_late_departure(call.timeout, now);

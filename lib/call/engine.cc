@@ -50,19 +50,18 @@ absl::StatusOr<Connection*> Engine::connect(std::string_view address, std::strin
 
 void Engine::prefetch(std::span<const RxPacket> packets) const {
   if (usually(connections_.size() <= kCachedSessions)) return;
-  const auto for_each_session = [&](auto visit) {
-    const Connection* previous = nullptr;
+  const LinkTable& links = multiplexer_.context().links;
+  const auto for_each_link = [&](auto visit) {
+    const Link* previous = nullptr;
     for (const RxPacket& packet : packets) {
       if (packet.data.size() < sizeof(wire::PacketHeader)) continue;
-      const Connection* const connection = find(load<wire::PacketHeader>(packet.data.data()).link);
-      if (connection != nullptr && std::exchange(previous, connection) != connection) {
-        visit(*connection);
-      }
+      const Link* const link = links.find(wire::header_at(packet.data.data()).link);
+      if (link != nullptr && std::exchange(previous, link) != link) visit(*link);
     }
   };
-  // The second loop reads pointers that the first one prefetched.
-  for_each_session([](const Connection& connection) { prefetch_object(connection); });
-  for_each_session([](const Connection& connection) { connection.link().prefetch_buffers(); });
+  // A link begins its Connection. The second loop reads pointers that the first one prefetched.
+  for_each_link([](const Link& link) { detail::prefetch(&link, sizeof(Connection)); });
+  if (packets.size() > 1) for_each_link([](const Link& link) { link.prefetch_buffers(); });
 }
 
 [[gnu::flatten, gnu::noinline]] bool Engine::flush() {

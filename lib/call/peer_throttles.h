@@ -17,10 +17,16 @@ namespace rpc::detail {
 /// while there is a throttle, and calls to that peer do not take the fast path meanwhile.
 class PeerThrottles final : public PeerAttachment {
  public:
+  /// `count` is the number of these objects in the endpoint.
+  explicit PeerThrottles(std::uint32_t& count) : count_(count) { ++count_; }
+  PeerThrottles(const PeerThrottles&) = delete;
+  PeerThrottles& operator=(const PeerThrottles&) = delete;
+  ~PeerThrottles() override { --count_; }
+
   /// The link must be open.
-  static Throttle& find_or_add(Link& link) {
+  static Throttle& find_or_add(Link& link, std::uint32_t& count) {
     std::unique_ptr<PeerAttachment>& attachment = link.peer_attachment();
-    if (attachment == nullptr) attachment = std::make_unique<PeerThrottles>();
+    if (attachment == nullptr) attachment = std::make_unique<PeerThrottles>(count);
     return static_cast<PeerThrottles&>(*attachment).throttles_[key_of(link)];
   }
 
@@ -46,6 +52,7 @@ class PeerThrottles final : public PeerAttachment {
 
   static std::uint64_t key_of(const Link& link) { return link.has_rate_limit() ? link.token() : 0; }
 
+  std::uint32_t& count_;
   absl::node_hash_map<std::uint64_t, Throttle> throttles_;
   Time check_at_;
 };

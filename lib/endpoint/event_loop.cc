@@ -221,7 +221,7 @@ void EventLoop::throw_misuse() const {
   const Time now = context().clock.now();
   Arrival arrival{.earliest = drained_at_, .latest = now, .noticed = now};
   context().counters.packets_received += packets.size();
-  if (packets.size() > 1) engine_.prefetch(packets);
+  engine_.prefetch(packets);
   // A packet may hold many frames, so progress is counted in calls and not in packets.
   const auto messages = [this] { return context().calls.ended() + dispatcher_.requests_handled(); };
   std::uint64_t flush_at = messages() + flush_threshold_;

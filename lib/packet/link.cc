@@ -373,6 +373,7 @@ void Link::on_acked(SentPackets::Acked acked, const wire::PacketHeader& header,
   const Time now = arrival.noticed;
   if (rarely(now >= measure_from_) || rarely(header.marks != marks_seen_))
     measure(acked, header, arrival);
+  if (rarely(peer_->has_several_links())) share_ack(acked, now);
   // After a probe the timer is backed off, and has to be brought forward.
   const bool had_probed = liveness_.has_probed();
   liveness_.heard(now);
@@ -380,7 +381,6 @@ void Link::on_acked(SentPackets::Acked acked, const wire::PacketHeader& header,
     wake_by(now + probe_timeout());
     update_backlog();
   }
-  if (rarely(peer_->has_several_links())) share_ack(acked, now);
   if (rarely(control_.blocker() != Blocker::kNone) && has_unsent()) make_ready();
 }
 

@@ -114,8 +114,9 @@ class Link : public ListNode<ReadyTag>,
     return buffer_.has_room(size) || buffer_.can_open(size);
   }
 
-  /// Prefetches the memory in which the next packet will be built and tracked.
+  /// Prefetches the memory in which the next packet will be built, tracked and timed.
   void prefetch_buffers() const {
+    Timer<LinkTimerTag>::prefetch_neighbors();
     buffer_.prefetch_next();
     sent_.prefetch_next();
   }
@@ -241,6 +242,7 @@ class Link : public ListNode<ReadyTag>,
   std::uint32_t cost_in_flight() const;
   void set_window_cost(std::uint32_t cost);
   void share_ack(SentPackets::Acked acked, Time now);
+  bool needs_no_timer_soon() const;
   void update_backlog();
   void set_backlog(std::uint32_t bytes);
 

@@ -86,6 +86,15 @@ void Link::set_window_cost(std::uint32_t cost) {
     peer_->window.grow(peer_->window.cost_of(acked.bytes, acked.packets), now);
   }
   set_window_cost(cost_in_flight());
+  // A link that is seldom used would have its probe timeout expire after every packet, when its
+  // state has already left the CPU's cache.
+  if (now - liveness_.heard_at() > 4 * probe_timeout() && needs_no_timer_soon())
+    context_.timers.schedule(*this, now + context_.config.ack_delay);
+}
+
+bool Link::needs_no_timer_soon() const {
+  return is_settled() && !received_.has_pending_ack() && !liveness_.has_probed() &&
+         presence_ != Presence::kGone && !is_always_ready_;
 }
 
 // A packet or two overdue is no backlog, or a short pause would put a peer with many sessions over
