@@ -23,7 +23,11 @@ std::size_t cost_of(wire::MessageShape shape, const Destination& destination,
 std::optional<Fragment> Fragment::parse(Bytes body, std::uint32_t payload_bytes,
                                         std::uint32_t max_message_bytes) {
   if (body.size() <= sizeof(wire::FragmentHeader)) return std::nullopt;
-  const auto header = load<wire::FragmentHeader>(body.data());
+  // The fields are read one by one, since a copy of the header would go through the stack.
+  using Header = wire::FragmentHeader;
+  const Header header{load<wire::MessageShape>(body.data()),
+                      load<std::uint32_t>(body.data() + offsetof(Header, index)),
+                      load<wire::RequestHeader>(body.data() + offsetof(Header, request))};
   const Fragment fragment{header, wire::place_of(header.index, header.shape, payload_bytes),
                           body.subspan(sizeof(header))};
   if (!wire::is_valid(header.shape, max_message_bytes) ||

@@ -128,14 +128,26 @@ class MemifRings {
  private:
   /// About what a core can have in flight.
   static constexpr std::size_t kPrefetchBytes = 1536;
+  /// Over a longer burst, the CPU's own prefetcher does better.
+  static constexpr std::size_t kLongBurstBytes = 16 << 10;
 
   [[gnu::noinline]] std::size_t receive_from(std::uint32_t first, std::uint16_t port,
                                              std::span<rte_mbuf*> space) {
     const auto count = static_cast<std::uint32_t>(space.size());
     prefetch_descriptors(first, count);
-    // The PMD copies one group of frames while the next is being fetched. The CPU prefetches large
-    // frames by itself, so those go in a few large groups. From DPDK 23.03 each call allocates a
-    // whole burst of mbufs, which costs more than groups save.
+    const std::uint32_t received = count * std::size_t{frame_bytes_} > kLongBurstBytes
+                                       ? rte_eth_rx_burst(port, 0, space.data(), count)
+                                       : receive_in_groups(first, port, space);
+    if (received != 0) frame_bytes_ = std::max<std::uint32_t>(space.front()->data_len, 1);
+    return received;
+  }
+
+  // The PMD copies one group of frames while the next is being fetched. The CPU prefetches large
+  // frames by itself, so those go in a few large groups. From DPDK 23.03 each call allocates a
+  // whole burst of mbufs, which costs more than groups save.
+  std::uint32_t receive_in_groups(std::uint32_t first, std::uint16_t port,
+                                  std::span<rte_mbuf*> space) const {
+    const auto count = static_cast<std::uint32_t>(space.size());
     const std::uint32_t ahead = std::clamp<std::uint32_t>(kPrefetchBytes / frame_bytes_, 1, 8);
     std::uint32_t group = ahead > 1 ? ahead : std::max(count / 2, 2U);
     if constexpr (RTE_VERSION >= RTE_VERSION_NUM(23, 3, 0, 0)) group = count;
@@ -151,7 +163,6 @@ class MemifRings {
       if (more == 0) break;
       received += more;
     }
-    if (received != 0) frame_bytes_ = std::max<std::uint32_t>(space.front()->data_len, 1);
     return received;
   }
 

@@ -44,8 +44,9 @@ inline std::size_t Sender::send_run(const Link& link, std::span<const TxPacket> 
   const std::uint32_t slot = rings != nullptr ? rings->begin_send() : 0;
   for (std::uint32_t index = 0; index < frames.size(); ++index) {
     const TxPacket& packet = packets[index];
+    // A body is part of a long stream of bytes, which prefetching only slows.
     if (rings != nullptr)
-      rings->prefetch_for_send(slot + index, sizeof(FrameHeader) + packet.size());
+      rings->prefetch_for_send(slot + index, sizeof(FrameHeader) + packet.head.size());
     fill(*frames[index], packet, is_for_device);
   }
   const std::optional<std::size_t> taken = vswitch_.transmit(endpoint_, link, frames);
