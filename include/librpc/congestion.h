@@ -115,6 +115,8 @@ struct CongestionAlgorithm {
   std::vector<SettingSpec> settings = {};
   /// If true, choosing this algorithm fails on a transport without ECN.
   bool needs_ecn = false;
+  /// If true, the peer need not look for ECN marks, which saves time on some transports.
+  bool ignores_ecn = false;
 };
 
 /// The controllers that ship with the library.

@@ -258,6 +258,10 @@ class LIBRPC_API Transport {
   /// over the network.
   virtual Presence presence_of(const Route& /*route*/, Time /*now*/) { return Presence::kUnknown; }
 
+  /// Says whether anything uses `RxPacket::congestion_marked`. An endpoint passes false when it
+  /// starts, and true once a peer's controller wants the marks.
+  virtual void set_marks_wanted(bool /*are_wanted*/) {}
+
   /// A descriptor that becomes readable when `receive` has work, or -1. It never changes.
   virtual int wait_fd() const { return -1; }
 

@@ -28,7 +28,7 @@ ControllerFactory prepare_none(Settings& /*settings*/, const LinkInfo& /*link*/)
 }  // namespace
 
 std::vector<CongestionAlgorithm> builtin_congestion_algorithms() {
-  return {{.name = "none", .prepare = prepare_none},
+  return {{.name = "none", .prepare = prepare_none, .ignores_ecn = true},
           detail::timely::algorithm(),
           detail::swift::algorithm(),
           detail::dcqcn::algorithm()};

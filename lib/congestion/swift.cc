@@ -203,7 +203,8 @@ CongestionAlgorithm algorithm() {
   return {.name = "swift",
           .prepare = prepare,
           .settings = {kBaseTargetUs, kRttFactor, kUndershoot, kFsRangeUs, kFsMinCwnd, kFsMaxCwnd,
-                       kAi, kBeta, kMaxMdf, kResetCwnd, kMinCwnd, kMaxCwnd}};
+                       kAi, kBeta, kMaxMdf, kResetCwnd, kMinCwnd, kMaxCwnd},
+          .ignores_ecn = true};
 }
 
 }  // namespace rpc::detail::swift

@@ -165,7 +165,8 @@ CongestionAlgorithm algorithm() {
   return {.name = "timely",
           .prepare = prepare,
           .settings = {kTLowUs, kTHighUs, kMinRttUs, kRttFactor, kAlpha, kBeta, kHighBeta, kLossCut,
-                       kDeltaGbps, kMinRateGbps, kMaxRateGbps}};
+                       kDeltaGbps, kMinRateGbps, kMaxRateGbps},
+          .ignores_ecn = true};
 }
 
 }  // namespace rpc::detail::timely

@@ -270,6 +270,7 @@ void Link::prepare_packet(std::byte* head, SentPacket packet) {
   packet.size += trailer_bytes_;
   sent_.add(packet);
   auto& header = *::new (head) wire::PacketHeader(make_header(wire::Kind::kData));
+  header.flags = data_flags_;
   header.length = packet.size;
   header.number = number;
   header.oldest_bits = static_cast<std::uint16_t>(sent_.oldest());
@@ -281,7 +282,8 @@ void Link::prepare_packet(std::byte* head, SentPacket packet) {
 }
 
 void Link::request_ack(std::byte* head) {
-  store(head + offsetof(wire::PacketHeader, flags), wire::PacketHeader::kAckRequest);
+  store(head + offsetof(wire::PacketHeader, flags),
+        static_cast<std::uint8_t>(data_flags_ | wire::PacketHeader::kAckRequest));
   sent_.request_ack();
   wants_probe_ = false;
 }
@@ -323,6 +325,11 @@ void Link::send_ack_or_probe() {
   context_.tx.add(route(), {head, header.length});
   received_.on_ack_sent();
   ++context_.counters.ack_packets_sent;
+}
+
+[[gnu::noinline]] void Link::start_reading_marks() {
+  context_.are_marks_wanted = true;
+  context_.transport.set_marks_wanted(true);
 }
 
 [[gnu::noinline]] void Link::on_congestion_mark(wire::PacketNumber number) {

@@ -291,6 +291,7 @@ class Link : public ListNode<ReadyTag>,
 
   Time departure_of(const SentPacket& packet) const;
 
+  void start_reading_marks();
   bool process_ack(const wire::PacketHeader& header, const Arrival& arrival);
   bool process_ack_ranges(const wire::PacketHeader& header, Bytes ranges, const Arrival& arrival);
   void on_acked(SentPackets::Acked acked, const wire::PacketHeader& header, const Arrival& arrival);
@@ -320,6 +321,8 @@ class Link : public ListNode<ReadyTag>,
   bool wants_probe_ = false;
   bool is_always_ready_ = false;
   std::uint8_t marks_seen_ = 0;
+  /// The flags that every data packet has.
+  std::uint8_t data_flags_ = 0;
   bool is_initiator_ : 1 = false;
   bool saw_malformed_ : 1 = false;
   /// Whether the link was accepted and has opened, and so is counted in `AcceptStats`.
@@ -386,6 +389,8 @@ wire::Verdict Link::on_data(const wire::PacketHeader& header, Bytes payload, con
     saw_malformed_ = true;
     return wire::Verdict::kMalformed;
   }
+  if (rarely((header.flags & wire::PacketHeader::kWantsMarks) != 0) && !context_.are_marks_wanted)
+    start_reading_marks();
   received_.record(number, header, arrival.earliest);
   // A link that is ready, as after a reply, takes care of the acknowledgement in its next turn.
   if (ListNode<ReadyTag>::is_linked()) return wire::Verdict::kAccepted;

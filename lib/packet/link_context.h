@@ -36,13 +36,17 @@ struct LinkContext {
         exchanges(alarm),
         tx(config, transport, clock, counters),
         jitter(static_cast<std::uint32_t>(config.seed)),
-        timers(&alarm) {}
+        timers(&alarm) {
+    transport.set_marks_wanted(false);
+  }
 
   LoopClock& clock;
   /// For reports only: no decision reads them.
   Counters& counters;
   Transport& transport;
   const LinkConfig config;
+  /// Whether any peer has sent `PacketHeader::kWantsMarks`.
+  bool are_marks_wanted = false;
 
   LinkTable links;
   PeerTable peers;

@@ -73,6 +73,7 @@ void Link::start_controller(std::uint32_t max_window_bytes) {
                       .max_datagram_bytes = datagram_bytes_,
                       .max_window_bytes = max_window_bytes};
   control_.start(algorithm_->create(path), path);
+  data_flags_ = algorithm_->algorithm.ignores_ecn ? 0 : wire::PacketHeader::kWantsMarks;
   measure_from_ = Time();
 }
 

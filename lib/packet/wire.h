@@ -64,6 +64,8 @@ struct [[gnu::packed, gnu::may_alias]] PacketHeader {
   /// In a kData, requests an immediate acknowledgement. In a kCrypto, requests retransmission of
   /// all unacknowledged bytes.
   static constexpr std::uint8_t kAckRequest = 1;
+  /// In a kData, says that the sender's congestion controller uses ECN marks.
+  static constexpr std::uint8_t kWantsMarks = 2;
   /// In a kAck, says that the sender is dropping data on purpose, so the losses do not mean a
   /// stalled path.
   static constexpr std::uint8_t kDeclining = 1;

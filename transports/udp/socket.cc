@@ -63,9 +63,7 @@ absl::Status set_traffic_class(const Socket& socket, int value) {
 
 absl::Status enable_ecn(const Socket& socket, int traffic_class) {
   // Switches mark ECT packets instead of dropping them, so send ECT only if marks can be read.
-  const absl::Status status =
-      set_in_each_family(socket, {"IP_RECVTOS", IPPROTO_IP, IP_RECVTOS, 1},
-                         {"IPV6_RECVTCLASS", IPPROTO_IPV6, IPV6_RECVTCLASS, 1});
+  const absl::Status status = set_reads_marks(socket, true);
   return status.ok() ? set_traffic_class(socket, traffic_class | IPTOS_ECN_ECT0) : status;
 }
 
@@ -106,6 +104,7 @@ absl::Status set_options(Socket& socket, Settings& settings) {
 
   const int traffic_class = static_cast<int>(settings.integer(kDscp) << 2);
   socket.has_ecn = try_feature(kEcn, true, [&] { return enable_ecn(socket, traffic_class); });
+  socket.may_skip_marks = socket.has_ecn && !settings.is_given(kEcn);
   if (!socket.has_ecn) {
     const absl::Status set = set_traffic_class(socket, traffic_class);
     if (traffic_class != 0) status.Update(set);
@@ -159,6 +158,11 @@ absl::StatusOr<Socket> open_socket(std::string_view address, Settings& settings)
   if (status.ok()) status = socket.bind("udp");
   if (!status.ok()) return status;
   return socket;
+}
+
+absl::Status set_reads_marks(const Socket& socket, bool reads) {
+  return set_in_each_family(socket, {"IP_RECVTOS", IPPROTO_IP, IP_RECVTOS, int{reads}},
+                            {"IPV6_RECVTCLASS", IPPROTO_IPV6, IPV6_RECVTCLASS, int{reads}});
 }
 
 // Unlike SO_RXQ_OVFL, SO_MEMINFO costs nothing per datagram, and is current without a new one.

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "lib/base/log.h"
 #include "lib/base/text.h"
 #include "lib/diagnostics/sysfs.h"
 #include "lib/net/local_routes.h"
@@ -126,6 +127,13 @@ class UdpTransport final : public Transport {
       last_present_until_ = now + kAnswerLifetime;
     }
     return presence;
+  }
+
+  // The control message that carries the marks adds several percent to a round trip.
+  void set_marks_wanted(bool are_wanted) override {
+    if (!socket_.may_skip_marks) return;
+    const absl::Status set = set_reads_marks(socket_, are_wanted);
+    if (!set.ok()) detail::log(detail::LogLevel::kWarning, std::string(set.message()));
   }
 
   int wait_fd() const override { return socket_.fd.get(); }

@@ -141,6 +141,28 @@ TEST_CASE("ECT goes out and CE comes in", "[.][namespace]") {
   CHECK(marks(unmarked) == 0);
 }
 
+TEST_CASE("an endpoint reads marks once a peer's controller uses them", "[.][namespace]") {
+  const auto open = [](const SettingTexts& settings) {
+    return Endpoint::create({.transport = "udp", .settings = settings, .read_environment = false})
+        .value();
+  };
+  const bool is_always_on = GENERATE(false, true);
+  SettingTexts settings{{"address", GENERATE("127.0.0.1:4001", ":4001")}};
+  if (is_always_on) settings["udp_ecn"] = "on";
+  Endpoint server = open(settings);
+  const auto is_marked_with = [&](const std::string& cc) {
+    Endpoint client = open({{"cc", cc}});
+    // The packets that are received together with the first one have been read without their marks.
+    REQUIRE_OK(echo(client, server, "127.0.0.1:4001"));
+    const std::uint64_t before = server.counters().marked_packets;
+    REQUIRE_OK(echo(client, server, "127.0.0.1:4001"));
+    return server.counters().marked_packets > before;
+  };
+  for (const std::string cc : {"swift", "timely", "none"})
+    CHECK(is_marked_with(cc) == is_always_on);
+  CHECK(is_marked_with("dcqcn"));
+}
+
 // Not every kernel lets nftables rewrite an IPv6 traffic class, so here the sender sets the mark.
 TEST_CASE("CE comes in over IPv6", "[.][namespace]") {
   BareTransport server = udp("[::1]:0");
