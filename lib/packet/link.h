@@ -317,13 +317,13 @@ class Link : public ListNode<ReadyTag>,
   std::uint8_t trailer_bytes_ = 0;
   State state_ = State::kDialing;
   Chunks chunks_ = Chunks::kNone;
-  bool is_chunks_turn_ = false;
   bool wants_probe_ = false;
   bool is_always_ready_ = false;
   std::uint8_t marks_seen_ = 0;
   /// The flags that every data packet has.
   std::uint8_t data_flags_ = 0;
   bool is_initiator_ : 1 = false;
+  bool is_chunks_turn_ : 1 = false;
   bool saw_malformed_ : 1 = false;
   /// Whether the link was accepted and has opened, and so is counted in `AcceptStats`.
   bool is_in_accept_stats_ : 1 = false;

@@ -20,14 +20,17 @@ TEST_CASE("dcqcn slows a udp session whose packets are marked, and no other", "[
       {.transport = "udp", .cc = "dcqcn", .settings = {{"dcqcn_rate_timer_us", "100000000"}}}));
   const Session session = client.connect(server.address());
 
-  std::optional<absl::Status> status;
-  REQUIRE_OK(session.call(1, std::vector<std::byte>(50'000), {.timeout = std::chrono::seconds(30)},
-                          [&status](const Response& response) { status = response.status(); }));
-  while (!status) {
-    client.poll();
-    server.poll();
+  // The server starts to read marks after the first burst that asks for them.
+  for (const std::size_t bytes : {0, 50'000}) {
+    std::optional<absl::Status> status;
+    REQUIRE_OK(session.call(1, std::vector<std::byte>(bytes), {.timeout = std::chrono::seconds(30)},
+                            [&status](const Response& response) { status = response.status(); }));
+    while (!status) {
+      client.poll();
+      server.poll();
+    }
+    REQUIRE_OK(*status);
   }
-  REQUIRE_OK(*status);
   CHECK((server.counters().marked_packets > 0) == is_marked);
   CHECK((session.stats().rate_gbps > 0) == is_marked);
   CHECK(session.stats().rate_gbps <= 50);
