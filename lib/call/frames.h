@@ -288,7 +288,8 @@ bool for_each_frame(Bytes payload, Visit visit) {
     // The fields are read one by one, since a copy of the header would go through the stack.
     const std::byte* const header = end + offset - sizeof(FrameHeader);
     const Bytes body(end + offset, load<std::uint16_t>(header + offsetof(FrameHeader, size)));
-    if (rarely((offset += std::ssize(body)) > 0) ||
+    offset += std::ssize(body);
+    if (rarely(offset > 0) ||
         rarely(!visit(load<FrameType>(header), load<CallKey>(header + offsetof(FrameHeader, key)),
                       body))) {
       return false;

@@ -68,7 +68,9 @@ void Link::take_turn() {
       return on_blocked(blocker, last, now);
     }
     const std::uint64_t bytes_before = sent_.bytes_sent();
-    if (chunks_ == Chunks::kReady && (buffer_.empty() || (is_chunks_turn_ = !is_chunks_turn_))) {
+    const bool has_chunks = chunks_ == Chunks::kReady;
+    if (has_chunks && !buffer_.empty()) is_chunks_turn_ = !is_chunks_turn_;
+    if (has_chunks && (buffer_.empty() || is_chunks_turn_)) {
       last = send_chunks(now);
     } else {
       last = rarely(now > revise_from_) ? send_revised(now) : send_buffered(now);
