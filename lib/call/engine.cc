@@ -48,8 +48,13 @@ absl::StatusOr<Connection*> Engine::connect(std::string_view address, std::strin
   return &connection;
 }
 
-void Engine::prefetch(std::span<const RxPacket> packets) const {
+void Engine::prefetch(std::span<const RxPacket> packets) {
   if (usually(connections_.size() <= kCachedSessions)) return;
+  // When bursts keep starting with the same session, most of the others are idle.
+  if (const Bytes first = packets.front().data; first.size() >= sizeof(wire::PacketHeader)) {
+    const std::uint32_t id = wire::header_at(first.data()).link;
+    if (std::exchange(last_burst_link_, id) == id) return;
+  }
   const LinkTable& links = multiplexer_.context().links;
   const auto for_each_link = [&](auto visit) {
     const Link* previous = nullptr;

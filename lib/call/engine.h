@@ -52,7 +52,7 @@ class Engine {
   std::size_t session_count() const { return multiplexer_.context().links.size(); }
 
   /// Prefetches the sessions of a burst, so that their cache misses overlap.
-  void prefetch(std::span<const RxPacket> packets) const;
+  void prefetch(std::span<const RxPacket> packets);
 
   /// Passes a datagram to its link, and then its frames to the link's Connection. Handlers and
   /// callbacks run before this returns.
@@ -111,6 +111,8 @@ class Engine {
   Multiplexer multiplexer_;
   const PreparedAlgorithm& default_algorithm_;
   std::vector<std::unique_ptr<Connection>> connections_;
+  /// The link id in the first packet of the last burst that `prefetch` examined.
+  std::uint32_t last_burst_link_ = 0;
   bool is_shutting_down_ = false;
 };
 

@@ -57,9 +57,10 @@ Response wait_on_session(const SharedHandle& handle, const NewCall& call) {
 [[gnu::flatten, gnu::noinline]] detail::StartedCall Session::start(MethodId method, Bytes payload,
                                                                    Duration timeout) const {
   using detail::rarely;
-  if (rarely(cold_state_ != nullptr) &&
-      std::exchange(detail::last_called, cold_state_) != cold_state_)
+  if (rarely(cold_state_ != nullptr) && detail::last_called != cold_state_) {
+    detail::last_called = cold_state_;
     detail::prefetch_session(handle_, cold_state_);
+  }
   detail::Caller* const caller = detail::local_caller(handle_);
   if (rarely(caller == nullptr)) return {};
   handle_->shared->wake_simulator();
