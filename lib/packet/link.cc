@@ -371,6 +371,7 @@ bool Link::process_ack(const wire::PacketHeader& header, const Arrival& arrival)
   const bool is_well_formed = sent_.acknowledge(header.ack, ranges, acked);
   if (acked.packets == 0 && acked.spurious == 0) return is_well_formed;
   context_.counters.spurious_retransmissions += acked.spurious;
+  peer_->mtu.on_acked(acked.longest_bytes);
   const bool had_probed = liveness_.has_probed();
   on_acked(acked, header, arrival);
   if (sent_.has_gaps()) detect_lost(arrival.noticed, had_probed);

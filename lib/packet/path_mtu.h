@@ -10,7 +10,7 @@
 
 namespace rpc::detail {
 
-/// As in RFC 8899, only padded probes that the peer echoes are trusted. Losses start a search and
+/// As in RFC 8899, a size is trusted only once the peer has confirmed it. Losses start a search and
 /// drive its rounds, so no timer is needed, and a lossy path costs only an occasional probe.
 class PathMtu {
  public:
@@ -43,6 +43,12 @@ class PathMtu {
     if (rounds_ == 0 || bytes < suspect_bytes_) return;
     rounds_ = losses_ = 0;
     next_round_at_ = now + std::chrono::milliseconds(100);
+  }
+
+  /// A full queue also drops large probes more often than small ones. So the count of rounds starts
+  /// again whenever a data packet of the suspect size has arrived whole.
+  void on_acked(std::uint16_t bytes) {
+    if (bytes >= suspect_bytes_ && bytes <= limit_bytes_) rounds_ = std::min(rounds_, 1U);
   }
 
   /// Returns whether it is time to probe the larger sizes again, and if so backs off the next try.

@@ -38,6 +38,7 @@ void SentPackets::acknowledge_range(wire::NumberRange range, Acked& acked) {
       has_seen_reordering_ |= wire::precedes(number, acked_end_);
       resolve(packet, SentPacket::State::kAcked);
       acked.bytes += packet.size;
+      acked.longest_bytes = std::max(acked.longest_bytes, static_cast<std::uint16_t>(packet.size));
       ++acked.packets;
     } else if (std::exchange(packet.state, SentPacket::State::kAcked) == SentPacket::State::kLost) {
       has_seen_reordering_ = true;

@@ -43,6 +43,8 @@ class SentPackets {
     std::uint32_t packets = 0;
     /// Packets that had been declared lost.
     std::uint32_t spurious = 0;
+    /// The size of the longest. Only `acknowledge` sets it.
+    std::uint16_t longest_bytes = 0;
     /// Whether the largest acknowledged packet number increased.
     bool is_new_largest = false;
   };

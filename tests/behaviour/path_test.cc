@@ -3,6 +3,7 @@
 #include <array>
 #include <memory>
 
+#include "lib/packet/wire.h"
 #include "tests/behaviour/load.h"
 #include "tests/support/captured_log.h"
 #include "tests/support/credentials.h"
@@ -89,6 +90,23 @@ TEST_CASE("whole datagrams come back once the path carries them, and loss alone 
   CHECK(std::ranges::none_of(sent, [](const Sent& datagram) {
     return decode<wire::Kind>(datagram.data) == wire::Kind::kPiece;
   }));
+}
+
+// A full queue that is limited in bytes has room for small packets more often than for large ones.
+TEST_CASE("datagrams stay whole while some get through, even if every large probe is lost") {
+  Testbed bed({.server = {}, .client = {{"cc", "none"}}});
+  const Session session = bed.open();
+  const CapturedLog log;
+  int large_packets = 0;
+  bed.network.set_filter([&](const sim::Datagram& datagram) {
+    const bool is_data =
+        static_cast<detail::wire::Kind>(datagram.data[0]) == detail::wire::Kind::kData;
+    return datagram.data.size() < 1000 || (is_data && ++large_packets % 2 == 0);
+  });
+  const Call& call = bed.start(session, kEcho, pattern(3'000'000));
+  REQUIRE(bed.finish_all() == 0);
+  CHECK(call.payload.size() == 3'000'000);
+  CHECK_THAT(log.text(), !has_text("so they go in pieces"));
 }
 
 TEST_CASE("a session that opens on a narrow path agrees on datagrams that fit") {
