@@ -81,8 +81,9 @@ bool Caller::may_take_fast_path(Bytes payload, Duration timeout) const {
 
 StartedCall Caller::start(MethodId method, Bytes payload, Duration timeout) {
   if (rarely(context_.calls.is_check_due()) || !may_take_fast_path(payload, timeout)) return {};
-  Call& call = start_short(method, payload, timeout);
-  return {&call.on_done, key_id(call)};
+  // The id is worked out first, which saves reading the key back after all the stores.
+  const CallId id{static_cast<std::uint64_t>(wire::next_key(free_->key))};
+  return {&start_short(method, payload, timeout).on_done, id};
 }
 
 StartedCall Caller::start_retained(MethodId method, bool is_idempotent, Bytes payload,
@@ -193,12 +194,11 @@ Duration Caller::fill_record(CallContext& context, Call& call, MethodId method, 
   context.calls.count_start();
   ++calls_;
   call.await(method);
-  if (timeout >= wire::RequestHeader::kNoTimeout) {
+  if (rarely(timeout >= wire::RequestHeader::kNoTimeout)) {
     call.deadline = kNever;
     return wire::RequestHeader::kNoTimeout;
   }
-  context.deadline_clock.set(call.deadline, timeout);
-  wake_by(call.deadline);
+  wake_by(context.deadline_clock.set(call.deadline, timeout));
   return timeout;
 }
 

@@ -39,14 +39,13 @@ class DeadlineClock {
     if (is_sharing()) end_burst();
   }
 
-  /// `deadline` must stay alive until sharing stops, because a slow burst postpones it.
-  void set(Time& deadline, Duration timeout) {
-    if (usually(first_shared_ != 0)) {
-      deadline = quick_until_ + timeout;
-      shared_[--first_shared_] = &deadline;
-    } else {
-      deadline = unshared_reading() + timeout;
-    }
+  /// Sets `deadline` and returns it. It must stay alive until sharing stops, because a slow burst
+  /// postpones it.
+  Time set(Time& deadline, Duration timeout) {
+    if (rarely(first_shared_ == 0)) return deadline = unshared_reading() + timeout;
+    const Time shared = quick_until_ + timeout;
+    shared_[--first_shared_] = &deadline;
+    return deadline = shared;
   }
 
   bool has_passed(Time deadline) {
