@@ -10,6 +10,18 @@ target_link_libraries(rpc_test_support INTERFACE
   librpc::rpc Catch2::Catch2WithMain absl::btree absl::cleanup absl::flat_hash_map absl::str_format
   absl::strings spdlog::spdlog Threads::Threads)
 
+# Parsing these takes a third of the time to compile a test, so it is done once. The flags must be
+# those of the tests that use the result.
+file(GENERATE OUTPUT empty.cc CONTENT "")
+add_library(rpc_test_headers OBJECT ${CMAKE_CURRENT_BINARY_DIR}/empty.cc)
+target_link_libraries(rpc_test_headers PRIVATE rpc_test_support)
+target_compile_definitions(rpc_test_headers PRIVATE ${rpc_assertions})
+target_compile_options(rpc_test_headers PRIVATE -O0)
+target_precompile_headers(rpc_test_headers PRIVATE
+  support/catch.h ../include/librpc/rpc.h <absl/container/flat_hash_map.h> <spdlog/spdlog.h> <filesystem>)
+set_target_properties(rpc_test_headers PROPERTIES UNITY_BUILD OFF EXPORT_COMPILE_COMMANDS OFF)
+add_dependencies(rpc_generated_sources rpc_test_headers)
+
 # Each builds only what the tests with that label run.
 add_custom_target(rpc_sanitize_tests)
 add_custom_target(rpc_threads_tests)
@@ -30,6 +42,7 @@ function(rpc_add_test name)
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
   if(NOT arg_OPTIMIZE)
     target_compile_options(${name} PRIVATE -O0)
+    target_precompile_headers(${name} REUSE_FROM rpc_test_headers)
   endif()
   if(NOT arg_NO_CTEST)
     rpc_add_test_command(${name} COMMAND ${name} LABELS ${arg_LABELS})
