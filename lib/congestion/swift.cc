@@ -110,21 +110,39 @@ class Controller final : public CongestionController {
   /// How many round trips in a row must be an eighth shorter than a raised base RTT to lower it.
   static constexpr std::uint8_t kSamplesToLowerBase = 8;
 
+  /// How many delays in a row must agree, to within one part in `kSteadyFraction`, to be steady.
+  static constexpr std::uint8_t kSteadySamples = 32;
+  static constexpr float kSteadyFraction = 64;
+
   // Delay that persists at the minimum window is not caused by this session, and is taken as the
-  // base RTT. Otherwise a change to a longer route would pin the window there for ever. Neither
-  // `delay`, which may be far too low, nor one packet that took a shorter route can undo that.
+  // base RTT. Otherwise a change to a longer route would pin the window there for ever. Flow
+  // scaling can stop the window above its minimum, so a steady delay while paced counts too. To
+  // lower the base again takes several full round trips, since `delay` may be far too low.
   void track_base_rtt(const AckEvent& ack) {
-    if (cwnd_ <= parameters_.min_cwnd && ack.sent_at >= decreased_at_)
-      raised_rtt_ = std::max(raised_rtt_, ack.delay);
+    const auto delay_us = static_cast<float>(to_us(ack.delay));
+    if (is_steady_while_paced(delay_us) ||
+        (cwnd_ <= parameters_.min_cwnd && ack.sent_at >= decreased_at_)) {
+      raised_rtt_us_ = std::max(raised_rtt_us_, delay_us);
+    }
     if (ack.sampled_rtt != Duration::max()) {
-      const bool is_shorter = ack.sampled_rtt < raised_rtt_ - raised_rtt_ / 8;
+      const bool is_shorter = to_us(ack.sampled_rtt) < raised_rtt_us_ - raised_rtt_us_ / 8;
       shorter_samples_ = is_shorter ? shorter_samples_ + 1 : 0;
     }
     if (shorter_samples_ == kSamplesToLowerBase) {
-      raised_rtt_ = ack.sampled_rtt;
+      raised_rtt_us_ = static_cast<float>(to_us(ack.sampled_rtt));
       shorter_samples_ = 0;
     }
-    min_rtt_ = std::max(ack.min_rtt, raised_rtt_);
+    min_rtt_ = std::max(ack.min_rtt, from_us(raised_rtt_us_));
+  }
+
+  // Paced packets meet a queue at random moments, and so never find it steady. Packets that are
+  // clocked by acknowledgements can, and so they do not count.
+  bool is_steady_while_paced(float delay_us) {
+    if (kSteadyFraction * std::abs(delay_us - steady_us_) <= steady_us_)
+      return cwnd_ < 1 && ++steady_samples_ >= kSteadySamples;
+    steady_us_ = delay_us;
+    steady_samples_ = 0;
+    return false;
   }
 
   double max_cwnd() const {
@@ -160,12 +178,15 @@ class Controller final : public CongestionController {
   /// In packets of the largest size.
   double cwnd_ = 0;
   Time decreased_at_;
-  /// The session's minimum RTT, or `raised_rtt_` if that is longer.
+  /// The session's minimum RTT, or `raised_rtt_us_` if that is longer.
   Duration min_rtt_;
-  Duration raised_rtt_{};
+  float raised_rtt_us_ = 0;
+  /// The delay with which the last `steady_samples_` agreed.
+  float steady_us_ = 0;
   std::uint16_t packet_bytes_;
-  bool is_over_target_ = false;
-  std::uint8_t shorter_samples_ = 0;
+  std::uint8_t steady_samples_ = 0;
+  std::uint8_t shorter_samples_ : 7 = 0;
+  bool is_over_target_ : 1 = false;
   std::uint32_t max_window_bytes_;
 };
 

@@ -121,6 +121,17 @@ TEST_CASE("swift leaves its smallest window when the path has become longer") {
   CHECK(swift.after(2ms).ack({.delay = 2ms}).window_bytes == 27'000);
 }
 
+TEST_CASE("swift tells a longer path from a queue where flow scaling stops its window") {
+  LoneController swift("swift");
+  const auto delay = GENERATE(70us, 100us);
+  const bool is_queue = GENERATE(false, true);
+  for (int sample = 0; sample < 500; ++sample) {
+    const Duration swing = is_queue && sample % 8 < 4 ? 5us : 0us;
+    swift.after(1ms).ack({.delay = delay + swing, .acked_bytes = kPacketBytes});
+  }
+  CHECK((swift.limits.window_bytes > 20 * kPacketBytes) == !is_queue);
+}
+
 TEST_CASE("swift keeps the longer path's round trip when a sample is short") {
   LoneController swift("swift", {{"swift_min_cwnd_packets", "50"}});
   REQUIRE(swift.after(2ms).ack({.delay = 2ms}).window_bytes == 50'000);
