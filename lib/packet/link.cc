@@ -442,7 +442,7 @@ Duration Link::take_sample(const SentPacket& packet, Duration ack_delay, const A
   // The thread may have been descheduled between reading the clock and receiving.
   if (whole < rtt_.min() - rtt_.min() / 8) whole = context_.clock.refresh() - packet.sent_at;
   rtt_.add_sample(packet.requests_ack ? whole : std::max(whole, ack_delay) - ack_delay,
-                  context_.config.min_probe_timeout);
+                  context_.config);
   if (packet.requests_ack) peer_->window.add_rtt_sample(whole);
   // The two hosts' clocks may differ by 100 ppm, which over a long delay would look like a queue.
   const Duration in_peer = ack_delay + ack_delay / 10'000;
@@ -501,8 +501,9 @@ Time Link::probe_at(bool is_busy) const {
   if (!sent_.awaits_ack() && !sent_.has_gaps()) timeout += 2 * kMaxAckDelay;
   // With gaps, every packet in flight may be older than the largest acknowledged.
   const SentPacket* const unanswered = sent_.oldest_unanswered();
+  // An idle link that holds part of the shared window must be as prompt, since others may wait.
   return liveness_.probe_at(unanswered != nullptr ? departure_of(*unanswered) : Time(), timeout,
-                            is_busy, config);
+                            is_busy || window_cost_ != 0, config);
 }
 
 // A probe that has not left this host must not count toward the peer's timeout. If the probe waits

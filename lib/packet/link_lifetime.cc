@@ -60,7 +60,7 @@ void Link::open(const NegotiatedParameters& negotiated) {
   sent_.set_window(std::min<std::uint32_t>(peer.window_packets, kMaxWindowPackets));
   buffer_.set_packing_bytes(
       std::min<std::uint32_t>(context_.config.packing_bytes, datagram_bytes_ - trailer_bytes_));
-  rtt_.seed(negotiated.rtt, context_.config.min_probe_timeout);
+  rtt_.seed(negotiated.rtt, context_.config);
   liveness_.heard(context_.clock.now());
   const Presence presence = context_.transport.presence_of(route(), context_.clock.now());
   if (presence == Presence::kPresent || presence == Presence::kGone) presence_ = Presence::kPresent;
@@ -183,6 +183,8 @@ void Link::on_timer(Time received_at) {
       }
       return;
     case State::kClosing:
+      // Only a Close that has timed out counts. Those that answer a burst may be lost together.
+      if (!close_.is_due) ++close_.tries;
       if (close_.tries >= kMaxCloseTries ||
           (close_.is_due && context_.tx.is_stalled(received_at))) {
         return finish();
@@ -254,7 +256,6 @@ void Link::close(Cause cause, CloseMode mode) {
   constexpr Duration kMinWait = std::chrono::milliseconds(1);
   wake_by(context_.clock.now() + std::max(probe_timeout(), kMinWait) * (1 << close_.tries));
   close_.is_due = false;
-  if (close_.tries < kMaxCloseTries) ++close_.tries;
 }
 
 void Link::finish() {

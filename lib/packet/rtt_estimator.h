@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <chrono>
 
+#include "lib/packet/link_config.h"
 #include "librpc/types.h"
 
 namespace rpc::detail {
@@ -13,14 +14,14 @@ namespace rpc::detail {
 class RttEstimator {
  public:
   /// Starts from the handshake's round trip, until real samples replace it.
-  void seed(Duration handshake, Duration min_probe_timeout) {
+  void seed(Duration handshake, const LinkConfig& config) {
     smoothed_ = min_ = handshake;
     variation_ = handshake / 2;
-    update_probe_timeout(min_probe_timeout);
+    update_probe_timeout(config);
   }
 
   /// Smoothed as in RFC 9002.
-  void add_sample(Duration sample, Duration min_probe_timeout) {
+  void add_sample(Duration sample, const LinkConfig& config) {
     if (latest_ == Duration::zero()) {
       smoothed_ = sample;
       variation_ = sample / 2;
@@ -28,7 +29,7 @@ class RttEstimator {
     latest_ = sample;
     variation_ += (std::chrono::abs(sample - smoothed_) - variation_) / 4;
     smoothed_ += (sample - smoothed_) / 8;
-    update_probe_timeout(min_probe_timeout);
+    update_probe_timeout(config);
   }
 
   /// Records a network delay that is known to lie between `at_least` and `at_most`.
@@ -50,8 +51,10 @@ class RttEstimator {
   Duration min() const { return min_; }
 
  private:
-  void update_probe_timeout(Duration least) {
-    probe_timeout_ = std::max(smoothed_ + 4 * variation_, least);
+  // One sample that spans a pause of the peer would otherwise put off every timer for many seconds.
+  void update_probe_timeout(const LinkConfig& config) {
+    probe_timeout_ = std::min(std::max(smoothed_ + 4 * variation_, config.min_probe_timeout),
+                              config.busy_probe_interval);
   }
 
   Duration probe_timeout_{};

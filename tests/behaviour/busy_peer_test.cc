@@ -91,6 +91,23 @@ TEST_CASE("the small window of a congested session does not bind its siblings on
   CHECK(time_to_call_each() < usual * 3 / 2);
 }
 
+TEST_CASE("the lost probes of a session that has fallen idle do not hold up its siblings") {
+  Testbed bed({.server = {{"receive_window_bytes", "1024"}}});
+  const Session idle = bed.open();
+  const Session other = bed.open();
+  // The pause makes the round trip look seconds long, and the server misses every probe.
+  bed.server.host->stall(4s);
+  const Call& call = bed.start(idle, kEcho);
+  bed.network.run_for(20us);
+  bed.network.partition(*bed.client.host, *bed.server.host);
+  REQUIRE(bed.finish(call) == kSuccess);
+  bed.network.heal(*bed.client.host, *bed.server.host);
+
+  const Call& sibling = bed.start(other, kEcho);
+  CHECK(bed.finish(sibling) == kSuccess);
+  CHECK(sibling.took < 600ms);
+}
+
 TEST_CASE("10,000 sessions through 100 Mbit/s resend less than their data", "[long]") {
   const Buffer payload(GENERATE(1000, 4000));
   Testbed bed({.network = {.switch_buffer_bytes = GENERATE(100'000U, 12'000'000U),

@@ -67,6 +67,23 @@ TEST_CASE("a call that crosses the peer's close surely did not run") {
   CHECK(bed.server.handled == 0);
 }
 
+TEST_CASE("a Close is sent again later, though a burst of the peer's drew many that were lost") {
+  Testbed bed;
+  const Session session = bed.open();
+  Buffer of_server;
+  int closes = 0;
+  bed.network.set_filter([&](const sim::Datagram& datagram) {
+    if (&datagram.from == &*bed.server.host) of_server = joined({}, datagram.data);
+    if (decode<wire::Kind>(datagram.data) != wire::Kind::kClose) return true;
+    if (++closes < 10) bed.network.inject(*bed.server.host, *bed.client.host, of_server);
+    return closes > 10;
+  });
+  session.close();
+  bed.network.run_for(100ms);
+  CHECK(closes == 11);
+  CHECK(bed.server.event_kinds() == std::vector{Kind::kConnected, Kind::kClosed});
+}
+
 TEST_CASE("a session closes when its last handle goes, after its calls") {
   Testbed bed;
   bed.client->on_session_event(nullptr);

@@ -64,9 +64,8 @@ TEST_CASE("every call ends exactly once, whatever happens", "[seeds]") {
 
 TEST_CASE("seeds that have failed before pass") {
   set_logger(nullptr);
-  // Swift crawled when some packets took a shorter route, and a host paused before it noticed a
-  // device error.
-  const std::uint64_t seed = GENERATE(247253, 256607);
+  const std::uint64_t seed = GENERATE(247253, 256607, 637686, 686029, 900583, 984907);
+  CAPTURE(seed);
   CHECK_THAT(run_scenario({.seed = seed}).violation, Catch::Matchers::Equals(""));
 }
 
