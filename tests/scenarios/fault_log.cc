@@ -107,7 +107,7 @@ bool FaultLog::explains_session_end(const SessionEnd& session, Cause cause, Time
     case Cause::kPeerUnreachable:
       // A peer that shuts down drops a handshake that is half done.
       return !session.has_connected &&
-             (has_outage(session, opened_at, now) ||
+             (has_outage(session, opened_at, now) || has_restarted_late(session.peer, opened_at) ||
               has_fault(FaultKind::kShutdown, session.peer, opened_at, now));
     case Cause::kPeerSilent:
       return has_outage(session, silent_since, now);
@@ -158,6 +158,14 @@ bool FaultLog::has_outage(const SessionEnd& session, Time from, Time until) cons
 bool FaultLog::has_gone_down(std::string_view host, Time since) const {
   return std::ranges::any_of(faults_, [&](const Fault& fault) {
     return fault.kind == FaultKind::kDown && fault.host == host && fault.from >= since;
+  });
+}
+
+// A restart undoes a handshake, so all the time before it is lost.
+bool FaultLog::has_restarted_late(std::string_view host, Time opened_at) const {
+  return std::ranges::any_of(faults_, [&](const Fault& fault) {
+    return fault.kind == FaultKind::kDown && fault.host == host && fault.until != kNever &&
+           fault.until - opened_at >= least_outage_;
   });
 }
 

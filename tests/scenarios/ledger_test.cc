@@ -80,6 +80,19 @@ TEST_CASE_METHOD(LedgerFixture, "loss alone explains no failure", "[ledger]") {
   }
 }
 
+TEST_CASE_METHOD(LedgerFixture, "a brief restart excuses only a handshake that it leaves no time",
+                 "[ledger]") {
+  const auto is_excused = [&](double opened_at) {
+    const SessionEnd dialing{.host = "a", .peer = "b", .opened_at = at(opened_at)};
+    return ledger.faults().explains_session_end(dialing, Cause::kPeerUnreachable,
+                                                at(opened_at + 1));
+  };
+  add(FaultKind::kDown, "b", 20.6, 20.7);
+  CHECK(is_excused(20));
+  CHECK_FALSE(is_excused(20.5));
+  CHECK_FALSE(is_excused(21));
+}
+
 TEST_CASE_METHOD(LedgerFixture, "silence needs a long outage, there and then", "[ledger]") {
   add(FaultKind::kPartition, "b", 20, 21, "a");
   CHECK(fails(Cause::kPeerSilent, 20, 21));

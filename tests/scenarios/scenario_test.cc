@@ -64,7 +64,7 @@ TEST_CASE("every call ends exactly once, whatever happens", "[seeds]") {
 
 TEST_CASE("seeds that have failed before pass") {
   set_logger(nullptr);
-  const std::uint64_t seed = GENERATE(247253, 256607, 637686, 686029, 900583, 984907);
+  const std::uint64_t seed = GENERATE(247253, 256607, 637686, 686029, 900583, 984907, 1313571);
   CAPTURE(seed);
   CHECK_THAT(run_scenario({.seed = seed}).violation, Catch::Matchers::Equals(""));
 }
