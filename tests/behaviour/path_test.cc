@@ -3,10 +3,10 @@
 #include <array>
 #include <memory>
 
-#include "lib/packet/wire.h"
 #include "tests/behaviour/load.h"
 #include "tests/support/captured_log.h"
 #include "tests/support/credentials.h"
+#include "tests/support/datagrams.h"
 
 namespace rpc::test::behaviour {
 namespace {
@@ -99,8 +99,7 @@ TEST_CASE("datagrams stay whole while some get through, even if every large prob
   const CapturedLog log;
   int large_packets = 0;
   bed.network.set_filter([&](const sim::Datagram& datagram) {
-    const bool is_data =
-        static_cast<detail::wire::Kind>(datagram.data[0]) == detail::wire::Kind::kData;
+    const bool is_data = decode<wire::Kind>(datagram.data) == wire::Kind::kData;
     return datagram.data.size() < 1000 || (is_data && ++large_packets % 2 == 0);
   });
   const Call& call = bed.start(session, kEcho, pattern(3'000'000));
