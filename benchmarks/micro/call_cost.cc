@@ -36,6 +36,7 @@ void count_all() {
   count("packed_beside_idle", {.idle_sessions = kManySessions});
   count("unpacked", {.packing = false});
   count("one_at_a_time", {.in_flight = 1});
+  count("packed_100", {.payload_bytes = 100});
   count("packed_256", {.payload_bytes = 256});
   count("unpacked_256", {.packing = false, .payload_bytes = 256});
   count("one_at_a_time_256", {.in_flight = 1, .payload_bytes = 256});

@@ -18,17 +18,22 @@ inline std::byte* copy_bytes(Bytes from, std::byte* to) {
   return std::copy(from.begin(), from.end(), to);
 }
 
-/// Like `copy_bytes`, for sizes that are usually small. Two fixed-size copies, which may overlap,
-/// cost less than a call to `memcpy`.
+/// Like `copy_bytes`, for sizes that are usually small. A few moves from each end, which may
+/// overlap in the middle, cost less than a call to `memcpy`.
 inline void copy_short(Bytes from, std::byte* to) {
-  const auto copy_both_ends = [&](std::size_t piece) {
-    std::memcpy(to, from.data(), piece);
-    std::memcpy(to + from.size() - piece, from.data() + from.size() - piece, piece);
+  // On a branch that it thinks is rare, GCC turns a larger move into a slow `rep movs`.
+  constexpr std::size_t kMove = 16;
+  const auto copy_both_ends = [&](std::size_t index) {
+    const std::size_t near_end = from.size() - (index + 1) * kMove;
+    std::memcpy(to + index * kMove, from.data() + index * kMove, kMove);
+    std::memcpy(to + near_end, from.data() + near_end, kMove);
   };
-  if (usually(from.size() - 16 <= 16)) return copy_both_ends(16);
-  if (from.size() - 32 <= 32) return copy_both_ends(32);
-  if (from.size() - 64 <= 64) return copy_both_ends(64);
-  copy_bytes(from, to);
+  if (usually(from.size() - kMove <= kMove)) return copy_both_ends(0);
+  if (from.size() - kMove > 7 * kMove) return static_cast<void>(copy_bytes(from, to));
+  copy_both_ends(0);
+  copy_both_ends(1);
+  if (from.size() > 4 * kMove) copy_both_ends(2);
+  if (from.size() > 6 * kMove) copy_both_ends(3);
 }
 
 inline bool lies_within(Bytes part, Bytes whole) {

@@ -90,7 +90,7 @@ TEST_CASE("wrapped memory is released once, by its last user") {
 }
 
 TEST_CASE("a short copy moves exactly its bytes, at every size around its fixed pieces") {
-  for (std::size_t size = 0; size <= 96; ++size) {
+  for (std::size_t size = 0; size <= 160; ++size) {
     std::vector<unsigned char> source(size);
     std::iota(source.begin(), source.end(), 1);
     std::vector<unsigned char> copy(size + 2);
