@@ -94,6 +94,11 @@ InboundMessage::Progress InboundMessage::add(const Fragment& fragment) {
         std::memcpy(part.bytes.data(), std::exchange(next, next + part.bytes.size()),
                     part.bytes.size());
       });
+  // A large destination is seldom in the cache, and one fragment is too short for the CPU's own
+  // prefetcher to get ahead of the copy.
+  constexpr std::size_t kPrefetchDistance = 4;
+  target_.prefetch_to_write(fragment.place.offset + kPrefetchDistance * fragment.place.size,
+                            fragment.place.size);
   queue_.on_stored(fragment.bytes.size());
   return received_ == count_ ? Progress::kComplete : Progress::kIncomplete;
 }

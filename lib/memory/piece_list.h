@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "lib/base/branch.h"
+#include "lib/base/prefetch.h"
 #include "lib/memory/access.h"
 #include "lib/memory/buffer_pool.h"
 #include "lib/memory/memory_registry.h"
@@ -61,6 +62,15 @@ class PieceList {
       offset += taken;
       size -= taken;
     }
+  }
+
+  /// Prefetches the start of a range, if that is within the list.
+  void prefetch_to_write(std::size_t offset, std::size_t bytes) const {
+    constexpr std::size_t kMostBytes = 2048;
+    if (offset >= size()) return;
+    const std::size_t index = piece_at(offset);
+    const std::span<std::byte> rest = pieces_[index].bytes.last(ends_[index] - offset);
+    detail::prefetch_to_write(rest.data(), std::min({rest.size(), bytes, kMostBytes}));
   }
 
  private:
