@@ -1,6 +1,7 @@
 // The time from which deadlines are set, and against which requests are checked.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <span>
@@ -54,8 +55,10 @@ class DeadlineClock {
 
  private:
   static constexpr std::uint32_t kMaxShared = 128;
-  /// After a slow burst, this many deadlines read the clock before sharing resumes. A larger number
-  /// would slow every call on a host that often preempts the thread.
+  /// After a slow burst, one deadline reads the clock for each `kOverrunPerReading` that it
+  /// overran, before sharing resumes. A fixed number would be costly, since interrupts on a virtual
+  /// machine make a thousand bursts a second slightly slow.
+  static constexpr Duration kOverrunPerReading = std::chrono::nanoseconds(250);
   static constexpr std::uint32_t kUnsharedReadings = 4096;
   static constexpr Time kLatestDeadline = kNever - Duration(1);
 
@@ -68,10 +71,12 @@ class DeadlineClock {
 
   // Postpones the shared deadlines, since their calls may have started at the end of the burst.
   [[gnu::noinline]] void on_slow_burst() {
-    unshared_readings_left_ = kUnsharedReadings;
+    const Duration overrun = clock_.now() - quick_until_;
+    unshared_readings_left_ = std::clamp<std::int64_t>(overrun / kOverrunPerReading + 1,
+                                                       unshared_readings_left_, kUnsharedReadings);
     if (!is_sharing()) return;
     for (Time* deadline : std::span(shared_).subspan(first_shared_)) {
-      if (*deadline != kNever) *deadline += clock_.now() - quick_until_;
+      if (*deadline != kNever) *deadline += overrun;
     }
   }
 
