@@ -8,12 +8,14 @@
 #include <rte_udp.h>
 
 #include <array>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
 #include <string>
 
 #include "lib/base/bytes.h"
+#include "librpc/transport.h"
 #include "librpc/types.h"
 
 namespace rpc::dpdk {
@@ -73,13 +75,16 @@ static_assert(sizeof(FrameHeader) == 42);
 /// What a datagram takes of the MTU besides its payload.
 inline constexpr std::size_t kIpAndUdpBytes = sizeof(rte_ipv4_hdr) + sizeof(rte_udp_hdr);
 
+/// The ones' complement sum of the two halves. The carry out of the low half lands in the high one.
+inline std::uint16_t fold(std::uint32_t sum) { return (sum + std::rotl(sum, 16)) >> 16; }
+
 /// The ones' complement sum of a header with no options.
 inline std::uint16_t sum_of(const rte_ipv4_hdr& ip) {
   const auto word = [&ip](std::size_t index) -> std::uint64_t {
     return detail::load<std::uint32_t>(reinterpret_cast<const std::byte*>(&ip) + 4 * index);
   };
   const std::uint64_t sum = word(0) + word(1) + word(2) + word(3) + word(4);
-  return __rte_raw_cksum_reduce(static_cast<std::uint32_t>((sum >> 16) + (sum & 0xffff)));
+  return fold(static_cast<std::uint32_t>((sum >> 16) + (sum & 0xffff)));
 }
 
 /// Returns the header if `frame` is a whole UDP datagram over IPv4 with no VLAN tag or IP option,
@@ -116,16 +121,21 @@ class HeaderWriter {
  public:
   HeaderWriter(const Mac& mac, const Address& address);
 
-  void write(FrameHeader& header, const Path& path, std::size_t payload_bytes) const {
+  void write(FrameHeader& header, const Route& route, std::size_t payload_bytes) const {
+    // The fields are read one by one, since a copy of the Path would go through the stack.
+    const std::byte* const path = route.bytes.data();
+    const auto ip = detail::load<Ip>(path + offsetof(Path, ip));
+    const auto port = detail::load<rte_be16_t>(path + offsetof(Path, port));
     const auto udp_bytes = static_cast<std::uint16_t>(sizeof(rte_udp_hdr) + payload_bytes);
     const rte_be16_t ip_bytes = rte_cpu_to_be_16(udp_bytes + sizeof(rte_ipv4_hdr));
-    std::memcpy(&header, &template_, sizeof(header));
-    std::memcpy(&header.ethernet.dst_addr, path.mac.data(), path.mac.size());
+    // The first store overruns the MAC address by two bytes, which the second replaces.
+    auto* const bytes = reinterpret_cast<std::byte*>(&header);
+    detail::store(bytes, detail::load<std::uint64_t>(path + offsetof(Path, mac)));
+    std::memcpy(bytes + sizeof(Mac), &template_.ethernet.src_addr, sizeof(header) - sizeof(Mac));
     header.ip.total_length = ip_bytes;
-    header.ip.dst_addr = path.ip;
-    header.ip.hdr_checksum =
-        ~__rte_raw_cksum_reduce(template_sum_ + ip_bytes + (path.ip >> 16) + (path.ip & 0xffff));
-    header.udp.dst_port = path.port;
+    header.ip.dst_addr = ip;
+    header.ip.hdr_checksum = ~fold(template_sum_ + ip_bytes + (ip >> 16) + (ip & 0xffff));
+    header.udp.dst_port = port;
     header.udp.dgram_len = rte_cpu_to_be_16(udp_bytes);
   }
 

@@ -32,21 +32,22 @@ class Receiver {
   bool receive(bool poll_unowned, Time now) {
     const VirtualSwitch::Received received =
         network_.vswitch().receive(endpoint_, frames_, poll_unowned);
-    std::size_t count = 0;
+    const Address address = endpoint_.address;
+    rte_mbuf** kept = frames_.data();
+    RxPacket* packet = packets_.data();
     for (rte_mbuf* frame : Mbufs(frames_).first(received.count)) {
       const FrameHeader* header = as_datagram(bytes_of(*frame));
-      if (header == nullptr || header->destination() != endpoint_.address ||
-          !is_intact(*frame, *header)) [[unlikely]] {
+      if (header == nullptr || header->destination() != address || !is_intact(*frame, *header))
+          [[unlikely]] {
         reject(frame, header, now);
         continue;
       }
-      frames_[count] = frame;
-      RxPacket& packet = packets_[count++];
-      packet.data = header->payload();
-      packet.handle = reinterpret_cast<std::uintptr_t>(frame);
-      packet.congestion_marked = header->congestion_marked();
+      *packet++ = {.data = header->payload(),
+                   .handle = reinterpret_cast<std::uintptr_t>(frame),
+                   .congestion_marked = header->congestion_marked()};
+      *kept++ = frame;
     }
-    count_ = count;
+    count_ = kept - frames_.data();
     return received.drained;
   }
 
@@ -66,8 +67,9 @@ class Receiver {
   // CKSUM_BAD is rechecked, since some devices report it for a datagram with no checksum. virtio
   // reports CKSUM_NONE for data that is known to be good but whose checksum was never filled in.
   bool is_intact(const rte_mbuf& frame, const FrameHeader& header) const {
+    if (!checks_ip_checksums_) return true;
     const std::uint64_t verdict = frame.ol_flags & RTE_MBUF_F_RX_L4_CKSUM_MASK;
-    return (!checks_ip_checksums_ || has_valid_ip_checksum(header)) &&
+    return has_valid_ip_checksum(header) &&
            (!checks_udp_checksums_ || verdict == RTE_MBUF_F_RX_L4_CKSUM_GOOD ||
             verdict == RTE_MBUF_F_RX_L4_CKSUM_NONE || has_valid_udp_checksum(header));
   }
@@ -79,7 +81,7 @@ class Receiver {
   LocalEndpoint& endpoint_;
   MbufCache& mbuf_cache_;
   const bool checks_udp_checksums_;
-  /// Nothing damages a frame in shared memory.
+  /// Nothing damages a frame in shared memory. It is set whenever UDP checksums are checked.
   const bool checks_ip_checksums_;
   std::size_t count_ = 0;
   VirtualSwitch::MbufArray frames_{};

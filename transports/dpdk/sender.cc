@@ -19,35 +19,43 @@ Sender::Sender(const Membership& membership, MbufCache& mbuf_cache, const Params
       zero_copy_(membership.network(), params.zero_copy_bytes) {}
 
 inline void Sender::fill(rte_mbuf& frame, const TxPacket& packet, bool is_for_device) {
+  // These are read first. After a store they would be read again, since it may alias them.
+  const Bytes head = packet.head;
+  const std::size_t size = packet.size();
   auto* const header = rte_pktmbuf_mtod(&frame, FrameHeader*);
   auto* const payload = reinterpret_cast<std::byte*>(header + 1);
-  headers_.write(*header, packet.route.as<Path>(), packet.size());
-  detail::copy_short(packet.head, payload);
-  frame.pkt_len = frame.data_len = static_cast<std::uint16_t>(sizeof(*header) + packet.size());
-  if (!packet.body.empty()) {
-    if (is_for_device && zero_copy_.try_attach(packet, frame)) {
-      frame.data_len -= packet.body.size();
-      ++zero_copy_sends_;
-    } else {
-      std::memcpy(payload + packet.head.size(), packet.body.data(), packet.body.size());
-    }
-  }
+  frame.pkt_len = frame.data_len = static_cast<std::uint16_t>(sizeof(*header) + size);
+  headers_.write(*header, packet.route, size);
+  detail::copy_short(head, payload);
+  if (size != head.size()) add_body(frame, packet, is_for_device);
   if (checksum_ != Checksum::kNone && is_for_device) add_checksum(frame, packet);
+}
+
+inline void Sender::add_body(rte_mbuf& frame, const TxPacket& packet, bool is_for_device) {
+  if (is_for_device && zero_copy_.try_attach(packet, frame)) {
+    frame.data_len -= packet.body.size();
+    ++zero_copy_sends_;
+    return;
+  }
+  const std::size_t offset = sizeof(FrameHeader) + packet.head.size();
+  detail::copy_bytes(packet.body, rte_pktmbuf_mtod_offset(&frame, std::byte*, offset));
 }
 
 inline std::size_t Sender::send_run(const Link& link, std::span<const TxPacket> packets, Time now) {
   const Mbufs frames = mbuf_cache_.take(packets.size());
   if (frames.empty()) [[unlikely]]
     return 0;
-  const MemifRings* const rings = link.rings;
   const bool is_for_device = link.id != VirtualSwitch::kLoopback;
-  const std::uint32_t slot = rings != nullptr ? rings->begin_send() : 0;
-  for (std::uint32_t index = 0; index < frames.size(); ++index) {
-    const TxPacket& packet = packets[index];
-    // A body is part of a long stream of bytes, which prefetching only slows.
-    if (rings != nullptr)
-      rings->prefetch_for_send(slot + index, sizeof(FrameHeader) + packet.head.size());
-    fill(*frames[index], packet, is_for_device);
+  const TxPacket* packet = packets.data();
+  if (const MemifRings* const rings = link.rings) {
+    std::uint32_t slot = rings->begin_send();
+    for (rte_mbuf* const frame : frames) {
+      // A body is part of a long stream of bytes, which prefetching only slows.
+      rings->prefetch_for_send(slot++, sizeof(FrameHeader) + packet->head.size());
+      fill(*frame, *packet++, true);
+    }
+  } else {
+    for (rte_mbuf* const frame : frames) fill(*frame, *packet++, is_for_device);
   }
   const std::optional<std::size_t> taken = vswitch_.transmit(endpoint_, link, frames);
   if (taken > 0U) full_since_ = kNever;

@@ -41,6 +41,7 @@ class Sender {
   /// Sends packets that share a link, and returns how many were taken.
   std::size_t send_run(const Link& link, std::span<const TxPacket> packets, Time now);
   void fill(rte_mbuf& frame, const TxPacket& packet, bool is_for_device);
+  void add_body(rte_mbuf& frame, const TxPacket& packet, bool is_for_device);
   void add_checksum(rte_mbuf& frame, const TxPacket& packet) const;
   bool should_drop_on_full_link(Time now);
   std::size_t max_bytes_on(const Link& link) const {

@@ -17,7 +17,8 @@ FrameHeader& header_of(Buffer& frame) { return *reinterpret_cast<FrameHeader*>(f
 Buffer make_frame(Bytes payload, const char* peer = "10.0.0.2") {
   Buffer frame(sizeof(FrameHeader) + payload.size());
   const HeaderWriter writer(kOwnMac, {ip("10.0.0.1"), htons(1000)});
-  writer.write(header_of(frame), {kPeerMac, htons(2000), ip(peer)}, payload.size());
+  writer.write(header_of(frame), Route::from(Path{kPeerMac, htons(2000), ip(peer)}),
+               payload.size());
   std::ranges::copy(payload, frame.begin() + sizeof(FrameHeader));
   return frame;
 }
