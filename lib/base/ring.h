@@ -1,10 +1,8 @@
 // A growable ring buffer whose items are addressed by stable positions.
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 #include <memory>
-#include <span>
 #include <utility>
 
 namespace rpc::detail {
@@ -34,13 +32,9 @@ class Ring {
     (*this)[end_++] = item;
   }
 
-  /// The free places that follow the last item, up to where the ring wraps around. After filling
-  /// the first `count` of them, call `push_filled(count)`.
-  std::span<T> free_places() {
-    const std::uint32_t index = end_ & mask_;
-    return {items_.get() + index, std::min(capacity_ - size(), capacity_ - index)};
-  }
-  void push_filled(std::uint32_t count) { end_ += count; }
+  /// This many places after the last item may be filled, and then added with `push_until`.
+  std::uint32_t room() const { return capacity_ - size(); }
+  void push_until(std::uint32_t position) { end_ = position; }
 
   void pop_front() { ++begin_; }
   void pop_until(std::uint32_t position) { begin_ = position; }

@@ -70,7 +70,13 @@ class Connection final : public LinkOwner {
         caller_(link_, context, transfers_),
         callee_(link_, context, transfers_) {}
 
-  static Connection& of(Link& link) { return static_cast<Connection&>(link.owner()); }
+  /// The link is the first member. Computing the address, in place of reading `Link::owner`, lets
+  /// the compiler reach the link and its connection through one register.
+  static Connection& of(Link& link) {
+    std::byte* const address = reinterpret_cast<std::byte*>(&link) - sizeof(LinkOwner);
+    RPC_ASSERT(static_cast<void*>(address) == &link.owner());
+    return *reinterpret_cast<Connection*>(address);
+  }
 
   Link& link() { return link_; }
   const Link& link() const { return link_; }
@@ -112,7 +118,7 @@ class Connection final : public LinkOwner {
   /// template parameter so that a request reaches its handler with no virtual call. Short requests
   /// and responses are handled below, and all other frames in connection_frames.cc.
   template <std::derived_from<RequestSink> Sink>
-  bool receive(Bytes frames, const Arrival& arrival, Sink& sink);
+  bool receive(Bytes frames, Time arrived_at, Sink& sink);
 
   /// Prefetches the memory that a call will touch, so that the cache misses overlap.
   void prefetch_for_send() const {
@@ -194,7 +200,7 @@ class Connection final : public LinkOwner {
 };
 
 template <std::derived_from<RequestSink> Sink>
-bool Connection::receive(Bytes frames, const Arrival& arrival, Sink& sink) {
+bool Connection::receive(Bytes frames, Time arrived_at, Sink& sink) {
   const auto on_frame = [&](wire::FrameType type, wire::CallKey key, Bytes body) {
     if (type == wire::FrameType::kResponse) {
       if (rarely(body.size() > max_message_bytes())) return false;
@@ -202,7 +208,7 @@ bool Connection::receive(Bytes frames, const Arrival& arrival, Sink& sink) {
       return true;
     }
     if (rarely(type != wire::FrameType::kRequest)) {
-      return on_other_frame(type, key, body, arrival.latest, sink);
+      return on_other_frame(type, key, body, arrived_at, sink);
     }
     // If the body is shorter than its header, the subtraction wraps and the check fails too.
     if (rarely(body.size() - sizeof(wire::RequestHeader) > max_message_bytes())) return false;
@@ -212,7 +218,7 @@ bool Connection::receive(Bytes frames, const Arrival& arrival, Sink& sink) {
       return on_unadmitted(admission, key, request, body.subspan(sizeof(request)));
     }
     sink.on_request(*this, {.key = key,
-                            .deadline = request.deadline(arrival.latest),
+                            .deadline = request.deadline(arrived_at),
                             .method = request.method(),
                             .payload = body.subspan(sizeof(request))});
     return true;

@@ -54,13 +54,13 @@ class Engine {
   /// Prefetches the sessions of a burst, so that their cache misses overlap.
   void prefetch(std::span<const RxPacket> packets);
 
-  /// Passes a datagram to its link, and then its frames to the link's Connection. Handlers and
-  /// callbacks run before this returns.
+  /// Returns the `deliver` that a Multiplexer needs, which passes frames to the link's Connection.
+  /// It runs handlers and callbacks.
   template <typename Sink>
-  void receive(const RxPacket& packet, const Arrival& arrival, Sink& sink) {
-    multiplexer_.receive(packet, arrival, [&](Link& link, Bytes frames) {
-      return Connection::of(link).receive(frames, arrival, sink);
-    });
+  static auto deliver_to(Sink& sink, Time arrived_at) {
+    return [&sink, arrived_at](Link& link, Bytes frames) {
+      return Connection::of(link).receive(frames, arrived_at, sink);
+    };
   }
 
   /// Sends what is ready, and returns whether the transport accepted any packet.

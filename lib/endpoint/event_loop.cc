@@ -222,22 +222,40 @@ void EventLoop::throw_misuse() const {
   Arrival arrival{.earliest = drained_at_, .latest = now, .noticed = now};
   context().counters.packets_received += packets.size();
   engine_.prefetch(packets);
-  // A packet may hold many frames, so progress is counted in calls and not in packets.
-  const auto messages = [this] { return context().calls.ended() + dispatcher_.requests_handled(); };
-  std::uint64_t flush_at = messages() + flush_threshold_;
+  std::uint64_t handled = messages_handled();
+  std::uint64_t flush_at = handled + flush_threshold_;
   DeadlineClock& deadline_clock = context().deadline_clock;
   deadline_clock.begin_burst();
+  const RxPacket* const end = packets.data() + packets.size();
   for (const RxPacket* packet = packets.data();;) {
     if (has_rx_timestamps_) arrival.earliest = arrival.latest = now - Duration(packet->waited_ns);
-    engine_.receive(*packet, arrival, dispatcher_);
-    if (++packet == packets.data() + packets.size()) return deadline_clock.end_burst();
-    if (rarely(messages() >= flush_at)) {
+    Link* const link = engine_.multiplexer().receive(
+        *packet, arrival, Engine::deliver_to(dispatcher_, arrival.latest));
+    if (++packet == end) break;
+    // Header prediction pays where the work is per packet, and not per message.
+    if (messages_handled() <= handled + 1 && link != nullptr && link->matches(packet->data)) {
+      packet = process_predicted(*link, {packet - 1, end}, arrival, flush_at);
+      if (packet == end) break;
+    }
+    handled = messages_handled();
+    if (rarely(handled >= flush_at)) {
       deadline_clock.end_burst();
       engine_.flush();
       deadline_clock.begin_burst();
-      flush_at = messages() + flush_threshold_;
+      flush_at = handled + flush_threshold_;
     }
   }
+  deadline_clock.end_burst();
+}
+
+// This is a function of its own so that its loop has the CPU's registers to itself.
+[[gnu::flatten, gnu::noinline]] const RxPacket* EventLoop::process_predicted(
+    Link& link, std::span<const RxPacket> packets, const Arrival& arrival, std::uint64_t flush_at) {
+  // A prediction beyond the next flush would be wasted.
+  packets = packets.first(std::min<std::size_t>(packets.size(), flush_threshold_));
+  return engine_.multiplexer().receive_predicted(link, packets, arrival,
+                                                 Engine::deliver_to(dispatcher_, arrival.latest),
+                                                 [&] { return messages_handled() >= flush_at; });
 }
 
 // Returns whether the application's code ran, or anything was sent.

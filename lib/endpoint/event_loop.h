@@ -98,6 +98,12 @@ class EventLoop final {
   [[noreturn]] void throw_misuse() const;
   void spin_on_receive(Transport::Burst& burst, Time until);
   void process_packets(std::span<const RxPacket> packets);
+  const RxPacket* process_predicted(Link& link, std::span<const RxPacket> packets,
+                                    const Arrival& arrival, std::uint64_t flush_at);
+  /// A packet may hold many frames, so a burst's progress is counted in calls and not in packets.
+  std::uint64_t messages_handled() {
+    return context().calls.ended() + dispatcher_.requests_handled();
+  }
   bool run_timers(Time received_at, bool is_drained);
   void release_memory(Time now);
   bool read_mailbox();

@@ -20,6 +20,10 @@ constexpr Duration kPromptDeparture = std::chrono::microseconds(16);
 /// The least time between two round-trip samples, unless the controller wants them all.
 constexpr Duration kSampleInterval = std::chrono::microseconds(5);
 
+// The link wrote this head, in its SendBuffer or in the TxQueue, and may change it until it is
+// sent.
+std::byte* head_of(const TxPacket& packet) { return const_cast<std::byte*>(packet.head.data()); }
+
 }  // namespace
 
 void Link::open_packet(std::size_t size) {
@@ -129,47 +133,54 @@ Blocker Link::find_blocker(Time now) const {
 
 // A run is a packet, and as many more as may follow it without rechecking the limits. This adds
 // those others, up to `available`, and returns their number. Each copies the header of `first`.
-// `fill(index, TxPacket&, SentPacket&)` sets the rest of a packet, and returns its header.
+// `fill(TxPacket&)` sets the rest of a datagram, and returns its record.
 template <typename Fill>
-std::uint32_t Link::extend_run(const std::byte* first, std::uint64_t available, Fill fill) {
+std::uint32_t Link::extend_run(std::byte* first, std::uint64_t available, Fill fill) {
   if (rarely(control_.is_paced())) return 0;
   const auto room = [](std::uint32_t limit, std::uint32_t used) {
     return limit - std::min(limit, used);
   };
   TxQueue& tx = context_.tx;
   const std::span<TxPacket> entries = tx.free_entries();
-  const auto most =
-      std::min<std::uint64_t>({available, entries.size(), sent_.window_room(),
-                               room(kPacketsPerAck, sent_.packets_since_ack_request())});
+  const auto most = std::min<std::uint64_t>({available, entries.size(), sent_.window_room()});
   const std::uint32_t most_bytes = std::min(room(control_.window_bytes(), sent_.bytes_in_flight()),
                                             room(bytes_per_ack(), sent_.bytes_since_ack_request()));
 
   // The loop reads copies, since the compiler assumes that a store of bytes changes any member.
   const auto header = load<std::array<std::byte, kHeaderBytes>>(first);
   const Route destination = route();
-  const wire::PacketNumber number = sent_.next_number();
   const std::uint32_t trailer_bytes = trailer_bytes_;
   const std::uint64_t bytes_before = sent_.bytes_sent();
-  const std::uint32_t count =
-      sent_.add_more(most, most_bytes, [&](std::uint32_t index, SentPacket& record) {
-        TxPacket& entry = entries[index];
-        std::byte* const head = fill(index, entry, record);
-        if (rarely(tx.models_wire())) {
-          record.local_delay_ns = tx.backlog_ns();
-          tx.add_to_backlog(record.size);
-        }
-        const std::uint32_t size = record.size += trailer_bytes;
-        entry.route = destination;
-        store(head, header);
-        store(head + offsetof(wire::PacketHeader, length), static_cast<std::uint16_t>(size));
-        store(head + offsetof(wire::PacketHeader, number), number + index);
-        return size;
-      });
+  const wire::PacketNumber second = sent_.next_number();
+  TxPacket* entry = entries.data();
+  sent_.add_run(most, most_bytes, [&](wire::PacketNumber number) {
+    SentPacket record = fill(*entry);
+    record.size += trailer_bytes;
+    std::byte* const head = head_of(*entry);
+    (entry++)->route = destination;
+    store(head, header);
+    store(head + offsetof(wire::PacketHeader, length), static_cast<std::uint16_t>(record.size));
+    store(head + offsetof(wire::PacketHeader, number), number);
+    return record;
+  });
+  const std::uint32_t count = sent_.next_number() - second;
   tx.add_filled(count, sent_.bytes_sent() - bytes_before - std::uint64_t{count} * trailer_bytes);
+  if (rarely(tx.models_wire())) {
+    for (std::uint32_t index = 0; index < count; ++index) {
+      sent_[second + index].local_delay_ns = tx.backlog_ns();
+      tx.add_to_backlog(entries[index].size());
+    }
+  }
+  // `end_run` decides for the last packet.
+  while (sent_.packets_since_ack_request() > kPacketsPerAck && count != 0) {
+    const std::uint32_t later = std::min(sent_.packets_since_ack_request() - kPacketsPerAck, count);
+    request_ack(later == count ? first : head_of(entries[count - 1 - later]),
+                sent_.next_number() - 1 - later);
+  }
   return count;
 }
 
-// Only the last packet of a run may request an acknowledgement. Returns `last`, its header.
+// Decides whether the last packet of a run requests an acknowledgement. Returns `last`, its header.
 std::byte* Link::end_run(std::byte* last) {
   // A packet that carries a requested acknowledgement, as a response does, need not request one
   // itself: if it is lost, the peer will probe. That keeps a call to two packets. It holds for only
@@ -192,17 +203,15 @@ std::byte* Link::send_buffered(Time now) {
 
 // Returns the header of the run's last packet.
 [[gnu::flatten, gnu::noinline]] std::byte* Link::send_more_buffered(std::byte* first) {
-  std::byte* last = first;
-  extend_run(first, buffer_.size(),
-             [&](std::uint32_t /*index*/, TxPacket& entry, SentPacket& record) {
-               const std::span<std::byte> packet = buffer_.front();
-               buffer_.pop();
-               entry.head = packet;
-               record.origin = reinterpret_cast<std::uintptr_t>(packet.data());
-               record.size = static_cast<std::uint32_t>(packet.size());
-               return last = packet.data();
-             });
-  return last;
+  const Time now = context_.clock.now();
+  SendBuffer::Cursor cursor = buffer_.begin();
+  const std::uint32_t count = extend_run(first, buffer_.size(), [&](TxPacket& entry) {
+    const std::span<std::byte> packet = cursor.next();
+    entry.head = packet;
+    return SentPacket::of_buffered(packet, now);
+  });
+  buffer_.pop_until(cursor, count);
+  return count != 0 ? head_of(context_.tx.newest()) : first;
 }
 
 // Lets the owner update a packet that was delayed or holds lost data, and then sends it. Returns
@@ -222,9 +231,7 @@ std::byte* Link::send_buffered(Time now) {
 
 void Link::send_from_buffer(std::span<std::byte> packet, Time now) {
   buffer_.pop();
-  prepare_packet(packet.data(), {.sent_at = now,
-                                 .origin = reinterpret_cast<std::uintptr_t>(packet.data()),
-                                 .size = static_cast<std::uint32_t>(packet.size())});
+  prepare_packet(packet.data(), SentPacket::of_buffered(packet, now));
   context_.tx.add(route(), packet);
 }
 
@@ -237,9 +244,13 @@ void Link::send_from_buffer(std::span<std::byte> packet, Time now) {
   const auto size = static_cast<std::uint32_t>(head_bytes + run.body.size());
   RPC_ASSERT(run.head_bytes != 0 && run.head_bytes + run.body.size() <= max_payload_bytes());
   RPC_ASSERT(run.count == 1 || run.head_bytes == ChunkRun::kHeadBytes);
-  prepare_packet(
-      first,
-      {.sent_at = now, .origin = run.tag, .size = size, .content = SentPacket::Content::kChunk});
+  const auto record_of = [&](std::uint32_t chunk) {
+    return SentPacket{.sent_at = now,
+                      .origin = run.tag + chunk,
+                      .size = size,
+                      .content = SentPacket::Content::kChunk};
+  };
+  prepare_packet(first, record_of(0));
   tx.add(route(), {first, head_bytes}, run.body, run.hold, run.zero_copy);
 
   std::byte* last = first;
@@ -247,19 +258,16 @@ void Link::send_from_buffer(std::span<std::byte> packet, Time now) {
   if (run.count != 1 && buffer_.empty()) {
     const auto model = load<std::array<std::byte, ChunkRun::kHeadBytes>>(first + kHeaderBytes);
     const auto first_number = load<std::uint32_t>(&model[ChunkRun::kNumberOffset]);
-    sent += extend_run(
-        first, run.count - 1, [&](std::uint32_t index, TxPacket& entry, SentPacket& record) {
-          const std::uint32_t chunk = index + 1;
-          last = tx.scratch(index);
-          store(last + kHeaderBytes, model);
-          store(last + kHeaderBytes + ChunkRun::kNumberOffset, first_number + chunk);
-          entry.head = {last, head_bytes};
-          TxQueue::set_body(entry, {run.body.data() + chunk * run.body.size(), run.body.size()},
-                            run.hold, run.zero_copy);
-          record.origin = run.tag + chunk;
-          record.size = size;
-          return last;
-        });
+    extend_run(first, run.count - 1, [&](TxPacket& entry) {
+      const std::uint32_t chunk = sent++;
+      last = tx.scratch(chunk - 1);
+      store(last + kHeaderBytes, model);
+      store(last + kHeaderBytes + ChunkRun::kNumberOffset, first_number + chunk);
+      TxQueue::set_body(entry, {run.body.data() + chunk * run.body.size(), run.body.size()},
+                        run.hold, run.zero_copy);
+      entry.head = {last, head_bytes};
+      return record_of(chunk);
+    });
   }
   owner_.on_chunks_sent(sent);
   return end_run(last);
@@ -271,22 +279,26 @@ void Link::prepare_packet(std::byte* head, SentPacket packet) {
   packet.local_delay_ns = context_.tx.backlog_ns();
   packet.size += trailer_bytes_;
   sent_.add(packet);
-  auto& header = *::new (head) wire::PacketHeader(make_header(wire::Kind::kData));
-  header.flags = data_flags_;
-  header.length = packet.size;
-  header.number = number;
-  header.oldest_bits = static_cast<std::uint16_t>(sent_.oldest());
-  header.marks = received_.marks();
-  header.ack = received_.ack();
-  if (usually(!received_.has_gaps())) {
-    header.ack_delay_ns = received_.ack_delay_ns(packet.sent_at + Duration(packet.local_delay_ns));
-  }
+  const bool has_gaps = received_.has_gaps();
+  const wire::PacketNumber ack = received_.ack();
+  const Time departure = packet.sent_at + Duration(packet.local_delay_ns);
+  ::new (head)
+      wire::PacketHeader{.flags = data_flags_,
+                         .length = static_cast<std::uint16_t>(packet.size),
+                         .link = peer_id_,
+                         .token = token_,
+                         .number = number,
+                         .ack = ack,
+                         .ack_delay_ns = rarely(has_gaps) ? wire::PacketHeader::kNoAckDelay
+                                                          : received_.ack_delay_ns(departure),
+                         .oldest_bits = static_cast<std::uint16_t>(sent_.oldest()),
+                         .marks = received_.marks()};
 }
 
-void Link::request_ack(std::byte* head) {
+void Link::request_ack(std::byte* head, wire::PacketNumber number) {
   store(head + offsetof(wire::PacketHeader, flags),
         static_cast<std::uint8_t>(data_flags_ | wire::PacketHeader::kAckRequest));
-  sent_.request_ack();
+  sent_.request_ack(number);
   wants_probe_ = false;
 }
 

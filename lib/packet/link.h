@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -183,12 +184,34 @@ class Link : public ListNode<ReadyTag>,
 
   /// Whether the packet belongs to this link. Valid once the handshake has assigned a token.
   bool matches(const wire::PacketHeader& header) const { return header.token == ~token_; }
+  bool matches(Bytes datagram) const {
+    return datagram.size() >= sizeof(wire::PacketHeader) &&
+           matches(wire::header_at(datagram.data()));
+  }
 
   /// Handles a kData that `matches`. `deliver(payload)` returns whether the payload was well
   /// formed.
   template <typename Deliver>
   wire::Verdict on_data(const wire::PacketHeader& header, Bytes payload, const Arrival& arrival,
                         Deliver deliver);
+
+  /// Header prediction, as in TCP. `on_data` must have just accepted the first of `packets`, in
+  /// plaintext. Returns the end of those that arrived with it, follow it in order, and acknowledge
+  /// nothing new.
+  const RxPacket* end_of_predicted(std::span<const RxPacket> packets, const Arrival& arrival) const;
+  /// Like `on_data`, for each predicted packet in turn. The link must still be open, and must not
+  /// have sent in between. `schedule_ack` must follow the last of them.
+  template <typename Deliver>
+  bool on_predicted_data(Bytes datagram, Deliver deliver) {
+    if (rarely(!deliver(datagram.subspan(sizeof(wire::PacketHeader))))) {
+      saw_malformed_ = true;
+      return false;
+    }
+    received_.record_next(wire::header_at(datagram.data()));
+    return true;
+  }
+  void schedule_ack(Time arrived_at);
+
   /// Called after `on_data` if the packet had an ECN CE mark.
   void on_congestion_mark(wire::PacketNumber number);
   wire::Verdict on_ack(const wire::PacketHeader& header, Bytes ranges, const Arrival& arrival);
@@ -264,12 +287,13 @@ class Link : public ListNode<ReadyTag>,
   std::byte* send_chunks(Time now);
   std::byte* send_more_buffered(std::byte* first);
   template <typename Fill>
-  std::uint32_t extend_run(const std::byte* first, std::uint64_t available, Fill fill);
+  std::uint32_t extend_run(std::byte* first, std::uint64_t available, Fill fill);
   std::uint32_t bytes_per_ack() const { return control_.window_bytes() / 4; }
   std::byte* end_run(std::byte* last);
   void send_from_buffer(std::span<std::byte> packet, Time now);
   void prepare_packet(std::byte* head, SentPacket packet);
-  void request_ack(std::byte* head);
+  void request_ack(std::byte* head, wire::PacketNumber number);
+  void request_ack(std::byte* head) { request_ack(head, sent_.next_number() - 1); }
   void on_blocked(Blocker blocker, std::byte* last, Time now);
   /// Whether the last packet requested no acknowledgement, and nothing is queued behind it. A bare
   /// Ack would then stop the peer's probes, and a loss of that packet would go unnoticed.
@@ -392,15 +416,40 @@ wire::Verdict Link::on_data(const wire::PacketHeader& header, Bytes payload, con
   if (rarely((header.flags & wire::PacketHeader::kWantsMarks) != 0) && !context_.are_marks_wanted)
     start_reading_marks();
   received_.record(number, header, arrival.earliest);
-  // A link that is ready, as after a reply, takes care of the acknowledgement in its next turn.
-  if (ListNode<ReadyTag>::is_linked()) return wire::Verdict::kAccepted;
-  if (received_.is_urgent() || rarely(is_always_ready_)) {
-    make_ready();
-  } else {
-    // The timer sends the delayed acknowledgement, and notices if the payload made the owner busy.
-    wake_by(arrival.latest + context_.config.ack_delay);
-  }
+  schedule_ack(arrival.latest);
   return wire::Verdict::kAccepted;
+}
+
+inline const RxPacket* Link::end_of_predicted(std::span<const RxPacket> packets,
+                                              const Arrival& arrival) const {
+  const RxPacket* packet = packets.data() + 1;
+  // The arrival times differ if the first packet filled the last gap.
+  if (rarely(received_.has_gaps()) || rarely(received_.largest_arrived_at() != arrival.earliest) ||
+      rarely(peer_->is_backlogged)) {
+    return packet;
+  }
+  const RxPacket* const end = packets.data() + packets.size();
+  const std::uint32_t waited_ns = packets.front().waited_ns;
+  wire::PacketHeader expected{
+      .link = id_, .token = ~token_, .number = received_.end(), .ack = sent_.oldest()};
+  for (; packet != end && usually(packet->data.size() >= sizeof(expected)); ++packet) {
+    const wire::PacketHeader& header = wire::header_at(packet->data.data());
+    if (rarely(header.kind != expected.kind) || rarely(header.length != packet->data.size()) ||
+        rarely(header.link != expected.link) || rarely(header.token != expected.token) ||
+        rarely(header.number != expected.number++) || rarely(header.ack != expected.ack) ||
+        rarely(packet->waited_ns != waited_ns) || rarely(packet->congestion_marked)) {
+      break;
+    }
+  }
+  return packet;
+}
+
+inline void Link::schedule_ack(Time arrived_at) {
+  // A link that is ready, as after a reply, takes care of the acknowledgement in its next turn.
+  if (ListNode<ReadyTag>::is_linked()) return;
+  if (received_.is_urgent() || rarely(is_always_ready_)) return make_ready();
+  // The timer sends the delayed acknowledgement, and notices if the payload made the owner busy.
+  wake_by(arrived_at + context_.config.ack_delay);
 }
 
 }  // namespace rpc::detail

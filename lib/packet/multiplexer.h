@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -37,9 +38,17 @@ class Multiplexer {
     link.dial(destinations_, address, std::move(server_name), secrets_.draw());
   }
 
-  /// `deliver(Link&, Bytes)` takes a new payload, and returns whether it was well formed.
+  /// `deliver(Link&, Bytes)` takes a new payload, and returns whether it was well formed. Returns
+  /// the link, if it accepted the packet as data.
   template <typename Deliver>
-  void receive(const RxPacket& packet, const Arrival& arrival, Deliver deliver);
+  Link* receive(const RxPacket& packet, const Arrival& arrival, Deliver deliver);
+
+  /// Follows a `receive` of the first of `packets` that returned `link`. Receives those that the
+  /// link predicts, which takes less work, until `should_stop()`. Returns the first that is left.
+  template <typename Deliver, typename ShouldStop>
+  const RxPacket* receive_predicted(Link& link, std::span<const RxPacket> packets,
+                                    const Arrival& arrival, Deliver deliver,
+                                    ShouldStop should_stop);
 
   bool has_output() const { return !context_.ready.empty() || !context_.tx.empty(); }
 
@@ -115,7 +124,7 @@ class Multiplexer {
 };
 
 template <typename Deliver>
-void Multiplexer::receive(const RxPacket& packet, const Arrival& arrival, Deliver deliver) {
+Link* Multiplexer::receive(const RxPacket& packet, const Arrival& arrival, Deliver deliver) {
   Bytes data = packet.data;
   context_.counters.bytes_received += data.size();
   Link* link = link_of_data_packet(data);
@@ -123,19 +132,46 @@ void Multiplexer::receive(const RxPacket& packet, const Arrival& arrival, Delive
   // has reassembled one from pieces.
   while (rarely(link == nullptr)) {
     data = on_other_packet(data, packet, arrival);
-    if (data.empty()) return;
+    if (data.empty()) return nullptr;
     link = link_of_data_packet(data);
   }
   if (seals_) {
     data = unseal_data_packet(*link, data);
-    if (rarely(data.empty())) return count_dropped(packet, wire::Verdict::kForged);
+    if (rarely(data.empty())) {
+      count_dropped(packet, wire::Verdict::kForged);
+      return nullptr;
+    }
   }
   const wire::PacketHeader& header = wire::header_at(data.data());
   const wire::Verdict verdict =
       link->on_data(header, data.subspan(sizeof(header)), arrival,
                     [&](Bytes payload) { return deliver(*link, payload); });
-  if (rarely(verdict != wire::Verdict::kAccepted)) return count_dropped(packet, verdict);
+  if (rarely(verdict != wire::Verdict::kAccepted)) {
+    count_dropped(packet, verdict);
+    return nullptr;
+  }
   if (rarely(packet.congestion_marked)) link->on_congestion_mark(header.number);
+  return link;
+}
+
+template <typename Deliver, typename ShouldStop>
+const RxPacket* Multiplexer::receive_predicted(Link& link, std::span<const RxPacket> packets,
+                                               const Arrival& arrival, Deliver deliver,
+                                               ShouldStop should_stop) {
+  const RxPacket* packet = packets.data() + 1;
+  const RxPacket* const end = seals_ ? packet : link.end_of_predicted(packets, arrival);
+  while (packet != end && usually(link.state() == Link::State::kOpen) && usually(!should_stop())) {
+    context_.counters.bytes_received += packet->data.size();
+    const bool is_well_formed =
+        link.on_predicted_data(packet->data, [&](Bytes payload) { return deliver(link, payload); });
+    if (rarely(!is_well_formed)) {
+      count_dropped(*packet++, wire::Verdict::kMalformed);
+      break;
+    }
+    ++packet;
+  }
+  if (packet != packets.data() + 1) link.schedule_ack(arrival.latest);
+  return packet;
 }
 
 template <typename Transmit>

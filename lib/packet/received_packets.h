@@ -39,6 +39,13 @@ class ReceivedPackets {
     largest_arrived_at_ = arrived_at;
   }
 
+  /// Like `record`, for the packet numbered `end()`. There must be no gaps, and the previous packet
+  /// must have arrived at the same time.
+  void record_next(const wire::PacketHeader& header) {
+    pending_ack_ |= header.flags & kRequested;
+    ++end_;
+  }
+
   /// Counts an ECN CE mark. Returns whether it starts a run of marks, which is acknowledged at
   /// once.
   bool record_mark(wire::PacketNumber number) {

@@ -85,6 +85,37 @@ class SendBuffer {
     ++popped_;
   }
 
+  /// Walks the queued packets from the front, and leaves them queued.
+  class Cursor {
+   public:
+    /// There must be another packet.
+    std::span<std::byte> next() {
+      const auto entry = load<Entry>(next_);
+      return {std::exchange(next_, entry.next), entry.end};
+    }
+
+   private:
+    friend class SendBuffer;
+    std::byte* next_ = nullptr;
+  };
+
+  /// The buffer must not be empty, and must not change until the cursor is given to `pop_until`.
+  Cursor begin() {
+    store(back_, Entry{nullptr, write_});
+    Cursor cursor;
+    cursor.next_ = front_;
+    return cursor;
+  }
+
+  /// Takes the `count` packets that the cursor has passed off the queue.
+  void pop_until(Cursor cursor, std::uint32_t count) {
+    popped_ += count;
+    front_ = cursor.next_;
+    if (front_ != nullptr) return;
+    back_ = nullptr;
+    limit_ = 0;
+  }
+
   /// Identifies the newest packet, for `was_popped`.
   std::uint64_t position() const { return opened_; }
   std::uint64_t popped() const { return popped_; }

@@ -20,6 +20,11 @@ struct SentPacket {
   enum class Content : std::uint8_t { kBuffered, kChunk, kProbe };
   enum class State : std::uint16_t { kInFlight, kAcked, kLost };
 
+  static SentPacket of_buffered(Bytes packet, Time now) {
+    return {.sent_at = now,
+            .origin = reinterpret_cast<std::uintptr_t>(packet.data()),
+            .size = static_cast<std::uint32_t>(packet.size())};
+  }
   const std::byte* buffered() const { return reinterpret_cast<const std::byte*>(origin); }
 
   Time sent_at;
@@ -97,32 +102,30 @@ class SentPackets {
     packets_.push_back(packet);
   }
 
-  /// Adds at most `most` packets like the newest, and stops once they total `bytes`.
-  /// `describe(index, packet)` sets what differs, and returns the size. Returns how many were
-  /// added.
-  template <typename Describe>
-  std::uint32_t add_more(std::uint32_t most, std::uint32_t bytes, Describe describe) {
-    const std::span<SentPacket> places = packets_.free_places();
-    most = std::min<std::uint32_t>(most, places.size());
-    const SentPacket& newest = packets_[next_number() - 1];
-    const std::uint32_t first_offset = newest.end_offset;
-    std::uint32_t count = 0;
-    std::uint32_t added_bytes = 0;
-    for (; count != most && added_bytes < bytes; ++count) {
-      SentPacket& packet = places[count] = newest;
-      added_bytes += describe(count, packet);
-      packet.end_offset = first_offset + added_bytes;
+  /// Adds at most `most` packets, and stops once they total `bytes`. `make(number)` returns each.
+  template <typename Make>
+  void add_run(std::uint32_t most, std::uint32_t bytes, Make make) {
+    wire::PacketNumber number = next_number();
+    const wire::PacketNumber end = number + std::min(most, packets_.room());
+    const std::uint64_t end_bytes = bytes_sent_ + bytes;
+    std::uint64_t bytes_sent = bytes_sent_;
+    for (; number != end && bytes_sent < end_bytes; ++number) {
+      SentPacket packet = make(number);
+      packet.end_offset = bytes_sent += packet.size;
+      packets_[number] = packet;
     }
-    packets_.push_filled(count);
-    bytes_sent_ += added_bytes;
-    return count;
+    packets_.push_until(number);
+    bytes_sent_ = bytes_sent;
   }
 
-  /// Records that the newest packet asks for an acknowledgement.
-  void request_ack() {
-    requested_end_ = next_number();
-    packets_[requested_end_ - 1].requests_ack = true;
-    requested_offset_ = bytes_sent_;
+  SentPacket& operator[](wire::PacketNumber number) { return packets_[number]; }
+
+  /// Records that a packet asks for an acknowledgement. No later packet may have asked.
+  void request_ack(wire::PacketNumber number) {
+    SentPacket& packet = packets_[number];
+    packet.requests_ack = true;
+    requested_end_ = number + 1;
+    requested_offset_ = packet.end_offset;
   }
 
   /// Returns the first packet after the largest acknowledged that requests an acknowledgement. If

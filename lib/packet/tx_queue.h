@@ -35,6 +35,8 @@ class TxQueue {
   bool empty() const { return count_ == 0; }
   std::size_t size() const { return count_; }
 
+  const TxPacket& newest() const { return packets_[count_ - 1]; }
+
   /// Whether a link may add a datagram.
   bool has_room() const { return count_ < limit_; }
 
@@ -106,13 +108,14 @@ class TxQueue {
   Taken send() {
     const Time built_at = clock_.now();
     const std::size_t taken = transport_.send({packets_.get(), count_}, built_at);
-    counters_.packets_sent += taken;
-    clock_.refresh();
+    const Time now = clock_.refresh();
+    Counters& counters = counters_;
+    counters.packets_sent += taken;
     if (rarely(taken != count_) || rarely(needs_cleanup_))
       return clean_up_after_send(taken, built_at);
-    if (rarely(clock_.now() - built_at > kPromptSend)) slow_sends_.add(built_at, clock_.now());
-    counters_.bytes_sent += std::exchange(bytes_, 0);
+    counters.bytes_sent += std::exchange(bytes_, 0);
     count_ = 0;
+    if (rarely(now - built_at > kPromptSend)) slow_sends_.add(built_at, now);
     return Taken::kAll;
   }
 

@@ -21,6 +21,8 @@ class RecordingOwner final : public detail::LinkOwner {
     std::uint32_t size;
   };
 
+  static constexpr std::uint32_t kMalformedId = ~0U;
+
   RecordingOwner(detail::LinkContext& context, const detail::PreparedAlgorithm& algorithm)
       : link(context, *this, algorithm) {}
 
@@ -36,7 +38,12 @@ class RecordingOwner final : public detail::LinkOwner {
     link.set_chunks(detail::Link::Chunks::kReady);
   }
 
-  void take(Bytes payload) { record(payload, received); }
+  /// Returns whether the payload was well formed.
+  bool take(Bytes payload) {
+    if (!payload.empty() && detail::load<Header>(payload.data()).id == kMalformedId) return false;
+    record(payload, received);
+    return true;
+  }
 
   detail::Link link;
   /// The number of messages that the link has accepted, and so the next id.
