@@ -40,6 +40,7 @@ void count_all() {
   count("packed_256", {.payload_bytes = 256});
   count("unpacked_256", {.packing = false, .payload_bytes = 256});
   count("one_at_a_time_256", {.in_flight = 1, .payload_bytes = 256});
+  count("long_4096", {.payload_bytes = 4096});
   count("many_sessions", {.active_sessions = kManySessions}, 2 * kManySessions);
   count("channel", {.active_sessions = 0, .channel_sessions = 1});
   count("channel_of_three", {.active_sessions = 0, .channel_sessions = 3});

@@ -69,8 +69,9 @@ void Metadata::set(std::string_view key, std::string_view value) {
 void Metadata::erase(std::string_view key) { bytes_ = without_key(bytes_, key); }
 
 Metadata Metadata::from_bytes(Bytes bytes) {
-  // Copied before it is read, since a peer may still be able to write to shared memory.
   Metadata metadata;
+  if (bytes.empty()) return metadata;
+  // Copied before it is read, since a peer may still be able to write to shared memory.
   metadata.bytes_ = as_text(bytes);
   std::string_view rest = metadata.bytes_;
   while (take_entry(rest)) {

@@ -10,6 +10,15 @@
 
 namespace rpc::detail {
 
+/// Returns the end of the header. Two stores suffice, whereas the compiler would store a
+/// FrameHeader field by field.
+inline std::byte* store_frame_header(std::byte* place, wire::FrameType type, std::size_t body_bytes,
+                                     wire::CallKey key) {
+  static_assert(offsetof(wire::FrameHeader, size) == 2 && offsetof(wire::FrameHeader, key) == 4);
+  const auto word = static_cast<std::uint32_t>(body_bytes << 16 | static_cast<std::uint8_t>(type));
+  return store(store(place, word), key);
+}
+
 struct FrameSpace {
   std::byte* rest;
   /// For `Link::has_sent`.
@@ -24,11 +33,7 @@ FrameSpace reserve_frame(Link& link, wire::FrameType type, wire::CallKey key,
   const std::size_t body_bytes = (rest_bytes + ... + sizeof(Headers));
   std::byte* next = link.write(sizeof(wire::FrameHeader) + body_bytes);
   const std::uint64_t position = link.write_position();
-  // Two stores suffice, whereas the compiler would store a FrameHeader field by field.
-  static_assert(offsetof(wire::FrameHeader, size) == 2 && offsetof(wire::FrameHeader, key) == 4);
-  next =
-      store(next, static_cast<std::uint32_t>(body_bytes << 16 | static_cast<std::uint8_t>(type)));
-  next = store(next, key);
+  next = store_frame_header(next, type, body_bytes, key);
   ((next = store(next, headers)), ...);
   return {next, position};
 }

@@ -147,7 +147,7 @@ struct [[gnu::packed]] MessageShape {
 };
 static_assert(sizeof(MessageShape::HeaderSize) + kMaxHeaderBytes + Metadata::kMaxBytes <= 0xffff);
 
-/// Starts the body of a fragment. Every fragment but the last of each part fills a datagram.
+/// Starts the body of a fragment. `place_of` says which bytes follow.
 struct [[gnu::packed]] FragmentHeader {
   MessageShape shape;
   std::uint32_t index = 0;
@@ -240,18 +240,31 @@ struct FragmentPlace {
   std::size_t size = 0;
 };
 
+/// The fragments of one part have the same size, and the last overlaps the one before it if it
+/// must. UDP's GSO joins only equal datagrams, so a short last fragment would cost each message a
+/// pass through the kernel's stack.
+constexpr FragmentPlace place_in_part(std::uint32_t index, std::uint32_t part_bytes,
+                                      std::uint32_t payload_bytes) {
+  constexpr std::uint32_t kAlignment = 16;
+  const std::uint32_t count = fragment_count(part_bytes, payload_bytes);
+  if (rarely(index >= count)) return {};
+  const std::uint32_t aligned = ((part_bytes - 1) / count | (kAlignment - 1)) + 1;
+  const std::uint32_t size = std::min({aligned, fragment_bytes(payload_bytes), part_bytes});
+  return {.offset = std::min(index * size, part_bytes - size), .size = size};
+}
+
 constexpr FragmentPlace place_of(std::uint32_t index, MessageShape shape,
                                  std::uint32_t payload_bytes) {
-  const std::size_t full_size = fragment_bytes(payload_bytes);
-  std::size_t offset = index * full_size;
   if (rarely(shape.head_bytes != 0)) {
-    if (offset < shape.head_bytes) {
-      return {true, offset, std::min<std::size_t>(full_size, shape.head_bytes - offset)};
+    const std::uint32_t head_fragments = fragment_count(shape.head_bytes, payload_bytes);
+    if (index < head_fragments) {
+      FragmentPlace place = place_in_part(index, shape.head_bytes, payload_bytes);
+      place.is_head = true;
+      return place;
     }
-    offset -= fragment_count(shape.head_bytes, payload_bytes) * full_size;
+    index -= head_fragments;
   }
-  if (rarely(offset >= shape.bulk_bytes)) return {};
-  return {false, offset, std::min<std::size_t>(full_size, shape.bulk_bytes - offset)};
+  return place_in_part(index, shape.bulk_bytes, payload_bytes);
 }
 
 /// The sizes inside the head are checked later, by `MessageHead::parse`.

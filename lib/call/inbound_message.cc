@@ -28,12 +28,10 @@ std::optional<Fragment> Fragment::parse(Bytes body, std::uint32_t payload_bytes,
   const Header header{load<wire::MessageShape>(body.data()),
                       load<std::uint32_t>(body.data() + offsetof(Header, index)),
                       load<wire::RequestHeader>(body.data() + offsetof(Header, request))};
+  if (!wire::is_valid(header.shape, max_message_bytes)) return std::nullopt;
   const Fragment fragment{header, wire::place_of(header.index, header.shape, payload_bytes),
                           body.subspan(sizeof(header))};
-  if (!wire::is_valid(header.shape, max_message_bytes) ||
-      fragment.bytes.size() != fragment.place.size) {
-    return std::nullopt;
-  }
+  if (fragment.bytes.size() != fragment.place.size) return std::nullopt;
   return fragment;
 }
 

@@ -93,14 +93,11 @@ ChunkRun OutboundMessage::next_chunks(std::byte* head) const {
   RPC_ASSERT(index < count_ && index < grant_.fragments);
 
   const wire::FragmentPlace place = wire::place_of(index, shape_, queue_.link_.max_payload_bytes());
-  const wire::FragmentHeader fragment{.shape = shape_,
-                                      .index = index,
-                                      .request = wire::RequestHeader::with_deadline(
-                                          method_, deadline_, queue_.context_.clock.now())};
-  const wire::FrameHeader frame{.type = type_,
-                                .size = static_cast<std::uint16_t>(sizeof(fragment) + place.size),
-                                .key = key_};
-  std::byte* end = store(store(head, frame), fragment);
+  // The headers are stored in pieces, since a copy of a struct would go through the stack.
+  std::byte* end = store_frame_header(head, type_, sizeof(wire::FragmentHeader) + place.size, key_);
+  end = store(store(end, shape_), index);
+  end = store(end,
+              wire::RequestHeader::with_deadline(method_, deadline_, queue_.context_.clock.now()));
 
   const Tag tag{index, wire::slot_of(key_), static_cast<std::uint16_t>(type_)};
   ChunkRun run{.body = {}, .hold = {}, .tag = std::bit_cast<std::uint64_t>(tag)};
@@ -115,12 +112,14 @@ ChunkRun OutboundMessage::next_chunks(std::byte* head) const {
   });
   run.head_bytes = end - head;
   run.zero_copy = !is_resend;
-  if (!is_resend && run.body.size() == wire::fragment_bytes(queue_.link_.max_payload_bytes())) {
+  if (!is_resend && run.body.size() == place.size) {
     const std::uint32_t unscheduled = queue_.unscheduled_fragments_;
     const std::uint32_t limit =
         index < unscheduled ? std::min(unscheduled, grant_.fragments) : grant_.fragments;
-    run.count =
-        std::min<std::size_t>(limit - index, bulk_.contiguous_from(place.offset) / place.size);
+    run.span_bytes = bulk_.rest_of_piece(place.offset).bytes.size();
+    const bool is_last_piece = place.offset + run.span_bytes == bulk_.size();
+    run.count = std::min<std::size_t>(limit - index,
+                                      is_last_piece ? count_ - index : run.span_bytes / place.size);
   }
   return run;
 }

@@ -1,13 +1,13 @@
 // The memory that a long message is sent from, or received into.
 #pragma once
 
-#include <absl/container/inlined_vector.h>
-
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <utility>
+#include <vector>
 
 #include "lib/base/branch.h"
 #include "lib/base/prefetch.h"
@@ -32,33 +32,44 @@ class PieceList {
   /// The list must be empty.
   void assign(MsgBuf buffer, const KeySources& keys) {
     const Bytes bytes = buffer.bytes();
-    assign({&bytes, bytes.empty() ? 0U : 1U}, std::move(buffer), keys);
+    if (bytes.empty()) return assign({}, std::move(buffer), keys);
+    const Block& block = *Access::block_of(buffer);
+    if (block.pool != &keys.pool) return assign({&bytes, 1}, std::move(buffer), keys);
+    first_ = {buffer.bytes(), block.region->key};
+    size_ = bytes.size();
+    owner_ = std::move(buffer);
   }
   void assign(const Body& body, const KeySources& keys) {
     assign(body.pieces(), MsgBuf::wrap({}, [body] {}), keys);
   }
   void clear() {
-    pieces_.clear();
-    ends_.clear();
+    first_ = {};
+    size_ = 0;
+    several_.reset();
     owner_ = {};
   }
 
-  std::size_t size() const { return ends_.empty() ? 0 : ends_.back(); }
-  std::span<const MemoryPiece> pieces() const { return pieces_; }
+  std::size_t size() const { return size_; }
+  std::span<const MemoryPiece> pieces() const {
+    return several_ != nullptr ? several_->pieces : std::span(&first_, size_ != 0 ? 1 : 0);
+  }
 
   /// Returns a reference that keeps the whole list's memory alive, and carries the key of `piece`.
   BodyHold hold(const MemoryPiece& piece) const { return Access::hold(owner_, piece.key); }
 
-  /// The bytes from `offset` to the end of its piece.
-  std::size_t contiguous_from(std::size_t offset) const { return ends_[piece_at(offset)] - offset; }
+  /// The bytes from `offset`, which must be within the list, to the end of their piece.
+  MemoryPiece rest_of_piece(std::size_t offset) const {
+    if (usually(offset < first_.bytes.size())) return {first_.bytes.subspan(offset), first_.key};
+    return rest_of_later_piece(offset);
+  }
 
   /// Calls `visit(MemoryPiece)` for each part of a range, which must be within the list.
   template <typename Visit>
   void for_each_part(std::size_t offset, std::size_t size, Visit visit) const {
-    for (std::size_t index = piece_at(offset); size != 0; ++index) {
-      const std::span<std::byte> rest = pieces_[index].bytes.last(ends_[index] - offset);
-      const std::size_t taken = std::min(rest.size(), size);
-      visit(MemoryPiece{rest.first(taken), pieces_[index].key});
+    while (size != 0) {
+      const MemoryPiece rest = rest_of_piece(offset);
+      const std::size_t taken = std::min(rest.bytes.size(), size);
+      visit(MemoryPiece{rest.bytes.first(taken), rest.key});
       offset += taken;
       size -= taken;
     }
@@ -67,24 +78,25 @@ class PieceList {
   /// Prefetches the start of a range, if that is within the list.
   void prefetch_to_write(std::size_t offset, std::size_t bytes) const {
     constexpr std::size_t kMostBytes = 2048;
-    if (offset >= size()) return;
-    const std::size_t index = piece_at(offset);
-    const std::span<std::byte> rest = pieces_[index].bytes.last(ends_[index] - offset);
+    if (offset >= size_) return;
+    const std::span<std::byte> rest = rest_of_piece(offset).bytes;
     detail::prefetch_to_write(rest.data(), std::min({rest.size(), bytes, kMostBytes}));
   }
 
  private:
-  std::size_t piece_at(std::size_t offset) const {
-    return usually(offset < ends_.front())
-               ? 0
-               : std::ranges::upper_bound(ends_, offset) - ends_.begin();
-  }
+  struct Several {
+    std::vector<MemoryPiece> pieces;
+    /// The offset at which each piece ends.
+    std::vector<std::size_t> ends;
+  };
 
   void assign(std::span<const Bytes> pieces, MsgBuf owner, const KeySources& keys);
+  MemoryPiece rest_of_later_piece(std::size_t offset) const;
 
-  absl::InlinedVector<MemoryPiece, 1> pieces_;
-  /// The offset at which each piece ends.
-  absl::InlinedVector<std::size_t, 1> ends_;
+  MemoryPiece first_{};
+  std::size_t size_ = 0;
+  /// All the pieces, or null for the usual list of one.
+  std::unique_ptr<Several> several_;
   MsgBuf owner_;
 };
 

@@ -263,8 +263,7 @@ void Link::send_from_buffer(std::span<std::byte> packet, Time now) {
       last = tx.scratch(chunk - 1);
       store(last + kHeaderBytes, model);
       store(last + kHeaderBytes + ChunkRun::kNumberOffset, first_number + chunk);
-      TxQueue::set_body(entry, {run.body.data() + chunk * run.body.size(), run.body.size()},
-                        run.hold, run.zero_copy);
+      TxQueue::set_body(entry, run.body_of(chunk), run.hold, run.zero_copy);
       entry.head = {last, head_bytes};
       return record_of(chunk);
     });

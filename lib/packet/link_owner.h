@@ -3,6 +3,7 @@
 
 #include <absl/status/status.h>
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -22,11 +23,17 @@ struct ChunkRun {
   /// The required head size when `count` is more than 1.
   static constexpr std::size_t kHeadBytes = 32;
 
+  Bytes body_of(std::uint32_t chunk) const {
+    return {body.data() + std::min(chunk * body.size(), span_bytes - body.size()), body.size()};
+  }
+
   std::uint32_t count = 1;
   /// The size of the head that the owner wrote for the first chunk.
   std::size_t head_bytes = 0;
   /// The body of the first chunk. The other bodies follow it in memory.
   Bytes body;
+  /// The bytes that the bodies span. If that is too few, the last body overlaps the one before it.
+  std::size_t span_bytes = 0;
   BodyHold hold;
   bool zero_copy = false;
   /// Passed back to `on_chunk_lost`.

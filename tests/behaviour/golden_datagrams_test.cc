@@ -231,15 +231,16 @@ TEST_CASE("golden datagrams: the frames that a callee takes and sends") {
   talk.expect_frames("03 00 0500 0100 020000000000 01 02 01 0000");
   bed.server.held.clear();
 
-  // An echo of 1410 + 1408 bytes: shape, index, method and timeout precede each fragment.
-  talk.say_frames("04 00 9405 0200 030000000000 020b0000 00*4 00000000 0100 ff*6 aa*1408");
+  // An echo of 2818 bytes, in three fragments of 944, of which the last two share 14 bytes. Shape,
+  // index, method and timeout precede each fragment.
+  talk.say_frames("04 00 c403 0200 030000000000 020b0000 00*4 00000000 0100 ff*6 aa*944");
   talk.expect_frames("06 00 0800 0200 030000000000 03000000 00000000");
-  talk.say_frames("04 00 9405 0200 030000000000 020b0000 00*4 01000000 0100 ff*6 bb*1408");
-  talk.say_frames("04 00 1600 0200 030000000000 020b0000 00*4 02000000 0100 ff*6 cccc");
-  talk.expect_frames("05 00 9405 0200 030000000000 020b0000 00*4 00000000 0000 ff*6 aa*1408");
+  talk.say_frames("04 00 c403 0200 030000000000 020b0000 00*4 01000000 0100 ff*6 bb*944");
+  talk.say_frames("04 00 c403 0200 030000000000 020b0000 00*4 02000000 0100 ff*6 bb*14 cc*930");
+  talk.expect_frames("05 00 c403 0200 030000000000 020b0000 00*4 00000000 0000 ff*6 aa*944");
   talk.say_frames("07 00 0800 0200 030000000000 03000000 01000000");
-  talk.expect_frames("05 00 9405 0200 030000000000 020b0000 00*4 00000000 0000 ff*6 aa*1408");
-  talk.expect_frames("05 00 1600 0200 030000000000 020b0000 00*4 02000000 0000 ff*6 cccc");
+  talk.expect_frames("05 00 c403 0200 030000000000 020b0000 00*4 00000000 0000 ff*6 aa*944");
+  talk.expect_frames("05 00 c403 0200 030000000000 020b0000 00*4 02000000 0000 ff*6 bb*14 cc*930");
   CHECK(bed.server.counters().buffers_in_use == 1);
   talk.say_frames("09 00 0000 0200 030000000000");
   CHECK(bed.server.counters().buffers_in_use == 0);
@@ -265,11 +266,11 @@ TEST_CASE("golden datagrams: the frames that a caller takes and sends") {
   CHECK(failed.status.code() == absl::StatusCode::kResourceExhausted);
 
   const Call& large = bed.start(session, kEcho, Buffer(1500, std::byte{0xee}));
-  talk.expect_frames("04 00 9405 $second dc050000 00*4 00000000 0100 ff*6 ee*1408");
-  talk.expect_frames("04 00 7000 $second dc050000 00*4 01000000 0100 ff*6 ee*92");
-  talk.say_frames("05 00 9405 $second dc050000 00*4 00000000 0000 ff*6 dd*1408");
+  talk.expect_frames("04 00 0403 $second dc050000 00*4 00000000 0100 ff*6 ee*752");
+  talk.expect_frames("04 00 0403 $second dc050000 00*4 01000000 0100 ff*6 ee*752");
+  talk.say_frames("05 00 0403 $second dc050000 00*4 00000000 0000 ff*6 dd*752");
   talk.expect_frames("07 00 0800 $second 02000000 00000000");
-  talk.say_frames("05 00 7000 $second dc050000 00*4 01000000 0000 ff*6 dd*92");
+  talk.say_frames("05 00 0403 $second dc050000 00*4 01000000 0000 ff*6 dd*752");
   talk.expect_frames("09 00 0000 $second");
   CHECK((large.payload == Buffer(1500, std::byte{0xdd})));
 

@@ -103,13 +103,14 @@ Frame RawPeer::request(std::uint16_t slot, std::uint64_t generation, MethodId me
 
 Frame RawPeer::fragment(std::uint16_t slot, std::uint64_t generation, std::uint32_t message_bytes,
                         std::uint32_t index) {
-  constexpr std::uint32_t kFull = wire::fragment_bytes(wire::max_payload_bytes(kDatagramBytes));
-  const Buffer prefix = pattern(std::min(message_bytes, (index + 1) * kFull));
+  const wire::FragmentPlace place =
+      wire::place_of(index, {message_bytes}, wire::max_payload_bytes(kDatagramBytes));
+  const Buffer prefix = pattern(place.offset + place.size);
   return {
       {.type = wire::FrameType::kRequestFragment, .key = wire::make_key(slot, generation)},
       joined(encode(wire::FragmentHeader{
                  .shape = {message_bytes}, .index = index, .request = wire::RequestHeader(kSink)}),
-             Bytes(prefix).subspan(std::size_t{index} * kFull))};
+             Bytes(prefix).subspan(place.offset))};
 }
 
 }  // namespace rpc::test::behaviour

@@ -1,6 +1,8 @@
 rpc_add_test(lib_test SOURCES
   call_counter_test.cc
   callback_test.cc
+  deadline_clock_test.cc
+  fragments_test.cc
   histogram_test.cc
   host_checks_test.cc
   memory_test.cc

@@ -16,6 +16,7 @@ namespace {
 
 constexpr int kMessageBytes = 32;
 constexpr int kLargerMessageBytes = 256;
+constexpr int kBlockBytes = 4096;
 constexpr int kBulkBytes = 8 << 20;
 constexpr int kHugeBytes = 80 << 20;
 constexpr int kSmallSharedBytes = 64 << 10;
@@ -86,6 +87,7 @@ class Roster {
     add("unpacked", rate + " --packing off");
     add("rate_256", larger_rate);
     add("unpacked_256", larger_rate + " --packing off");
+    add("rate_4096", window + each_way(kBlockBytes));
     add("beside_idle", absl::StrCat(rate, " --idle_sessions ", kManySessions));
     add("spread", absl::StrCat(rate, " --packing off --sessions ", kManySessions), 3);
     add("stream", absl::StrCat("stream --msg_size ", kMessageBytes));
@@ -157,6 +159,10 @@ Contenders standard_contenders(const Conditions& conditions) {
   roster.add_echo("bare shm", "rpc-floor-shm", 16384);
   roster.add_echo("bare dpdk", "rpc-floor-dpdk", 1472);
   roster.add_echo("gRPC tcp", "rpc-echo-grpc", 1472);
+  roster.add_program("gRPC tcp rate_4096", "rpc-echo-grpc",
+                     absl::StrCat("rate --message_bytes ", kBlockBytes));
+  roster.add_program("bare shm rate_4096", "rpc-floor-shm",
+                     absl::StrCat("rate --message_bytes ", kBlockBytes));
   roster.add_program("gRPC tcp blocking", "rpc-echo-grpc", "latency --client blocking");
   roster.add_program("gRPC tls proto_latency", "rpc-parcels-grpc", "latency");
   roster.add_program("gRPC tls proto_rate", "rpc-parcels-grpc", "rate");

@@ -102,6 +102,7 @@ std::list<Row> standard_rows() {
       compare("shm", "unpacked", "ucx", "UCX shm rate"),
       compare("shm", "rate_256", "bare", "bare shm rate_256"),
       compare("shm", "unpacked_256", "bare", "bare shm rate_256"),
+      compare("shm", "rate_4096", "bare", "bare shm rate_4096"),
       compare("shm", "bulk", "ucx", "UCX shm bulk", 2),
       compare("shm", "bulk", "bare", "bare shm bulk"),
 
@@ -114,6 +115,7 @@ std::list<Row> standard_rows() {
       compare("udp", "unpacked", "bare", "bare udp rate"),
       compare("udp", "rate_256", "bare", "bare udp rate_256"),
       compare("udp", "unpacked_256", "bare", "bare udp rate_256"),
+      compare("udp", "rate_4096", "grpc", "gRPC tcp rate_4096"),
       compare("udp", "bulk", "bare", "bare udp bulk", 0.9),
       compare("udp", "bulk", "ucx", "UCX tcp bulk"),
       compare("udp", "bulk", "grpc", "gRPC tcp bulk"),
