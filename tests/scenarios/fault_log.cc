@@ -161,11 +161,12 @@ bool FaultLog::has_gone_down(std::string_view host, Time since) const {
   });
 }
 
-// A restart undoes a handshake, so all the time before it is lost.
+// A restart undoes a handshake, so all the time before it is lost. The dialer has backed off
+// meanwhile, and may take as long again to start over.
 bool FaultLog::has_restarted_late(std::string_view host, Time opened_at) const {
   return std::ranges::any_of(faults_, [&](const Fault& fault) {
     return fault.kind == FaultKind::kDown && fault.host == host && fault.until != kNever &&
-           fault.until - opened_at >= least_outage_;
+           2 * (fault.until - opened_at) >= least_outage_;
   });
 }
 
