@@ -107,8 +107,8 @@ struct RxPacket {
   Bytes data;
   /// An opaque value that the transport sets for its own use in `route_of`.
   std::uintptr_t handle = 0;
-  /// How long the packet had waited in this host, at the `now` given to `receive`. It is read only
-  /// if `TransportInfo::has_rx_timestamps`.
+  /// How long the packet had waited in this host, at the `now` given to `receive`. Leave it
+  /// zero unless `TransportInfo::has_rx_timestamps`.
   std::uint32_t waited_ns = 0;
   /// Whether it arrived with an ECN CE mark.
   bool congestion_marked = false;

@@ -55,10 +55,11 @@ class DeadlineClock {
 
  private:
   static constexpr std::uint32_t kMaxShared = 128;
-  /// After a slow burst, one deadline reads the clock for each `kOverrunPerReading` that it
-  /// overran, before sharing resumes. A fixed number would be costly, since interrupts on a virtual
-  /// machine make a thousand bursts a second slightly slow.
+  /// For each `kOverrunPerReading` by which a burst was slow, one later deadline reads the clock
+  /// before sharing resumes. A fixed number would be costly, since interrupts on a virtual machine
+  /// make a thousand bursts a second slightly slow.
   static constexpr Duration kOverrunPerReading = std::chrono::nanoseconds(250);
+  /// The most such readings. A new endpoint also starts with this many.
   static constexpr std::uint32_t kUnsharedReadings = 4096;
   static constexpr Time kLatestDeadline = kNever - Duration(1);
 

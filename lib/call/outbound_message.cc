@@ -116,10 +116,10 @@ ChunkRun OutboundMessage::next_chunks(std::byte* head) const {
     const std::uint32_t unscheduled = queue_.unscheduled_fragments_;
     const std::uint32_t limit =
         index < unscheduled ? std::min(unscheduled, grant_.fragments) : grant_.fragments;
-    run.span_bytes = bulk_.rest_of_piece(place.offset).bytes.size();
-    const bool is_last_piece = place.offset + run.span_bytes == bulk_.size();
-    run.count = std::min<std::size_t>(limit - index,
-                                      is_last_piece ? count_ - index : run.span_bytes / place.size);
+    run.readable_bytes = bulk_.rest_of_piece(place.offset).bytes.size();
+    const bool is_last_piece = place.offset + run.readable_bytes == bulk_.size();
+    run.count = std::min<std::size_t>(
+        limit - index, is_last_piece ? count_ - index : run.readable_bytes / place.size);
   }
   return run;
 }

@@ -232,7 +232,8 @@ void EventLoop::throw_misuse() const {
     Link* const link = engine_.multiplexer().receive(
         *packet, arrival, Engine::deliver_to(dispatcher_, arrival.latest));
     if (++packet == end) break;
-    // Header prediction pays where the work is per packet, and not per message.
+    // Header prediction saves work for each packet, which matters only if packets hold few
+    // messages. It is tried if the last one completed at most one.
     if (messages_handled() <= handled + 1 && link != nullptr && link->matches(packet->data)) {
       packet = process_predicted(*link, {packet - 1, end}, arrival, flush_at);
       if (packet == end) break;

@@ -171,11 +171,14 @@ std::uint32_t Link::extend_run(std::byte* first, std::uint64_t available, Fill f
       tx.add_to_backlog(entries[index].size());
     }
   }
-  // `end_run` decides for the last packet.
+  // Every `kPacketsPerAck`th packet requests an acknowledgement. `end_run` decides for the last.
   while (sent_.packets_since_ack_request() > kPacketsPerAck && count != 0) {
-    const std::uint32_t later = std::min(sent_.packets_since_ack_request() - kPacketsPerAck, count);
-    request_ack(later == count ? first : head_of(entries[count - 1 - later]),
-                sent_.next_number() - 1 - later);
+    const std::uint32_t packets_after =
+        std::min(sent_.packets_since_ack_request() - kPacketsPerAck, count);
+    request_ack(packets_after == count ? first : head_of(entries[count - 1 - packets_after]),
+                sent_.next_number() - 1 - packets_after);
+    // Otherwise `end_run` would take a single packet after this one for a lone reply.
+    received_.on_ack_sent();
   }
   return count;
 }

@@ -200,7 +200,8 @@ class Link : public ListNode<ReadyTag>,
   /// nothing new.
   const RxPacket* end_of_predicted(std::span<const RxPacket> packets, const Arrival& arrival) const;
   /// Like `on_data`, for each predicted packet in turn. The link must still be open, and must not
-  /// have sent in between. `schedule_ack` must follow the last of them.
+  /// have sent in between. `schedule_ack` must follow the last of them. A new `kWantsMarks` is
+  /// noticed only by the next `on_data`.
   template <typename Deliver>
   bool on_predicted_data(Bytes datagram, Deliver deliver) {
     if (rarely(!deliver(datagram.subspan(sizeof(wire::PacketHeader))))) {
@@ -423,7 +424,8 @@ wire::Verdict Link::on_data(const wire::PacketHeader& header, Bytes payload, con
 inline const RxPacket* Link::end_of_predicted(std::span<const RxPacket> packets,
                                               const Arrival& arrival) const {
   const RxPacket* packet = packets.data() + 1;
-  // The arrival times differ if the first packet filled the last gap.
+  // Predicted packets leave `largest_arrived_at` as it is, so it must already be their arrival. It
+  // is older if the first packet filled a gap.
   if (rarely(received_.has_gaps()) || rarely(received_.largest_arrived_at() != arrival.earliest) ||
       rarely(peer_->is_backlogged)) {
     return packet;

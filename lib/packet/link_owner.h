@@ -24,7 +24,7 @@ struct ChunkRun {
   static constexpr std::size_t kHeadBytes = 32;
 
   Bytes body_of(std::uint32_t chunk) const {
-    return {body.data() + std::min(chunk * body.size(), span_bytes - body.size()), body.size()};
+    return {body.data() + std::min(chunk * body.size(), readable_bytes - body.size()), body.size()};
   }
 
   std::uint32_t count = 1;
@@ -32,8 +32,9 @@ struct ChunkRun {
   std::size_t head_bytes = 0;
   /// The body of the first chunk. The other bodies follow it in memory.
   Bytes body;
-  /// The bytes that the bodies span. If that is too few, the last body overlaps the one before it.
-  std::size_t span_bytes = 0;
+  /// How much can be read from the start of `body`. A body that would end later is moved back to
+  /// end there.
+  std::size_t readable_bytes = 0;
   BodyHold hold;
   bool zero_copy = false;
   /// Passed back to `on_chunk_lost`.

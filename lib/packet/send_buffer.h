@@ -101,6 +101,7 @@ class SendBuffer {
 
   /// The buffer must not be empty, and must not change until the cursor is given to `pop_until`.
   Cursor begin() {
+    // The newest packet has no Entry yet, since it may still grow.
     store(back_, Entry{nullptr, write_});
     Cursor cursor;
     cursor.next_ = front_;

@@ -57,9 +57,9 @@ class TxQueue {
     needs_cleanup_ = true;
   }
 
-  /// The entries in which a link may continue a run that it began with `add`. It passes each
-  /// datagram's size to `add_to_backlog`, and ends with `add_filled`. There are none if loss is
-  /// injected, which `add` does.
+  /// The entries in which a link may continue a run that it began with `add`. It then calls
+  /// `add_filled`, and `add_to_backlog` for each. There are none if loss is injected, which `add`
+  /// does.
   std::span<TxPacket> free_entries() const {
     return {&packets_[count_], drop_threshold_ == 0 ? limit_ - count_ : 0};
   }

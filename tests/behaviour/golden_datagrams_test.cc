@@ -1,5 +1,5 @@
-// Wire version 2, byte for byte. Deployed peers rely on these bytes, so a change that fails here
-// needs a new version or a feature bit, and not a new expectation.
+// Wire version 2, byte for byte. Once a version is released, peers rely on these bytes, so a change
+// that fails here needs a new version or a feature bit, and not a new expectation.
 #include <absl/strings/escaping.h>
 #include <absl/strings/str_split.h>
 

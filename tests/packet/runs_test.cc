@@ -13,8 +13,17 @@ using detail::wire::PacketHeader;
 
 /// One batch of the initiator's packets, with one message in each, held back from the acceptor.
 struct HeldBatch {
-  explicit HeldBatch(std::size_t count) {
+  explicit HeldBatch(std::size_t count, bool is_reply = false) {
+    // A first batch grows the link's rings, which would otherwise cut the runs short.
+    for (int index = 0; index < 64; ++index) pair.initiator.owner->write(8);
     pair.run_for(10ms);
+    pair.initiator.owner->sent = 0;
+    acceptor.owner->received.clear();
+    if (is_reply) {
+      acceptor.owner->write(8);
+      acceptor.poll();
+      pair.initiator.receive(take_packets(pair.initiator));
+    }
     for (std::size_t index = 0; index < count; ++index) pair.initiator.owner->write(8);
     pair.initiator.poll();
     for (const RxPacket& packet : take_packets(pair.acceptor))
@@ -48,9 +57,11 @@ struct HeldBatch {
 
 TEST_CASE("every sixteenth packet of a batch requests an acknowledgement, and so does the last") {
   const std::size_t count = GENERATE(2, 16, 17, 18, 32, 33, 50);
-  HeldBatch batch(count);
+  // Only a reply of one packet may go without a request.
+  const bool is_reply = GENERATE(false, true);
+  HeldBatch batch(count, is_reply);
   for (std::size_t index = 0; index < count; ++index) {
-    CAPTURE(count, index);
+    CAPTURE(count, is_reply, index);
     CHECK(((batch.header(index).flags & PacketHeader::kAckRequest) != 0) ==
           (index % 16 == 15 || index == count - 1));
   }

@@ -81,7 +81,7 @@ class Receiver {
   LocalEndpoint& endpoint_;
   MbufCache& mbuf_cache_;
   const bool checks_udp_checksums_;
-  /// Nothing damages a frame in shared memory. It is set whenever UDP checksums are checked.
+  /// False only on shared memory, where nothing damages a frame, and with no UDP checks either.
   const bool checks_ip_checksums_;
   std::size_t count_ = 0;
   VirtualSwitch::MbufArray frames_{};
