@@ -34,7 +34,7 @@ void set_udp_checksum(FrameHeader& header, Bytes head, Bytes body) {
   const std::uint32_t sum = rte_ipv4_phdr_cksum(&header.ip, 0) +
                             rte_raw_cksum(&header.udp, sizeof(header.udp)) +
                             rte_raw_cksum(head.data(), head.size()) + body_sum;
-  const std::uint16_t checksum = ~fold(sum);
+  const std::uint16_t checksum = ~__rte_raw_cksum_reduce(sum);
   header.udp.dgram_cksum = checksum == 0 ? 0xffff : checksum;
 }
 

@@ -8,7 +8,6 @@
 #include <rte_udp.h>
 
 #include <array>
-#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -75,16 +74,13 @@ static_assert(sizeof(FrameHeader) == 42);
 /// What a datagram takes of the MTU besides its payload.
 inline constexpr std::size_t kIpAndUdpBytes = sizeof(rte_ipv4_hdr) + sizeof(rte_udp_hdr);
 
-/// The ones' complement sum of the two halves. The carry out of the low half lands in the high one.
-inline std::uint16_t fold(std::uint32_t sum) { return (sum + std::rotl(sum, 16)) >> 16; }
-
 /// The ones' complement sum of a header with no options.
 inline std::uint16_t sum_of(const rte_ipv4_hdr& ip) {
   const auto word = [&ip](std::size_t index) -> std::uint64_t {
     return detail::load<std::uint32_t>(reinterpret_cast<const std::byte*>(&ip) + 4 * index);
   };
   const std::uint64_t sum = word(0) + word(1) + word(2) + word(3) + word(4);
-  return fold(static_cast<std::uint32_t>((sum >> 16) + (sum & 0xffff)));
+  return __rte_raw_cksum_reduce(static_cast<std::uint32_t>((sum >> 16) + (sum & 0xffff)));
 }
 
 /// Returns the header if `frame` is a whole UDP datagram over IPv4 with no VLAN tag or IP option,
@@ -134,7 +130,8 @@ class HeaderWriter {
     std::memcpy(bytes + sizeof(Mac), &template_.ethernet.src_addr, sizeof(header) - sizeof(Mac));
     header.ip.total_length = ip_bytes;
     header.ip.dst_addr = ip;
-    header.ip.hdr_checksum = ~fold(template_sum_ + ip_bytes + (ip >> 16) + (ip & 0xffff));
+    header.ip.hdr_checksum =
+        ~__rte_raw_cksum_reduce(template_sum_ + ip_bytes + (ip >> 16) + (ip & 0xffff));
     header.udp.dst_port = port;
     header.udp.dgram_len = rte_cpu_to_be_16(udp_bytes);
   }

@@ -121,12 +121,7 @@ class MemifRings {
   /// Call this just before building each frame. Prefetches that are spread over the building
   /// overlap with it, whereas many at once would be dropped.
   void prefetch_for_send(std::uint32_t slot, std::size_t frame_bytes) const {
-    // Nearly every frame has two cache lines, which need no loop.
-    constexpr std::size_t kLeast = 2 * detail::kCacheLineBytes;
-    const auto* const buffer = static_cast<const std::byte*>(tx_.buffer(slot));
-    detail::prefetch_to_write(buffer, kLeast);
-    if (frame_bytes > kLeast)
-      detail::prefetch_to_write(buffer + kLeast, std::min(frame_bytes, kPrefetchBytes) - kLeast);
+    detail::prefetch_to_write(tx_.buffer(slot), std::min(frame_bytes, kPrefetchBytes));
     if (slot % MemifRing::kDescriptorsPerLine == 0) detail::prefetch_to_write(tx_.descriptor(slot));
   }
 

@@ -47,15 +47,13 @@ inline std::size_t Sender::send_run(const Link& link, std::span<const TxPacket> 
     return 0;
   const bool is_for_device = link.id != VirtualSwitch::kLoopback;
   const TxPacket* packet = packets.data();
-  if (const MemifRings* const rings = link.rings) {
-    std::uint32_t slot = rings->begin_send();
-    for (rte_mbuf* const frame : frames) {
-      // A body is part of a long stream of bytes, which prefetching only slows.
+  const MemifRings* const rings = link.rings;
+  std::uint32_t slot = rings != nullptr ? rings->begin_send() : 0;
+  for (rte_mbuf* const frame : frames) {
+    // A body is part of a long stream of bytes, which prefetching only slows.
+    if (rings != nullptr)
       rings->prefetch_for_send(slot++, sizeof(FrameHeader) + packet->head.size());
-      fill(*frame, *packet++, true);
-    }
-  } else {
-    for (rte_mbuf* const frame : frames) fill(*frame, *packet++, is_for_device);
+    fill(*frame, *packet++, is_for_device);
   }
   const std::optional<std::size_t> taken = vswitch_.transmit(endpoint_, link, frames);
   if (taken > 0U) full_since_ = kNever;
