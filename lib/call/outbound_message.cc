@@ -129,9 +129,8 @@ void OutboundMessage::on_chunks_sent(std::uint32_t count) {
   next_ += count;
   if (next_ <= first_unsent_) return;
   if (type_ == wire::FrameType::kResponseFragment) {
-    const std::size_t last_bytes =
-        wire::place_of(next_ - 1, shape_, queue_.link_.max_payload_bytes()).size;
-    queue_.context_.outbound_responses.on_moved((next_ - first_unsent_) * last_bytes);
+    const std::size_t message_bytes = shape_.head_bytes + bulk_.size();
+    queue_.context_.outbound_responses.on_moved((next_ - first_unsent_) * message_bytes / count_);
   }
   first_unsent_ = next_;
 }

@@ -234,7 +234,8 @@ void EventLoop::throw_misuse() const {
     if (++packet == end) break;
     // Header prediction saves work for each packet, which matters only if packets hold few
     // messages. It is tried if the last one completed at most one.
-    if (messages_handled() <= handled + 1 && link != nullptr && link->matches(packet->data)) {
+    if (messages_handled() <= handled + 1 && link != nullptr &&
+        engine_.multiplexer().may_predict(*link, *packet)) {
       packet = process_predicted(*link, {packet - 1, end}, arrival, flush_at);
       if (packet == end) break;
     }

@@ -171,27 +171,22 @@ std::uint32_t Link::extend_run(std::byte* first, std::uint64_t available, Fill f
       tx.add_to_backlog(entries[index].size());
     }
   }
-  // Every `kPacketsPerAck`th packet requests an acknowledgement. `end_run` decides for the last.
-  while (sent_.packets_since_ack_request() > kPacketsPerAck && count != 0) {
-    const std::uint32_t packets_after =
-        std::min(sent_.packets_since_ack_request() - kPacketsPerAck, count);
-    request_ack(packets_after == count ? first : head_of(entries[count - 1 - packets_after]),
-                sent_.next_number() - 1 - packets_after);
-    // Otherwise `end_run` would take a single packet after this one for a lone reply.
-    received_.on_ack_sent();
-  }
   return count;
 }
 
-// Decides whether the last packet of a run requests an acknowledgement. Returns `last`, its header.
+// Decides which packets of a run request an acknowledgement. Returns `last`, the last one's header.
 std::byte* Link::end_run(std::byte* last) {
   // A packet that carries a requested acknowledgement, as a response does, need not request one
   // itself: if it is lost, the peer will probe. That keeps a call to two packets. It holds for only
   // one packet, since a second would repeat the acknowledgement and hide the loss of the first.
-  const std::uint32_t packets = sent_.packets_since_ack_request();
-  const bool is_lone_reply = packets == 1 && received_.is_requested();
+  const bool is_lone_reply = sent_.packets_since_ack_request() == 1 && received_.is_requested();
   received_.on_ack_sent();
-  if ((!is_lone_reply && !has_unsent()) || rarely(packets >= kPacketsPerAck) ||
+  while (rarely(sent_.packets_since_ack_request() >= kPacketsPerAck)) {
+    const std::uint32_t later = sent_.packets_since_ack_request() - kPacketsPerAck;
+    request_ack(later == 0 ? last : head_of(context_.tx.before_newest(later)),
+                sent_.next_number() - 1 - later);
+  }
+  if ((!is_lone_reply && !has_unsent()) ||
       rarely(sent_.bytes_since_ack_request() >= bytes_per_ack())) {
     request_ack(last);
   }
@@ -214,7 +209,7 @@ std::byte* Link::send_buffered(Time now) {
     return SentPacket::of_buffered(packet, now);
   });
   buffer_.pop_until(cursor, count);
-  return count != 0 ? head_of(context_.tx.newest()) : first;
+  return count != 0 ? head_of(context_.tx.before_newest(0)) : first;
 }
 
 // Lets the owner update a packet that was delayed or holds lost data, and then sends it. Returns
@@ -284,17 +279,16 @@ void Link::prepare_packet(std::byte* head, SentPacket packet) {
   const bool has_gaps = received_.has_gaps();
   const wire::PacketNumber ack = received_.ack();
   const Time departure = packet.sent_at + Duration(packet.local_delay_ns);
-  ::new (head)
-      wire::PacketHeader{.flags = data_flags_,
-                         .length = static_cast<std::uint16_t>(packet.size),
-                         .link = peer_id_,
-                         .token = token_,
-                         .number = number,
-                         .ack = ack,
-                         .ack_delay_ns = rarely(has_gaps) ? wire::PacketHeader::kNoAckDelay
-                                                          : received_.ack_delay_ns(departure),
-                         .oldest_bits = static_cast<std::uint16_t>(sent_.oldest()),
-                         .marks = received_.marks()};
+  const std::uint32_t ack_delay_ns =
+      rarely(has_gaps) ? wire::PacketHeader::kNoAckDelay : received_.ack_delay_ns(departure);
+  wire::PacketHeader& header = *::new (head) wire::PacketHeader(make_header(wire::Kind::kData));
+  header.flags = data_flags_;
+  header.length = static_cast<std::uint16_t>(packet.size);
+  header.number = number;
+  header.ack = ack;
+  header.ack_delay_ns = ack_delay_ns;
+  header.oldest_bits = static_cast<std::uint16_t>(sent_.oldest());
+  header.marks = received_.marks();
 }
 
 void Link::request_ack(std::byte* head, wire::PacketNumber number) {

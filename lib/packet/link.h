@@ -432,13 +432,12 @@ inline const RxPacket* Link::end_of_predicted(std::span<const RxPacket> packets,
   }
   const RxPacket* const end = packets.data() + packets.size();
   const std::uint32_t waited_ns = packets.front().waited_ns;
-  wire::PacketHeader expected{
-      .link = id_, .token = ~token_, .number = received_.end(), .ack = sent_.oldest()};
-  for (; packet != end && usually(packet->data.size() >= sizeof(expected)); ++packet) {
+  const wire::PacketNumber ack = sent_.oldest();
+  wire::PacketNumber number = received_.end();
+  for (; packet != end && usually(wire::is_data_packet(packet->data)); ++packet) {
     const wire::PacketHeader& header = wire::header_at(packet->data.data());
-    if (rarely(header.kind != expected.kind) || rarely(header.length != packet->data.size()) ||
-        rarely(header.link != expected.link) || rarely(header.token != expected.token) ||
-        rarely(header.number != expected.number++) || rarely(header.ack != expected.ack) ||
+    if (rarely(header.link != id_) || rarely(!matches(header)) ||
+        rarely(header.number != number++) || rarely(header.ack != ack) ||
         rarely(packet->waited_ns != waited_ns) || rarely(packet->congestion_marked)) {
       break;
     }

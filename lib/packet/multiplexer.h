@@ -43,8 +43,14 @@ class Multiplexer {
   template <typename Deliver>
   Link* receive(const RxPacket& packet, const Arrival& arrival, Deliver deliver);
 
-  /// Follows a `receive` of the first of `packets` that returned `link`. Receives those that the
-  /// link predicts, which takes less work, until `should_stop()`. Returns the first that is left.
+  /// Whether to try `receive_predicted`, if `next` follows a packet that `link` accepted.
+  bool may_predict(const Link& link, const RxPacket& next) const {
+    return !seals_ && link.matches(next.data);
+  }
+
+  /// Follows a `receive` of the first of `packets` that returned `link`, if `may_predict`. Receives
+  /// those that the link predicts, which takes less work, until `should_stop()`. Returns the first
+  /// that is left.
   template <typename Deliver, typename ShouldStop>
   const RxPacket* receive_predicted(Link& link, std::span<const RxPacket> packets,
                                     const Arrival& arrival, Deliver deliver,
@@ -84,10 +90,8 @@ class Multiplexer {
   void sweep();
   /// Returns null unless `data` is a kData packet of a known link.
   Link* link_of_data_packet(Bytes data) const {
-    if (rarely(data.size() < sizeof(wire::PacketHeader))) return nullptr;
+    if (rarely(!wire::is_data_packet(data))) return nullptr;
     const wire::PacketHeader& header = wire::header_at(data.data());
-    if (rarely(header.kind != wire::Kind::kData) || rarely(header.length != data.size()))
-      return nullptr;
     Link* const link = context_.links.find(header.link);
     return usually(link != nullptr) && usually(link->matches(header)) ? link : nullptr;
   }
@@ -159,7 +163,7 @@ const RxPacket* Multiplexer::receive_predicted(Link& link, std::span<const RxPac
                                                const Arrival& arrival, Deliver deliver,
                                                ShouldStop should_stop) {
   const RxPacket* packet = packets.data() + 1;
-  const RxPacket* const end = seals_ ? packet : link.end_of_predicted(packets, arrival);
+  const RxPacket* const end = link.end_of_predicted(packets, arrival);
   while (packet != end && usually(link.state() == Link::State::kOpen) && usually(!should_stop())) {
     context_.counters.bytes_received += packet->data.size();
     const bool is_well_formed =

@@ -35,7 +35,7 @@ class TxQueue {
   bool empty() const { return count_ == 0; }
   std::size_t size() const { return count_; }
 
-  const TxPacket& newest() const { return packets_[count_ - 1]; }
+  const TxPacket& before_newest(std::size_t places) const { return packets_[count_ - 1 - places]; }
 
   /// Whether a link may add a datagram.
   bool has_room() const { return count_ < limit_; }

@@ -6,6 +6,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
+#include <span>
+
+#include "lib/base/branch.h"
 
 namespace rpc::detail::wire {
 
@@ -105,6 +108,13 @@ struct [[gnu::packed, gnu::may_alias]] PacketHeader {
 /// there, so a field that is checked must be read only once.
 inline const PacketHeader& header_at(const std::byte* datagram) {
   return *reinterpret_cast<const PacketHeader*>(datagram);
+}
+
+/// Whether `datagram` is a kData packet that has not been truncated.
+inline bool is_data_packet(std::span<const std::byte> datagram) {
+  if (rarely(datagram.size() < sizeof(PacketHeader))) return false;
+  const PacketHeader& header = header_at(datagram.data());
+  return usually(header.kind == Kind::kData) && usually(header.length == datagram.size());
 }
 
 /// The payload of a kPath, which padding may follow.

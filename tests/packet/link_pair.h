@@ -53,9 +53,11 @@ struct Side {
       const Time arrived_at = now - Duration(packets.front().waited_ns);
       const detail::Arrival arrival{arrived_at, arrived_at, now};
       const RxPacket* next = packets.data() + 1;
-      if (Link* const link = multiplexer.receive(packets.front(), arrival, deliver))
+      Link* const link = multiplexer.receive(packets.front(), arrival, deliver);
+      if (link != nullptr && packets.size() > 1 && multiplexer.may_predict(*link, *next)) {
         next =
             multiplexer.receive_predicted(*link, packets, arrival, deliver, [] { return false; });
+      }
       predicted += next - packets.data() - 1;
       packets = packets.subspan(next - packets.data());
     }
