@@ -34,6 +34,7 @@ target_link_libraries(rpc-peers PRIVATE
   CLI11::CLI11 nlohmann_json::nlohmann_json Threads::Threads)
 target_compile_options(rpc-peers PRIVATE -O0)
 set_source_files_properties(driver/core_speed.cc driver/distance.cc PROPERTIES COMPILE_OPTIONS -O2)
+set_target_properties(rpc-peers PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
 
 add_executable(rpc-echo-channel EXCLUDE_FROM_ALL channel_echo.cc)
 target_link_libraries(rpc-echo-channel PRIVATE rpc_peers_echo)

@@ -15,7 +15,7 @@ struct x509_st;
 namespace rpc::test {
 
 /// The text of a key, which is the same for the same `digit`.
-inline std::string key_text(char digit) { return std::string(64, digit) + "\n"; }
+inline std::string key_text(char digit) { return std::string(64, digit).append("\n"); }
 
 struct CertificateSpec {
   std::string common_name = {};
