@@ -90,6 +90,11 @@ void SendControl::on_ack(AckEvent ack) {
   was_limited_ = is_held_by_controller();
 }
 
+void SendControl::collapse_window() {
+  window_bytes_ = uncapped_bytes_ = 1;
+  wake_delay_ = Duration::zero();
+}
+
 void SendControl::on_loss(const LossEvent& loss) {
   apply(controller_->on_loss(loss));
   was_limited_ |= is_held_by_controller();

@@ -60,6 +60,8 @@ class SendControl {
   /// Fills in `ack.was_limited`.
   void on_ack(AckEvent ack);
   void on_loss(const LossEvent& loss);
+  /// Allows one packet in flight, until the controller is next called.
+  void collapse_window();
 
  private:
   static constexpr double kBitsPerByte = 8;

@@ -46,12 +46,19 @@ absl::Status Dialer::run_timers(Time now) {
   started_at_ = std::min(started_at_, now);
   // A queued dialer needs no timer, since it is woken when a running one ends.
   if (!has_turn()) return absl::OkStatus();
-  const Time since = std::max(started_at_, destination_.second.last_success_at);
+  DialQueue& queue = destination_.second;
+  const Time since = std::max(started_at_, queue.last_success_at);
   const Time give_up_at = since + config.peer_timeout;
   // If this endpoint was paused and could not retry, it tries again before reporting a timeout.
-  const bool was_paused = last_try_at_ < since + config.peer_timeout / 2;
+  const bool has_tried = last_try_at_ != kNever;
+  const bool was_paused = !has_tried || last_try_at_ < since + config.peer_timeout / 2;
   if (now >= give_up_at) {
-    if (!was_paused) return give_up();
+    // One that only waited in the queue shares the fate of those that ran meanwhile.
+    if (!has_tried && queue.last_timeout_at > since) return queue.last_timeout;
+    if (!was_paused) {
+      queue.last_timeout_at = now;
+      return queue.last_timeout = give_up();
+    }
     started_at_ = now - config.peer_timeout + 2 * config.busy_probe_interval;
     back_off_ = {};
   }

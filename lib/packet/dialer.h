@@ -28,6 +28,8 @@ struct DialQueue {
   std::uint32_t running = 0;
   List<Dialer, DialQueue> waiting;
   Time last_success_at;
+  Time last_timeout_at;
+  absl::Status last_timeout;
 };
 
 using DialQueues = absl::node_hash_map<std::string, DialQueue>;

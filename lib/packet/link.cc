@@ -416,11 +416,12 @@ void Link::on_acked(SentPackets::Acked acked, const wire::PacketHeader& header,
   }
   if (rarely(context_.stalls.contains(id_))) {
     const bool were_all_probes = acked.bytes == acked.packets * (kHeaderBytes + trailer_bytes_);
+    // While only probes get through, their acknowledgements must not grow the window.
     if (were_all_probes) {
       measure_from_ = Time();
-    } else {
-      context_.stalls.end(id_);
+      return;
     }
+    context_.stalls.end(id_);
   }
   const std::uint8_t new_marks = marks - std::exchange(marks_seen_, marks);
   if (!control_.wants_ack(rtt_.delay(), rtt_.min(), new_marks)) return;
@@ -449,14 +450,14 @@ Duration Link::take_sample(const SentPacket& packet, Duration ack_delay, const A
   Duration whole = arrival.noticed - packet.sent_at;
   // The thread may have been descheduled between reading the clock and receiving.
   if (whole < rtt_.min() - rtt_.min() / 8) whole = context_.clock.refresh() - packet.sent_at;
-  rtt_.add_sample(packet.requests_ack ? whole : std::max(whole, ack_delay) - ack_delay,
-                  context_.config);
-  if (packet.requests_ack) peer_->window.add_rtt_sample(whole);
   // The two hosts' clocks may differ by 100 ppm, which over a long delay would look like a queue.
   const Duration in_peer = ack_delay + ack_delay / 10'000;
   const Duration network = arrival.earliest - departure_of(packet) - in_peer;
   rtt_.add_network_sample(network, whole);
   context_.rtt.record(network);
+  const Duration sample = packet.requests_ack ? whole : std::max(whole, ack_delay) - ack_delay;
+  rtt_.add_sample(rtt_.without_pause(sample), context_.config);
+  if (packet.requests_ack) peer_->window.add_rtt_sample(rtt_.without_pause(sample));
   return whole;
 }
 
@@ -483,6 +484,7 @@ Duration Link::take_sample(const SentPacket& packet, Duration ack_delay, const A
   control_.on_loss(loss);
   if (peer_->has_several_links()) peer_->window.on_loss(loss.sent_at, now);
   detect_black_hole(now);
+  if (context_.stalls.is_persistent(id_)) control_.collapse_window();
   measure_from_ = Time();
   make_ready();
 }
@@ -505,6 +507,7 @@ Time Link::probe_at(bool is_busy) const {
   if (sent_.packets_in_flight() == 0) return liveness_.keepalive_at(is_busy, config);
   Duration timeout = probe_timeout();
   if (peer_->has_several_links()) timeout = std::max(timeout, peer_->window.probe_timeout());
+  timeout = context_.stalls.back_off(id_, timeout, config.busy_probe_interval / 8);
   // The peer may delay an acknowledgement that was not requested.
   if (!sent_.awaits_ack() && !sent_.has_gaps()) timeout += 2 * kMaxAckDelay;
   // With gaps, every packet in flight may be older than the largest acknowledged.

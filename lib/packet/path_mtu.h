@@ -22,7 +22,9 @@ class PathMtu {
   /// Records a loss on a link that sends up to `datagram_bytes`, and may lower the limit.
   Probes on_loss(std::uint16_t datagram_bytes, Duration round_trip, Time now) {
     if ((rounds_ == 0 && ++losses_ < kLossesToSearch) || now < next_round_at_) return Probes::kNone;
-    next_round_at_ = now + round_trip;
+    // The rounds draw apart, so that their probes leave a policer the tokens for a full datagram.
+    next_round_at_ =
+        now + std::max<Duration>(round_trip, std::chrono::milliseconds(1 << std::min(rounds_, 5U)));
     if (rounds_ == 0) {
       suspect_bytes_ = std::min(datagram_bytes, limit_bytes_);
       echoed_bytes_ = 0;

@@ -20,6 +20,13 @@ class RttEstimator {
     update_probe_timeout(config);
   }
 
+  /// Limits a sample that the network's delay cannot explain. The rest is a pause of either host,
+  /// as between two blocking calls, and says nothing of when the next acknowledgement will come.
+  Duration without_pause(Duration sample) const {
+    constexpr Duration kLongestInHosts = std::chrono::milliseconds(5);
+    return std::min(sample, kLongestInHosts + 4 * std::max(delay_, min_));
+  }
+
   /// Smoothed as in RFC 9002.
   void add_sample(Duration sample, const LinkConfig& config) {
     if (latest_ == Duration::zero()) {
@@ -51,7 +58,6 @@ class RttEstimator {
   Duration min() const { return min_; }
 
  private:
-  // One sample that spans a pause of the peer would otherwise put off every timer for many seconds.
   void update_probe_timeout(const LinkConfig& config) {
     probe_timeout_ = std::min(std::max(smoothed_ + 4 * variation_, config.min_probe_timeout),
                               config.busy_probe_interval);

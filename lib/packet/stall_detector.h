@@ -3,6 +3,7 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include <algorithm>
 #include <cstdint>
 
 #include "librpc/types.h"
@@ -24,13 +25,31 @@ class StallDetector {
   /// When the link's losses became too many to be random, or `kNever`.
   Time since(std::uint32_t link) const { return contains(link) ? stalls_.at(link).since : kNever; }
 
+  /// Whether the link has lost so much in a row that it should send only one packet at a time. This
+  /// is persistent congestion, as in RFC 9002, section 7.6.
+  bool is_persistent(std::uint32_t link) const { return losses_of(link) >= kPersistentLosses; }
+
+  /// Doubles a probe timeout with each further loss, up to `longest`. A probe that is answered ends
+  /// the usual back-off, so a policer would otherwise spend all its tokens on probes.
+  Duration back_off(std::uint32_t link, Duration timeout, Duration longest) const {
+    for (std::uint32_t loss = losses_of(link); loss >= kPersistentLosses && timeout < longest;
+         --loss)
+      timeout = std::min(2 * timeout, longest);
+    return timeout;
+  }
+
  private:
+  static constexpr std::uint32_t kPersistentLosses = 4;
   static constexpr std::uint32_t kLossThreshold = 32;
 
   struct Stall {
     std::uint32_t losses = 0;
     Time since = kNever;
   };
+
+  std::uint32_t losses_of(std::uint32_t link) const {
+    return contains(link) ? stalls_.at(link).losses : 0;
+  }
 
   absl::flat_hash_map<std::uint32_t, Stall> stalls_;
 };

@@ -1,5 +1,6 @@
 // Peers that die, restart, pause or cannot be reached.
 #include "tests/behaviour/testbed.h"
+#include "tests/support/credentials.h"
 
 namespace rpc::test::behaviour {
 namespace {
@@ -249,6 +250,46 @@ TEST_CASE("a pause too long for a header to state is not taken for a round trip"
   bed.client.host->stall(10s);
   REQUIRE(bed.echoes(session));
   CHECK(bed.server->stats().rtt.quantile(1) < 1ms);
+}
+
+TEST_CASE("a loss is soon repaired, though an acknowledgement waited out a pause before it") {
+  Testbed bed;
+  const Session session = bed.open();
+  const Duration pause = GENERATE(as<Duration>(), 100ms, 1min);
+  for (int round = 0; round < 10; ++round) {
+    // The acknowledgement of this response's Release arrives during the pause.
+    REQUIRE(bed.echoes(session, 100'000));
+    bed.client.host->stall(pause);
+    bed.network.run_for(pause);
+  }
+  bed.lose_next(wire::FrameType::kRequest);
+  const Call& call = bed.start(session, kEcho);
+  CHECK(bed.finish(call) == kSuccess);
+  CHECK(call.took < 50ms);
+}
+
+TEST_CASE("sessions that were waiting to connect do so after a pause") {
+  const SettingTexts settings = shared_credentials("psk");
+  Testbed bed({settings, settings});
+  std::vector<Session> sessions(80);
+  for (Session& session : sessions) session = bed.client.connect(bed.server);
+  const auto count = [&](SessionState state) {
+    return std::ranges::count(sessions, state, &Session::state);
+  };
+  bed.run_until([&] { return count(SessionState::kConnected) != 0; });
+  bed.client.host->stall(6s);
+  bed.run_until([&] { return count(SessionState::kConnecting) == 0; });
+  CHECK(count(SessionState::kFailed) == 0);
+}
+
+TEST_CASE("sessions that were waiting to connect to a dead peer fail with the others, and alike") {
+  Testbed bed;
+  bed.server.host->crash();
+  std::vector<Session> sessions(100);
+  for (Session& session : sessions) session = bed.client.connect(bed.server);
+  bed.network.run_for(5100ms);
+  CHECK_THAT(message_of(sessions.front().status()), has_text("no answer within 5000 ms"));
+  CHECK(sessions.back().status() == sessions.front().status());
 }
 
 }  // namespace

@@ -159,6 +159,32 @@ TEST_CASE("a call does not wait for ever on a path that carries only probes") {
   CHECK(call.took < 30s);
 }
 
+TEST_CASE("behind a policer a large call gets most of the rate, in whole datagrams") {
+  const double bytes_per_second = GENERATE(1e6, 10e6, 50e6, 500e6) / 8;
+  const double depth = GENERATE(4000, 30'000);
+  const std::string cc = GENERATE("swift", "timely", "dcqcn", "none");
+  CAPTURE(bytes_per_second, depth, cc);
+  Testbed bed({.server = {}, .client = {{"cc", cc}}});
+  const Session session = bed.open();
+  const CapturedLog log;
+  double tokens = depth;
+  Time filled_at = bed.network.now();
+  bed.network.set_filter([&](const sim::Datagram& datagram) {
+    if (&datagram.from != bed.client.host) return true;
+    const std::chrono::duration<double> passed =
+        bed.network.now() - std::exchange(filled_at, bed.network.now());
+    tokens = std::min(depth, tokens + bytes_per_second * passed.count());
+    const auto size = static_cast<double>(datagram.data.size());
+    if (size > tokens) return false;
+    tokens -= size;
+    return true;
+  });
+  const Call& call = bed.start(session, kSink, pattern(300'000));
+  CHECK(bed.finish(call) == kSuccess);
+  CHECK(std::chrono::duration<double>(call.took).count() < 3 * 300'000 / bytes_per_second);
+  CHECK_THAT(log.text(), !has_text("so they go in pieces"));
+}
+
 /// Shows the client to the server under one of two other addresses.
 struct Nat {
   explicit Nat(Testbed& bed) {
