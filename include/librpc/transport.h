@@ -279,7 +279,8 @@ class LIBRPC_API Transport {
   virtual void unregister_memory(std::span<std::byte> /*region*/, MemoryKey /*key*/) {}
 
   /// Stops the device from reading any body, and drops every `BodyHold`. It may wait briefly for
-  /// sends to finish. Only `unregister_memory` and the destructor follow it.
+  /// sends to finish. Only `unregister_memory` and the destructor follow it. A forked child's copy
+  /// is destroyed without it, and must then drop no hold.
   virtual void quiesce() {}
 
   /// Describes the device and each choice made for it: driver, offloads, queue sizes, thresholds. A

@@ -45,6 +45,7 @@ InboundMessage::InboundMessage(InboundQueue& queue, wire::CallKey key, bool is_r
       max_message_bytes_(static_cast<std::uint32_t>(max_message_bytes)),
       count_(wire::fragment_count(shape, queue.link_.max_payload_bytes())),
       is_placed_by_application_(target.awaits_place),
+      was_offered_destination_(target.awaits_place || !target.destination.empty()),
       awaits_place_(target.awaits_place),
       wants_direct_(shape.has(wire::kOffersDirect)) {
   const std::uint32_t payload_bytes = queue.link_.max_payload_bytes();
@@ -128,7 +129,7 @@ bool InboundMessage::place(Destination destination) {
 
 void InboundMessage::start_bulk() {
   if (wants_direct_) {
-    const bool may_borrow = shape_.has(wire::kHasBody) && destination_.empty();
+    const bool may_borrow = shape_.has(wire::kHasBody) && !was_offered_destination_;
     direct_ = DirectReceiver::start(queue_.link_, queue_.context_, key_, is_response(), target_,
                                     may_borrow);
     if (direct_ != nullptr) return;

@@ -132,6 +132,8 @@ class InboundMessage final : public ReceiveBudget::Claim,
   std::uint32_t head_left_ = 0;
   wire::Grant grant_;
   const bool is_placed_by_application_;
+  /// If so, the application expects a copy of its own, even if the bulk goes to the pool after all.
+  const bool was_offered_destination_;
   bool awaits_place_;
   bool wants_direct_;
   bool has_discarded_ = false;

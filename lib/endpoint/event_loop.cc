@@ -99,10 +99,7 @@ void EventLoop::abandon_copy() {
   handle_->mailbox.close();
   disown();
   // A child that lives on should not keep the parent's port bound.
-  if (is_whole && transport_.info().survives_fork) {
-    transport_.quiesce();
-    setup_.transport.reset();
-  }
+  if (is_whole && transport_.info().survives_fork) setup_.transport.reset();
 }
 
 void EventLoop::on_shutdown(const std::shared_ptr<Mailbox::Task>& task) {

@@ -112,8 +112,7 @@ void TxQueue::take_overflow() {
   refusing_since_ = result == Taken::kAll    ? kNever
                     : result == Taken::kSome ? now
                                              : std::min(refusing_since_, now);
-  // Unsent datagrams are dropped in the end, since they pin the application's buffers and keep
-  // closing links from sending a Close.
+  // Unsent datagrams are dropped in the end, since they keep closing links from sending a Close.
   const bool gives_up = refusing_since_ < now - peer_timeout_;
   const std::size_t kept = gives_up ? 0 : count_ - taken;
   counters_.send_drops += count_ - taken - kept;
@@ -125,11 +124,13 @@ void TxQueue::take_overflow() {
   for (std::size_t index = 0; index < kept; ++index) {
     TxPacket& packet = packets_[index];
     if (taken != 0) packet = std::move(packets_[taken + index]);
-    // The head is copied, since its link may free the memory before the transport has room.
+    // The packet is copied, since its link may free the head before the transport has room, and a
+    // call that ends meanwhile must give its body back.
     std::byte* const copy = scratch_of(index);
-    if (packet.head.data() != copy) packet.head = {copy, copy_bytes(packet.head, copy)};
+    if (packet.head.data() != copy) copy_bytes(packet.head, copy);
+    packet.head = {copy, copy_bytes(packet.body, copy + packet.head.size())};
   }
-  for (TxPacket& packet : std::span(packets_.get(), count_).subspan(kept)) {
+  for (TxPacket& packet : std::span(packets_.get(), count_)) {
     packet.body = {};
     Access::drop_hold(packet.hold);
     packet.zero_copy = false;

@@ -59,5 +59,24 @@ TEST_CASE("repeats and partial sends alone lose nothing") {
   }
 }
 
+TEST_CASE("a packet that the transport refuses keeps no reference to its body") {
+  LinkPair pair(1, {});
+  REQUIRE(pair.settles());
+  pair.path.faults.partial_send = 1;
+  detail::TxQueue& tx = pair.initiator.multiplexer.context().tx;
+  Buffer memory = pattern(100);
+  bool is_released = false;
+  tx.add({}, as_bytes("head"), memory,
+         detail::Access::hold(MsgBuf::wrap(memory, [&] { is_released = true; }), {}), true);
+  REQUIRE(tx.send() == detail::TxQueue::Taken::kNone);
+  CHECK(is_released);
+
+  std::ranges::fill(memory, std::byte{0});
+  pair.path.faults = {};
+  REQUIRE(tx.send() == detail::TxQueue::Taken::kAll);
+  const Bytes sent = pair.acceptor.transport.receive(pair.path.now() + 1ms).packets.back().data;
+  CHECK(same_bytes(sent.subspan(4), pattern(100)));
+}
+
 }  // namespace
 }  // namespace rpc::test

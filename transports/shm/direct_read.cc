@@ -2,6 +2,7 @@
 
 #include <absl/container/inlined_vector.h>
 #include <sys/uio.h>
+#include <unistd.h>
 
 #include <cerrno>
 #include <climits>
@@ -20,7 +21,7 @@ bool ShmRead::parse(Bytes offer, std::size_t size) {
     return false;
   }
   const auto header = detail::load<OfferHeader>(offer.data());
-  lease_ = header.lease;
+  header_ = header;
   std::size_t total = 0;
   for (; offer.size() > sizeof(header); offer = offer.first(offer.size() - sizeof(OfferedPiece))) {
     const auto piece = detail::load<OfferedPiece>(offer.last(sizeof(OfferedPiece)).data());
@@ -48,13 +49,14 @@ std::optional<Body> ShmRead::borrow(Bytes offer, std::size_t size) {
       })) {
     return std::nullopt;
   }
-  const Lease lease = peer_->peers_lease(lease_);
+  const Lease lease = peer_->peers_lease(header_.lease);
   if (!lease.begin(Lease::Use::kBorrowing)) return std::nullopt;
   Body body;
   for (const Source& source : sources_ | std::views::reverse)
     body.append({source.region.get() + source.address, source.size});
-  body.append({}, [lease, word = peer_->segment(), regions = std::move(sources_)] {
-    lease.end(Lease::Use::kBorrowing);
+  body.append({}, [lease, word = peer_->segment(), regions = std::move(sources_), own = getpid()] {
+    // A forked child shares the lease's word, and must not end a borrow that its parent still has.
+    if (getpid() == own) lease.end(Lease::Use::kBorrowing);
   });
   return body;
 }
@@ -72,7 +74,7 @@ DirectState ShmRead::advance(Time now) {
   if (has_failed_ || !peer_->is_open()) return DirectState::kFailed;
   const std::size_t size = budget_.take(bytes_left_, now);
   if (size == 0) return DirectState::kPending;
-  const Lease lease = peer_->peers_lease(lease_);
+  const Lease lease = peer_->peers_lease(header_.lease);
   if (!lease.begin(Lease::Use::kCopying)) return DirectState::kFailed;
   const bool has_copied = copy(size);
   if (!lease.end(Lease::Use::kCopying) || !has_copied) return DirectState::kFailed;
@@ -85,7 +87,7 @@ bool ShmRead::copy(std::size_t size) {
     absl::InlinedVector<iovec, 8> local;
     absl::InlinedVector<iovec, 8> remote;
     std::size_t remote_bytes = 0;
-    while (size != 0 && local.size() < IOV_MAX) {
+    while (size != 0 && local.size() < IOV_MAX - 1) {
       Source& source = sources_.back();
       std::span<std::byte>& target = targets_.back();
       const std::size_t part = std::min({source.size, target.size(), size});
@@ -104,10 +106,14 @@ bool ShmRead::copy(std::size_t size) {
       if (target.empty()) targets_.pop_back();
     }
     if (remote_bytes == 0) continue;
+    std::uint64_t stamp = ~header_.stamp;
+    local.push_back({&stamp, sizeof(stamp)});
+    remote.push_back({reinterpret_cast<void*>(header_.stamp_address), sizeof(stamp)});
+    remote_bytes += sizeof(stamp);
     const ssize_t copied = process_vm_readv(peer_->process(), local.data(), local.size(),
                                             remote.data(), remote.size(), 0);
     if (copied < 0 && errno != EFAULT && errno != ENOMEM) peer_->mark_process_unreadable();
-    if (copied != static_cast<ssize_t>(remote_bytes)) return false;
+    if (copied != static_cast<ssize_t>(remote_bytes) || stamp != header_.stamp) return false;
   }
   return true;
 }

@@ -64,7 +64,7 @@ class ShmRead final : public DirectRead {
 
   const std::shared_ptr<PeerMemory> peer_;
   CopyBudget& budget_;
-  PeerMemory::LeaseId lease_;
+  OfferHeader header_;
   bool has_failed_ = false;
   /// The pieces still to copy from and to, in reverse order.
   std::vector<Source> sources_;

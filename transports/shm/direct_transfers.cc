@@ -31,6 +31,12 @@ class ShmDirect::ShmExposure final : public Exposure {
   std::vector<std::byte> offer_;
 };
 
+// Only a forked child's copy is destroyed with no `quiesce`. The release functions are its parent's
+// to run, so their holds are leaked.
+ShmDirect::~ShmDirect() {
+  if (!revoked_.empty()) static_cast<void>(new std::vector(std::move(revoked_)));
+}
+
 std::shared_ptr<PeerMemory> ShmDirect::memory_of(const Route& route) const {
   const Channel* const channel = peers_.find_channel(route);
   return channel != nullptr ? channel->memory() : nullptr;
@@ -75,8 +81,13 @@ std::unique_ptr<Exposure> ShmDirect::expose(const Route& route, Bytes /*request*
   if (!revoked_.empty()) reap(now);
   const std::optional<PeerMemory::LeaseId> lease = peer->acquire_lease();
   if (!lease) return nullptr;
-  detail::store(offer.data(),
-                OfferHeader{*lease, names_process ? getpid() : 0, peer->regions_sent()});
+  OfferHeader header{.lease = *lease, .regions_sent = peer->regions_sent()};
+  if (names_process) {
+    header.process = getpid();
+    header.stamp = stamp_;
+    header.stamp_address = reinterpret_cast<std::uintptr_t>(&stamp_);
+  }
+  detail::store(offer.data(), header);
   return std::make_unique<ShmExposure>(*this, ExposedMemory{peer, *lease, std::move(hold)},
                                        std::move(offer));
 }

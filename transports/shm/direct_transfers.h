@@ -4,7 +4,9 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include <chrono>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <vector>
 
@@ -25,6 +27,7 @@ class ShmDirect final : public DirectTransfers {
   /// `request_pass` must make the endpoint advance its transfers again.
   ShmDirect(const Peers& peers, Thresholds thresholds, absl::AnyInvocable<void()> request_pass)
       : peers_(peers), thresholds_(thresholds), budget_(std::move(request_pass)) {}
+  ~ShmDirect() override;
 
   bool is_enabled() const { return thresholds_.body_bytes != 0; }
 
@@ -68,6 +71,8 @@ class ShmDirect final : public DirectTransfers {
 
   const Peers& peers_;
   const Thresholds thresholds_;
+  /// See `OfferHeader::stamp`.
+  const std::uint64_t stamp_ = std::chrono::steady_clock::now().time_since_epoch().count();
   CopyBudget budget_;
   absl::flat_hash_map<MemoryKey, Region> regions_;
   std::vector<ExposedMemory> revoked_;

@@ -13,6 +13,10 @@ struct OfferHeader {
   /// The sender's process id. After a `fork` it differs from the one in the socket's credentials.
   std::int32_t process = 0;
   std::uint32_t regions_sent = 0;
+  /// A unique value, and where it lies in that process. The receiver reads it along with the data,
+  /// which reveals a sender that has called `exec`, or whose process id has been reused.
+  std::uint64_t stamp = 0;
+  std::uint64_t stamp_address = 0;
 };
 
 struct OfferedPiece {

@@ -1,6 +1,7 @@
 #include "transports/shm/peers.h"
 
 #include <sys/epoll.h>
+#include <sys/socket.h>
 
 #include <algorithm>
 #include <array>
@@ -57,6 +58,12 @@ void Peers::check_sockets(Time now) {
   }
   remove_finished(now);
   if (has_backlog_) accept_waiting(now);
+}
+
+void Peers::hang_up() const {
+  for (const Peer& peer : peers_) {
+    if (peer.socket) shutdown(peer.socket.get(), SHUT_RDWR);
+  }
 }
 
 std::uint32_t Peers::new_peer() {

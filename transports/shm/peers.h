@@ -54,6 +54,10 @@ class Peers {
   /// Accepts peers, reads doorbells and removes finished channels. No burst may be in use.
   void check_sockets(Time now);
 
+  /// Tells every peer that this side has gone. Closing would not, while a forked child has the
+  /// sockets too.
+  void hang_up() const;
+
   /// Whether a connection may be waiting that `fd()` will not announce again.
   bool has_backlog() const { return has_backlog_; }
   /// Whether a channel was removed since the last call.

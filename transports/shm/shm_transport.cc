@@ -132,7 +132,10 @@ class ShmTransport final : public Transport {
   void unregister_memory(std::span<std::byte> /*region*/, MemoryKey key) override {
     direct_.free_shared(key);
   }
-  void quiesce() override { direct_.quiesce(); }
+  void quiesce() override {
+    direct_.quiesce();
+    peers_.hang_up();
+  }
 
   std::vector<Fact> facts() const override {
     return {{"ring_slots", std::int64_t{kSlots}},

@@ -13,6 +13,7 @@
 #include "librpc/endpoint.h"
 #include "tests/support/bare_transport.h"
 #include "tests/support/datagrams.h"
+#include "tests/support/forked.h"
 #include "tests/support/lent_memory.h"
 #include "transports/shm/direct_read.h"
 
@@ -144,6 +145,47 @@ TEST_CASE_METHOD(Endpoints, "a borrowed body stays readable when either endpoint
   CHECK(is_pattern(contents_of(arrived), 0));
 }
 
+TEST_CASE_METHOD(Endpoints, "a forked child neither ends a borrow nor runs its release function") {
+  const RegisteredMemory shared = allocate_pattern(4096);
+  bool is_released = false;
+  Body arrived = deliver(session, Body(shared.bytes(), [&] { is_released = true; }));
+  CHECK(status_of_child([&] {
+          client.reset();
+          arrived = {};
+          return !is_released;
+        }) == 0);
+  // The sender looks at its leases every 10 ms.
+  client->run_for(std::chrono::milliseconds(25));
+  CHECK(!is_released);
+  arrived = {};
+  run_until([&] { return is_released; });
+}
+
+TEST_CASE_METHOD(Endpoints,
+                 "a destroyed receiver's forked child does not keep the sender's memory") {
+  bool is_released = false;
+  const RegisteredMemory shared = allocate_pattern(4096);
+  const Body arrived = deliver(session, Body(shared.bytes(), [&] { is_released = true; }));
+  std::array<int, 2> ends{};
+  REQUIRE(pipe(ends.data()) == 0);
+  const pid_t child = fork();
+  if (child == 0) {
+    close(ends[1]);
+    _exit(static_cast<int>(read(ends[0], ends.data(), 1)));
+  }
+  server.reset();
+  CHECK(eventually([&] { return poll(), is_released; }));
+  for (const int end : ends) close(end);
+  waitpid(child, nullptr, 0);
+}
+
+TEST_CASE_METHOD(Endpoints, "a body that is meant for the pool is not borrowed") {
+  const RegisteredMemory shared = allocate_pattern(4096);
+  serve(*server, {.place_body = [](const IncomingBody&) { return Destination(); }});
+  CHECK(is_pattern(contents_of(deliver(session, Body(shared.bytes()))), 0));
+  CHECK(server->counters().bodies_borrowed == 0);
+}
+
 TEST_CASE_METHOD(Endpoints, "bodies beyond the limits on regions and loans are copied") {
   const bool keeps_bodies = GENERATE(true, false);
   std::vector<RegisteredMemory> regions;
@@ -206,6 +248,26 @@ TEST_CASE_METHOD(Endpoints, "where process_vm_readv is denied, it is tried once"
     CHECK((counters.direct_fallbacks == 1 && counters.direct_transfers == 1 &&
            counters.bodies_borrowed == 1));
   }).get();
+}
+
+TEST_CASE("a read fails if the sender's process no longer holds its stamp, as after an exec") {
+  BareTransport sender(open_transport("shm", ""));
+  BareTransport receiver(open_transport("shm", ""));
+  const Route there = sender.route_to(receiver.address());
+  sender.send(there, as_bytes("hello"));
+  const Route back = receiver.await(1)[0].from;
+  Buffer source = pattern(100);
+  Buffer room(100);
+  const MemoryPiece piece{source, std::nullopt};
+  const MemoryPiece destination{room, std::nullopt};
+  const auto exposure =
+      sender->direct_transfers()->expose(there, {}, {&piece, 1}, {}, 128, sender.now());
+  Buffer offer(exposure->offer().begin(), exposure->offer().end());
+  const bool is_same_program = GENERATE(true, false);
+  if (!is_same_program) offer[offsetof(shm::OfferHeader, stamp)] ^= std::byte{1};
+  const auto read = receiver->direct_transfers()->prepare_read(back, receiver.now());
+  read->start(offer, {&destination, 1}, receiver.now());
+  CHECK((read->advance(receiver.now()) == DirectState::kDone) == is_same_program);
 }
 
 TEST_CASE("a forged offer reads nothing") {
