@@ -1,6 +1,7 @@
 #include "lib/call/stream_flow.h"
 
 #include <algorithm>
+#include <chrono>
 #include <utility>
 
 #include "lib/call/connection.h"
@@ -16,6 +17,7 @@ void StreamFlow::attach(Link& link, wire::CallKey key) {
   link_ = &link;
   context_ = &Connection::of(link).context();
   key_ = key;
+  measured_at_ = context_->clock.now();
   // A caller sends no data until the callee reads, so that its request can still be retried.
   send_limit_ = is_caller_ ? 0 : StreamOffset::kInitialWindow;
   receive_limit_ = is_caller_ ? StreamOffset::kInitialWindow : 0;
@@ -39,36 +41,53 @@ void StreamFlow::set_charge(std::size_t bytes) {
 }
 
 // A large written message stays buffered in full until its last byte is sent, so it is charged.
-void StreamFlow::update_charge() {
-  if (is_caller_ || link_ == nullptr) return;
+std::size_t StreamFlow::large_output_bytes() const {
   const std::uint64_t held = written_ - std::min(written_, sent_ - sending_position_);
-  set_charge(memory_for(window_) + message_bytes_ + (held > 2 * std::size_t{window_} ? held : 0));
+  return held > 2 * std::size_t{window_} ? held : 0;
 }
 
-// Windows stop growing well before any peer's calls would be refused for lack of memory.
+void StreamFlow::update_charge() {
+  if (is_caller_ || link_ == nullptr) return;
+  set_charge(memory_for(window_) + message_bytes_ + large_output_bytes());
+}
+
+bool StreamFlow::may_charge(std::size_t old_bytes, std::size_t new_bytes) const {
+  return is_caller_ || link_ == nullptr || new_bytes <= old_bytes ||
+         context_->memory.has_room(link_->peer(), new_bytes - old_bytes);
+}
+
+// A window doubles when a quarter of it has moved quickly. Windows stop growing well before any
+// peer's calls would be refused for lack of memory.
 void StreamFlow::grow_window() {
+  constexpr Duration kQuick = std::chrono::milliseconds(100);
   const std::uint32_t most = context_->config.stream_window_bytes;
-  if (window_ >= most || sent_ + read_ - grown_at_ < window_ / 4) return;
+  if (window_ >= most || sent_ + read_ - measured_bytes_ < window_ / 4) return;
+  const Time now = context_->clock.now();
+  measured_bytes_ = sent_ + read_;
+  if (now - std::exchange(measured_at_, now) > kQuick + 4 * link_->probe_timeout()) return;
   if (!is_caller_ && !context_->memory.has_room_for_all()) return;
-  grown_at_ = sent_ + read_;
   window_ = std::min(2 * window_, most);
   update_charge();
 }
 
-void StreamFlow::on_written(std::uint64_t total) {
+bool StreamFlow::on_written(std::uint64_t total) {
+  const std::size_t old_bytes = large_output_bytes();
   written_ = total;
+  if (!may_charge(old_bytes, large_output_bytes())) {
+    detach();
+    sending_.clear(0);
+    return false;
+  }
   update_charge();
   owner_has_more_ = !is_owner_closed_;
   wake();
+  return true;
 }
 
 bool StreamFlow::on_read(std::uint64_t total, std::size_t message_bytes) {
   if (link_ == nullptr) return true;
   if (message_bytes <= window_) message_bytes = 0;
-  if (!is_caller_ && message_bytes > message_bytes_ &&
-      !context_->memory.has_room(link_->peer(), message_bytes - message_bytes_)) {
-    return false;
-  }
+  if (!may_charge(message_bytes_, message_bytes)) return false;
   message_bytes_ = message_bytes;
   update_charge();
   read_ = total;

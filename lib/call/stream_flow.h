@@ -56,8 +56,9 @@ class StreamFlow : public ListNode<StreamQueue> {
   bool has_transferred() const { return sent_ != 0 || received_.end() != 0; }
 
   /// Called when the owner has written or closed. It has written at least `total` bytes so far.
-  void on_written(std::uint64_t total);
-  /// Called when the reader has consumed `total` bytes, and is assembling a message of
+  /// Returns false, and detaches the stream, if there is no memory for them.
+  bool on_written(std::uint64_t total);
+  /// Called when the reader has consumed `total` bytes, and holds or is assembling a message of
   /// `message_bytes`. Returns false if there is no memory for that message.
   bool on_read(std::uint64_t total, std::size_t message_bytes);
 
@@ -75,6 +76,8 @@ class StreamFlow : public ListNode<StreamQueue> {
   bool has_frames() const;
   void wake();
   void grow_window();
+  std::size_t large_output_bytes() const;
+  bool may_charge(std::size_t old_bytes, std::size_t new_bytes) const;
   void update_charge();
   void set_charge(std::size_t bytes);
 
@@ -87,9 +90,11 @@ class StreamFlow : public ListNode<StreamQueue> {
 
   /// The window of each direction. It doubles with traffic, so that idle streams cost little.
   std::uint32_t window_ = wire::StreamOffset::kInitialWindow;
-  std::uint64_t grown_at_ = 0;
+  /// The bytes that had moved, and the time, when `grow_window` last measured the rate.
+  std::uint64_t measured_bytes_ = 0;
+  Time measured_at_;
   /// The bytes that a callee's stream charges to its peer's memory share, and the part of them for
-  /// the message being assembled.
+  /// the message being read.
   std::size_t charge_ = 0;
   std::size_t message_bytes_ = 0;
 

@@ -161,9 +161,10 @@ Response failure(absl::Status status, Execution execution) {
 }
 
 absl::StatusOr<CallId> submit_call(const SharedTarget& target, NewCall call, Callback&& on_done,
-                                   Lender* lender) {
+                                   Lender* lender, OptionalDuration* final_timeout) {
   Submission submission{target, std::move(call), lender};
   if (absl::Status status = submission.set_up(); !status.ok()) return status;
+  if (final_timeout != nullptr) *final_timeout = submission.call.options.timeout;
   return launch(submission, std::move(on_done));
 }
 

@@ -78,9 +78,10 @@ class Lender {
 };
 
 /// These functions implement `call`, `call_and_wait`, `open_stream` and `cancel` for both Session
-/// and Channel.
+/// and Channel. `final_timeout` is set to what the parent and the interceptors leave.
 absl::StatusOr<CallId> submit_call(const std::shared_ptr<CallTarget>& target, NewCall call,
-                                   Callback&& on_done, Lender* lender = nullptr);
+                                   Callback&& on_done, Lender* lender = nullptr,
+                                   OptionalDuration* final_timeout = nullptr);
 Response wait_for_call(const std::shared_ptr<CallTarget>& target, NewCall call,
                        Lender* lender = nullptr);
 absl::StatusOr<ClientStream> open_stream(const std::shared_ptr<CallTarget>& target, NewCall call,

@@ -2,6 +2,7 @@
 
 #include <absl/cleanup/cleanup.h>
 
+#include <chrono>
 #include <utility>
 
 #include "lib/base/status.h"
@@ -48,12 +49,12 @@ absl::StatusOr<ClientStream> open_stream(const std::shared_ptr<CallTarget>& targ
   if (!call.options.response_buffer.empty()) {
     return absl::InvalidArgumentError("a stream cannot have a response_buffer; use response_body");
   }
-  const OptionalDuration timeout = call.options.timeout;
   const auto state = std::make_shared<StreamState>(target->shared, /*is_caller=*/true, lender);
   call.stream = {state, &state->flow()};
-  const absl::StatusOr<CallId> id = submit_call(target, std::move(call), [state](Response outcome) {
-    state->on_call_ended(std::move(outcome));
-  });
+  OptionalDuration timeout;
+  const absl::StatusOr<CallId> id = submit_call(
+      target, std::move(call),
+      [state](Response outcome) { state->on_call_ended(std::move(outcome)); }, nullptr, &timeout);
   if (!id.ok()) return id.status();
   state->set_call(target, *id, timeout ? after(target->shared->clock.now(), *timeout) : kNever);
   // The application's handles get their own reference count, so that dropping the last one can
@@ -90,7 +91,10 @@ absl::Status Stream::write_and_wait(Bytes message) const {
   detail::StreamState& state = state_of(*this);
   state.check_may_block();
   while (true) {
-    if (std::optional<absl::Status> status = state.try_write(message)) return *std::move(status);
+    if (std::optional<absl::Status> status = state.try_write(message)) {
+      state.poll_if_owner(Duration::zero());
+      return *std::move(status);
+    }
     state.block_until(detail::Event::kWritable);
   }
 }
@@ -106,6 +110,8 @@ std::optional<Bytes> Stream::try_read() const { return state_of(*this).try_read(
 std::optional<Bytes> Stream::read_and_wait() const {
   detail::StreamState& state = state_of(*this);
   state.check_may_block();
+  // A window of messages can take a slow reader longer than the peer's timeout.
+  state.poll_if_owner(std::chrono::milliseconds(1));
   while (true) {
     if (const std::optional<Bytes> message = state.try_read()) return message;
     if (state.is_at_end()) return std::nullopt;

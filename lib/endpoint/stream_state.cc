@@ -11,6 +11,16 @@
 namespace rpc::detail {
 namespace {
 
+// A message of this size is copied without the lock, which the endpoint's thread would wait for.
+constexpr std::size_t kLargeMessageBytes = 1 << 20;
+
+// Returns the number of bytes that it added.
+std::size_t append_message(ByteBuffer& buffer, Bytes message) {
+  const auto size = static_cast<wire::StreamMessageSize>(message.size());
+  copy_short(message, store(buffer.extend(sizeof(size) + size), size));
+  return sizeof(size) + size;
+}
+
 // A writer retries on Cause::kOverloaded, so a stream that has ended must never give that cause.
 [[gnu::noinline]] absl::Status write_refusal(const absl::Status& status) {
   if (status.ok()) return absl::FailedPreconditionError("the stream takes no more messages");
@@ -31,16 +41,28 @@ std::optional<absl::Status> StreamState::try_write(Bytes message) {
   if (rarely(message.size() > loop_->max_message_bytes)) {
     return too_large("message", message.size(), loop_->max_message_bytes);
   }
+  if (rarely(message.size() > kLargeMessageBytes)) return try_write_large(message);
   Lock lock(mutex_);
   if (rarely(is_write_closed_)) return write_refusal(status_);
   if (rarely(written_ >= write_limit_)) return std::nullopt;
   const bool is_first = outbox_.empty();
-  const auto size = static_cast<wire::StreamMessageSize>(message.size());
-  copy_short(message, store(outbox_.extend(sizeof(size) + size), size));
-  written_ += sizeof(size) + size;
-  // A large message is also reported to the flow at once, since it counts against the peer's share
-  // of memory.
-  if (rarely(is_first || size > wire::StreamOffset::kInitialWindow)) request_sync(lock);
+  written_ += append_message(outbox_, message);
+  // A message of over a window is also reported to the flow at once, since it counts against the
+  // peer's share of memory.
+  if (rarely(is_first || message.size() > wire::StreamOffset::kInitialWindow)) request_sync(lock);
+  return absl::OkStatus();
+}
+
+[[gnu::noinline]] std::optional<absl::Status> StreamState::try_write_large(Bytes message) {
+  if (!is_writable()) return std::nullopt;
+  ByteBuffer copy;
+  append_message(copy, message);
+  Lock lock(mutex_);
+  if (is_write_closed_) return write_refusal(status_);
+  if (written_ >= write_limit_) return std::nullopt;
+  written_ += copy.size();
+  outbox_.empty() ? outbox_.swap(copy) : outbox_.append(copy.bytes());
+  request_sync(lock);
   return absl::OkStatus();
 }
 
@@ -71,10 +93,22 @@ void StreamState::on_write_limit(std::uint64_t offset) {
 bool StreamState::refill() {
   Lock lock(mutex_);
   taken_ += inbox_.size();
-  reader_.refill(inbox_);
+  if (rarely(reader_.unread() > kLargeMessageBytes)) {
+    ByteBuffer arrived;
+    arrived.swap(inbox_);
+    lock.unlock();
+    reader_.refill(arrived);
+    lock.lock();
+    if (is_discarding_) return false;
+    if (inbox_.empty()) inbox_.swap(arrived);
+  } else {
+    reader_.refill(inbox_);
+  }
   const bool has_whole = reader_.has_message();
-  const std::size_t size = has_whole ? 0 : reader_.next_size();
-  const bool is_cut_short = !has_whole && reader_.unread() != 0 && is_input_over_ && status_.ok();
+  // A whole message still counts, since its memory is held until the next refill.
+  const std::size_t size = reader_.next_size();
+  const bool is_cut_short =
+      !has_whole && reader_.unread() != 0 && inbox_.empty() && is_input_over_ && status_.ok();
   if (size > loop_->max_message_bytes || is_cut_short) {
     lock.unlock();
     abort(size > loop_->max_message_bytes
@@ -101,7 +135,8 @@ bool StreamState::is_at_end() {
   Lock lock(mutex_);
   const bool is_over = is_input_over_;
   lock.unlock();
-  return is_discarding_ || (is_over && !has_message());
+  // The attempt to read comes first, since the peer can close only once it has been given credit.
+  return !has_message() && is_over;
 }
 
 void StreamState::on_bytes(Bytes bytes) {
@@ -239,7 +274,7 @@ void StreamState::on_abandoned(const absl::Status& reason) {
 void StreamState::request_sync(Lock& lock) {
   const bool was_due = std::exchange(is_sync_due_, true);
   lock.unlock();
-  if (loop_->owner.is_current()) return sync();
+  if (const OwnerThread::Hold hold(loop_->owner); hold) return sync();
   if (!was_due) loop_->mailbox.post([self = shared_from_this()] { self->sync(); });
 }
 
@@ -253,15 +288,28 @@ void StreamState::sync() {
   const std::uint64_t taken = taken_;
   const std::size_t message_bytes = message_bytes_;
   run_due_tasks(lock);
-  if (has_output) flow_.on_written(written);
+  if (has_output && !flow_.on_written(written)) drop_output();
   if (has_read && !flow_.on_read(taken, message_bytes)) {
     abort(pool_exhausted(message_bytes, loop_->memory->limit_bytes()));
   }
   loop_->wake_simulator();
 }
 
+// Ends a callee's stream whose unsent messages exceed its peer's share of memory.
+void StreamState::drop_output() {
+  Lock lock(mutex_);
+  const std::size_t bytes = outbox_.size();
+  outbox_.clear(0);
+  // Unlike a cancellation, this also replaces an answer that has been given, but not yet sent.
+  cancel_reason_.Update(pool_exhausted(bytes, loop_->memory->limit_bytes()));
+  end(cancel_reason_);
+  discard_input();
+  run_due_tasks(lock);
+  on_delivered();
+}
+
 bool StreamState::has_occurred(Event event) const {
-  if (event == Event::kReadable) return !inbox_.empty() || is_input_over_ || is_discarding_;
+  if (event == Event::kReadable) return !inbox_.empty() || is_input_over_;
   if (event == Event::kWritable) return written_ < write_limit_ || is_write_closed_;
   return outcome_.has_value();
 }
@@ -305,7 +353,17 @@ void StreamState::run_task(Task task) {
 }
 
 void StreamState::check_may_block() const {
-  if (loop_->owner.is_current()) loop_->loop.check_may_poll();
+  if (const OwnerThread::Hold hold(loop_->owner); hold) loop_->loop.check_may_poll();
+}
+
+void StreamState::poll_if_owner(Duration interval) {
+  const OwnerThread::Hold hold(loop_->owner);
+  // A simulator polls its endpoints by itself.
+  if (!hold || loop_->clock.simulated() != nullptr) return;
+  const Time now = loop_->clock.now();
+  if (now - polled_at_ < interval) return;
+  polled_at_ = now;
+  loop_->loop.poll();
 }
 
 void StreamState::block_until(Event event) {

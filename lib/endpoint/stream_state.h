@@ -53,6 +53,9 @@ class StreamState final : public StreamOwner, public std::enable_shared_from_thi
   void block_until(Event event);
   /// Throws `UsageError` inside `poll()`, even if the operation would not have had to wait.
   void check_may_block() const;
+  /// Polls once if this thread owns the endpoint, unless it did so within `interval`. Nobody else
+  /// would, while the blocking operations have no need to wait.
+  void poll_if_owner(Duration interval);
 
   void set_call(const std::shared_ptr<CallTarget>& target, CallId id, Time deadline);
   void start_finishing();
@@ -90,6 +93,7 @@ class StreamState final : public StreamOwner, public std::enable_shared_from_thi
   bool has_message() {
     return !is_discarding_.load(std::memory_order_relaxed) && (reader_.has_message() || refill());
   }
+  std::optional<absl::Status> try_write_large(Bytes message);
   bool refill();
   /// Cancels the stream. Unlike `cancel`, it keeps the `Cause` that `reason` has.
   void abort(const absl::Status& reason);
@@ -102,6 +106,7 @@ class StreamState final : public StreamOwner, public std::enable_shared_from_thi
   void run_due_tasks(Lock& lock);
 
   void sync();
+  void drop_output();
   void run_task(Task task);
 
   const std::shared_ptr<LoopHandle> loop_;
@@ -115,6 +120,7 @@ class StreamState final : public StreamOwner, public std::enable_shared_from_thi
   StreamFlow flow_;
   bool is_delivered_ = false;
   Task held_answer_;
+  Time polled_at_;
 
   /// Only the reading thread uses `reader_`.
   MessageReader reader_;

@@ -167,6 +167,11 @@ void ChannelCall::on_attempt_end(std::uint32_t number, Response& response) {
     }
   }
   if (has_ended_) return;
+  // A stream may have been open for hours, so its wait for a server starts afresh.
+  if (attachments_.stream != nullptr &&
+      loop().context().clock.now() - attempt.started_at > channel_->retry_timeout_) {
+    give_up_at_ = deadline_;
+  }
   if (response.ok()) return succeed(*attempt.backend, response);
   on_failure(attempt.backend.get(), *std::move(Access::parts(response)));
 }

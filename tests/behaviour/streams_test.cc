@@ -321,5 +321,77 @@ TEST_CASE("what a peer's streams hold counts against its share of memory") {
   CHECK(absl::IsFailedPrecondition(ended.write({})));
 }
 
+TEST_CASE(
+    "large messages that wait for a reader, or that a handler has read, stay within a share") {
+  Testbed bed({.server = {{"memory_limit_bytes", "16MiB"}, {"max_message_bytes", "4MiB"}}});
+  const Session session = bed.open();
+  const Session other = bed.open(bed.add_node());
+  const HeldStream watch(bed, other);
+  std::deque<HeldStream> streams;
+  for (int count = 0; count < 10; ++count) streams.emplace_back(bed, session);
+  const bool is_upload = GENERATE(true, false);
+  const Buffer message(4 << 20);
+  for (const HeldStream& held : streams) {
+    (is_upload ? held.client : held.server).write(message).IgnoreError();
+    if (is_upload) held.server.read_and_wait();
+  }
+  const auto is_open = [](const HeldStream& held) { return held.server.status().ok(); };
+  const auto open_streams = std::ranges::count_if(streams, is_open);
+  CHECK((open_streams >= 1 && open_streams <= 3));
+  CHECK(bed.call(other, kEcho, pattern(2048), {.timeout = 1s}) == kSuccess);
+
+  // The answer does not wait for a message that was dropped.
+  HeldStream& last = streams.back();
+  last.request.respond();
+  bed.network.run_for(1ms);
+  CHECK(cause_of(last.client.status()) == Cause::kOverloaded);
+  CHECK(!last.client.read_and_wait());
+}
+
+TEST_CASE("a trickle leaves a stream's window small, however long it lasts") {
+  Testbed bed;
+  const HeldStream held(bed, bed.open());
+  held.client.read_each({}, {});
+  for (int second = 0; second < 200; ++second) {
+    REQUIRE(write_numbered(held.server, 1000, 1) == 1);
+    bed.network.run_for(1s);
+  }
+  CHECK(write_numbered(held.server, 1020, 1000) == 16);
+}
+
+TEST_CASE("a reader of a stream that is being finished gets the call's status, when it ends") {
+  Testbed bed;
+  HeldStream held(bed, bed.open());
+  std::optional<absl::Status> end;
+  held.client.read_each({}, [&end](const absl::Status& status) { end = status; });
+  held.client.finish({});
+  bed.network.run_for(1ms);
+  CHECK(!end);
+  held.request.fail(absl::NotFoundError(""));
+  bed.network.run_for(1ms);
+  CHECK(absl::IsNotFound(end.value()));
+}
+
+TEST_CASE("a handler that never reads can still see the half-close") {
+  Testbed bed;
+  const HeldStream held(bed, bed.open());
+  held.client.close_writes();
+  CHECK(!held.server.is_at_end());
+  bed.network.run_for(1ms);
+  CHECK(held.server.is_at_end());
+}
+
+TEST_CASE("a caller that leaves does not stop a handler whose answer waits for delivery") {
+  Testbed bed;
+  HeldStream held(bed, bed.open());
+  const std::stop_token token = held.request.stop_token();
+  write_numbered(held.server, 100'000, 1);
+  held.request.respond();
+  held.client.cancel();
+  bed.network.run_for(1ms);
+  CHECK(bed.server.counters().pending_requests == 0);
+  CHECK(!token.stop_requested());
+}
+
 }  // namespace
 }  // namespace rpc::test::behaviour

@@ -31,6 +31,21 @@ TEST_CASE("a stream moves to another server until a message has moved, and is ne
   CHECK(cluster.client.counters().calls_retried == 2);
 }
 
+TEST_CASE("an old stream with no message yet waits for its server to restart") {
+  Cluster cluster;
+  const Channel channel =
+      must(Channel::create(*cluster.client.host->endpoint(), {cluster.server.host->address()}));
+  const ClientStream stream = must(channel.open_stream(kIdempotentHold));
+  cluster.network.run_for(1min);
+  cluster.server.host->stop();
+  cluster.server.held.clear();
+  cluster.network.run_for(1s);
+  cluster.server.start();
+  cluster.network.run_for(3s);
+  CHECK(stream.status().ok());
+  CHECK(cluster.server.held.size() == 1);
+}
+
 TEST_CASE("a body is sent again to the next server, and a call with a destination is not hedged") {
   LentMemory memory;
   Cluster cluster;

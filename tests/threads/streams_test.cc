@@ -50,6 +50,82 @@ TEST_CASE("one thread reads a stream while others write, with or without a threa
   CHECK(echoes_three_writers(must(pair.session.open_stream(kWork, {}, kPatient))));
 }
 
+TEST_CASE("a blocking write on the endpoint's own thread sends its message") {
+  Pair pair;
+  std::atomic<int> reads = 0;
+  pair.server.serve_on_workers(kWork, [&](Request request) {
+    const Stream stream = request.stream().value();
+    while (stream.read_and_wait()) ++reads;
+    request.respond();
+  });
+  const LoopThread server(pair.server);
+  const ClientStream stream = must(pair.session.open_stream(kWork, {}, kPatient));
+  // Once one message has arrived, the stream has the credit for the next.
+  REQUIRE(stream.write(as_bytes("first")).ok());
+  REQUIRE(eventually([&] { return pair.client.poll(), reads == 1; }));
+  REQUIRE(stream.write_and_wait(as_bytes("second")).ok());
+  CHECK(eventually([&] { return reads == 2; }));
+  CHECK(stream.finish_and_wait().ok());
+}
+
+TEST_CASE("a slow blocking reader on the endpoint's own thread keeps its endpoint polled") {
+  Pair pair;
+  pair.server.serve(kWork, [](Request request) {
+    for (int count = 0; count < 10; ++count)
+      request.stream()->write(as_bytes("entry")).IgnoreError();
+    request.respond();
+  });
+  const LoopThread server(pair.server);
+  const ClientStream stream = must(pair.session.open_stream(kWork, {}, kPatient));
+  REQUIRE(stream.read_and_wait());
+  // The messages came in one packet, so the next read need not wait.
+  const std::uint64_t polls = pair.client.counters().polls;
+  const Time read_at = pair.client.now();
+  REQUIRE(eventually([&] { return pair.client.now() > read_at + 2ms; }));
+  CHECK(stream.read_and_wait());
+  CHECK(pair.client.counters().polls > polls);
+  CHECK(stream.finish_and_wait().ok());
+}
+
+TEST_CASE("a stream is written while other threads take over its endpoint") {
+  Pair pair;
+  pair.server.serve_on_workers(kWork, echo_stream);
+  const LoopThread server(pair.server);
+  const ClientStream stream = must(pair.session.open_stream(kWork, {}, kPatient));
+  std::atomic<std::size_t> echoes = 0;
+  stream.read_each([&](Bytes message) { echoes += is_pattern(message, echoes) ? 1 : 0; }, {});
+  std::size_t written = 0;
+  for (int round = 0; round < 20; ++round) {
+    std::atomic<bool> is_adopted = false;
+    const std::jthread other([&] {
+      pair.client.adopt();
+      pair.client.poll();
+      is_adopted = true;
+    });
+    // Each large message is reported to the endpoint at once.
+    while (!is_adopted) written += stream.write(pattern(20'000, written)).ok() ? 1 : 0;
+    pair.client.adopt();
+  }
+  CHECK(eventually([&] { return pair.client.poll(), echoes == written; }));
+  CHECK(stream.finish_and_wait().ok());
+}
+
+TEST_CASE("a blocking wait on a stream ends at the timeout that an interceptor set") {
+  const ClientInterceptor shorten = [](OutgoingCall& call) {
+    call.timeout = 1ms;
+    return absl::OkStatus();
+  };
+  const Endpoint server = make_endpoint();
+  Endpoint client = must(Endpoint::create({.transport = "udp", .client_interceptors = {shorten}}));
+  const ClientStream stream =
+      must(client.connect(server.address()).open_stream(kWork, {}, {.timeout = 1h}));
+  // Nothing polls the endpoint, so only the wait itself can notice the timeout.
+  auto outcome = std::async(std::launch::async, [&] { return stream.finish_and_wait().cause(); });
+  const bool has_ended = outcome.wait_for(kPatience) == std::future_status::ready;
+  client.poll();
+  CHECK((has_ended && outcome.get() == Cause::kDeadlineExceeded));
+}
+
 TEST_CASE("a channel with a thread of its own carries streams between blocking calls") {
   Endpoint server = make_endpoint();
   server.serve_on_workers(kWork, echo_stream);
