@@ -99,9 +99,11 @@ class LIBRPC_API Endpoint {
 
   /// Fails every pending call with `Cause::kShuttingDown`, notifies the peers, runs the posted
   /// tasks, and waits for running worker handlers. Anything that callbacks and tasks use must
-  /// therefore outlive the endpoint; their exceptions are discarded here. It may run on any thread
-  /// except a worker, under the conditions that `adopt()` lists. In the child of a `fork` it does
-  /// none of this, unless the child has adopted or polled the endpoint.
+  /// therefore outlive the endpoint; their exceptions are discarded here. Handlers and the tasks of
+  /// `run_after` are then destroyed, and the destructors of their captures must not use the
+  /// endpoint. It may run on any thread except a worker, under the conditions that `adopt()` lists.
+  /// In the child of a `fork` it does none of this, unless the child has adopted or polled the
+  /// endpoint.
   ~Endpoint();
 
   /// Makes the calling thread the endpoint's owner. Meanwhile the previous owner may be waiting in

@@ -34,8 +34,8 @@ class SessionHandle;
 struct CallOptions {
   /// How long the caller will wait, including time spent queued. If unset, the call waits until it
   /// is answered or its session fails. A response that has already arrived when `poll()` notices
-  /// the timeout is still delivered. An error that arrived too late is replaced by
-  /// `Cause::kDeadlineExceeded`.
+  /// the timeout is still delivered, unless the packets ahead of it take over 100 µs. An error that
+  /// arrived too late is replaced by `Cause::kDeadlineExceeded`.
   OptionalDuration timeout = {};
   /// The application's own memory for the response's `payload()`. It must stay valid until the
   /// callback runs, and is not touched afterwards. A payload that does not fit goes to a pooled

@@ -61,6 +61,7 @@ class Caller : public Timer<CallerTimerTag> {
   /// If the callee has been silent for a while, sends a Ping and holds new calls until the Pong. If
   /// the callee is dead, those calls are then known not to have run.
   void check_callee_if_quiet();
+  bool is_checking_callee() const { return is_checking_callee_; }
 
   /// Gives a call the id that was handed to another thread, so that the thread can cancel it.
   void rename(CallId id, CallId alias);
@@ -134,6 +135,7 @@ class Caller : public Timer<CallerTimerTag> {
   bool has_free_slot() const { return free_ != nullptr && !is_checking_callee_; }
   void set_checking_callee(bool is_checking);
   void end_callee_check();
+  Time quiet_at() const;
   void retry_held_back();
   Duration retry_round_trip() const;
 

@@ -126,11 +126,13 @@ void Caller::open_slot() {
   parked_.reset();
 }
 
+// The check costs a round trip, which is small compared with a silence this long.
+Time Caller::quiet_at() const {
+  return link_.heard_at() + std::max<Duration>(32 * link_.min_rtt(), std::chrono::milliseconds(10));
+}
+
 void Caller::check_callee_if_quiet() {
-  if (!is_idle() || is_checking_callee_) return;
-  // The check costs a round trip, which is small compared with a silence this long.
-  const Duration quiet = std::max<Duration>(32 * link_.min_rtt(), std::chrono::milliseconds(10));
-  if (context_.clock.now() - link_.heard_at() < quiet) return;
+  if (!is_idle() || is_checking_callee_ || context_.clock.now() < quiet_at()) return;
   set_checking_callee(true);
   write_frame(link_, wire::FrameType::kPing, {});
 }

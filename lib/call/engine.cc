@@ -73,12 +73,6 @@ void Engine::prefetch(std::span<const RxPacket> packets) {
   return multiplexer_.flush([](Link& link) { Connection::of(link).transmit(); });
 }
 
-void Engine::run_deadlines() {
-  const Time now = context_.clock.now();
-  context_.callers.expire(now, [](Caller& caller) { caller.on_timer(); });
-  context_.deadlines.expire(now, [](Call& call) { call.caller.on_deadline(call); });
-}
-
 bool Engine::advance_direct_transfers(RequestSink& sink) {
   if (context_.direct_transfers.empty()) return false;
   // A transfer that completes runs the application's code, which may destroy any other transfer.
@@ -92,6 +86,11 @@ bool Engine::advance_direct_transfers(RequestSink& sink) {
     Connection::of(transfer.link).advance(transfer, sink);
   }
   return true;
+}
+
+void Engine::run_deadlines(Time received_at) {
+  context_.callers.expire(received_at, [](Caller& caller) { caller.on_timer(); });
+  context_.deadlines.expire(received_at, [](Call& call) { call.caller.on_deadline(call); });
 }
 
 void Engine::run_timers(Time received_at) {

@@ -66,11 +66,11 @@ class Engine {
   /// Sends what is ready, and returns whether the transport accepted any packet.
   bool flush();
 
-  /// Fails the calls whose deadlines have passed.
-  void run_deadlines();
-
   /// Call this when the transport has reported progress. Returns whether any transfer was waiting.
   bool advance_direct_transfers(RequestSink& sink);
+
+  /// Fails the calls whose deadlines had passed when the endpoint last polled for packets.
+  void run_deadlines(Time received_at);
 
   /// Runs the links' timers: probes, loss detection and delayed acknowledgements. Receive pending
   /// packets before calling this, or a timeout may fire spuriously.

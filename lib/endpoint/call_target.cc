@@ -1,6 +1,7 @@
 #include "lib/endpoint/call_target.h"
 
 #include <optional>
+#include <string>
 
 #include "lib/base/status.h"
 #include "lib/endpoint/call_setup.h"
@@ -74,8 +75,10 @@ absl::StatusOr<CallId> post_call(const Submission& submission, Callback& on_done
   const Time deadline =
       call.options.timeout ? after(loop.clock.now(), *call.options.timeout) : kNever;
   const CallId alias = CallDirectory::foreign_alias(++loop.calls_from_other_threads);
+  // A waiting thread may time out and free the method's name before the task runs.
+  std::string name(wait != nullptr ? call.method.name : "");
   absl::Status status = loop.mailbox.offer([&]() -> Mailbox::Task {
-    return [posted = submission, deadline, alias, wait = std::move(wait),
+    return [posted = submission, deadline, alias, wait = std::move(wait), name = std::move(name),
             request = std::move(call.buffer != nullptr ? *call.buffer : *copy),
             on_done = std::move(on_done)]() mutable {
       // If the waiting thread claimed the call first, it has reported that the call did not run. A
@@ -83,6 +86,7 @@ absl::StatusOr<CallId> post_call(const Submission& submission, Callback& on_done
       const bool is_wanted = wait == nullptr || wait->claim();
       posted.call.options.timeout =
           is_wanted ? until(deadline, posted.target->shared->clock.now()) : Duration::zero();
+      if (wait != nullptr) posted.call.method.name = name;
       posted.call.payload = request.bytes();
       posted.call.buffer = &request;
       const absl::StatusOr<CallId> id = posted.start(on_done, alias);

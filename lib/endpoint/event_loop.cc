@@ -225,7 +225,12 @@ void EventLoop::throw_misuse() const {
   deadline_clock.begin_burst();
   const RxPacket* const end = packets.data() + packets.size();
   for (const RxPacket* packet = packets.data();;) {
-    if (has_rx_timestamps_) arrival.earliest = arrival.latest = now - Duration(packet->waited_ns);
+    if (has_rx_timestamps_) {
+      // The kernel's timestamps follow the wall clock, which may have been set forward meanwhile.
+      constexpr Duration kLongestInKernel = std::chrono::milliseconds(10);
+      arrival.earliest = arrival.latest =
+          std::max(now - Duration(packet->waited_ns), drained_at_ - kLongestInKernel);
+    }
     Link* const link = engine_.multiplexer().receive(
         *packet, arrival, Engine::deliver_to(dispatcher_, arrival.latest));
     if (++packet == end) break;
@@ -260,11 +265,14 @@ void EventLoop::throw_misuse() const {
 // Returns whether the application's code ran, or anything was sent.
 [[gnu::noinline]] bool EventLoop::run_timers(Time received_at, bool is_drained) {
   bool is_busy = transport_.take_news() && on_transport_events();
-  engine_.run_deadlines();
-  // Drain the receive queue first: it may hold the acknowledgement that a timer waits for, or a
-  // request that should run before the queued ones. The delay is bounded, so that a flood cannot
-  // starve the timers.
+  // Drain the receive queue first: it may hold the response or acknowledgement that a timer waits
+  // for, or a request that should run before the queued ones. The delay is bounded, so that a flood
+  // cannot starve the timers, and more tightly for deadlines, which the application sees.
   constexpr std::uint32_t kMaxBackloggedPasses = 8;
+  constexpr Duration kMaxDeadlineDelay = std::chrono::microseconds(100);
+  if (backlogged_since_ <= drained_at_) backlogged_since_ = received_at;
+  if (is_drained || received_at - backlogged_since_ >= kMaxDeadlineDelay)
+    engine_.run_deadlines(received_at);
   if (is_drained || ++backlogged_passes_ == kMaxBackloggedPasses) {
     backlogged_passes_ = 0;
     engine_.run_timers(received_at);

@@ -126,6 +126,8 @@ class EventLoop final {
   /// How many passes in a row have postponed the timers because packets were still waiting in the
   /// transport.
   std::uint32_t backlogged_passes_ = 0;
+  /// When a timer first found packets waiting. It is stale if `drained_at_` is no earlier.
+  Time backlogged_since_;
   /// When the receive queue was last seen empty. Any packet still to be received arrived after
   /// this.
   Time drained_at_;

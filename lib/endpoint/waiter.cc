@@ -65,8 +65,9 @@ void Waiter::sleep_in_poll(Duration timeout) const {
 }
 
 bool Waiter::sleep_in_epoll(Time now, Duration timeout) {
-  // A timer that fires too early only causes an extra pass, which is cheaper than rearming it.
-  if (const Time due = after(now, timeout); due < timer_due_) {
+  // A timer that fires too early only causes an extra pass, which is cheaper than rearming it. One
+  // that is overdue may be far from firing, since the kernel's clock stops during a suspend.
+  if (const Time due = after(now, timeout); due < timer_due_ || timer_due_ <= now) {
     const itimerspec setting{.it_interval = {}, .it_value = to_timespec(timeout)};
     if (timerfd_settime(timer_.get(), 0, &setting, nullptr) != 0) return false;
     timer_due_ = due;

@@ -111,8 +111,8 @@ void ChannelCall::start_attempt(Backend& backend, Time now) {
     self->on_attempt_end(number, response);
   };
   // Ping a quiet server first. If the server had died unnoticed, this call could not be retried
-  // once it was sent.
-  if (!is_idempotent_) attempt.session->caller->check_callee_if_quiet();
+  // once it was sent, or would use up another of its attempts.
+  if (!is_idempotent_ || possible_runs_ != 0) attempt.session->caller->check_callee_if_quiet();
   MsgBuf payload = Access::share(payload_);
   // `SessionHandle::start`, in lib/endpoint/session_registry.cc, passes the attempt to the Caller.
   const auto started = attempt.session->start(
@@ -167,11 +167,9 @@ void ChannelCall::on_attempt_end(std::uint32_t number, Response& response) {
     }
   }
   if (has_ended_) return;
-  // A stream may have been open for hours, so its wait for a server starts afresh.
-  if (attachments_.stream != nullptr &&
-      loop().context().clock.now() - attempt.started_at > channel_->retry_timeout_) {
+  // A stream or a long poll may have run for hours, so its wait for a server starts afresh.
+  if (loop().context().clock.now() - attempt.started_at > channel_->retry_timeout_)
     give_up_at_ = deadline_;
-  }
   if (response.ok()) return succeed(*attempt.backend, response);
   on_failure(attempt.backend.get(), *std::move(Access::parts(response)));
 }

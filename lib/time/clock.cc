@@ -1,19 +1,27 @@
 #include "lib/time/clock.h"
 
+#include <algorithm>
 #include <cmath>
+#include <ctime>
 #include <fstream>
 #include <string>
 
 namespace rpc::detail {
 namespace {
 
-// The kernel withdraws "tsc" from this list when the counter drifts or differs between CPUs.
+// The kernel chooses another source when the counter drifts, differs between CPUs, or needs a
+// hypervisor's corrections.
 bool kernel_trusts_counter() {
-  std::ifstream sources("/sys/devices/system/clocksource/clocksource0/available_clocksource");
-  for (std::string source; sources >> source;) {
-    if (source == "tsc") return true;
-  }
-  return false;
+  std::string source;
+  std::ifstream("/sys/devices/system/clocksource/clocksource0/current_clocksource") >> source;
+  return source == "tsc";
+}
+
+// NTP may slew the other clocks by several percent for a while, typically just after boot.
+Duration unslewed_time() {
+  timespec time{};
+  clock_gettime(CLOCK_MONOTONIC_RAW, &time);
+  return std::chrono::seconds(time.tv_sec) + Duration(time.tv_nsec);
 }
 
 }  // namespace
@@ -29,10 +37,23 @@ std::string_view Clock::name() const {
   return ns_per_tick_ != 0 ? "tsc" : "monotonic";
 }
 
+// Many machines reset the counter when they are suspended, and the kernel corrects only its own
+// clocks. A step of under a millisecond is just the skew between two CPUs.
+[[gnu::noinline]] Time Clock::continue_from(Time last) const {
+  std::int64_t offset = offset_ns_;
+  Duration behind = last - now();
+  // The exchange fails if another thread has made the correction meanwhile.
+  while (simulated_ == nullptr && behind > std::chrono::milliseconds(1) &&
+         !offset_ns_.compare_exchange_strong(offset, offset + behind.count())) {
+    behind = last - now();
+  }
+  return std::max(last, now());
+}
+
 std::uint64_t Clock::calibrate() {
   if (read_counter() == 0 || !kernel_trusts_counter()) return 0;
   struct Reading {
-    std::chrono::steady_clock::time_point time;
+    Duration time{};
     std::uint64_t ticks = 0;
     std::uint64_t uncertainty = ~std::uint64_t{0};
   };
@@ -41,7 +62,7 @@ std::uint64_t Clock::calibrate() {
     Reading best;
     for (int attempt = 0; attempt < 16; ++attempt) {
       const std::uint64_t before = read_counter();
-      const auto time = std::chrono::steady_clock::now();
+      const Duration time = unslewed_time();
       const std::uint64_t elapsed = read_counter() - before;
       if (elapsed < best.uncertainty) best = {time, before + elapsed / 2, elapsed};
     }

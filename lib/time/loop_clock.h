@@ -1,6 +1,7 @@
 // The clock as an endpoint's own thread uses it.
 #pragma once
 
+#include "lib/base/branch.h"
 #include "lib/time/clock.h"
 
 namespace rpc::detail {
@@ -13,7 +14,10 @@ class LoopClock {
   Time now() const { return now_; }
 
   /// Reads the clock again. Call it after application or transport code may have run.
-  Time refresh() { return now_ = clock_.now(); }
+  Time refresh() {
+    const Time now = clock_.now();
+    return now_ = usually(now >= now_) ? now : clock_.continue_from(now_);
+  }
 
   VirtualClock* simulated() const { return clock_.simulated(); }
 

@@ -363,5 +363,16 @@ TEST_CASE("a timeout can be used as the std::optional that it is") {
   CHECK(plain.value_or(0s) == 5ms);
 }
 
+TEST_CASE("past the deadline, waiting responses are delivered even if they take several bursts") {
+  Testbed bed({.server = {{"packing", "off"}}});
+  const Session session = bed.open();
+  for (int call = 0; call < 150; ++call) bed.start(session, kHold, {}, {.timeout = 10ms});
+  bed.run_until_held(150);
+  bed.network.run_for(1ms);
+  bed.client.host->stall(20ms);
+  for (Request& request : bed.server.held) request.respond();
+  CHECK(bed.finish_all() == 0);
+}
+
 }  // namespace
 }  // namespace rpc::test::behaviour

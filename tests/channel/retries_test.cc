@@ -300,5 +300,60 @@ TEST_CASE("typed, blocking and coroutine calls are retried too") {
   CHECK(stats.calls.count(absl::StatusCode::kUnimplemented) > 0);
 }
 
+TEST_CASE("a server that leaves a ping unanswered is given up, though calls are rare and short") {
+  Cluster cluster;
+  const Channel channel = cluster.open_channel({.balancing = Balancing::kFirstAvailable});
+  cluster.network.run_for(100ms);
+  cluster.network.partition(*cluster.client.host, *cluster.server.host);
+  for (int second = 0; second < 20; ++second) {
+    const Ending ending = cluster.call(channel, kEcho, {}, {.timeout = 50ms});
+    CHECK((second < 7 || ending == kSuccess));
+    cluster.network.run_for(1s);
+  }
+}
+
+TEST_CASE("an idempotent call does not spend its attempts on servers that have all restarted") {
+  Cluster cluster;
+  const Channel channel = cluster.open_channel();
+  for (Node* const node : cluster.servers) {
+    node->host->crash();
+    node->start();
+  }
+  cluster.network.run_for(100ms);
+  CHECK(cluster.call(channel, MethodInfo{kEcho, {}, kIdempotent}) == kSuccess);
+}
+
+TEST_CASE("the first call after a time with no polling is moved off a restarted server") {
+  Cluster cluster;
+  const Channel channel =
+      must(Channel::create(*cluster.client.host->endpoint(), {cluster.server.host->address()}));
+  // Frequent calls turn the fast path on, and only a later poll would turn it off.
+  Traffic traffic(cluster, channel, kCount, 64);
+  cluster.network.run_for(Duration(GENERATE(5200us, 5500us)));
+  traffic.finish();
+  cluster.client.host->stall(2s);
+  cluster.server.host->crash();
+  cluster.server.start();
+  cluster.serve_count(cluster.server);
+  cluster.network.run_for(1s);
+  CHECK(cluster.call(channel, kCount, encode(std::size_t{0})) == kSuccess);
+}
+
+TEST_CASE("the time that a long call has run does not count against its wait for a server") {
+  Cluster cluster;
+  const Channel channel =
+      must(Channel::create(*cluster.client.host->endpoint(), {cluster.server.host->address()}));
+  const Call& call = cluster.start(channel, kIdempotentHold);
+  cluster.network.run_for(1min);
+  cluster.server.host->stop();
+  cluster.server.held.clear();
+  cluster.network.run_for(1s);
+  cluster.server.start();
+  cluster.network.run_for(3s);
+  REQUIRE(cluster.server.held.size() == 1);
+  cluster.server.held.front().respond();
+  CHECK(cluster.finish(call) == kSuccess);
+}
+
 }  // namespace
 }  // namespace rpc::test::behaviour

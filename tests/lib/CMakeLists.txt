@@ -1,6 +1,7 @@
 rpc_add_test(lib_test SOURCES
   call_counter_test.cc
   callback_test.cc
+  clock_test.cc
   deadline_clock_test.cc
   fragments_test.cc
   histogram_test.cc

@@ -256,5 +256,18 @@ TEST_CASE("a worker learns of a cancel that races with its asking, and with its 
   CHECK((missed == 0 && told_twice == 0));
 }
 
+TEST_CASE("a blocking call that times out unpolled keeps no view of its method's name") {
+  Service service;
+  Endpoint client = make_endpoint();
+  const Channel channel = must(Channel::create(client, {service.target}));
+  std::string name = "AMethodThatIsNamedAtRunTime";
+  std::jthread([&] { channel.call_and_wait({kEcho, name}, Bytes(), {.timeout = 1ms}); }).join();
+  std::ranges::fill(name, 'x');
+  client.poll();
+  const EndpointStats stats = client.stats();
+  REQUIRE(stats.methods.size() == 1);
+  CHECK(stats.methods.front().name == "AMethodThatIsNamedAtRunTime");
+}
+
 }  // namespace
 }  // namespace rpc::test::threads
