@@ -91,7 +91,8 @@ StartedCall Caller::start_retained(MethodId method, bool is_idempotent, Bytes pa
                                    const std::shared_ptr<FailureHandler>& on_failure) {
   if (!may_take_fast_path(payload, timeout)) return {};
   // The channel's general path checks a quiet callee first.
-  if (rarely(is_idle()) && !is_idempotent && context_.deadline_clock.has_passed(quiet_at())) return {};
+  if (rarely(is_idle()) && !is_idempotent && context_.deadline_clock.has_passed(quiet_at()))
+    return {};
   // The fast path always takes the first free slot, so the record is known in advance.
   Call& call = *free_;
   // The comparison includes equality so that an empty request also gives a new record `on_failure`.

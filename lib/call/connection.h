@@ -153,7 +153,9 @@ class Connection final : public LinkOwner {
   std::size_t revise(std::span<std::byte> payload) override;
   ChunkRun next_chunks(std::byte* head) override;
   void on_chunks_sent(std::uint32_t count) override;
-  bool is_busy() const override { return has_calls() || caller_.is_checking_callee() || !status_.ok(); }
+  bool is_busy() const override {
+    return has_calls() || caller_.is_checking_callee() || !status_.ok();
+  }
   void on_idle() override;
 
   bool has_ended() const { return link_.state() >= Link::State::kClosing; }
