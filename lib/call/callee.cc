@@ -161,6 +161,11 @@ void Callee::on_cancel(wire::CallKey key, Admission admission, bool is_late) {
   fail(key, make_status(Cause::kCancelled, ""), Execution::kUnknown);
 }
 
+void Callee::abort(wire::CallKey key, const absl::Status& reason) {
+  finish(slots_[wire::slot_of(key)], &reason);
+  fail(key, reason, Execution::kExecuted);
+}
+
 void Callee::on_release(wire::CallKey key) {
   if (!is_current(key) || long_response_in(wire::slot_of(key)) == nullptr) return;
   Slot& slot = slots_[wire::slot_of(key)];

@@ -113,6 +113,8 @@ class Callee {
 
   /// Handles a Cancel frame. `admission` is what `admit` returned for its key.
   void on_cancel(wire::CallKey key, Admission admission, bool is_late);
+  /// Fails a deferred call at once. Its handler finds it abandoned.
+  void abort(wire::CallKey key, const absl::Status& reason);
   void on_release(wire::CallKey key);
   void on_floor(std::uint64_t generation);
 

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <utility>
 
+#include "lib/base/status.h"
 #include "lib/call/connection.h"
 #include "lib/call/frame_writer.h"
 
@@ -73,9 +74,13 @@ void StreamFlow::grow_window() {
 bool StreamFlow::on_written(std::uint64_t total) {
   const std::size_t old_bytes = large_output_bytes();
   written_ = total;
-  if (!may_charge(old_bytes, large_output_bytes())) {
-    detach();
+  // Messages that fit the window stay under this, and were allowed for when the stream was
+  // admitted.
+  const std::size_t bytes = large_output_bytes();
+  if (bytes > 5 * std::size_t{window_} && !may_charge(old_bytes, bytes)) {
     sending_.clear(0);
+    Connection::of(*link_).callee().abort(key_,
+                                          pool_exhausted(bytes, context_->pool.limit_bytes()));
     return false;
   }
   update_charge();

@@ -56,7 +56,7 @@ class StreamFlow : public ListNode<StreamQueue> {
   bool has_transferred() const { return sent_ != 0 || received_.end() != 0; }
 
   /// Called when the owner has written or closed. It has written at least `total` bytes so far.
-  /// Returns false, and detaches the stream, if there is no memory for them.
+  /// Returns false, and fails the call, if there is no memory for them.
   bool on_written(std::uint64_t total);
   /// Called when the reader has consumed `total` bytes, and holds or is assembling a message of
   /// `message_bytes`. Returns false if there is no memory for that message.

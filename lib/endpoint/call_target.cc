@@ -212,7 +212,8 @@ void cancel_call(const SharedTarget& target, CallId id) {
     target->shared->wake_simulator();
   };
   // A call from another thread may still be in the mailbox, and the cancel must not overtake it.
-  if (target->shared->owner.is_current() && !CallDirectory::is_foreign(id)) return cancel();
+  const OwnerThread::Hold hold(target->shared->owner);
+  if (hold && !CallDirectory::is_foreign(id)) return cancel();
   target->shared->mailbox.post(std::move(cancel));
 }
 

@@ -127,13 +127,11 @@ void Dispatcher::answer_deferred(RequestState& state, const absl::Status& status
                                                     Execution execution, Bytes payload,
                                                     MsgBuf* buffer) {
   StreamState& stream = *state.extras->stream;
-  // This comes first, since it may find that the last messages must be dropped.
-  const bool may_send = stream.end_with_answer();
   if (const absl::Status reason = stream.cancel_reason(); !reason.ok() && reason != status) {
     answer_deferred(state, reason, Execution::kExecuted);
     return true;
   }
-  if (may_send) return false;
+  if (stream.end_with_answer()) return false;
   state.extras->on_abandoned.reset();
   state.is_watched = false;
   // The handler has finished, so a slow reader must not keep the method's next request waiting.

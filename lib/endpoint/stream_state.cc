@@ -47,10 +47,17 @@ std::optional<absl::Status> StreamState::try_write(Bytes message) {
   if (rarely(written_ >= write_limit_)) return std::nullopt;
   const bool is_first = outbox_.empty();
   written_ += append_message(outbox_, message);
-  // A message of over a window is also reported to the flow at once, since it counts against the
-  // peer's share of memory.
-  if (rarely(is_first || message.size() > wire::StreamOffset::kInitialWindow)) request_sync(lock);
+  if (rarely(message.size() > wire::StreamOffset::kInitialWindow)) return report_large_write(lock);
+  if (rarely(is_first)) request_sync(lock);
   return absl::OkStatus();
+}
+
+// The flow is told at once, since the message counts against the peer's share of memory. If that
+// has no room, the call fails, which a writer on the endpoint's thread then already sees.
+[[gnu::noinline]] absl::Status StreamState::report_large_write(Lock& lock) {
+  request_sync(lock);
+  const absl::Status ended = status();
+  return cause_of(ended) == Cause::kOverloaded ? write_refusal(ended) : absl::OkStatus();
 }
 
 [[gnu::noinline]] std::optional<absl::Status> StreamState::try_write_large(Bytes message) {
@@ -62,8 +69,7 @@ std::optional<absl::Status> StreamState::try_write(Bytes message) {
   if (written_ >= write_limit_) return std::nullopt;
   written_ += copy.size();
   outbox_.empty() ? outbox_.swap(copy) : outbox_.append(copy.bytes());
-  request_sync(lock);
-  return absl::OkStatus();
+  return report_large_write(lock);
 }
 
 bool StreamState::is_writable() {
@@ -282,30 +288,23 @@ void StreamState::request_sync(Lock& lock) {
 void StreamState::sync() {
   Lock lock(mutex_);
   is_sync_due_ = false;
-  const bool has_output = !outbox_.empty() || is_write_closed_;
+  // The flow may have taken the outbox before it was told of the last write.
+  const bool has_output =
+      std::exchange(synced_written_, written_) != written_ || !outbox_.empty() || is_write_closed_;
   const bool has_read = reported_.has_value();
   const std::uint64_t written = written_;
   const std::uint64_t taken = taken_;
   const std::size_t message_bytes = message_bytes_;
   run_due_tasks(lock);
-  if (has_output && !flow_.on_written(written)) drop_output();
+  if (has_output && !flow_.on_written(written)) {
+    lock.lock();
+    outbox_.clear(0);
+    lock.unlock();
+  }
   if (has_read && !flow_.on_read(taken, message_bytes)) {
     abort(pool_exhausted(message_bytes, loop_->memory->limit_bytes()));
   }
   loop_->wake_simulator();
-}
-
-// Ends a callee's stream whose unsent messages exceed its peer's share of memory.
-void StreamState::drop_output() {
-  Lock lock(mutex_);
-  const std::size_t bytes = outbox_.size();
-  outbox_.clear(0);
-  // Unlike a cancellation, this also replaces an answer that has been given, but not yet sent.
-  cancel_reason_.Update(pool_exhausted(bytes, loop_->memory->limit_bytes()));
-  end(cancel_reason_);
-  discard_input();
-  run_due_tasks(lock);
-  on_delivered();
 }
 
 bool StreamState::has_occurred(Event event) const {

@@ -103,10 +103,10 @@ class StreamState final : public StreamOwner, public std::enable_shared_from_thi
   void end(const absl::Status& status);
   void discard_input();
   void request_sync(Lock& lock);
+  absl::Status report_large_write(Lock& lock);
   void run_due_tasks(Lock& lock);
 
   void sync();
-  void drop_output();
   void run_task(Task task);
 
   const std::shared_ptr<LoopHandle> loop_;
@@ -120,6 +120,7 @@ class StreamState final : public StreamOwner, public std::enable_shared_from_thi
   StreamFlow flow_;
   bool is_delivered_ = false;
   Task held_answer_;
+  std::uint64_t synced_written_ = 0;
   Time polled_at_;
 
   /// Only the reading thread uses `reader_`.

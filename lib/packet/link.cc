@@ -455,9 +455,9 @@ Duration Link::take_sample(const SentPacket& packet, Duration ack_delay, const A
   const Duration network = arrival.earliest - departure_of(packet) - in_peer;
   rtt_.add_network_sample(network, whole);
   context_.rtt.record(network);
-  const Duration sample = packet.requests_ack ? whole : std::max(whole, ack_delay) - ack_delay;
-  rtt_.add_sample(rtt_.without_pause(sample), context_.config);
-  if (packet.requests_ack) peer_->window.add_rtt_sample(rtt_.without_pause(sample));
+  const Duration counted = rtt_.add_sample(
+      packet.requests_ack ? whole : std::max(whole, ack_delay) - ack_delay, context_.config);
+  if (packet.requests_ack) peer_->window.add_rtt_sample(counted);
   return whole;
 }
 
@@ -483,6 +483,7 @@ Duration Link::take_sample(const SentPacket& packet, Duration ack_delay, const A
   ++context_.counters.congestion_events;
   control_.on_loss(loss);
   if (peer_->has_several_links()) peer_->window.on_loss(loss.sent_at, now);
+  context_.stalls.on_loss(id_, loss.sent_at, now);
   detect_black_hole(now);
   if (context_.stalls.is_persistent(id_)) control_.collapse_window();
   measure_from_ = Time();

@@ -35,7 +35,6 @@ void Link::probe_sizes(std::uint32_t least, std::uint32_t most) {
 }
 
 void Link::detect_black_hole(Time now) {
-  context_.stalls.on_loss(id_, now);
   PathMtu& mtu = peer_->mtu;
   const std::uint32_t size = std::min(mtu.limit_bytes(), datagram_bytes_);
   const PathMtu::Probes probes = mtu.on_loss(datagram_bytes_, probe_timeout(), now);

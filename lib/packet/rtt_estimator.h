@@ -20,23 +20,18 @@ class RttEstimator {
     update_probe_timeout(config);
   }
 
-  /// Limits a sample that the network's delay cannot explain. The rest is a pause of either host,
-  /// as between two blocking calls, and says nothing of when the next acknowledgement will come.
-  Duration without_pause(Duration sample) const {
-    constexpr Duration kLongestInHosts = std::chrono::milliseconds(5);
-    return std::min(sample, kLongestInHosts + 4 * std::max(delay_, min_));
-  }
-
-  /// Smoothed as in RFC 9002.
-  void add_sample(Duration sample, const LinkConfig& config) {
+  /// Smoothed as in RFC 9002. Returns as much of the sample as was counted.
+  Duration add_sample(Duration measured, const LinkConfig& config) {
+    const Duration sample = without_pause(measured);
     if (latest_ == Duration::zero()) {
       smoothed_ = sample;
       variation_ = sample / 2;
     }
-    latest_ = sample;
+    latest_ = measured;
     variation_ += (std::chrono::abs(sample - smoothed_) - variation_) / 4;
     smoothed_ += (sample - smoothed_) / 8;
     update_probe_timeout(config);
+    return sample;
   }
 
   /// Records a network delay that is known to lie between `at_least` and `at_most`.
@@ -58,6 +53,14 @@ class RttEstimator {
   Duration min() const { return min_; }
 
  private:
+  // Limits a sample that the network's delay cannot explain. The rest is a pause of either host, as
+  // between two blocking calls. The limit rises while such samples recur, as with a slow peer.
+  Duration without_pause(Duration sample) const {
+    constexpr Duration kLongestInHosts = std::chrono::milliseconds(5);
+    const Duration limit = kLongestInHosts + 4 * std::max(delay_, min_);
+    return std::min(sample, latest_ > limit ? limit + 4 * smoothed_ : limit);
+  }
+
   void update_probe_timeout(const LinkConfig& config) {
     probe_timeout_ = std::min(std::max(smoothed_ + 4 * variation_, config.min_probe_timeout),
                               config.busy_probe_interval);

@@ -15,8 +15,12 @@ class StallDetector {
  public:
   bool contains(std::uint32_t link) const { return !stalls_.empty() && stalls_.contains(link); }
 
-  void on_loss(std::uint32_t link, Time now) {
+  /// One burst may be declared lost in several steps, so a loss counts only if its packet was sent
+  /// after the last that did.
+  void on_loss(std::uint32_t link, Time sent_at, Time now) {
     Stall& stall = stalls_[link];
+    if (sent_at < stall.counted_at) return;
+    stall.counted_at = now;
     if (++stall.losses == kLossThreshold) stall.since = now;
   }
 
@@ -44,6 +48,7 @@ class StallDetector {
 
   struct Stall {
     std::uint32_t losses = 0;
+    Time counted_at;
     Time since = kNever;
   };
 

@@ -268,6 +268,22 @@ TEST_CASE("a loss is soon repaired, though an acknowledgement waited out a pause
   CHECK(call.took < 50ms);
 }
 
+TEST_CASE("a peer that is always slow is soon no longer probed") {
+  Testbed bed;
+  bed.server->serve(kSpare, [&](Request request) {
+    bed.server.host->stall(50ms);
+    request.respond();
+  });
+  const Session session = bed.open();
+  const auto probes_of_calls = [&] {
+    const std::uint64_t before = bed.client.counters().probes_sent;
+    for (int call = 0; call < 30; ++call) REQUIRE(bed.call(session, kSpare) == kSuccess);
+    return bed.client.counters().probes_sent - before;
+  };
+  CHECK(probes_of_calls() > 0);
+  CHECK(probes_of_calls() < 10);
+}
+
 TEST_CASE("sessions that were waiting to connect do so after a pause") {
   const SettingTexts settings = shared_credentials("psk");
   Testbed bed({settings, settings});

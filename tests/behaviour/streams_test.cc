@@ -332,20 +332,39 @@ TEST_CASE(
   const bool is_upload = GENERATE(true, false);
   const Buffer message(4 << 20);
   for (const HeldStream& held : streams) {
-    (is_upload ? held.client : held.server).write(message).IgnoreError();
+    const absl::Status written = (is_upload ? held.client : held.server).write(message);
     if (is_upload) held.server.read_and_wait();
+    CHECK((is_upload || written.ok() == held.server.status().ok()));
   }
   const auto is_open = [](const HeldStream& held) { return held.server.status().ok(); };
   const auto open_streams = std::ranges::count_if(streams, is_open);
   CHECK((open_streams >= 1 && open_streams <= 3));
   CHECK(bed.call(other, kEcho, pattern(2048), {.timeout = 1s}) == kSuccess);
 
-  // The answer does not wait for a message that was dropped.
+  // A call whose message was dropped fails without waiting for its handler.
   HeldStream& last = streams.back();
-  last.request.respond();
+  if (is_upload) last.request.respond();
   bed.network.run_for(1ms);
   CHECK(cause_of(last.client.status()) == Cause::kOverloaded);
   CHECK(!last.client.read_and_wait());
+}
+
+TEST_CASE("streams of small messages are not failed when their peer's share is full") {
+  Testbed bed({.server = {{"memory_limit_bytes", "16MiB"}, {"max_message_bytes", "4MiB"}}});
+  bed.server->serve(kSpare,
+                    [&](Request request) { bed.server.held.push_back(std::move(request)); });
+  const Session session = bed.open();
+  std::vector<ClientStream> streams;
+  for (int count = 0; count < 300; ++count) streams.push_back(must(session.open_stream(kSpare)));
+  bed.network.run_for(10ms);
+  REQUIRE(bed.server.held.size() < streams.size());
+  for (int round = 0; round < 3; ++round) {
+    for (const Request& request : bed.server.held) write_numbered(*request.stream(), 100, 1000);
+    bed.network.run_for(10ms);
+  }
+  for (Request& request : std::exchange(bed.server.held, {})) request.respond();
+  bed.network.run_for(10ms);
+  CHECK(std::ranges::all_of(streams, [](const Stream& each) { return each.status().ok(); }));
 }
 
 TEST_CASE("a trickle leaves a stream's window small, however long it lasts") {
