@@ -355,7 +355,7 @@ TEST_CASE("streams of small messages are not failed when their peer's share is f
                     [&](Request request) { bed.server.held.push_back(std::move(request)); });
   const Session session = bed.open();
   std::vector<ClientStream> streams;
-  for (int count = 0; count < 300; ++count) streams.push_back(must(session.open_stream(kSpare)));
+  while (streams.size() < 300) streams.push_back(must(session.open_stream(kSpare)));
   bed.network.run_for(10ms);
   REQUIRE(bed.server.held.size() < streams.size());
   for (int round = 0; round < 3; ++round) {

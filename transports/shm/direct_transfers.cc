@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <new>
 #include <thread>
 #include <utility>
 
@@ -34,7 +35,7 @@ class ShmDirect::ShmExposure final : public Exposure {
 // Only a forked child's copy is destroyed with no `quiesce`. The release functions are its parent's
 // to run, so their holds are leaked.
 ShmDirect::~ShmDirect() {
-  if (!revoked_.empty()) static_cast<void>(new std::vector(std::move(revoked_)));
+  if (!revoked_.empty()) static_cast<void>(new (std::nothrow) std::vector(std::move(revoked_)));
 }
 
 std::shared_ptr<PeerMemory> ShmDirect::memory_of(const Route& route) const {
