@@ -45,6 +45,7 @@ set(call_path
   call/caller.cc
   call/caller_shedding.cc
   call/caller_waiting.cc
+  call/connection_coalescing.cc
   call/connection_frames.cc
   call/connection_transfers.cc
   call/engine.cc

@@ -10,6 +10,7 @@
 
 #include "lib/base/bytes.h"
 #include "lib/base/list.h"
+#include "lib/base/object_pool.h"
 #include "lib/call/frames.h"
 #include "lib/call/retained_request.h"
 #include "lib/call/throttle.h"
@@ -99,8 +100,8 @@ struct Call : Timer<DeadlineTag>, ListNode<WaitingTag>, CallStage {
   std::unique_ptr<CallAttachments> attachments;
   /// Zero if the call was started on the fast path.
   Duration timeout{};
-  std::unique_ptr<OutboundMessage> long_request;
-  std::unique_ptr<InboundMessage> long_response;
+  ObjectPool<OutboundMessage>::Pointer long_request;
+  ObjectPool<InboundMessage>::Pointer long_response;
   std::span<std::byte> response_buffer;
   /// Set for the calls whose latency is sampled.
   Time started_at = kNever;

@@ -5,10 +5,12 @@
 #include <memory>
 
 #include "lib/base/fair_share.h"
+#include "lib/base/object_pool.h"
 #include "lib/call/call.h"
 #include "lib/call/call_counter.h"
 #include "lib/call/deadline_clock.h"
 #include "lib/call/direct_transfer.h"
+#include "lib/call/fragment_coalescer.h"
 #include "lib/call/frames.h"
 #include "lib/call/peer_transfers.h"
 #include "lib/call/receive_budget.h"
@@ -70,6 +72,7 @@ struct CallContext {
   TransferShedder inbound_requests;
   TransferShedder outbound_responses;
   ReceiveBudget budget;
+  ActiveCoalescers coalescers;
   MemoryRegistry registry;
   /// Null if the endpoint makes no direct transfers.
   DirectTransfers* const direct;
@@ -79,8 +82,9 @@ struct CallContext {
   /// How many deferred requests have been abandoned by their callers.
   std::uint64_t abandoned_requests = 0;
   CallDirectory directory;
-  /// Kept for reuse, which saves an allocation for each deferred call.
-  std::unique_ptr<ActiveCall> spare_active_call;
+  ObjectPool<ActiveCall> active_calls;
+  ObjectPool<OutboundMessage> outbound_messages;
+  ObjectPool<InboundMessage> inbound_messages;
   /// Whether clients are sent GoAway, which asks them to move to another server.
   bool is_draining = false;
   MethodNames method_names;

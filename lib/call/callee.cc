@@ -85,15 +85,14 @@ ActiveCall& Callee::activate(wire::CallKey key) {
   Slot& slot = slots_[wire::slot_of(key)];
   RPC_ASSERT(slot.key == key && slot.active == nullptr);
   ++active_calls_;
-  std::unique_ptr<ActiveCall>& spare = context_.spare_active_call;
-  slot.active = spare != nullptr ? std::move(spare) : std::make_unique<ActiveCall>();
+  slot.active = context_.active_calls.make();
   return *slot.active;
 }
 
 [[gnu::noinline]] void Callee::finish(Slot& slot, const absl::Status* reason) {
   if (slot.active == nullptr) return;
   --active_calls_;
-  std::unique_ptr<ActiveCall> call = std::move(slot.active);
+  const ObjectPool<ActiveCall>::Pointer call = std::move(slot.active);
   const PeerId peer = link_.peer();
   if (call->deferral != nullptr) {
     call->deferral->is_abandoned = true;
@@ -113,14 +112,12 @@ ActiveCall& Callee::activate(wire::CallKey key) {
     context_.memory.release(peer, call->transfer.size);
     if (call->is_unpooled) context_.unpooled_bytes.release(peer, call->transfer.size);
   }
-  *call = {};
-  context_.spare_active_call = std::move(call);
 }
 
 InboundMessage& Callee::expect_fragments(const IncomingRequest& request, wire::MessageShape shape,
                                          bool awaits_place) {
   ActiveCall& call = activate(request.key);
-  call.request = std::make_unique<InboundMessage>(
+  call.request = context_.inbound_messages.make(
       transfers_.inbound(link_, context_), request.key, false, shape,
       InboundMessage::BulkTarget{.awaits_place = awaits_place}, max_message_bytes_);
   call.deadline = request.deadline;
@@ -190,8 +187,9 @@ void Callee::respond_short(wire::CallKey key, Bytes payload) {
   write_frame(link_, wire::FrameType::kResponse, key, payload);
 }
 
-[[gnu::noinline]] absl::StatusCode Callee::respond(wire::CallKey key, Bytes payload, MsgBuf* buffer,
-                                                   const OutboundParts& parts) {
+[[gnu::flatten, gnu::noinline]] absl::StatusCode Callee::respond(wire::CallKey key, Bytes payload,
+                                                                 MsgBuf* buffer,
+                                                                 const OutboundParts& parts) {
   const auto fail_with = [&](const absl::Status& error) {
     fail(key, error, Execution::kExecuted);
     return error.code();
@@ -220,9 +218,9 @@ void Callee::respond_short(wire::CallKey key, Bytes payload) {
   ActiveCall& call = activate(key);
   call.transfer = context_.outbound_responses.start(peer, size, context_.clock.now());
   call.is_unpooled = is_unpooled;
-  call.response = std::make_unique<OutboundMessage>(transfers_.outbound(link_, context_),
-                                                    wire::FrameType::kResponseFragment, key,
-                                                    *std::move(response), parts);
+  call.response = context_.outbound_messages.make(transfers_.outbound(link_, context_),
+                                                  wire::FrameType::kResponseFragment, key,
+                                                  *std::move(response), parts);
   return absl::StatusCode::kOk;
 }
 

@@ -55,10 +55,10 @@ struct Deferral {
 /// long, its answer is deferred, or its response is long.
 struct ActiveCall {
   Deferral* deferral = nullptr;
-  std::unique_ptr<InboundMessage> request = {};
+  ObjectPool<InboundMessage>::Pointer request = {};
   Time deadline = kNever;
   MethodId method = 0;
-  std::unique_ptr<OutboundMessage> response = {};
+  ObjectPool<OutboundMessage>::Pointer response = {};
   /// Describes `request` or `response`, whichever is set.
   TransferShedder::Transfer transfer;
   bool is_unpooled = false;
@@ -161,7 +161,7 @@ class Callee {
     bool is_unused() const { return wire::slot_of(key) == kUnused; }
 
     wire::CallKey key = {};
-    std::unique_ptr<ActiveCall> active;
+    ObjectPool<ActiveCall>::Pointer active;
   };
 
   Admission add_slots(wire::CallKey key);

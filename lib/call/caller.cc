@@ -213,7 +213,7 @@ void Caller::rename(CallId id, CallId alias) {
 }
 
 // Passes a request that was buffered in `Call::request` to the link, now that it has a slot.
-[[gnu::noinline]] void Caller::send_held(Call& call) {
+[[gnu::flatten, gnu::noinline]] void Caller::send_held(Call& call) {
   const auto header =
       wire::RequestHeader::with_deadline(call.method, call.deadline, context_.clock.now());
   const OutboundParts parts = parts_of(call);
@@ -223,7 +223,7 @@ void Caller::rename(CallId id, CallId alias) {
   if (parts.body != nullptr ||
       (is_bare ? frame.payload.size() > short_message_bytes_ : !frame.fits(link_))) {
     call.position = link_.bytes_sent();
-    call.long_request = std::make_unique<OutboundMessage>(
+    call.long_request = context_.outbound_messages.make(
         transfers_.outbound(link_, context_), wire::FrameType::kRequestFragment, call.key,
         Access::share(call.request), parts, call.method, call.deadline);
     return;
@@ -358,8 +358,8 @@ bool Caller::on_fragment(wire::CallKey key, const Fragment& fragment) {
     target.destination = call.attachments->response_body;
   }
   call.long_response =
-      std::make_unique<InboundMessage>(transfers_.inbound(link_, context_), call.key, true, shape,
-                                       std::move(target), max_message_bytes_);
+      context_.inbound_messages.make(transfers_.inbound(link_, context_), call.key, true, shape,
+                                     std::move(target), max_message_bytes_);
 }
 
 [[gnu::noinline]] bool Caller::on_progress(wire::CallKey key, InboundMessage::Progress progress) {
@@ -372,12 +372,18 @@ bool Caller::on_fragment(wire::CallKey key, const Fragment& fragment) {
     return false;
   }
   AssembledMessage response = call.long_response->take();
-  write_frame(link_, wire::FrameType::kRelease, key);
-  complete_with_parts(call, {.payload = response.payload,
-                             .buffer = std::move(response.buffer),
-                             .metadata = std::move(response.metadata),
-                             .body = std::move(response.body)});
+  on_long_response(key, {.payload = response.payload,
+                         .buffer = std::move(response.buffer),
+                         .metadata = std::move(response.metadata),
+                         .body = std::move(response.body)});
   return true;
+}
+
+void Caller::on_long_response(wire::CallKey key, ResponseParts parts) {
+  Call* const call = find(key);
+  if (call == nullptr || !call->is_awaited()) return;
+  write_frame(link_, wire::FrameType::kRelease, key);
+  complete_with_parts(*call, std::move(parts));
 }
 
 // Completes a successful call with `parts`, or if that is null, with `payload` in its packet.

@@ -81,6 +81,8 @@ class Caller : public Timer<CallerTimerTag> {
   bool on_response_with_metadata(wire::CallKey key, Bytes body);
   bool on_error(wire::CallKey key, Bytes body, Time arrived_at);
   bool on_fragment(wire::CallKey key, const Fragment& fragment);
+  /// Completes a call, unless it has been abandoned, and lets the callee free the response.
+  void on_long_response(wire::CallKey key, ResponseParts parts);
   /// Handles the progress of the call's long response.
   bool on_progress(wire::CallKey key, InboundMessage::Progress progress);
   bool on_return(wire::CallKey key, Bytes body);
@@ -90,6 +92,13 @@ class Caller : public Timer<CallerTimerTag> {
   Call* find(wire::CallKey key) const {
     Call* const call = record_of(key);
     return call != nullptr && call->state != Call::State::kFree ? call : nullptr;
+  }
+
+  /// Whether the call awaits a response of which nothing has arrived, and has no buffer for it.
+  bool awaits_pooled_response(wire::CallKey key) const {
+    const Call* const call = find(key);
+    return call != nullptr && call->is_awaited() && call->long_response == nullptr &&
+           call->response_buffer.empty();
   }
 
   OutboundMessage* long_request_in(std::uint32_t slot) const {

@@ -127,6 +127,9 @@ class Connection final : public LinkOwner {
     link_.prefetch_buffers();
   }
 
+  /// Passes the fragments in the FragmentCoalescer to the general path.
+  void flush_coalescer(RequestSink& sink);
+
   /// Continues one of this session's direct transfers after the transport has reported progress.
   void advance(DirectTransfer& transfer, RequestSink& sink);
 
@@ -165,6 +168,12 @@ class Connection final : public LinkOwner {
   bool on_other_frame(wire::FrameType type, wire::CallKey key, Bytes body, Time arrived_at,
                       RequestSink& sink);
   bool on_request_with_metadata(wire::CallKey key, Bytes body, Time arrived_at, RequestSink& sink);
+  bool on_fragment_frame(wire::FrameType type, wire::CallKey key, Bytes body, Time arrived_at,
+                         RequestSink& sink);
+  Block* allocate_to_coalesce(wire::FrameType type, wire::CallKey key, const Fragment& first);
+  bool on_coalesced(FragmentCoalescer& coalescer, RequestSink& sink);
+  bool on_fragment(wire::FrameType type, wire::CallKey key, const Fragment& fragment,
+                   Time arrived_at, RequestSink& sink);
   bool on_request_fragment(wire::CallKey key, const Fragment& fragment, Time arrived_at,
                            RequestSink& sink);
   bool on_announcement(wire::CallKey key, wire::Announcement announcement, Time arrived_at,
@@ -210,7 +219,8 @@ bool Connection::receive(Bytes frames, Time arrived_at, Sink& sink) {
       return true;
     }
     if (rarely(type != wire::FrameType::kRequest)) {
-      return on_other_frame(type, key, body, arrived_at, sink);
+      return wire::is_fragment(type) ? on_fragment_frame(type, key, body, arrived_at, sink)
+                                     : on_other_frame(type, key, body, arrived_at, sink);
     }
     // If the body is shorter than its header, the subtraction wraps and the check fails too.
     if (rarely(body.size() - sizeof(wire::RequestHeader) > max_message_bytes())) return false;

@@ -30,14 +30,6 @@ using wire::FrameType;
                                                                 Bytes body, Time arrived_at,
                                                                 RequestSink& sink) {
   switch (type) {
-    case FrameType::kRequestFragment:
-    case FrameType::kResponseFragment: {
-      const auto fragment = Fragment::parse(body, link_.max_payload_bytes(), max_message_bytes());
-      if (!fragment) return false;
-      return type == FrameType::kRequestFragment
-                 ? on_request_fragment(key, *fragment, arrived_at, sink)
-                 : caller_.on_fragment(key, *fragment);
-    }
     case FrameType::kRequestGrant:
     case FrameType::kResponseGrant: {
       if (body.size() != sizeof(wire::Grant)) return false;

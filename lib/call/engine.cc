@@ -93,7 +93,10 @@ void Engine::run_deadlines(Time received_at) {
   context_.deadlines.expire(received_at, [](Call& call) { call.caller.on_deadline(call); });
 }
 
-void Engine::run_timers(Time received_at) {
+void Engine::run_timers(Time received_at, RequestSink& sink) {
+  // The timers must see every message that has begun to arrive.
+  while (!context_.coalescers.list.empty())
+    Connection::of(context_.coalescers.list.front().link()).flush_coalescer(sink);
   multiplexer_.run_timers(received_at);
   if (rarely(context_.budget.next_check() <= received_at)) context_.budget.service(received_at);
 }

@@ -74,7 +74,7 @@ class Engine {
 
   /// Runs the links' timers: probes, loss detection and delayed acknowledgements. Receive pending
   /// packets before calling this, or a timeout may fire spuriously.
-  void run_timers(Time received_at);
+  void run_timers(Time received_at, RequestSink& sink);
 
   /// Runs deferred upcalls and frees finished sessions. Returns whether there were any.
   bool finish_pass() { return has_deferred_work() && run_deferred_work(); }

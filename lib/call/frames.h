@@ -62,6 +62,10 @@ enum class FrameType : std::uint8_t {
   kCalleeCredit,
 };
 
+constexpr bool is_fragment(FrameType type) {
+  return type == FrameType::kRequestFragment || type == FrameType::kResponseFragment;
+}
+
 struct [[gnu::packed]] FrameHeader {
   FrameType type = {};
   /// A receiver ignores the flags that it does not know. There are none so far.
@@ -240,17 +244,22 @@ struct FragmentPlace {
   std::size_t size = 0;
 };
 
-/// The fragments of one part have the same size, and the last overlaps the one before it if it
-/// must. UDP's GSO joins only equal datagrams, so a short last fragment would cost each message a
-/// pass through the kernel's stack.
+/// The last fragment of a part overlaps the one before it, if it must.
+constexpr FragmentPlace place_of_size(std::uint32_t index, std::uint32_t part_bytes,
+                                      std::uint32_t size) {
+  return {.offset = std::min(index * size, part_bytes - size), .size = size};
+}
+
+/// The fragments of one part have the same size. UDP's GSO joins only equal datagrams, so a short
+/// last fragment would cost each message a pass through the kernel's stack.
 constexpr FragmentPlace place_in_part(std::uint32_t index, std::uint32_t part_bytes,
                                       std::uint32_t payload_bytes) {
   constexpr std::uint32_t kAlignment = 16;
   const std::uint32_t count = fragment_count(part_bytes, payload_bytes);
   if (rarely(index >= count)) return {};
   const std::uint32_t aligned = ((part_bytes - 1) / count | (kAlignment - 1)) + 1;
-  const std::uint32_t size = std::min({aligned, fragment_bytes(payload_bytes), part_bytes});
-  return {.offset = std::min(index * size, part_bytes - size), .size = size};
+  return place_of_size(index, part_bytes,
+                       std::min({aligned, fragment_bytes(payload_bytes), part_bytes}));
 }
 
 constexpr FragmentPlace place_of(std::uint32_t index, MessageShape shape,

@@ -13,6 +13,7 @@
 #include "lib/base/list.h"
 #include "lib/call/call_context.h"
 #include "lib/call/direct_transfer.h"
+#include "lib/call/fragment.h"
 #include "lib/call/frames.h"
 #include "lib/call/message_head.h"
 #include "lib/call/receive_budget.h"
@@ -24,16 +25,6 @@ namespace rpc::detail {
 class InboundQueue;
 struct ByAgeTag;
 struct ByLengthTag;
-
-/// A fragment whose size and place have been checked.
-struct Fragment {
-  static std::optional<Fragment> parse(Bytes body, std::uint32_t payload_bytes,
-                                       std::uint32_t max_message_bytes);
-
-  wire::FragmentHeader header;
-  wire::FragmentPlace place;
-  Bytes bytes;
-};
 
 /// A long message that has arrived.
 struct AssembledMessage {

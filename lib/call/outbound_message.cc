@@ -31,7 +31,9 @@ OutboundMessage::OutboundMessage(OutboundQueue& queue, wire::FrameType type, wir
   shape_.bulk_bytes = static_cast<std::uint32_t>(bulk_.size());
   shape_.head_bytes = static_cast<std::uint16_t>(head_.size());
   const std::uint32_t payload_bytes = queue_.link_.max_payload_bytes();
-  count_ = wire::fragment_count(shape_, payload_bytes);
+  head_fragments_ = head_.empty() ? 0 : wire::fragment_count(shape_.head_bytes, payload_bytes);
+  count_ = head_fragments_ + wire::fragment_count(shape_.bulk_bytes, payload_bytes);
+  bulk_fragment_bytes_ = wire::place_in_part(0, shape_.bulk_bytes, payload_bytes).size;
   grant_.fragments = wire::first_grant(shape_, queue_.unscheduled_fragments_, payload_bytes);
 
   const Time now = queue_.context_.clock.now();
@@ -46,7 +48,7 @@ OutboundMessage::OutboundMessage(OutboundQueue& queue, wire::FrameType type, wir
 }
 
 // A direct transfer is not paced, so it would escape a session's rate limit.
-void OutboundMessage::offer_direct() {
+[[gnu::noinline]] void OutboundMessage::offer_direct() {
   Link& link = queue_.link_;
   if (bulk_.size() == 0 || link.has_rate_limit() ||
       !queue_.context_.direct->suits(link.route(), bulk_.pieces(), bulk_.size(),
@@ -69,11 +71,7 @@ void OutboundMessage::on_grant(const wire::Grant& grant) {
   }
   grant_.fragments = std::max({grant_.fragments, grant.fragments, 1U});
   // A grant for any of the bulk means that the receiver has abandoned the direct transfer.
-  if (rarely(direct_ != nullptr) &&
-      grant_.fragments >
-          wire::fragment_count(shape_.head_bytes, queue_.link_.max_payload_bytes())) {
-    direct_.reset();
-  }
+  if (rarely(direct_ != nullptr) && grant_.fragments > head_fragments_) direct_.reset();
   queue_.place(*this);
 }
 
@@ -92,7 +90,10 @@ ChunkRun OutboundMessage::next_chunks(std::byte* head) const {
   const std::uint32_t index = is_resend ? lost_.back() : next_;
   RPC_ASSERT(index < count_ && index < grant_.fragments);
 
-  const wire::FragmentPlace place = wire::place_of(index, shape_, queue_.link_.max_payload_bytes());
+  const wire::FragmentPlace place =
+      usually(index >= head_fragments_)
+          ? wire::place_of_size(index - head_fragments_, shape_.bulk_bytes, bulk_fragment_bytes_)
+          : wire::place_of(index, shape_, queue_.link_.max_payload_bytes());
   // The headers are stored in pieces, since a copy of a struct would go through the stack.
   std::byte* end = store_frame_header(head, type_, sizeof(wire::FragmentHeader) + place.size, key_);
   end = store(store(end, shape_), index);
@@ -101,22 +102,27 @@ ChunkRun OutboundMessage::next_chunks(std::byte* head) const {
 
   const Tag tag{index, wire::slot_of(key_), static_cast<std::uint16_t>(type_)};
   ChunkRun run{.body = {}, .hold = {}, .tag = std::bit_cast<std::uint64_t>(tag)};
-  if (place.is_head) {
+  if (rarely(place.is_head)) {
     run.head_bytes = copy_bytes(Bytes(head_).subspan(place.offset, place.size), end) - head;
     return run;
   }
   // A packet can reference only one piece without copying, so all but the last piece are copied.
-  bulk_.for_each_part(place.offset, place.size, [&](const MemoryPiece& part) {
-    end = copy_bytes(std::exchange(run.body, part.bytes), end);
-    run.hold = bulk_.hold(part);
-  });
+  MemoryPiece piece = bulk_.rest_of_piece(place.offset);
+  std::size_t size = place.size;
+  while (rarely(piece.bytes.size() < size)) {
+    end = copy_bytes(piece.bytes, end);
+    size -= piece.bytes.size();
+    piece = bulk_.rest_of_piece(place.offset + place.size - size);
+  }
   run.head_bytes = end - head;
+  run.body = piece.bytes.first(size);
+  run.hold = bulk_.hold(piece);
   run.zero_copy = !is_resend;
-  if (!is_resend && run.body.size() == place.size) {
+  if (usually(!is_resend) && usually(size == place.size)) {
     const std::uint32_t unscheduled = queue_.unscheduled_fragments_;
     const std::uint32_t limit =
         index < unscheduled ? std::min(unscheduled, grant_.fragments) : grant_.fragments;
-    run.readable_bytes = bulk_.rest_of_piece(place.offset).bytes.size();
+    run.readable_bytes = piece.bytes.size();
     const bool is_last_piece = place.offset + run.readable_bytes == bulk_.size();
     run.count = std::min<std::size_t>(
         limit - index, is_last_piece ? count_ - index : run.readable_bytes / place.size);

@@ -74,6 +74,8 @@ class OutboundMessage : public ListNode<OutboundQueue> {
   MethodId method_;
   wire::FrameType type_;
   std::uint32_t count_ = 0;
+  std::uint32_t head_fragments_ = 0;
+  std::uint32_t bulk_fragment_bytes_ = 0;
   /// The first fragment that has never been sent.
   std::uint32_t first_unsent_ = 0;
   std::uint32_t next_ = 0;

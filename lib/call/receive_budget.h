@@ -64,6 +64,7 @@ class ReceiveBudget {
   void service(Time now);
   Time next_check() const { return next_check_; }
 
+  bool has_waiting() const { return !responses_.empty() || !requests_.empty(); }
   std::size_t used_bytes() const { return budget_.used() + reserve_.used(); }
 
   /// The receive window is divided equally among the peers that have an admitted message, and each
@@ -82,7 +83,6 @@ class ReceiveBudget {
   FairQueue<Claim>& queue_of(const Claim& claim) {
     return claim.is_response_ ? responses_ : requests_;
   }
-  bool has_waiting() const { return !responses_.empty() || !requests_.empty(); }
   Claim* next_eligible();
   bool try_admit(Claim& claim, FairQuota& quota);
   bool evict_stalled(Time now);

@@ -28,6 +28,7 @@ void TransferShedder::on_missed_deadline(const Transfer& transfer, Capacity& cap
   const Duration time = now - transfer.started_at;
   capacity = {rate_during(transfer, now),
               now + std::max<Duration>(std::chrono::seconds(30), 16 * time)};
+  last_valid_until_ = std::max(last_valid_until_, capacity.valid_until);
   shedder_.on_overload(time, now);
 }
 

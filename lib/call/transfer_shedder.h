@@ -35,6 +35,8 @@ class TransferShedder {
   void on_complete(const Transfer& transfer, Capacity& capacity, Time now) const;
   void end(PeerId peer, const Transfer& transfer);
 
+  /// Whether `sheds` can return true for any peer.
+  bool may_shed(Time now) const { return now < last_valid_until_; }
   bool sheds(PeerId peer, const Capacity& capacity, std::size_t size, Duration timeout, Time now);
 
  private:
@@ -43,6 +45,7 @@ class TransferShedder {
   PeerCounts messages_;
   PeerCounts bytes_;
   std::uint64_t moved_bytes_ = 0;
+  Time last_valid_until_;
   LoadShedder shedder_;
 };
 

@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "lib/call/fragment_coalescer.h"
 #include "lib/call/inbound_message.h"
 #include "lib/call/outbound_message.h"
 #include "lib/call/stream_flow.h"
@@ -16,6 +17,9 @@ class Transfers {
     return queues(link, context).outbound;
   }
   InboundQueue& inbound(Link& link, CallContext& context) { return queues(link, context).inbound; }
+  FragmentCoalescer& coalescer(Link& link, CallContext& context) {
+    return queues(link, context).coalescer;
+  }
   StreamQueue& streams(Link& link, CallContext& context) { return queues(link, context).streams; }
   /// Null if no stream has anything to send.
   StreamQueue* ready_streams() const {
@@ -27,16 +31,21 @@ class Transfers {
 
  private:
   struct Queues {
-    Queues(Link& link, CallContext& context) : outbound(link, context), inbound(link, context) {}
+    Queues(Link& link, CallContext& context)
+        : outbound(link, context), inbound(link, context), coalescer(link, context.coalescers) {}
 
     OutboundQueue outbound;
     InboundQueue inbound;
+    FragmentCoalescer coalescer;
     StreamQueue streams;
   };
 
   Queues& queues(Link& link, CallContext& context) {
-    if (queues_ == nullptr) queues_ = std::make_unique<Queues>(link, context);
+    if (rarely(queues_ == nullptr)) make_queues(link, context);
     return *queues_;
+  }
+  [[gnu::noinline]] void make_queues(Link& link, CallContext& context) {
+    queues_ = std::make_unique<Queues>(link, context);
   }
 
   std::unique_ptr<Queues> queues_;

@@ -58,14 +58,17 @@ void Dispatcher::on_request(Connection& connection, const IncomingRequest& reque
   running_.key = request.key;
   running_.deadline = request.deadline;
   running_.method = request.method;
-  if (request.buffer != nullptr || request.attachments != nullptr ||
-      rarely(!methods_.has_fast_path(request.method)) ||
+  if (request.attachments != nullptr || rarely(!methods_.has_fast_path(request.method)) ||
       rarely(connection.closing() != Cause::kNone) ||
       context_.deadline_clock.has_passed(request.deadline)) {
     return dispatch_with_checks(request.payload, request.buffer, request.attachments);
   }
   ++requests_handled_;
-  run(methods_.use_fast_path(request.method), running_, request.payload, nullptr);
+  // A handler that takes a long payload, and then defers, must still be charged for it.
+  const bool is_long = request.buffer != nullptr;
+  if (is_long) running_.held_bytes = request.payload.size();
+  run(methods_.use_fast_path(request.method), running_, request.payload, request.buffer);
+  if (is_long) running_.held_bytes = 0;
 }
 
 [[gnu::noinline]] void Dispatcher::dispatch_with_checks(Bytes payload, MsgBuf* buffer,
@@ -108,7 +111,7 @@ void Dispatcher::on_request(Connection& connection, const IncomingRequest& reque
   method.tally.time_inline_answers(context_.clock.now() - now);
   // The fast path expires regularly so that a run is timed, in case the handler has become slow.
   constexpr std::uint32_t kUntimedRuns = 127;
-  if (method.is_quick() && method.response_bytes == 0) methods_.set_fast_path(id, kUntimedRuns);
+  if (method.is_quick() && has_room_for_response(method)) methods_.set_fast_path(id, kUntimedRuns);
 }
 
 RequestState* Dispatcher::defer_with(RequestAttachments& attachments, std::size_t payload_bytes) {

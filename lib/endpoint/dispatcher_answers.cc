@@ -167,12 +167,12 @@ void Dispatcher::answer_deferred(RequestState& state, const absl::Status& status
 absl::StatusCode Dispatcher::send_response(Callee& callee, const RequestState& state, Bytes payload,
                                            MsgBuf* buffer, const OutboundParts& parts) {
   const std::size_t body_bytes = parts.body != nullptr ? parts.body->size() : 0;
-  if (std::max(payload.size(), body_bytes) <= callee.max_message_bytes()) {
-    methods_.at(state.method)
-        .count_response(body_bytes + (callee.is_short(payload) ? 0 : payload.size()));
-  }
-  methods_.set_fast_path(state.method, 0);
-  return callee.respond(state.key, payload, buffer, parts);
+  ServedMethod& method = methods_.at(state.method);
+  if (std::max(payload.size(), body_bytes) <= callee.max_message_bytes())
+    method.count_response(body_bytes + (callee.is_short(payload) ? 0 : payload.size()));
+  const absl::StatusCode code = callee.respond(state.key, payload, buffer, parts);
+  if (!has_room_for_response(method)) methods_.set_fast_path(state.method, 0);
+  return code;
 }
 
 }  // namespace rpc::detail

@@ -275,7 +275,7 @@ void EventLoop::throw_misuse() const {
     engine_.run_deadlines(received_at);
   if (is_drained || ++backlogged_passes_ == kMaxBackloggedPasses) {
     backlogged_passes_ = 0;
-    engine_.run_timers(received_at);
+    engine_.run_timers(received_at, dispatcher_);
     // Acknowledgements and refusals should not wait for slow handlers.
     if (has_output()) is_busy |= engine_.flush();
     is_busy |= dispatcher_.scheduler().run_slice();

@@ -9,6 +9,7 @@ rpc_add_test(behaviour_test
     bounds_test.cc
     calls_test.cc
     closing_test.cc
+    coalescing_test.cc
     deadlines_test.cc
     direct_transfers_test.cc
     drain_test.cc
