@@ -190,10 +190,10 @@ void PortNetwork::choose_offloads(const Config& config) {
   const std::uint64_t checksums = config.offloads_checksums && properties_.can_offload_checksums
                                       ? capable & kChecksumOffloads
                                       : 0;
-  // Multi-segment sends slow every frame, to save a copy that is cheap except for jumbo frames.
-  const bool prefers_copies =
-      properties_.mtu <= RTE_ETHER_MTU && has_vector_transmit(port_->driver(), checksums);
-  if (config.zero_copy.value_or(!prefers_copies)) properties_.body_access = possible_body_access();
+  const bool slows_on_chains =
+      port_->driver() == "net_memif" || has_vector_transmit(port_->driver(), checksums);
+  if (config.uses_zero_copy(properties_.mtu, slows_on_chains))
+    properties_.body_access = possible_body_access();
   // Without zero-copy, every mbuf is from one pool and has one reference, as fast free requires.
   properties_.tx_offloads = checksums | (properties_.body_access != BodyAccess::kNone
                                              ? RTE_ETH_TX_OFFLOAD_MULTI_SEGS

@@ -11,6 +11,7 @@
 #include <future>
 
 #include "tests/transports/dpdk/support.h"
+#include "transports/dpdk/network.h"
 
 namespace rpc::dpdk {
 namespace {
@@ -225,6 +226,21 @@ TEST_CASE("endpoints with their own settings work together, whichever opens firs
   CHECK((*jumbo)->counters().send_drops == 1);
   BareTransport other = open_dpdk(kThere, {{"mtu", "9000"}});
   exchange(*jumbo, other, 8972);
+}
+
+TEST_CASE(
+    "memif gets chained mbufs by default only for jumbo frames, and a body arrives either way") {
+  const bool is_jumbo = GENERATE(false, true);
+  const SettingTexts settings{{"mtu", is_jumbo ? "9000" : "1500"}};
+  BareTransport from = open_dpdk(kHere, settings);
+  BareTransport to = open_dpdk(kThere, settings);
+  const test::Buffer datagram = pattern(from.max_bytes());
+  const TxPacket packet{
+      route_to(from, to), Bytes(datagram).first(64), Bytes(datagram).subspan(64), {}, true};
+  REQUIRE(from->send({&packet, 1}, from.now()) == 1);
+  CHECK(test::same_bytes(to.await(1).front().data, datagram));
+  const bool is_chained = is_jumbo && kMemifBodyAccess == BodyAccess::kDuringSend;
+  CHECK(from->counters().zero_copy_sends == (is_chained ? 1 : 0));
 }
 
 TEST_CASE("the two ends of a given memif device start in either order, and again") {
