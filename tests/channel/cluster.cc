@@ -28,6 +28,18 @@ Channel Cluster::open_channel(const ChannelOptions& options) {
   return channel;
 }
 
+Channel Cluster::channel_to_first() {
+  return must(Channel::create(*client.host->endpoint(), {server.host->address()}));
+}
+
+void Cluster::restart_first() {
+  server.host->stop();
+  server.held.clear();
+  network.run_for(1s);
+  server.start();
+  network.run_for(3s);
+}
+
 void Cluster::serve_count(Node& node) {
   node->serve(kCount, [this, &node](Request request) {
     ++node.handled;

@@ -24,6 +24,10 @@ struct Cluster : Testbed {
   std::vector<std::string> addresses() const;
   /// A channel to every server, which has connected to them all.
   Channel open_channel(const ChannelOptions& options = {});
+  /// A channel to the first server alone, which has yet to connect.
+  Channel channel_to_first();
+  /// Stops the first server for a second, and leaves time for a channel to reconnect.
+  void restart_first();
 
   /// Has a server run `kCount`, after it has started or restarted.
   void serve_count(Node& node);

@@ -325,8 +325,7 @@ TEST_CASE("an idempotent call does not spend its attempts on servers that have a
 
 TEST_CASE("the first call after a time with no polling is moved off a restarted server") {
   Cluster cluster;
-  const Channel channel =
-      must(Channel::create(*cluster.client.host->endpoint(), {cluster.server.host->address()}));
+  const Channel channel = cluster.channel_to_first();
   // Frequent calls turn the fast path on, and only a later poll would turn it off.
   Traffic traffic(cluster, channel, kCount, 64);
   cluster.network.run_for(Duration(GENERATE(5200us, 5500us)));
@@ -341,15 +340,10 @@ TEST_CASE("the first call after a time with no polling is moved off a restarted 
 
 TEST_CASE("the time that a long call has run does not count against its wait for a server") {
   Cluster cluster;
-  const Channel channel =
-      must(Channel::create(*cluster.client.host->endpoint(), {cluster.server.host->address()}));
+  const Channel channel = cluster.channel_to_first();
   const Call& call = cluster.start(channel, kIdempotentHold);
   cluster.network.run_for(1min);
-  cluster.server.host->stop();
-  cluster.server.held.clear();
-  cluster.network.run_for(1s);
-  cluster.server.start();
-  cluster.network.run_for(3s);
+  cluster.restart_first();
   REQUIRE(cluster.server.held.size() == 1);
   cluster.server.held.front().respond();
   CHECK(cluster.finish(call) == kSuccess);

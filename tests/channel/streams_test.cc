@@ -33,15 +33,10 @@ TEST_CASE("a stream moves to another server until a message has moved, and is ne
 
 TEST_CASE("an old stream with no message yet waits for its server to restart") {
   Cluster cluster;
-  const Channel channel =
-      must(Channel::create(*cluster.client.host->endpoint(), {cluster.server.host->address()}));
+  const Channel channel = cluster.channel_to_first();
   const ClientStream stream = must(channel.open_stream(kIdempotentHold));
   cluster.network.run_for(1min);
-  cluster.server.host->stop();
-  cluster.server.held.clear();
-  cluster.network.run_for(1s);
-  cluster.server.start();
-  cluster.network.run_for(3s);
+  cluster.restart_first();
   CHECK(stream.status().ok());
   CHECK(cluster.server.held.size() == 1);
 }

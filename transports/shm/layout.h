@@ -9,8 +9,8 @@
 
 namespace rpc::shm {
 
-/// Increment this with any change to the layout.
-inline constexpr std::uint32_t kLayoutVersion = 2;
+/// Increment this with any change to the layout, or to offer.h.
+inline constexpr std::uint32_t kLayoutVersion = 3;
 
 inline constexpr std::uint32_t kLineBytes = 64;
 /// Processors fetch cache lines in pairs.

@@ -154,8 +154,11 @@ TEST_CASE_METHOD(Endpoints, "a forked child neither ends a borrow nor runs its r
           arrived = {};
           return !is_released;
         }) == 0);
-  // The sender looks at its leases every 10 ms.
-  client->run_for(std::chrono::milliseconds(25));
+  // The sender checks all of its leases at once, so it has checked the first when it ends another.
+  bool has_checked = false;
+  Body later = deliver(session, Body(shared.bytes(), [&] { has_checked = true; }));
+  later = {};
+  run_until([&] { return has_checked; });
   CHECK(!is_released);
   arrived = {};
   run_until([&] { return is_released; });
@@ -250,48 +253,53 @@ TEST_CASE_METHOD(Endpoints, "where process_vm_readv is denied, it is tried once"
   }).get();
 }
 
-TEST_CASE("a read fails if the sender's process no longer holds its stamp, as after an exec") {
-  BareTransport sender(open_transport("shm", ""));
-  BareTransport receiver(open_transport("shm", ""));
+class Transports {
+ protected:
+  Transports() {
+    sender.send(there, as_bytes("hello"));
+    back_ = receiver.await(1)[0].from;
+  }
+
+  std::unique_ptr<Exposure> expose(const MemoryPiece& piece) {
+    return sender->direct_transfers()->expose(there, {}, {&piece, 1}, {}, 128, sender.now());
+  }
+
+  /// Whether the receiver can borrow or copy 100 bytes with this offer.
+  bool is_read(Bytes offer) {
+    Buffer room(100);
+    const MemoryPiece destination{room, std::nullopt};
+    const auto read = receiver->direct_transfers()->prepare_read(back_, receiver.now());
+    const bool is_borrowed = read->borrow(offer, room.size()).has_value();
+    read->start(offer, {&destination, 1}, receiver.now());
+    return read->advance(receiver.now()) != DirectState::kFailed || is_borrowed;
+  }
+
+  BareTransport sender{open_transport("shm", "")};
+  BareTransport receiver{open_transport("shm", "")};
   const Route there = sender.route_to(receiver.address());
-  sender.send(there, as_bytes("hello"));
-  const Route back = receiver.await(1)[0].from;
+
+ private:
+  Route back_;
+};
+
+TEST_CASE_METHOD(Transports,
+                 "a read fails if the sender no longer holds its stamp, as after an exec") {
   Buffer source = pattern(100);
-  Buffer room(100);
-  const MemoryPiece piece{source, std::nullopt};
-  const MemoryPiece destination{room, std::nullopt};
-  const auto exposure =
-      sender->direct_transfers()->expose(there, {}, {&piece, 1}, {}, 128, sender.now());
+  const auto exposure = expose({source, std::nullopt});
   Buffer offer(exposure->offer().begin(), exposure->offer().end());
   const bool is_same_program = GENERATE(true, false);
   if (!is_same_program) offer[offsetof(shm::OfferHeader, stamp)] ^= std::byte{1};
-  const auto read = receiver->direct_transfers()->prepare_read(back, receiver.now());
-  read->start(offer, {&destination, 1}, receiver.now());
-  CHECK((read->advance(receiver.now()) == DirectState::kDone) == is_same_program);
+  CHECK(is_read(offer) == is_same_program);
 }
 
-TEST_CASE("a forged offer reads nothing") {
-  BareTransport sender(open_transport("shm", ""));
-  BareTransport receiver(open_transport("shm", ""));
-  const Route there = sender.route_to(receiver.address());
-  sender.send(there, as_bytes("hello"));
-  const Route back = receiver.await(1)[0].from;
+TEST_CASE_METHOD(Transports, "a forged offer reads nothing") {
   const SharedRegion region = sender->direct_transfers()->allocate_shared(4096).value();
-  const MemoryPiece piece{region.bytes.first(100), region.key};
-  auto exposure = sender->direct_transfers()->expose(there, {}, {&piece, 1}, {}, 128, sender.now());
+  auto exposure = expose({region.bytes.first(100), region.key});
   struct Offer {
     shm::OfferHeader header;
     shm::OfferedPiece piece;
   };
   const auto sound = decode<Offer>(exposure->offer());
-  const auto is_read = [&](Bytes offer) {
-    Buffer room(100);
-    const MemoryPiece destination{room, std::nullopt};
-    const auto read = receiver->direct_transfers()->prepare_read(back, receiver.now());
-    const bool is_borrowed = read->borrow(offer, room.size()).has_value();
-    read->start(offer, {&destination, 1}, receiver.now());
-    return read->advance(receiver.now()) != DirectState::kFailed || is_borrowed;
-  };
   using Change = void (*)(Offer&);
   const Change changes[] = {
       [](Offer& offer) { offer.piece.size = 99; }, [](Offer& offer) { offer.piece.size = 101; },
