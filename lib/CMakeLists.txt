@@ -87,6 +87,10 @@ set(session_path
   endpoint/setup.cc
   endpoint/stream.cc
   endpoint/stream_state.cc
+  endpoint/stream_state_reading.cc
+  endpoint/stream_state_waiting.cc
+  endpoint/stream_state_writing.cc
+  endpoint/submission.cc
   endpoint/waiter.cc
   endpoint/worker_pool.cc
   packet/acceptor.cc

@@ -78,10 +78,9 @@ class Lender {
 };
 
 /// These functions implement `call`, `call_and_wait`, `open_stream` and `cancel` for both Session
-/// and Channel. `final_timeout` is set to what the parent and the interceptors leave.
+/// and Channel.
 absl::StatusOr<CallId> submit_call(const std::shared_ptr<CallTarget>& target, NewCall call,
-                                   Callback&& on_done, Lender* lender = nullptr,
-                                   OptionalDuration* final_timeout = nullptr);
+                                   Callback&& on_done, Lender* lender = nullptr);
 Response wait_for_call(const std::shared_ptr<CallTarget>& target, NewCall call,
                        Lender* lender = nullptr);
 absl::StatusOr<ClientStream> open_stream(const std::shared_ptr<CallTarget>& target, NewCall call,

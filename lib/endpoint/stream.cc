@@ -7,6 +7,7 @@
 
 #include "lib/base/status.h"
 #include "lib/endpoint/stream_state.h"
+#include "lib/endpoint/submission.h"
 #include "lib/memory/access.h"
 
 namespace rpc {
@@ -51,12 +52,12 @@ absl::StatusOr<ClientStream> open_stream(const std::shared_ptr<CallTarget>& targ
   }
   const auto state = std::make_shared<StreamState>(target->shared, /*is_caller=*/true, lender);
   call.stream = {state, &state->flow()};
-  OptionalDuration timeout;
-  const absl::StatusOr<CallId> id = submit_call(
-      target, std::move(call),
-      [state](Response outcome) { state->on_call_ended(std::move(outcome)); }, nullptr, &timeout);
+  Submission submission{target, std::move(call)};
+  if (absl::Status status = submission.set_up(); !status.ok()) return status;
+  const absl::StatusOr<CallId> id =
+      submission.launch([state](Response outcome) { state->on_call_ended(std::move(outcome)); });
   if (!id.ok()) return id.status();
-  state->set_call(target, *id, timeout ? after(target->shared->clock.now(), *timeout) : kNever);
+  state->set_call(target, *id, submission.deadline());
   // The application's handles get their own reference count, so that dropping the last one can
   // cancel the call while the library still holds the state.
   return Access::to_stream<ClientStream>(

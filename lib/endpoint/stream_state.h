@@ -83,6 +83,9 @@ class StreamState final : public StreamOwner, public std::enable_shared_from_thi
  private:
   using Lock = std::unique_lock<std::mutex>;
 
+  /// A larger message is copied without the lock, which the endpoint's thread would wait for.
+  static constexpr std::size_t kLargeMessageBytes = 1 << 20;
+
   bool take_written(ByteBuffer& empty) override;
   void on_write_limit(std::uint64_t offset) override;
   void on_delivered() override;
@@ -93,6 +96,8 @@ class StreamState final : public StreamOwner, public std::enable_shared_from_thi
   bool has_message() {
     return !is_discarding_.load(std::memory_order_relaxed) && (reader_.has_message() || refill());
   }
+  template <typename Append>
+  std::optional<absl::Status> add_to_outbox(std::size_t size, Append append);
   std::optional<absl::Status> try_write_large(Bytes message);
   bool refill();
   /// Cancels the stream. Unlike `cancel`, it keeps the `Cause` that `reason` has.

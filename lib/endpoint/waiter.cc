@@ -10,14 +10,10 @@
 #include <utility>
 
 #include "lib/time/arithmetic.h"
+#include "lib/time/timespec.h"
 
 namespace rpc::detail {
 namespace {
-
-timespec to_timespec(Duration duration) {
-  const auto seconds = std::chrono::floor<std::chrono::seconds>(duration);
-  return {.tv_sec = seconds.count(), .tv_nsec = (duration - seconds).count()};
-}
 
 bool watch(const net::FileDescriptor& epoll, int fd, std::uint32_t events) {
   epoll_event event{.events = events, .data = {.fd = fd}};

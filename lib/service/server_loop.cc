@@ -6,6 +6,7 @@
 #include <string>
 
 #include "lib/service/server_endpoints.h"
+#include "lib/time/timespec.h"
 
 namespace rpc::detail {
 
@@ -44,8 +45,7 @@ void SharedLoop::sleep() {
     timeout = std::min(timeout, endpoint.prepare_to_wait());
     if (timeout <= Duration::zero()) return;
   }
-  const auto seconds = std::chrono::floor<std::chrono::seconds>(timeout);
-  const timespec limit{.tv_sec = seconds.count(), .tv_nsec = (timeout - seconds).count()};
+  const timespec limit = to_timespec(timeout);
   ppoll(descriptors_.data(), descriptors_.size(), timeout == Duration::max() ? nullptr : &limit,
         nullptr);
 }

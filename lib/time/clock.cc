@@ -6,6 +6,8 @@
 #include <fstream>
 #include <string>
 
+#include "lib/time/timespec.h"
+
 namespace rpc::detail {
 namespace {
 
@@ -21,7 +23,7 @@ bool kernel_trusts_counter() {
 Duration unslewed_time() {
   timespec time{};
   clock_gettime(CLOCK_MONOTONIC_RAW, &time);
-  return std::chrono::seconds(time.tv_sec) + Duration(time.tv_nsec);
+  return to_duration(time);
 }
 
 }  // namespace

@@ -9,6 +9,7 @@
 #include <limits>
 
 #include "lib/net/system_error.h"
+#include "lib/time/timespec.h"
 
 namespace rpc::udp {
 namespace {
@@ -36,8 +37,7 @@ AncillaryData read_ancillary_data(msghdr& header, Duration wall_time) {
       return control->cmsg_level == level && control->cmsg_type == type;
     };
     if (is(SOL_SOCKET, SCM_TIMESTAMPNS)) {
-      const auto stamp = control_value<timespec>(control);
-      found.arrival = std::chrono::seconds(stamp.tv_sec) + Duration(stamp.tv_nsec);
+      found.arrival = detail::to_duration(control_value<timespec>(control));
     } else if (is(IPPROTO_IP, IP_TOS)) {
       found.traffic_class = control_value<std::uint8_t>(control);
     } else if (is(IPPROTO_IPV6, IPV6_TCLASS)) {
