@@ -102,6 +102,8 @@ struct Call : Timer<DeadlineTag>, ListNode<WaitingTag>, CallStage {
   Duration timeout{};
   ObjectPool<OutboundMessage>::Pointer long_request;
   ObjectPool<InboundMessage>::Pointer long_response;
+  /// Whether part of a long response has arrived, which proves that the handler ran.
+  bool has_response_begun = false;
   std::span<std::byte> response_buffer;
   /// Set for the calls whose latency is sampled.
   Time started_at = kNever;

@@ -345,13 +345,28 @@ bool Caller::on_fragment(wire::CallKey key, const Fragment& fragment) {
   return usually(progress == InboundMessage::Progress::kIncomplete) || on_progress(key, progress);
 }
 
-[[gnu::noinline]] void Caller::expect_fragments(Call& call, wire::MessageShape shape) {
-  // The callee has the whole request, so free it: the response may need that memory.
+bool Caller::begin_pooled_response(wire::CallKey key) {
+  Call* const call = find(key);
+  if (call == nullptr || !call->is_awaited() || call->has_response_begun ||
+      !call->response_buffer.empty()) {
+    return false;
+  }
+  begin_response(*call);
+  return true;
+}
+
+// The callee has the whole request, so free it: the response may need that memory.
+void Caller::begin_response(Call& call) {
   call.long_request.reset();
   call.request = {};
-  call.state = Call::State::kAwaitedWithExtras;
-  InboundMessage::BulkTarget target;
   if (call.attachments != nullptr) call.attachments->body = {};
+  call.has_response_begun = true;
+  call.state = Call::State::kAwaitedWithExtras;
+}
+
+[[gnu::noinline]] void Caller::expect_fragments(Call& call, wire::MessageShape shape) {
+  begin_response(call);
+  InboundMessage::BulkTarget target;
   if (!shape.has(wire::kHasBody)) {
     target.destination = Destination(call.response_buffer);
   } else if (call.attachments != nullptr) {
@@ -409,6 +424,7 @@ void Caller::complete(Call& call, Bytes payload, ResponseParts* parts) {
   call.was_delayed = false;
   call.long_request.reset();
   call.long_response.reset();
+  call.has_response_begun = false;
   call.response_buffer = {};
   if (has_succeeded) call.ticket.reset();
   const Time started_at = std::exchange(call.started_at, kNever);
@@ -420,6 +436,7 @@ void Caller::complete(Call& call, Bytes payload, ResponseParts* parts) {
 
 // Whether the callee can have received the whole request.
 bool Caller::was_sent(const Call& call) const {
+  if (call.has_response_begun) return true;
   if (call.is_waiting()) return false;
   return call.long_request != nullptr ? call.long_request->was_all_sent()
                                       : link_.has_sent(call.position);
@@ -428,7 +445,7 @@ bool Caller::was_sent(const Call& call) const {
 // Defers the callback, since the code that failed the call may still be modifying the session.
 void Caller::report_failure(Call& call, absl::Status status, bool none_ran) {
   Execution execution = none_ran || !was_sent(call) ? Execution::kNotExecuted : Execution::kUnknown;
-  if (call.long_response != nullptr) execution = Execution::kExecuted;
+  if (call.has_response_begun) execution = Execution::kExecuted;
   context_.upcalls.defer(
       take_failure(call, {.payload = {}, .status = std::move(status), .execution = execution}));
 }
@@ -511,7 +528,7 @@ void Caller::on_timer() {
 
 bool Caller::revise_request(wire::CallKey key, std::byte* body) {
   Call* const call = find(key);
-  if (call == nullptr || !call->is_awaited() || call->long_response != nullptr) {
+  if (call == nullptr || !call->is_awaited() || call->has_response_begun) {
     return false;
   }
   const Time now = context_.clock.now();

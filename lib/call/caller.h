@@ -81,6 +81,9 @@ class Caller : public Timer<CallerTimerTag> {
   bool on_response_with_metadata(wire::CallKey key, Bytes body);
   bool on_error(wire::CallKey key, Bytes body, Time arrived_at);
   bool on_fragment(wire::CallKey key, const Fragment& fragment);
+  /// Notes that a long response has begun to arrive. Returns false, and does nothing, unless this
+  /// is the first that an awaited call sees of it, and the call has no buffer of its own.
+  bool begin_pooled_response(wire::CallKey key);
   /// Completes a call, unless it has been abandoned, and lets the callee free the response.
   void on_long_response(wire::CallKey key, ResponseParts parts);
   /// Handles the progress of the call's long response.
@@ -92,13 +95,6 @@ class Caller : public Timer<CallerTimerTag> {
   Call* find(wire::CallKey key) const {
     Call* const call = record_of(key);
     return call != nullptr && call->state != Call::State::kFree ? call : nullptr;
-  }
-
-  /// Whether the call awaits a response of which nothing has arrived, and has no buffer for it.
-  bool awaits_pooled_response(wire::CallKey key) const {
-    const Call* const call = find(key);
-    return call != nullptr && call->is_awaited() && call->long_response == nullptr &&
-           call->response_buffer.empty();
   }
 
   OutboundMessage* long_request_in(std::uint32_t slot) const {
@@ -163,6 +159,7 @@ class Caller : public Timer<CallerTimerTag> {
   Duration fill_record(CallContext& context, Call& call, MethodId method, Duration timeout);
   void send_held(Call& call);
 
+  static void begin_response(Call& call);
   void expect_fragments(Call& call, wire::MessageShape shape);
   void complete(Call& call, Bytes payload, ResponseParts* parts);
   void complete_with_copy(Call& call, Bytes payload, Metadata metadata);

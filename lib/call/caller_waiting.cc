@@ -44,8 +44,7 @@ void Caller::remove_waiting(Call& call) {
     return true;
   }
   StreamFlow* const stream = call->stream();
-  if (call->long_response != nullptr || (stream != nullptr && stream->has_transferred()))
-    return false;
+  if (call->has_response_begun || (stream != nullptr && stream->has_transferred())) return false;
   if (call->long_request != nullptr) {
     call->long_request.reset();
   } else {

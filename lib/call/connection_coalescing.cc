@@ -26,7 +26,7 @@ using wire::FrameType;
 }
 
 // Returns null unless the message is new, its sender will send all of it without a grant, and there
-// is no contest for memory that the receive budget would have to settle.
+// is no contest for memory or for the link, which only the general path can settle.
 Block* Connection::allocate_to_coalesce(FrameType type, wire::CallKey key, const Fragment& first) {
   const wire::MessageShape shape = first.header.shape;
   const std::uint32_t unscheduled = wire::unscheduled_fragments(
@@ -36,10 +36,13 @@ Block* Connection::allocate_to_coalesce(FrameType type, wire::CallKey key, const
       context_.budget.has_waiting() || !context_.memory.has_room_for_all()) {
     return nullptr;
   }
-  const bool is_request = type == FrameType::kRequestFragment;
-  if (is_request ? callee_.is_current(key) : !caller_.awaits_pooled_response(key)) return nullptr;
-  return context_.pool.allocate(shape.bulk_bytes,
-                                is_request ? Purpose::kRequest : Purpose::kResponse);
+  if (type == FrameType::kResponseFragment) {
+    if (!caller_.begin_pooled_response(key)) return nullptr;
+    return context_.pool.allocate(shape.bulk_bytes, Purpose::kResponse);
+  }
+  if (callee_.is_current(key) || context_.inbound_requests.may_shed(context_.clock.now()))
+    return nullptr;
+  return context_.pool.allocate(shape.bulk_bytes, Purpose::kRequest);
 }
 
 [[gnu::flatten, gnu::noinline]] bool Connection::on_coalesced(FragmentCoalescer& coalescer,

@@ -93,10 +93,12 @@ void Engine::run_deadlines(Time received_at) {
   context_.deadlines.expire(received_at, [](Call& call) { call.caller.on_deadline(call); });
 }
 
-void Engine::run_timers(Time received_at, RequestSink& sink) {
-  // The timers must see every message that has begun to arrive.
+void Engine::flush_coalescers(RequestSink& sink) {
   while (!context_.coalescers.list.empty())
     Connection::of(context_.coalescers.list.front().link()).flush_coalescer(sink);
+}
+
+void Engine::run_timers(Time received_at) {
   multiplexer_.run_timers(received_at);
   if (rarely(context_.budget.next_check() <= received_at)) context_.budget.service(received_at);
 }

@@ -69,12 +69,15 @@ class Engine {
   /// Call this when the transport has reported progress. Returns whether any transfer was waiting.
   bool advance_direct_transfers(RequestSink& sink);
 
+  /// Must precede every kind of timer, which would not see a message that is being coalesced.
+  void flush_coalescers(RequestSink& sink);
+
   /// Fails the calls whose deadlines had passed when the endpoint last polled for packets.
   void run_deadlines(Time received_at);
 
   /// Runs the links' timers: probes, loss detection and delayed acknowledgements. Receive pending
   /// packets before calling this, or a timeout may fire spuriously.
-  void run_timers(Time received_at, RequestSink& sink);
+  void run_timers(Time received_at);
 
   /// Runs deferred upcalls and frees finished sessions. Returns whether there were any.
   bool finish_pass() { return has_deferred_work() && run_deferred_work(); }

@@ -21,7 +21,9 @@ class CallSetup {
     if (options.parent != nullptr || target.is_intercepted()) return true;
     // A call from another thread starts after `call` has returned, so what its options point to
     // must be copied.
-    return (!needs_no_setup(options) || !options.key.empty()) && !target.shared->owner.is_current();
+    const bool has_pointers = options.metadata != nullptr || options.body != nullptr ||
+                              options.response_body != nullptr || !options.key.empty();
+    return has_pointers && !target.shared->owner.is_current();
   }
 
   /// Applies the parent's deadline and runs the interceptors. Returns the error of an interceptor

@@ -5,7 +5,6 @@
 #include <absl/status/status.h>
 #include <absl/status/statusor.h>
 
-#include <cstdint>
 #include <memory>
 #include <string_view>
 #include <utility>
@@ -54,14 +53,6 @@ class CallTarget {
   /// The endpoint on which the target runs.
   const std::shared_ptr<LoopHandle> shared;
 };
-
-/// Whether a call has no options that need a CallSetup, and so can take the fast path of a target
-/// without interceptors.
-inline bool needs_no_setup(const CallOptions& options) {
-  const auto bits = [](const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); };
-  return usually((bits(options.metadata) | bits(options.parent) | bits(options.body) |
-                  bits(options.response_body)) == 0);
-}
 
 /// A thread that lends its endpoint to threads that make blocking calls, so that they can poll it
 /// themselves. See ChannelThread.

@@ -111,7 +111,8 @@ void Dispatcher::on_request(Connection& connection, const IncomingRequest& reque
   method.tally.time_inline_answers(context_.clock.now() - now);
   // The fast path expires regularly so that a run is timed, in case the handler has become slow.
   constexpr std::uint32_t kUntimedRuns = 127;
-  if (method.is_quick() && has_room_for_response(method)) methods_.set_fast_path(id, kUntimedRuns);
+  if (method.is_quick() && has_room_for_response(method.response_bytes))
+    methods_.set_fast_path(id, kUntimedRuns);
 }
 
 RequestState* Dispatcher::defer_with(RequestAttachments& attachments, std::size_t payload_bytes) {

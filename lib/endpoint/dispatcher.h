@@ -89,8 +89,8 @@ class Dispatcher final : public RequestSink {
   /// sent back to its caller.
   std::optional<Time> admit(Connection& connection, const IncomingRequest& request, bool is_short);
   std::string_view exceeded_limit(PeerId peer, std::size_t bytes) const;
-  /// Whether `admit` would refuse no peer because of the size of this method's responses.
-  bool has_room_for_response(const ServedMethod& method) const;
+  /// Whether `admit` would refuse no peer for expecting a long response of this size.
+  bool has_room_for_response(std::size_t bytes) const;
   std::nullopt_t refuse(Connection& connection, const IncomingRequest& request,
                         const absl::Status& status);
   /// Counts a request that was refused, whether on arrival or after it was queued.

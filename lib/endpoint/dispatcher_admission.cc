@@ -94,12 +94,11 @@ std::string_view Dispatcher::exceeded_limit(PeerId peer, std::size_t bytes) cons
   return {};
 }
 
-bool Dispatcher::has_room_for_response(const ServedMethod& method) const {
-  // One more response may follow the last check, so it must be too small to matter.
+bool Dispatcher::has_room_for_response(std::size_t bytes) const {
+  // A response or two may follow the last check that passes, so they must be too small to matter.
   constexpr std::size_t kModestBytes = 64 << 10;
-  return method.response_bytes == 0 ||
-         (method.response_bytes <= kModestBytes && context_.memory.has_room_for_all() &&
-          !context_.outbound_responses.may_shed(context_.clock.now()));
+  return bytes == 0 || (bytes <= kModestBytes && context_.memory.has_room_for_all() &&
+                        !context_.outbound_responses.may_shed(context_.clock.now()));
 }
 
 std::nullopt_t Dispatcher::refuse(Connection& connection, const IncomingRequest& request,

@@ -80,7 +80,12 @@ absl::Status unanswered(bool has_thrown) {
                                                        MsgBuf* buffer) {
   if (callee.is_short(payload)) return callee.respond_short(running_.key, payload);
   was_answered_short_ = false;
-  const absl::StatusCode code = send_response(callee, running_, payload, buffer, {});
+  // The fast path does not count short responses in `response_bytes`, so it must not count these.
+  const bool stays_on_fast_path =
+      methods_.has_fast_path(running_.method) && has_room_for_response(payload.size());
+  const absl::StatusCode code = stays_on_fast_path
+                                    ? callee.respond(running_.key, payload, buffer, {})
+                                    : send_response(callee, running_, payload, buffer, {});
   if (code != absl::StatusCode::kOk) methods_.at(running_.method).tally.count_inline_failure(code);
 }
 
@@ -167,12 +172,12 @@ void Dispatcher::answer_deferred(RequestState& state, const absl::Status& status
 absl::StatusCode Dispatcher::send_response(Callee& callee, const RequestState& state, Bytes payload,
                                            MsgBuf* buffer, const OutboundParts& parts) {
   const std::size_t body_bytes = parts.body != nullptr ? parts.body->size() : 0;
-  ServedMethod& method = methods_.at(state.method);
-  if (std::max(payload.size(), body_bytes) <= callee.max_message_bytes())
-    method.count_response(body_bytes + (callee.is_short(payload) ? 0 : payload.size()));
-  const absl::StatusCode code = callee.respond(state.key, payload, buffer, parts);
-  if (!has_room_for_response(method)) methods_.set_fast_path(state.method, 0);
-  return code;
+  if (std::max(payload.size(), body_bytes) <= callee.max_message_bytes()) {
+    methods_.at(state.method)
+        .count_response(body_bytes + (callee.is_short(payload) ? 0 : payload.size()));
+  }
+  methods_.set_fast_path(state.method, 0);
+  return callee.respond(state.key, payload, buffer, parts);
 }
 
 }  // namespace rpc::detail

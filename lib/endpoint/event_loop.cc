@@ -264,6 +264,7 @@ void EventLoop::throw_misuse() const {
 
 // Returns whether the application's code ran, or anything was sent.
 [[gnu::noinline]] bool EventLoop::run_timers(Time received_at, bool is_drained) {
+  engine_.flush_coalescers(dispatcher_);
   bool is_busy = transport_.take_news() && on_transport_events();
   // Drain the receive queue first: it may hold the response or acknowledgement that a timer waits
   // for, or a request that should run before the queued ones. The delay is bounded, so that a flood
@@ -275,7 +276,7 @@ void EventLoop::throw_misuse() const {
     engine_.run_deadlines(received_at);
   if (is_drained || ++backlogged_passes_ == kMaxBackloggedPasses) {
     backlogged_passes_ = 0;
-    engine_.run_timers(received_at, dispatcher_);
+    engine_.run_timers(received_at);
     // Acknowledgements and refusals should not wait for slow handlers.
     if (has_output()) is_busy |= engine_.flush();
     is_busy |= dispatcher_.scheduler().run_slice();

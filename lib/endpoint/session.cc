@@ -72,7 +72,7 @@ absl::StatusOr<CallId> Session::submit(MethodId method, Bytes payload, MsgBuf* b
   if (handle_ == nullptr) return detail::no_session();
   detail::Caller* const caller = detail::local_caller(handle_);
   const detail::StartedCall started =
-      caller != nullptr && detail::needs_no_setup(options)
+      caller != nullptr && options.parent == nullptr
           ? caller->start_with_checks(method, payload, buffer, options)
           : detail::StartedCall();
   // `submit_call` also explains a refusal.

@@ -76,6 +76,19 @@ TEST_CASE("a request that is cancelled between two fragments does not run") {
   CHECK(bed.server.counters().buffers_in_use == 0);
 }
 
+TEST_CASE("a call that fails after its response has begun to arrive is known to have run") {
+  Testbed bed;
+  const Session session = bed.open();
+  int fragments = 0;
+  bed.network.set_filter([&](const sim::Datagram& datagram) {
+    return !has_frame(datagram.data, wire::FrameType::kResponseFragment) || ++fragments == 1;
+  });
+  const Call& call = bed.start(session, kEcho, pattern(kThreePackets));
+  bed.run_until([&] { return bed.client.counters().bytes_received > 2500; });
+  session.cancel(call.id);
+  CHECK(bed.finish(call) == ran(Cause::kCancelled));
+}
+
 TEST_CASE("a fragment of another shape is not joined to the message") {
   CoalescingBed bed;
   bed.send_fragment(0, 0);
