@@ -319,7 +319,13 @@ void Link::send_ack_or_probe() {
 
 [[gnu::noinline]] void Link::send_ack() {
   std::byte* const head = context_.tx.scratch();
-  const std::size_t bytes = received_.list_ranges({head + kHeaderBytes, max_payload_bytes()});
+  // Acks do not show that the path has narrowed, since their losses go unseen. So every other large
+  // one is truncated to a size that any path carries.
+  const std::size_t safe_bytes = wire::max_payload_bytes(wire::kMinDatagramBytes, trailer_bytes_);
+  const bool is_large = received_.range_count() * sizeof(wire::NumberRange) > safe_bytes;
+  const std::size_t room = was_last_ack_large_ ? safe_bytes : max_payload_bytes();
+  was_last_ack_large_ = is_large && !was_last_ack_large_;
+  const std::size_t bytes = received_.list_ranges({head + kHeaderBytes, room});
   wire::PacketHeader header = make_header(wire::Kind::kAck);
   if (peer_->is_backlogged && !is_initiator_) header.flags = wire::PacketHeader::kDeclining;
   header.length = kHeaderBytes + bytes;

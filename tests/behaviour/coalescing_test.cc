@@ -111,10 +111,10 @@ TEST_CASE("all the sessions together hold little outside the receive budget") {
 }
 
 TEST_CASE("a quick handler's long responses are held to its caller's share of memory") {
-  Testbed bed({.server = {{"max_message_bytes", "1048576"}, {"memory_limit_bytes", "8388608"}}});
+  Testbed bed({.server = {{"max_message_bytes", "262144"}, {"memory_limit_bytes", "4194304"}}});
   const Session session = bed.open();
   // Enough calls for the method to count as quick.
-  for (int call = 0; call < 300; ++call)
+  for (int call = 0; call < 260; ++call)
     REQUIRE(bed.call(session, kDownload, download(60'000)) == kSuccess);
   for (int call = 0; call < 1000; ++call) bed.start(session, kDownload, download(60'000));
   CHECK(bed.finish_all() == 0);

@@ -73,6 +73,24 @@ TEST_CASE("the same, while packets are lost, repeated, reordered and refused") {
   CHECK(bed.server.counters().malformed_packets + bed.client.counters().malformed_packets == 0);
 }
 
+TEST_CASE("acknowledgements of many ranges get through a path that has narrowed only for them") {
+  Testbed bed(with_any_security());
+  const Session session = bed.open();
+  REQUIRE(bed.call(session, kSink, pattern(3'000'000)) == kSuccess);
+  bed.network.run_for(300ms);
+  // Every other packet of a window is lost, and so are the first acknowledgements, which are short.
+  const Time heard_from = bed.network.now() + 1ms;
+  int sent = 0;
+  bed.network.set_filter([&](const sim::Datagram& datagram) {
+    if (&datagram.from != bed.server.host) return ++sent > 100 || sent % 2 == 0;
+    return datagram.data.size() <= 256 && bed.network.now() >= heard_from;
+  });
+  // The server sends no data, whose loss would start a search for the path's MTU.
+  for (int call = 0; call < 100; ++call) bed.start(session, kHold, pattern(1300));
+  bed.network.run_for(1s);
+  CHECK(bed.server.held.size() == 100);
+}
+
 TEST_CASE("whole datagrams come back once the path carries them, and loss alone cuts none") {
   Testbed bed;
   const Session session = bed.open();
