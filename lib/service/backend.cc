@@ -36,7 +36,7 @@ absl::Status Backend::status() const {
 
 SharedSession Backend::take_lost_session(Time now, Random& random) {
   if (session_ == nullptr || session_->state() == SessionState::kConnecting) return nullptr;
-  awaited_until_ = Time();
+  head_start_.end();
   last_error_ = status();
   if (last_error_.ok()) return nullptr;
   // The back-off is reset only after a long-lived session, so that a server that keeps failing soon
@@ -60,14 +60,13 @@ void Backend::connect(EventLoop& loop, SessionOptions options, absl::AnyInvocabl
   session_ = std::move(Access::handle(session));
   session_->join_channel(std::move(watcher));
   dialed_at_ = loop.context().clock.now();
-  // 250 ms is the Connection Attempt Delay of RFC 8305.
-  awaited_until_ = std::min(awaited_until_, dialed_at_ + std::chrono::milliseconds(250));
 }
 
-Time Backend::next_check(Time now, bool is_urgent) const {
+Time Backend::check(Time now, bool is_urgent) {
+  head_start_.advance(now);
   // A session that failed inside `connect` never calls its watcher, so check it immediately.
   if (session_ != nullptr && session_->state() == SessionState::kFailed) return now;
-  return is_awaited(now) ? awaited_until_ : reconnect_at(is_urgent);
+  return is_awaited() ? head_start_.next_step() : reconnect_at(is_urgent);
 }
 
 }  // namespace rpc::detail

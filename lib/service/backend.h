@@ -11,6 +11,7 @@
 
 #include "lib/endpoint/event_loop.h"
 #include "lib/service/back_off.h"
+#include "lib/service/head_start.h"
 #include "lib/service/latency_estimate.h"
 #include "lib/service/stable_hash.h"
 
@@ -47,7 +48,7 @@ class Backend : public std::enable_shared_from_this<Backend> {
   }
   /// Whether the backend's first connection attempt is recent and still in progress, so that a call
   /// that maps to this server should wait for it.
-  bool is_awaited(Time now) const { return !is_ready() && now < awaited_until_; }
+  bool is_awaited() const { return !is_ready() && !head_start_.is_over(); }
   /// Whether the backend is down for a reason that reconnecting will not fix, such as wrong
   /// credentials.
   bool is_misconfigured() const;
@@ -65,8 +66,8 @@ class Backend : public std::enable_shared_from_this<Backend> {
   /// application code.
   void connect(EventLoop& loop, SessionOptions options, absl::AnyInvocable<void()> watcher);
 
-  /// Returns when the backend next needs attention, if no event occurs before then.
-  Time next_check(Time now, bool is_urgent) const;
+  /// Returns when to call this again, if no event occurs before then.
+  Time check(Time now, bool is_urgent);
 
   LatencyEstimate latency;
   /// Receives the failed calls that took the channel's fast path on this backend's sessions.
@@ -78,7 +79,7 @@ class Backend : public std::enable_shared_from_this<Backend> {
   SharedSession session_;
   absl::Status last_error_;
   Time dialed_at_;
-  Time awaited_until_ = kNever;
+  HeadStart head_start_;
   Time lost_at_;
   Duration pause_{};
   BackOff back_off_{std::chrono::milliseconds(10), std::chrono::seconds(1)};

@@ -43,7 +43,7 @@ Time BackendSet::maintain(Time now, bool is_urgent) {
     if (!may_connect) continue;
     if (backend->reconnect_at(is_urgent) <= now)
       backend->connect(loop_, session_options_, hooks_.on_change);
-    next_check = std::min(next_check, backend->next_check(now, is_urgent));
+    next_check = std::min(next_check, backend->check(now, is_urgent));
   }
   // A draining server closes its sessions itself. Any other session is closed explicitly, since the
   // endpoint's listener may have kept a handle that would keep it open.

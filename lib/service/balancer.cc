@@ -13,8 +13,8 @@ bool contains(std::span<const std::uint64_t> hashes, std::uint64_t hash) {
   return std::ranges::find(hashes, hash) != hashes.end();
 }
 
-bool is_candidate(const Backend& backend, const Balancer::ChoiceArgs& args, Time now) {
-  return (backend.is_ready() || backend.is_awaited(now)) && !contains(args.tried, backend.hash());
+bool is_candidate(const Backend& backend, const Balancer::ChoiceArgs& args) {
+  return (backend.is_ready() || backend.is_awaited()) && !contains(args.tried, backend.hash());
 }
 
 Backend* better_of(Backend* fewer, Backend* more, bool ignores_latency) {
@@ -55,9 +55,9 @@ void Balancer::find_ready() {
   }
 }
 
-Backend* Balancer::choose(const ChoiceArgs& args, Time now) {
-  if (policy_ == Balancing::kFirstAvailable) return first_available(args, now);
-  if (policy_ == Balancing::kByKey && args.key) return by_key(args, now);
+Backend* Balancer::choose(const ChoiceArgs& args) {
+  if (policy_ == Balancing::kFirstAvailable) return first_available(args);
+  if (policy_ == Balancing::kByKey && args.key) return by_key(args);
   std::span<Backend* const> choices = ready_;
   std::vector<Backend*> untried;
   if (!args.tried.empty()) {
@@ -86,12 +86,12 @@ Backend* Balancer::least_outstanding(std::span<Backend* const> choices, bool is_
                    false);
 }
 
-Backend* Balancer::first_available(const ChoiceArgs& args, Time now) {
+Backend* Balancer::first_available(const ChoiceArgs& args) {
   const auto current = std::ranges::find(backends_, current_, &Backend::hash);
   const std::size_t start = current - backends_.begin();
   for (std::size_t step = 0; step < backends_.size(); ++step) {
     const Backend& backend = *backends_[(start + step) % backends_.size()];
-    if (!is_candidate(backend, args, now)) continue;
+    if (!is_candidate(backend, args)) continue;
     Backend* const chosen = best_with(backend.hash(), ready_);
     if (args.tried.empty() && chosen != nullptr) current_ = backend.hash();
     return chosen;
@@ -100,12 +100,12 @@ Backend* Balancer::first_available(const ChoiceArgs& args, Time now) {
 }
 
 // Rendezvous hashing: removing or adding a server remaps only that server's keys.
-Backend* Balancer::by_key(const ChoiceArgs& args, Time now) const {
+Backend* Balancer::by_key(const ChoiceArgs& args) const {
   const Backend* owner = nullptr;
   std::uint64_t best_score = 0;
   for (const std::shared_ptr<Backend>& backend : backends_) {
     const std::uint64_t score = stable_hash(as_text(bytes_of(*args.key)), backend->hash());
-    if (score < best_score || !is_candidate(*backend, args, now)) continue;
+    if (score < best_score || !is_candidate(*backend, args)) continue;
     owner = backend.get();
     best_score = score;
   }

@@ -39,7 +39,7 @@ class Balancer {
 
   /// Returns null if no backend is ready, or if the call should wait for one that is still
   /// connecting.
-  Backend* choose(const ChoiceArgs& args, Time now);
+  Backend* choose(const ChoiceArgs& args);
   /// Reverts a `choose` whose result was not used, so that round-robin skips no server.
   void undo_choice() { --turn_; }
 
@@ -57,8 +57,8 @@ class Balancer {
 
  private:
   Backend* least_outstanding(std::span<Backend* const> choices, bool is_probe);
-  Backend* first_available(const ChoiceArgs& args, Time now);
-  Backend* by_key(const ChoiceArgs& args, Time now) const;
+  Backend* first_available(const ChoiceArgs& args);
+  Backend* by_key(const ChoiceArgs& args) const;
 
   const Balancing policy_;
   Random& random_;

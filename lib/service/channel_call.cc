@@ -31,7 +31,7 @@ void ChannelCall::begin(const NewCall& call, bool is_probe) {
   if (!options.key.empty()) key_ = stable_hash(options.key);
   response_buffer_ = options.response_buffer;
   const Time now = loop().context().clock.now();
-  if (Backend* const backend = choose(now, is_probe)) return start_attempt(*backend, now);
+  if (Backend* const backend = choose(is_probe)) return start_attempt(*backend, now);
   // If this is the first call to wait, run maintenance, since waiting calls shorten the
   // reconnection back-off.
   if (channel_->waiting_.empty()) channel_->maintain_soon();
@@ -46,8 +46,8 @@ void ChannelCall::resume(Backend* backend, ResponseParts failure, bool was_cance
   on_failure(backend, std::move(failure));
 }
 
-Backend* ChannelCall::choose(Time now, bool is_probe) const {
-  return balancer().choose({.tried = tried_, .key = key_, .is_probe = is_probe}, now);
+Backend* ChannelCall::choose(bool is_probe) const {
+  return balancer().choose({.tried = tried_, .key = key_, .is_probe = is_probe});
 }
 
 bool ChannelCall::take_token(Time now) const {
@@ -73,7 +73,7 @@ void ChannelCall::advance() {
   const Time now = loop().context().clock.now();
   if (now >= deadline_) return give_up(Cause::kDeadlineExceeded, "the call's timeout has passed");
   const bool is_last_chance = loop().engine().is_shutting_down();
-  if (Backend* const backend = now >= not_before_ || is_last_chance ? choose(now) : nullptr) {
+  if (Backend* const backend = now >= not_before_ || is_last_chance ? choose() : nullptr) {
     return start_attempt(*backend, now);
   }
   if (channel_->is_permanently_unavailable())
@@ -136,7 +136,7 @@ void ChannelCall::hedge() {
   if (is_cancelled_ || now >= deadline_ ||
       attempts_.size() + possible_runs_ >= channel_->max_attempts_)
     return;
-  Backend* const backend = choose(now);
+  Backend* const backend = choose();
   if (backend != nullptr) {
     if (take_token(now)) start_attempt(*backend, now);
     return;
@@ -201,7 +201,7 @@ bool ChannelCall::retry(Retry kind, Time now) {
   if (kind == Retry::kNever || possible_runs_ >= channel_->max_attempts_) return false;
   if (kind == Retry::kOtherServer && ++permanent_refusals_ >= channel_->max_attempts_) return false;
   if (give_up_at_ == kNever) give_up_at_ = after(now, channel_->retry_timeout_);
-  Backend* const untried = choose(now);
+  Backend* const untried = choose();
   if (untried == nullptr && kind == Retry::kOtherServer) return false;
   if (untried == nullptr) not_before_ = now + back_off_.next(channel_->random_);
   if (std::max(now, not_before_) >= give_up_at_ && kind != Retry::kFailOver) return false;

@@ -49,7 +49,7 @@ class ChannelCall : public std::enable_shared_from_this<ChannelCall> {
 
   EventLoop& loop() const { return channel_->loop(); }
   Balancer& balancer() const { return channel_->backends_.balancer(); }
-  Backend* choose(Time now, bool is_probe = false) const;
+  Backend* choose(bool is_probe = false) const;
   bool take_token(Time now) const;
   void set_timer(Time due);
   void stop_waiting();

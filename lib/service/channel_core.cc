@@ -73,13 +73,13 @@ absl::StatusOr<std::shared_ptr<ChannelCore>> ChannelCore::create(std::shared_ptr
   auto core = std::make_shared<ChannelCore>(loop, options);
   const std::weak_ptr<ChannelCore> weak = *core->self_ = core;
   core->name_ = targets.resolver ? "the channel" : absl::StrJoin(targets.addresses, ",");
-  core->targets_ = std::make_shared<TargetList>(std::move(loop), std::move(targets),
-                                                options.resolve_interval, [weak] {
-                                                  if (const auto self = weak.lock()) {
-                                                    self->has_new_targets_ = true;
-                                                    self->maintain_soon();
-                                                  }
-                                                });
+  core->targets_ =
+      std::make_shared<TargetList>(std::move(loop), std::move(targets), options, [weak] {
+        if (const auto self = weak.lock()) {
+          self->has_new_targets_ = true;
+          self->maintain_soon();
+        }
+      });
   core->on_shutdown_ = std::make_shared<Mailbox::Task>([weak] {
     if (const auto self = weak.lock()) self->maintain();
   });
@@ -136,7 +136,7 @@ absl::StatusOr<StartedCall> ChannelCore::start(const NewCall& call, CallId alias
   Balancer& balancer = backends_.balancer();
   const std::uint32_t calls =
       std::min(balancer.calls_per_choice(untimed_calls_), untimed_calls_left_);
-  Backend* const chosen = calls != 0 ? balancer.choose({}, loop().context().clock.now()) : nullptr;
+  Backend* const chosen = calls != 0 ? balancer.choose({}) : nullptr;
   if (chosen == nullptr) return false;
   chosen_caller_ = chosen->session()->caller;
   chosen_on_failure_ = chosen->on_failure;

@@ -24,11 +24,13 @@ Targets::Targets(std::string_view list) {
 
 namespace rpc::detail {
 
-TargetList::TargetList(std::shared_ptr<LoopHandle> loop, Targets targets, Duration interval,
-                       absl::AnyInvocable<void()> on_change)
+TargetList::TargetList(std::shared_ptr<LoopHandle> loop, Targets targets,
+                       const ChannelOptions& options, absl::AnyInvocable<void()> on_change)
     : loop_(std::move(loop)),
       resolver_(std::move(targets.resolver)),
-      interval_(interval),
+      interval_(options.resolve_interval),
+      has_affinity_(options.balancing == Balancing::kFirstAvailable ||
+                    options.balancing == Balancing::kByKey),
       on_change_(std::move(on_change)) {
   for (std::string& target : targets.addresses) names_.push_back({std::move(target)});
 }
@@ -89,21 +91,23 @@ void TargetList::on_update(const absl::StatusOr<std::vector<std::string>>& targe
     names.push_back(known != names_.end() ? *known : Name{target});
   }
   names_ = std::move(names);
+  has_unreported_change_ = true;
   look_up_names();
-  on_change_();
 }
 
 void TargetList::look_up_names() {
-  bool has_changed = false;
+  EventLoop& loop = loop_->loop;
   bool is_waiting = false;
+  bool awaits_new_name = false;
   for (Name& name : names_) {
     if (!name.is_due) continue;
     name.is_due = !look_up(name);
-    (name.is_due ? is_waiting : has_changed) = true;
+    (name.is_due ? is_waiting : has_unreported_change_) = true;
+    name.is_due ? name.head_start.advance(loop.context().clock.now()) : name.head_start.end();
+    awaits_new_name |= has_affinity_ && !name.head_start.is_over();
     if (!name.error.ok()) refresh_soon();
   }
-  if (has_changed) on_change_();
-  EventLoop& loop = loop_->loop;
+  if (!awaits_new_name && std::exchange(has_unreported_change_, false)) on_change_();
   loop.task_timers().cancel(look_up_timer_);
   if (!is_waiting) return;
   // A transport does not signal when a look-up finishes, so poll for it.
@@ -149,9 +153,13 @@ absl::Status TargetList::status() const {
   if (names_.empty()) return make_status(Cause::kPeerUnreachable, "the resolver gave no server");
   // A channel fails its calls immediately on a malformed target, so that error is returned only if
   // every target is malformed.
-  const auto well_formed = std::ranges::find_if_not(
-      names_, [](const Name& name) { return absl::IsInvalidArgument(name.error); });
-  const Name& name = well_formed != names_.end() ? *well_formed : names_.front();
+  const auto explains = [](const Name& name) {
+    return name.addresses.empty() && !absl::IsInvalidArgument(name.error);
+  };
+  const auto found = std::ranges::find_if(names_, explains);
+  if (found == names_.end() && !addresses().empty())
+    return make_status(Cause::kPeerUnreachable, "the servers have only just been found");
+  const Name& name = found != names_.end() ? *found : names_.front();
   if (!name.error.ok()) return name.error;
   return make_status(Cause::kPeerUnreachable, concat("DNS has not resolved ", name.target, " yet"));
 }

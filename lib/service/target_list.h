@@ -11,6 +11,7 @@
 
 #include "lib/endpoint/event_loop.h"
 #include "lib/service/backend.h"
+#include "lib/service/head_start.h"
 #include "librpc/channel.h"
 
 namespace rpc::detail {
@@ -21,7 +22,7 @@ namespace rpc::detail {
 class TargetList : public std::enable_shared_from_this<TargetList> {
  public:
   /// `on_change` is called when the addresses may have changed. It must not run application code.
-  TargetList(std::shared_ptr<LoopHandle> loop, Targets targets, Duration interval,
+  TargetList(std::shared_ptr<LoopHandle> loop, Targets targets, const ChannelOptions& options,
              absl::AnyInvocable<void()> on_change);
 
   /// Fails if a target that was given as text is malformed.
@@ -44,6 +45,8 @@ class TargetList : public std::enable_shared_from_this<TargetList> {
     std::vector<ServerAddress> addresses = {};
     absl::Status error = {};
     bool is_due = true;
+    /// Runs during the first look-up.
+    HeadStart head_start = {};
   };
 
   void refresh();
@@ -56,8 +59,11 @@ class TargetList : public std::enable_shared_from_this<TargetList> {
   const std::shared_ptr<LoopHandle> loop_;
   const Resolver resolver_;
   const Duration interval_;
+  /// Whether a call belongs to one server, so that a partial list would send it to the wrong one.
+  const bool has_affinity_;
   absl::AnyInvocable<void()> on_change_;
   std::vector<Name> names_;
+  bool has_unreported_change_ = false;
   absl::Status resolver_error_;
   std::atomic<bool> is_stopped_ = false;
   Time refreshed_at_;

@@ -132,6 +132,18 @@ TEST_CASE("first-available waits for the first server, and stays with one until 
   CHECK(channel.stats().counters.calls_retried == 2);
 }
 
+TEST_CASE("first-available waits for the first server even if the endpoint is first polled late") {
+  Cluster cluster;
+  const Channel channel =
+      must(Channel::create(*cluster.client.host->endpoint(), cluster.addresses(),
+                           {.balancing = Balancing::kFirstAvailable}));
+  const bool does_answer = GENERATE(true, false);
+  cluster.client.host->stall(1s);
+  cluster.server.host->stall(does_answer ? 1100ms : 1400ms);
+  CHECK(cluster.call(channel, kEcho) == kSuccess);
+  CHECK(cluster.take_handled().at(does_answer ? 0 : 1) == 1);
+}
+
 TEST_CASE("a key has the same server on every channel, and moves only when that one is lost") {
   Cluster cluster;
   const auto owners = [&](const Channel& channel) {

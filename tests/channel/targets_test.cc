@@ -85,6 +85,20 @@ TEST_CASE(
   CHECK(shares() == Shares{3, 3, 0});
 }
 
+TEST_CASE("first-available waits a while for DNS to resolve the first server's name") {
+  Cluster cluster;
+  const std::vector<std::string> all = cluster.addresses();
+  auto transport = std::make_unique<WithNames>(must(cluster.network.add_host().open_transport()));
+  WithNames& dns = *transport;
+  Endpoint endpoint = must(Endpoint::create(cluster.client.options, std::move(transport)));
+  const Channel channel = must(
+      Channel::create(endpoint, "store:1," + all[1], {.balancing = Balancing::kFirstAvailable}));
+  const bool is_prompt = GENERATE(true, false);
+  endpoint.run_after(is_prompt ? 200ms : 300ms, [&] { dns.answer = std::vector{all[0]}; });
+  REQUIRE_OK(channel.call_and_wait(kEcho, Bytes()).status());
+  CHECK(cluster.take_handled() == (is_prompt ? Shares{1, 0, 0} : Shares{0, 1, 0}));
+}
+
 TEST_CASE("a resolver's bad target fails no call while another is still being looked up") {
   Cluster cluster;
   auto transport = std::make_unique<WithNames>(must(cluster.network.add_host().open_transport()));
