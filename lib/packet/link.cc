@@ -319,13 +319,7 @@ void Link::send_ack_or_probe() {
 
 [[gnu::noinline]] void Link::send_ack() {
   std::byte* const head = context_.tx.scratch();
-  // Acks do not show that the path has narrowed, since their losses go unseen. So every other large
-  // one is truncated to a size that any path carries.
-  const std::size_t safe_bytes = wire::max_payload_bytes(wire::kMinDatagramBytes, trailer_bytes_);
-  const bool is_large = received_.range_count() * sizeof(wire::NumberRange) > safe_bytes;
-  const std::size_t room = was_last_ack_large_ ? safe_bytes : max_payload_bytes();
-  was_last_ack_large_ = is_large && !was_last_ack_large_;
-  const std::size_t bytes = received_.list_ranges({head + kHeaderBytes, room});
+  const std::size_t bytes = received_.list_ranges({head + kHeaderBytes, max_payload_bytes()});
   wire::PacketHeader header = make_header(wire::Kind::kAck);
   if (peer_->is_backlogged && !is_initiator_) header.flags = wire::PacketHeader::kDeclining;
   header.length = kHeaderBytes + bytes;
@@ -341,6 +335,19 @@ void Link::send_ack_or_probe() {
   context_.tx.add(route(), {head, header.length});
   received_.on_ack_sent();
   ++context_.counters.ack_packets_sent;
+  if (header.length + trailer_bytes_ > wire::kMinDatagramBytes) send_truncated_ack(header);
+}
+
+// The loss of an Ack goes unseen, so it starts no search for the path's MTU. A large one is
+// therefore followed by a copy that any path carries, with only the first ranges.
+void Link::send_truncated_ack(wire::PacketHeader header) {
+  std::array<std::byte, wire::kMinDatagramBytes> packet{};
+  const std::size_t room = wire::max_payload_bytes(packet.size(), trailer_bytes_);
+  header.length = kHeaderBytes + received_.list_ranges({&packet[kHeaderBytes], room});
+  header.number = next_control_number_++;
+  header.ack_delay_ns = wire::PacketHeader::kNoAckDelay;
+  store(packet.data(), header);
+  context_.tx.reply(route(), Bytes(packet).first(header.length), header.length);
 }
 
 [[gnu::noinline]] void Link::start_reading_marks() {

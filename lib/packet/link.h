@@ -303,6 +303,7 @@ class Link : public ListNode<ReadyTag>,
   }
   void send_ack_or_probe();
   void send_ack();
+  void send_truncated_ack(wire::PacketHeader header);
   /// A probe is an empty data packet that requests an acknowledgement. `send_ack_or_probe` builds
   /// it at the end of the link's next turn.
   void schedule_probe() {
@@ -350,7 +351,6 @@ class Link : public ListNode<ReadyTag>,
   bool is_initiator_ : 1 = false;
   bool is_chunks_turn_ : 1 = false;
   bool saw_malformed_ : 1 = false;
-  bool was_last_ack_large_ : 1 = false;
   /// Whether the link was accepted and has opened, and so is counted in `AcceptStats`.
   bool is_in_accept_stats_ : 1 = false;
   /// Whether the transport last found the peer. Stays `kUnknown` if it could not tell when the link

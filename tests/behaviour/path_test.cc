@@ -82,8 +82,10 @@ TEST_CASE("acknowledgements of many ranges get through a path that has narrowed 
   const Time heard_from = bed.network.now() + 1ms;
   int sent = 0;
   bed.network.set_filter([&](const sim::Datagram& datagram) {
-    if (&datagram.from != bed.server.host) return ++sent > 100 || sent % 2 == 0;
-    return datagram.data.size() <= 256 && bed.network.now() >= heard_from;
+    if (&datagram.from == bed.server.host)
+      return datagram.data.size() <= 256 && bed.network.now() >= heard_from;
+    ++sent;
+    return sent % 2 == 0 || sent > 100;
   });
   // The server sends no data, whose loss would start a search for the path's MTU.
   for (int call = 0; call < 100; ++call) bed.start(session, kHold, pattern(1300));
