@@ -36,7 +36,7 @@ absl::Status Backend::status() const {
 
 SharedSession Backend::take_lost_session(Time now, Random& random) {
   if (session_ == nullptr || session_->state() == SessionState::kConnecting) return nullptr;
-  head_start_.end();
+  stop_awaiting();
   last_error_ = status();
   if (last_error_.ok()) return nullptr;
   // The back-off is reset only after a long-lived session, so that a server that keeps failing soon

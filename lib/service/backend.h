@@ -49,6 +49,7 @@ class Backend : public std::enable_shared_from_this<Backend> {
   /// Whether the backend's first connection attempt is recent and still in progress, so that a call
   /// that maps to this server should wait for it.
   bool is_awaited() const { return !is_ready() && !head_start_.is_over(); }
+  void stop_awaiting() { head_start_.end(); }
   /// Whether the backend is down for a reason that reconnecting will not fix, such as wrong
   /// credentials.
   bool is_misconfigured() const;

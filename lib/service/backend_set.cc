@@ -40,7 +40,10 @@ Time BackendSet::maintain(Time now, bool is_urgent) {
   for (const std::shared_ptr<Backend>& backend : balancer_.backends()) {
     if (SharedSession lost = backend->take_lost_session(now, random_))
       retired_.push_back(std::move(lost));
-    if (!may_connect) continue;
+    if (!may_connect) {
+      backend->stop_awaiting();
+      continue;
+    }
     if (backend->reconnect_at(is_urgent) <= now)
       backend->connect(loop_, session_options_, hooks_.on_change);
     next_check = std::min(next_check, backend->check(now, is_urgent));

@@ -91,23 +91,25 @@ void TargetList::on_update(const absl::StatusOr<std::vector<std::string>>& targe
     names.push_back(known != names_.end() ? *known : Name{target});
   }
   names_ = std::move(names);
-  has_unreported_change_ = true;
+  note_change();
   look_up_names();
 }
 
 void TargetList::look_up_names() {
   EventLoop& loop = loop_->loop;
   bool is_waiting = false;
-  bool awaits_new_name = false;
   for (Name& name : names_) {
     if (!name.is_due) continue;
     name.is_due = !look_up(name);
-    (name.is_due ? is_waiting : has_unreported_change_) = true;
-    name.is_due ? name.head_start.advance(loop.context().clock.now()) : name.head_start.end();
-    awaits_new_name |= has_affinity_ && !name.head_start.is_over();
+    is_waiting |= name.is_due;
+    if (!name.is_due) note_change();
     if (!name.error.ok()) refresh_soon();
   }
-  if (!awaits_new_name && std::exchange(has_unreported_change_, false)) on_change_();
+  if (unreported_change_) {
+    unreported_change_->advance(loop.context().clock.now());
+    const bool is_partial = has_affinity_ && std::ranges::any_of(names_, &Name::is_new);
+    if (!is_partial || unreported_change_->is_over()) report_change();
+  }
   loop.task_timers().cancel(look_up_timer_);
   if (!is_waiting) return;
   // A transport does not signal when a look-up finishes, so poll for it.
@@ -137,15 +139,20 @@ bool TargetList::look_up(Name& name) {
   return true;
 }
 
-std::vector<ServerAddress> TargetList::addresses() const {
-  std::vector<ServerAddress> all;
+void TargetList::note_change() {
+  if (!unreported_change_) unreported_change_.emplace();
+}
+
+void TargetList::report_change() {
+  unreported_change_.reset();
+  addresses_.clear();
   absl::flat_hash_set<std::string> seen;
   for (const Name& name : names_) {
     for (const ServerAddress& server : name.addresses) {
-      if (seen.insert(server.address).second) all.push_back(server);
+      if (seen.insert(server.address).second) addresses_.push_back(server);
     }
   }
-  return all;
+  on_change_();
 }
 
 absl::Status TargetList::status() const {

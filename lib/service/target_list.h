@@ -6,6 +6,7 @@
 
 #include <atomic>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -35,24 +36,26 @@ class TargetList : public std::enable_shared_from_this<TargetList> {
   void refresh_soon();
 
   /// Returns the addresses in the order of the targets, without duplicates.
-  std::vector<ServerAddress> addresses() const;
+  const std::vector<ServerAddress>& addresses() const { return addresses_; }
   /// Returns why there are no addresses. It is meaningful only while the list is empty.
   absl::Status status() const;
 
  private:
   struct Name {
+    bool is_new() const { return addresses.empty() && error.ok(); }
+
     std::string target;
     std::vector<ServerAddress> addresses = {};
     absl::Status error = {};
     bool is_due = true;
-    /// Runs during the first look-up.
-    HeadStart head_start = {};
   };
 
   void refresh();
   void refresh_by(Time time);
   void on_update(const absl::StatusOr<std::vector<std::string>>& targets);
   void look_up_names();
+  void note_change();
+  void report_change();
   /// Returns whether the look-up has finished, with addresses or an error.
   bool look_up(Name& name);
 
@@ -63,7 +66,9 @@ class TargetList : public std::enable_shared_from_this<TargetList> {
   const bool has_affinity_;
   absl::AnyInvocable<void()> on_change_;
   std::vector<Name> names_;
-  bool has_unreported_change_ = false;
+  std::vector<ServerAddress> addresses_;
+  /// Set while `addresses_` is out of date. It bounds the wait for the new names.
+  std::optional<HeadStart> unreported_change_;
   absl::Status resolver_error_;
   std::atomic<bool> is_stopped_ = false;
   Time refreshed_at_;

@@ -99,6 +99,24 @@ TEST_CASE("first-available waits a while for DNS to resolve the first server's n
   CHECK(cluster.take_handled() == (is_prompt ? Shares{1, 0, 0} : Shares{0, 1, 0}));
 }
 
+TEST_CASE("a resolver's repeated updates do not prolong the wait for a name") {
+  Cluster cluster;
+  Endpoint endpoint = must(Endpoint::create(
+      cluster.client.options,
+      std::make_unique<WithNames>(must(cluster.network.add_host().open_transport()))));
+  const std::string known = cluster.server.host->address();
+  std::optional<TargetUpdate> update;
+  const Channel channel =
+      must(Channel::create(endpoint, [&](const TargetUpdate& given) { update = given; },
+                           {.balancing = Balancing::kByKey}));
+  endpoint.run_for(1ms);
+  for (int round = 0; round < 3; ++round) {
+    (*update)(std::vector<std::string>{known, "store:1"});
+    endpoint.run_for(100ms);
+  }
+  CHECK(channel.servers().size() == 1);
+}
+
 TEST_CASE("a resolver's bad target fails no call while another is still being looked up") {
   Cluster cluster;
   auto transport = std::make_unique<WithNames>(must(cluster.network.add_host().open_transport()));
