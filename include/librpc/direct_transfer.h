@@ -49,13 +49,21 @@ class LIBRPC_API Exposure {
 };
 
 /// The receiver's side of all the steps of one message. Once it has been destroyed, nothing may
-/// write to a destination that it was given.
+/// write to a destination that it was given, except as `allow_writes` says.
 class LIBRPC_API DirectRead {
  public:
   virtual ~DirectRead() = default;
 
   /// Returns the bytes that the sender's transport receives in `DirectTransfers::expose`.
   virtual Bytes request() const = 0;
+
+  /// Called before the first step if the destination is the library's own memory. The transport may
+  /// then let the sender write to it. It must keep `hold` for as long as a write may come, even
+  /// after this is destroyed, and a step must stay `kPending` until then.
+  virtual void allow_writes(BodyHold /*hold*/) {}
+  /// Returns since when a step has been waiting for its sender, or `kNever` if it is not. The
+  /// endpoint may then evict the message, as it would one whose datagrams had stopped.
+  virtual Time stalled_since() const { return kNever; }
 
   /// Returns the offered bytes in place, if this process has them mapped. The sender's memory then
   /// stays held until the body is released, which may happen on any thread and after the transport

@@ -66,6 +66,9 @@ class DirectReceiver : public DirectTransfer {
         read_(std::move(read)),
         may_borrow_(may_borrow) {}
 
+  /// The destination must be pooled memory.
+  void allow_writes() { read_->allow_writes(destination_.hold(destination_.pieces().front())); }
+
   /// Each returns the state of the whole transfer.
   DirectState on_offer(wire::DirectHeader header, Bytes offer);
   DirectState advance();
@@ -73,6 +76,7 @@ class DirectReceiver : public DirectTransfer {
   /// Returns the bytes read since the previous call.
   std::uint32_t take_new_bytes() { return offset_ - std::exchange(reported_, offset_); }
   bool is_reading() const { return is_linked(); }
+  Time stalled_since() const { return read_->stalled_since(); }
   std::optional<Body> take_borrowed() { return std::move(borrowed_); }
 
  private:

@@ -117,7 +117,11 @@ void InboundMessage::start_bulk() {
     const bool may_borrow = shape_.has(wire::kHasBody) && !was_offered_destination_;
     direct_ = DirectReceiver::start(queue_.link_, queue_.context_, key_, is_response(), target_,
                                     may_borrow);
-    if (direct_ != nullptr) return;
+    if (direct_ != nullptr) {
+      // The application's own memory must come back even if the sender stops before a write.
+      if (!buffer_.empty()) direct_->allow_writes();
+      return;
+    }
     give_up_direct();
   }
   start_new_round();
@@ -246,11 +250,12 @@ void InboundMessage::on_evicted() {
   evictions_ = std::min<std::uint8_t>(evictions_ + 1, kMaxBackoffExponent);
 }
 
-// A direct read in progress does not depend on the sender, and has the transport's own timeout.
+// A direct read in progress seldom depends on the sender, and has the transport's own timeout.
 Time InboundMessage::stalls_at() const {
-  const bool is_reading = direct_ != nullptr && direct_->is_reading();
-  return (is_reading ? queue_.context_.clock.now() : queue_.progress_at_) +
-         queue_.context_.config.stall_eviction * (1 << evictions_);
+  const Time progress_at = direct_ != nullptr && direct_->is_reading()
+                               ? std::min(direct_->stalled_since(), queue_.context_.clock.now())
+                               : queue_.progress_at_;
+  return progress_at + queue_.context_.config.stall_eviction * (1 << evictions_);
 }
 
 void InboundQueue::add(InboundMessage& message) {

@@ -26,7 +26,9 @@ void Channel::unpark() {
 }
 
 void Channel::on_socket_readable() {
-  if (!memory_->read_socket() && state_ == State::kOpen) state_ = State::kHungUp;
+  if (memory_->read_socket() || state_ != State::kOpen) return;
+  state_ = State::kHungUp;
+  memory_->mark_hung_up();
 }
 
 // The send fails only if doorbells are already queued, or after a hang-up, which a read detects.

@@ -13,6 +13,10 @@
 
 namespace rpc::shm {
 
+ShmRead::~ShmRead() {
+  if (invitation_ != nullptr) close_invitation(Time());
+}
+
 // Returns whether the offer is of `size` bytes, all of which this process can try to reach.
 bool ShmRead::parse(Bytes offer, std::size_t size) {
   sources_.clear();
@@ -68,18 +72,59 @@ void ShmRead::start(Bytes offer, std::span<const MemoryPiece> destination, Time 
     bytes_left_ += piece.bytes.size();
   }
   has_failed_ = !parse(offer, bytes_left_);
+  may_invite_ = hold_ && destination.size() == 1 && header_.process != 0 &&
+                header_.process == peer_->process() && bytes_left_ > CopyBudget::kBytesPerPass;
 }
 
+// Even a failed read waits for the sender's last write, since the destination is then filled from
+// datagrams and passed to the application.
 DirectState ShmRead::advance(Time now) {
-  if (has_failed_ || !peer_->is_open()) return DirectState::kFailed;
-  const std::size_t size = budget_.take(bytes_left_, now);
-  if (size == 0) return DirectState::kPending;
-  const Lease lease = peer_->peers_lease(header_.lease);
-  if (!lease.begin(Lease::Use::kCopying)) return DirectState::kFailed;
-  const bool has_copied = copy(size);
-  if (!lease.end(Lease::Use::kCopying) || !has_copied) return DirectState::kFailed;
-  bytes_left_ -= size;
+  while (true) {
+    has_failed_ = has_failed_ || !read_next(now);
+    if (invitation_ == nullptr) break;
+    const bool has_more = !has_failed_ && unclaimed_bytes() != 0;
+    if (has_more || !close_invitation(now)) return DirectState::kPending;
+    // The next turn reads whatever the sender claimed and then failed to write.
+  }
+  if (has_failed_) return DirectState::kFailed;
   return bytes_left_ == 0 ? DirectState::kDone : DirectState::kPending;
+}
+
+std::size_t ShmRead::unclaimed_bytes() const {
+  const std::size_t claimed = invitation_ != nullptr ? invitation_->claimed_bytes() : 0;
+  return bytes_left_ - std::min(claimed, bytes_left_);
+}
+
+// Copies as much as the budget allows. Returns false if the transfer has failed.
+bool ShmRead::read_next(Time now) {
+  if (!peer_->is_open()) return false;
+  const std::size_t size = budget_.take(unclaimed_bytes(), now);
+  if (size == 0) return true;
+  const Lease lease = peer_->peers_lease(header_.lease);
+  if (!lease.begin(Lease::Use::kCopying)) return false;
+  bytes_left_ -= size;
+  invite(bytes_left_);
+  const bool has_copied = copy(size);
+  return lease.end(Lease::Use::kCopying) && has_copied;
+}
+
+void ShmRead::invite(std::size_t unread_bytes) {
+  if (invitation_ != nullptr) return invitation_->set_unread_bytes(unread_bytes);
+  if (!may_invite_ || unread_bytes == 0) return;
+  invitation_ = Invitation::issue(peer_, header_.lease, targets_.back().last(unread_bytes), hold_);
+  may_invite_ = invitation_ == nullptr;
+}
+
+bool ShmRead::close_invitation(Time now) {
+  if (!invitation_->try_close()) {
+    if (withdrawn_at_ == kNever) close_later_(invitation_);
+    withdrawn_at_ = std::min(withdrawn_at_, now);
+    return false;
+  }
+  bytes_left_ -= std::min(invitation_->written_bytes(), bytes_left_);
+  invitation_.reset();
+  withdrawn_at_ = kNever;
+  return true;
 }
 
 bool ShmRead::copy(std::size_t size) {

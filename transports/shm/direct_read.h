@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "librpc/direct_transfer.h"
+#include "transports/shm/invitation.h"
 #include "transports/shm/offer.h"
 
 namespace rpc::shm {
@@ -18,6 +19,9 @@ namespace rpc::shm {
 /// Bounds what an endpoint copies in one pass, so that small calls do not wait for a whole message.
 class CopyBudget {
  public:
+  /// About 50 µs of copying, of which the system call's overhead is a few percent.
+  static constexpr std::size_t kBytesPerPass = 512 << 10;
+
   explicit CopyBudget(absl::AnyInvocable<void()> request_pass)
       : request_pass_(std::move(request_pass)) {}
 
@@ -30,10 +34,9 @@ class CopyBudget {
     return taken;
   }
 
- private:
-  /// About 50 µs of copying, of which the system call's overhead is a few percent.
-  static constexpr std::size_t kBytesPerPass = 512 << 10;
+  void request_pass() { request_pass_(); }
 
+ private:
   absl::AnyInvocable<void()> request_pass_;
   Time pass_at_;
   std::size_t left_ = 0;
@@ -41,9 +44,16 @@ class CopyBudget {
 
 class ShmRead final : public DirectRead {
  public:
-  ShmRead(std::shared_ptr<PeerMemory> peer, CopyBudget& budget)
-      : peer_(std::move(peer)), budget_(budget) {}
+  /// Takes an invitation that could not be closed yet. It must keep trying, and then request a
+  /// pass.
+  using CloseLater = absl::AnyInvocable<void(std::shared_ptr<Invitation>)>;
 
+  ShmRead(std::shared_ptr<PeerMemory> peer, CopyBudget& budget, CloseLater close_later)
+      : peer_(std::move(peer)), budget_(budget), close_later_(std::move(close_later)) {}
+  ~ShmRead() override;
+
+  void allow_writes(BodyHold hold) override { hold_ = std::move(hold); }
+  Time stalled_since() const override { return withdrawn_at_; }
   Bytes request() const override { return {}; }
   std::optional<Body> borrow(Bytes offer, std::size_t size) override;
   void start(Bytes offer, std::span<const MemoryPiece> destination, Time now) override;
@@ -60,16 +70,27 @@ class ShmRead final : public DirectRead {
   };
 
   bool parse(Bytes offer, std::size_t size);
+  std::size_t unclaimed_bytes() const;
+  bool read_next(Time now);
+  void invite(std::size_t unread_bytes);
+  bool close_invitation(Time now);
   bool copy(std::size_t size);
 
   const std::shared_ptr<PeerMemory> peer_;
   CopyBudget& budget_;
+  CloseLater close_later_;
+  /// Empty unless the sender may write to the destination.
+  BodyHold hold_;
   OfferHeader header_;
   bool has_failed_ = false;
   /// The pieces still to copy from and to, in reverse order.
   std::vector<Source> sources_;
   std::vector<std::span<std::byte>> targets_;
   std::size_t bytes_left_ = 0;
+  bool may_invite_ = false;
+  std::shared_ptr<Invitation> invitation_;
+  /// When this began to wait for the sender's last write, or `kNever`.
+  Time withdrawn_at_ = kNever;
 };
 
 }  // namespace rpc::shm

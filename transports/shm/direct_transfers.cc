@@ -4,13 +4,31 @@
 
 #include <algorithm>
 #include <chrono>
+#include <functional>
 #include <new>
 #include <thread>
 #include <utility>
 
 #include "lib/base/bytes.h"
+#include "lib/net/detached_thread.h"
 
 namespace rpc::shm {
+
+namespace {
+
+constexpr Duration kLongestReapInterval = std::chrono::milliseconds(10);
+
+// A sender that was paused just before its write will make it when it resumes, so the destination
+// has to outlive the endpoint. If no thread can be started, it is never freed.
+void close_in_background(std::shared_ptr<Invitation> invitation) {
+  auto* const kept = new std::shared_ptr(std::move(invitation));
+  net::start_detached_thread("wait for a paused sender", [kept] {
+    while (!(*kept)->try_close()) std::this_thread::sleep_for(kLongestReapInterval);
+    delete kept;
+  }).IgnoreError();
+}
+
+}  // namespace
 
 class ShmDirect::ShmExposure final : public Exposure {
  public:
@@ -19,6 +37,10 @@ class ShmDirect::ShmExposure final : public Exposure {
     exposed_.peer->own_lease(exposed_.lease).offer();
   }
   ~ShmExposure() override { direct_.revoke(std::move(exposed_)); }
+
+  void await_invitation(std::span<const MemoryPiece> pieces) {
+    direct_.writes_.push_back(write_.emplace(*exposed_.peer, exposed_.lease, pieces));
+  }
 
   DirectState advance(Time /*now*/) override { return DirectState::kDone; }
   std::size_t pieces() const override {
@@ -30,6 +52,7 @@ class ShmDirect::ShmExposure final : public Exposure {
   ShmDirect& direct_;
   ExposedMemory exposed_;
   std::vector<std::byte> offer_;
+  std::optional<ShmWrite> write_;
 };
 
 // Only a forked child's copy is destroyed with no `quiesce`. The release functions are its parent's
@@ -55,7 +78,12 @@ bool ShmDirect::suits(const Route& route, std::span<const MemoryPiece> pieces, s
 
 std::unique_ptr<DirectRead> ShmDirect::prepare_read(const Route& route, Time /*now*/) {
   std::shared_ptr<PeerMemory> peer = memory_of(route);
-  return peer != nullptr ? std::make_unique<ShmRead>(std::move(peer), budget_) : nullptr;
+  if (peer == nullptr) return nullptr;
+  return std::make_unique<ShmRead>(std::move(peer), budget_,
+                                   [this](std::shared_ptr<Invitation> invitation) {
+                                     withdrawn_.push_back(std::move(invitation));
+                                     reap_soon();
+                                   });
 }
 
 std::unique_ptr<Exposure> ShmDirect::expose(const Route& route, Bytes /*request*/,
@@ -68,6 +96,7 @@ std::unique_ptr<Exposure> ShmDirect::expose(const Route& route, Bytes /*request*
   std::vector<std::byte> offer(sizeof(OfferHeader) + pieces.size() * sizeof(OfferedPiece));
   std::byte* next = offer.data() + sizeof(OfferHeader);
   bool names_process = false;
+  std::size_t size = 0;
   for (const MemoryPiece& piece : pieces) {
     OfferedPiece offered{.address = reinterpret_cast<std::uintptr_t>(piece.bytes.data()),
                          .size = static_cast<std::uint32_t>(piece.bytes.size())};
@@ -76,6 +105,7 @@ std::unique_ptr<Exposure> ShmDirect::expose(const Route& route, Bytes /*request*
       offered.region = region->number;
     }
     names_process |= offered.region == 0;
+    size += offered.size;
     next = detail::store(next, offered);
   }
   if (names_process && !peer->can_read_this_process()) return nullptr;
@@ -89,8 +119,23 @@ std::unique_ptr<Exposure> ShmDirect::expose(const Route& route, Bytes /*request*
     header.stamp_address = reinterpret_cast<std::uintptr_t>(&stamp_);
   }
   detail::store(offer.data(), header);
-  return std::make_unique<ShmExposure>(*this, ExposedMemory{peer, *lease, std::move(hold)},
-                                       std::move(offer));
+  auto exposure = std::make_unique<ShmExposure>(*this, ExposedMemory{peer, *lease, std::move(hold)},
+                                                std::move(offer));
+  if (names_process && size > CopyBudget::kBytesPerPass) exposure->await_invitation(pieces);
+  return exposure;
+}
+
+[[gnu::noinline]] ShmWrite* ShmDirect::find_invited() {
+  ShmWrite* invited = nullptr;
+  writes_.visit_while([&invited](ShmWrite& write) {
+    if (write.is_invited()) invited = &write;
+    return invited == nullptr;
+  });
+  return invited;
+}
+
+[[gnu::noinline]] void ShmDirect::write_next() {
+  if (ShmWrite* const write = find_invited()) write->write_next();
 }
 
 const ShmDirect::Region* ShmDirect::share(const MemoryPiece& piece,
@@ -126,6 +171,10 @@ void ShmDirect::revoke(ExposedMemory exposed) {
   lease.revoke();
   if (!lease.is_in_use()) return exposed.peer->release_lease(exposed.lease);
   revoked_.push_back(std::move(exposed));
+  reap_soon();
+}
+
+void ShmDirect::reap_soon() {
   next_reap_ = Time();
   reap_interval_ = std::chrono::microseconds(1);
 }
@@ -136,8 +185,9 @@ void ShmDirect::reap(Time now) {
     exposed.peer->release_lease(exposed.lease);
     return true;
   });
-  reap_interval_ = std::min<Duration>(reap_interval_ * 5 / 4, std::chrono::milliseconds(10));
-  next_reap_ = revoked_.empty() ? kNever : now + reap_interval_;
+  if (std::erase_if(withdrawn_, std::mem_fn(&Invitation::try_close)) != 0) budget_.request_pass();
+  reap_interval_ = std::min(reap_interval_ * 5 / 4, kLongestReapInterval);
+  next_reap_ = revoked_.empty() && withdrawn_.empty() ? kNever : now + reap_interval_;
 }
 
 // The wait is bounded, since a receiver that was paused in mid-copy will see the revocation and
@@ -148,11 +198,15 @@ void ShmDirect::quiesce() {
     return exposed.peer->is_open() &&
            exposed.peer->own_lease(exposed.lease).is_in(Lease::Use::kCopying);
   };
-  while (std::ranges::any_of(revoked_, is_being_copied) &&
-         std::chrono::steady_clock::now() < give_up_at) {
+  do {
+    std::erase_if(withdrawn_, std::mem_fn(&Invitation::try_close));
+    std::erase_if(revoked_, std::not_fn(is_being_copied));
+    if (withdrawn_.empty() && revoked_.empty()) return;
     std::this_thread::yield();
-  }
+  } while (std::chrono::steady_clock::now() < give_up_at);
   revoked_.clear();
+  for (std::shared_ptr<Invitation>& invitation : std::exchange(withdrawn_, {}))
+    close_in_background(std::move(invitation));
 }
 
 }  // namespace rpc::shm

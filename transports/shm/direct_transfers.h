@@ -1,5 +1,5 @@
 // The direct transfers of shm. A receiver copies with `process_vm_readv`, or from a region that
-// both sides have mapped.
+// both sides have mapped. An idle sender helps with `process_vm_writev`.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
@@ -12,6 +12,7 @@
 
 #include "librpc/direct_transfer.h"
 #include "transports/shm/direct_read.h"
+#include "transports/shm/direct_write.h"
 #include "transports/shm/peers.h"
 
 namespace rpc::shm {
@@ -39,6 +40,13 @@ class ShmDirect final : public DirectTransfers {
                                    std::size_t max_offer_bytes, Time now) override;
   std::optional<SharedRegion> allocate_shared(std::size_t size) override;
   void free_shared(MemoryKey key);
+
+  /// Whether a receiver has invited this side to write part of a transfer.
+  bool is_invited() { return !writes_.empty() && find_invited() != nullptr; }
+  /// Writes one chunk of such a transfer, if there is one.
+  void write_invited() {
+    if (!writes_.empty()) write_next();
+  }
 
   /// When to recheck memory that was revoked while a peer was using it. The peer sends no notice
   /// when it is done, since that may happen on any thread, even after its endpoint is destroyed.
@@ -68,6 +76,9 @@ class ShmDirect final : public DirectTransfers {
   /// is in none, or `peer` cannot have it.
   const Region* share(const MemoryPiece& piece, const std::shared_ptr<PeerMemory>& peer);
   void revoke(ExposedMemory exposed);
+  void reap_soon();
+  ShmWrite* find_invited();
+  void write_next();
 
   const Peers& peers_;
   const Thresholds thresholds_;
@@ -76,6 +87,9 @@ class ShmDirect final : public DirectTransfers {
   CopyBudget budget_;
   absl::flat_hash_map<MemoryKey, Region> regions_;
   std::vector<ExposedMemory> revoked_;
+  /// The invitations that were withdrawn during a write.
+  std::vector<std::shared_ptr<Invitation>> withdrawn_;
+  detail::List<ShmWrite, ShmWrite> writes_;
   Time next_reap_ = kNever;
   Duration reap_interval_{};
 };

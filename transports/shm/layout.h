@@ -10,7 +10,7 @@
 namespace rpc::shm {
 
 /// Increment this with any change to the layout, or to offer.h.
-inline constexpr std::uint32_t kLayoutVersion = 3;
+inline constexpr std::uint32_t kLayoutVersion = 4;
 
 inline constexpr std::uint32_t kLineBytes = 64;
 /// Processors fetch cache lines in pairs.
@@ -42,11 +42,24 @@ struct alignas(8) Progress {
   std::uint32_t area_offset;
 };
 
+/// The reader's standing invitation to write the end of one transfer. See invitation.h.
+struct InvitationMemory {
+  /// The word of a lease that has the generation of the transfer's own lease.
+  alignas(kSlotBytes) std::atomic<std::uint64_t> lease;
+  /// The reader's process, and two addresses in it.
+  std::atomic<std::int32_t> process;
+  std::atomic<std::uint64_t> destination_end;
+  std::atomic<std::uint64_t> receipt;
+  /// The bytes before `destination_end` that the reader has not begun to copy.
+  std::atomic<std::uint64_t> unread_bytes;
+};
+
 /// The direct transfers of one direction. lease.h says what the words hold.
 struct LeaseMemory {
   /// Set by a reader that the kernel does not allow to read the writer's process.
   alignas(kSlotBytes) std::atomic<std::uint32_t> is_unreadable;
   std::array<std::atomic<std::uint64_t>, kLeases> words;
+  InvitationMemory invitation;
 };
 
 /// One direction.

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cerrno>
+#include <csignal>
 #include <utility>
 
 #include "transports/shm/unix_socket.h"
@@ -22,6 +23,11 @@ PeerMemory::PeerMemory(Segment segment, LeaseMemory& own, LeaseMemory& peers, in
 void PeerMemory::close() {
   socket_ = -1;
   regions_.clear();
+}
+
+// A signal of 0 is not sent. It only checks that the process exists.
+bool PeerMemory::has_gone() const {
+  return has_hung_up_ || (kill(process_, 0) != 0 && errno == ESRCH);
 }
 
 bool PeerMemory::read_socket() {

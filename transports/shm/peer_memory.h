@@ -3,9 +3,11 @@
 
 #include <sys/types.h>
 
+#include <atomic>
 #include <bitset>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -13,6 +15,8 @@
 #include "transports/shm/shared_file.h"
 
 namespace rpc::shm {
+
+struct Receipt;
 
 /// Transfers share ownership of this, since they may outlive the channel. Each side numbers the
 /// regions that it sends from 1. On the socket, a zero byte is a doorbell, a region's number with a
@@ -26,6 +30,11 @@ class PeerMemory {
 
   /// Returns false if the peer has hung up.
   bool read_socket();
+
+  void mark_hung_up() { has_hung_up_ = true; }
+  /// Whether the peer's endpoint has certainly stopped for good. This side may also close a channel
+  /// whose peer is still running. Requires a `process`. Any thread.
+  bool has_gone() const;
 
   // These are for the sender.
 
@@ -44,6 +53,9 @@ class PeerMemory {
   std::optional<LeaseId> acquire_lease();
   void release_lease(LeaseId id) { leases_taken_.reset(id.index); }
   Lease own_lease(LeaseId id) const { return {own_.words[id.index], id.generation}; }
+  InvitationMemory& peers_invitation() const { return own_.invitation; }
+  bool can_write_to_peer() const { return is_open() && process_ != 0 && !is_unwritable_; }
+  void mark_peer_unwritable() { is_unwritable_ = true; }
 
   // These are for the receiver.
 
@@ -54,6 +66,9 @@ class PeerMemory {
   const Mapping* find_region(std::uint32_t number, std::uint32_t sent);
   Lease peers_lease(LeaseId id) const { return {peers_.words[id.index % kLeases], id.generation}; }
   const Segment& segment() const { return segment_; }
+  InvitationMemory& own_invitation() const { return peers_.invitation; }
+  /// Null until the first invitation.
+  std::shared_ptr<Receipt>& receipt() { return receipt_; }
 
  private:
   static constexpr std::size_t kRegionNumbers = 256;
@@ -64,16 +79,19 @@ class PeerMemory {
   int socket_;
   bool is_same_user_ = false;
   pid_t process_ = 0;
+  std::atomic<bool> has_hung_up_ = false;
 
   std::bitset<kLeases> leases_taken_;
   std::uint32_t generation_ = 0;
   std::bitset<kRegionNumbers> numbers_taken_;
   std::uint32_t regions_sent_ = 0;
+  bool is_unwritable_ = false;
 
   /// The regions that the peer has shared, indexed by their numbers.
   std::vector<Mapping> regions_;
   std::uint32_t regions_received_ = 0;
   bool is_socket_drained_ = false;
+  std::shared_ptr<Receipt> receipt_;
 };
 
 }  // namespace rpc::shm

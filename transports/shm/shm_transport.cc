@@ -45,9 +45,9 @@ absl::Status require_this_host(const net::SocketAddress& address) {
 ShmDirect::Thresholds choose_thresholds(Settings& settings) {
   // Below this size, a second copy costs less than a round trip and a system call.
   constexpr std::int64_t kBodyBytes = 64 << 10;
-  // The ring's two copies run in parallel on two cores, which is faster while the data fits the
-  // cache. Only a body is guaranteed a single copy.
-  constexpr std::size_t kPayloadBytes = 2 << 20;
+  // The ring's two copies run in parallel on two cores, which is faster until a message is large
+  // enough for its sender to share the direct copy. Only a body is guaranteed a single copy.
+  constexpr std::size_t kPayloadBytes = 1 << 20;
   const std::size_t bytes = settings.integer(kDirectTransferSetting, kBodyBytes);
   return {bytes, settings.is_given(kDirectTransferSetting) ? bytes : kPayloadBytes};
 }
@@ -89,7 +89,9 @@ class ShmTransport final : public Transport {
     if (now >= direct_.next_reap()) [[unlikely]] {
       direct_.reap(now);
     }
-    return peers_.poll_set().read(now);
+    const Burst burst = peers_.poll_set().read(now);
+    if (burst.packets.empty()) direct_.write_invited();
+    return burst;
   }
 
   Route route_of(const RxPacket& packet) override {
@@ -122,6 +124,7 @@ class ShmTransport final : public Transport {
   int wait_fd() const override { return peers_.fd(); }
 
   Duration prepare_to_wait(Time now) override {
+    if (direct_.is_invited()) return Duration::zero();
     next_socket_check_ = Time::min();
     if (!peers_.poll_set().park_all()) return Duration::zero();
     return std::min(peers_.has_backlog() ? kBacklogRetry : Duration::max(),

@@ -6,27 +6,16 @@
 #include <sys/syscall.h>
 
 #include <array>
-#include <deque>
 #include <fstream>
 #include <future>
 
-#include "librpc/endpoint.h"
-#include "tests/support/bare_transport.h"
 #include "tests/support/datagrams.h"
 #include "tests/support/forked.h"
-#include "tests/support/lent_memory.h"
+#include "tests/transports/shm/endpoints.h"
 #include "transports/shm/direct_read.h"
 
 namespace rpc::test::shm_direct {
 namespace {
-
-constexpr MethodId kHold = 1;
-constexpr std::size_t kLarge = 3 << 20;
-
-Endpoint make_endpoint() {
-  return must(Endpoint::create(
-      {.transport = "shm", .peer_timeout_ms = 60'000, .settings = {{"hugepages", "off"}}}));
-}
 
 /// How often this process maps memory from `allocate_shared`.
 int mapped_regions() {
@@ -37,56 +26,6 @@ int mapped_regions() {
   }
   return count;
 }
-
-class Endpoints {
- protected:
-  Endpoints() { serve(*server); }
-
-  void serve(Endpoint& endpoint, const ServeOptions& options = {}) {
-    endpoint.serve(kHold, {});
-    endpoint.serve(kHold, [this](Request request) { held.push_back(std::move(request)); }, options);
-  }
-
-  void place_bodies() {
-    serve(*server, {.place_body = [this](const IncomingBody& body) {
-      return memory.destination(body.size, 100'001);
-    }});
-  }
-
-  void poll() {
-    for (auto* const endpoint : {&client, &server, &other}) {
-      if (*endpoint) (*endpoint)->poll();
-    }
-  }
-
-  void run_until(absl::FunctionRef<bool()> done) {
-    REQUIRE(eventually([&] { return poll(), done(); }));
-  }
-
-  /// Sends a body, and returns it as its handler sees it. The call has then ended.
-  Body deliver(const Session& on, const Body& body) {
-    bool has_ended = false;
-    must(on.call(kHold, Bytes(), {.body = &body}, [&](const Response&) { has_ended = true; }));
-    run_until([&] { return !held.empty(); });
-    Body arrived = held.front().body();
-    held.clear();
-    run_until([&] { return has_ended; });
-    return arrived;
-  }
-
-  RegisteredMemory allocate_pattern(std::size_t size, std::uint64_t seed = 0) {
-    RegisteredMemory shared = must(session.allocate_shared(size));
-    fill_pattern(shared.bytes(), seed);
-    return shared;
-  }
-
-  LentMemory memory;
-  std::deque<Request> held;
-  std::optional<Endpoint> server = make_endpoint();
-  std::optional<Endpoint> client = make_endpoint();
-  std::optional<Endpoint> other;
-  Session session = client->connect(server->address());
-};
 
 TEST_CASE_METHOD(Endpoints, "a large body is copied once, from and into any number of pieces") {
   if (GENERATE(true, false)) place_bodies();
