@@ -58,9 +58,9 @@ class LIBRPC_API DirectRead {
   virtual Bytes request() const = 0;
 
   /// Called before the first step if the destination is the library's own memory. The transport may
-  /// then let the sender write to it. It must keep `hold` for as long as a write may come, even
-  /// after this is destroyed, and a step must stay `kPending` until then.
-  virtual void allow_writes(BodyHold /*hold*/) {}
+  /// then let the sender write to it. While a write may come, a step must stay `kPending`, and the
+  /// transport must keep `hold`, even if this object is destroyed.
+  virtual void allow_writes(const BodyHold& /*hold*/) {}
   /// Returns since when a step has been waiting for its sender, or `kNever` if it is not. The
   /// endpoint may then evict the message, as it would one whose datagrams had stopped.
   virtual Time stalled_since() const { return kNever; }

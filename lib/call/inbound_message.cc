@@ -118,7 +118,7 @@ void InboundMessage::start_bulk() {
     direct_ = DirectReceiver::start(queue_.link_, queue_.context_, key_, is_response(), target_,
                                     may_borrow);
     if (direct_ != nullptr) {
-      // The application's own memory must come back even if the sender stops before a write.
+      // Only pooled memory may be written, since it can be set aside if the sender stalls.
       if (!buffer_.empty()) direct_->allow_writes();
       return;
     }
@@ -250,7 +250,7 @@ void InboundMessage::on_evicted() {
   evictions_ = std::min<std::uint8_t>(evictions_ + 1, kMaxBackoffExponent);
 }
 
-// A direct read in progress seldom depends on the sender, and has the transport's own timeout.
+// A direct read in progress stalls only while its transport is waiting for the sender.
 Time InboundMessage::stalls_at() const {
   const Time progress_at = direct_ != nullptr && direct_->is_reading()
                                ? std::min(direct_->stalled_since(), queue_.context_.clock.now())

@@ -47,6 +47,8 @@ void Channel::check_ring(Time now) {
   if (backlog == RingWriter::Backlog::kStuck) ring_doorbell();
   if (backlog == RingWriter::Backlog::kCorrupt) {
     state_ = State::kCorrupt;
+    // The peer takes a hang-up to mean that nothing more will be written to its memory.
+    memory_->mark_peer_unwritable();
     // Makes the socket readable, so that the channel is removed even if it is parked.
     shutdown(socket_, SHUT_RDWR);
   }

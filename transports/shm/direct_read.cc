@@ -37,7 +37,7 @@ bool ShmRead::parse(Bytes offer, std::size_t size) {
         return false;
       }
       sources_.push_back({piece.address, piece.size, region->data});
-    } else if (peer_->process() != 0 && peer_->process() == header.process) {
+    } else if (peer_->watch_process(header.process)) {
       sources_.push_back({piece.address, piece.size, nullptr});
     } else {
       peer_->mark_process_unreadable();
@@ -72,8 +72,8 @@ void ShmRead::start(Bytes offer, std::span<const MemoryPiece> destination, Time 
     bytes_left_ += piece.bytes.size();
   }
   has_failed_ = !parse(offer, bytes_left_);
-  may_invite_ = hold_ && destination.size() == 1 && header_.process != 0 &&
-                header_.process == peer_->process() && bytes_left_ > CopyBudget::kBytesPerPass;
+  may_invite_ = hold_ && destination.size() == 1 && bytes_left_ > CopyBudget::kBytesPerPass &&
+                !has_failed_ && peer_->watch_process(header_.process);
 }
 
 // Even a failed read waits for the sender's last write, since the destination is then filled from
@@ -155,9 +155,13 @@ bool ShmRead::copy(std::size_t size) {
     local.push_back({&stamp, sizeof(stamp)});
     remote.push_back({reinterpret_cast<void*>(header_.stamp_address), sizeof(stamp)});
     remote_bytes += sizeof(stamp);
-    const ssize_t copied = process_vm_readv(peer_->process(), local.data(), local.size(),
+    const ssize_t copied = process_vm_readv(peer_->process().id(), local.data(), local.size(),
                                             remote.data(), remote.size(), 0);
-    if (copied < 0 && errno != EFAULT && errno != ENOMEM) peer_->mark_process_unreadable();
+    // If the sender has exited, the bytes may have come from a process that took over its id.
+    if ((copied < 0 && errno != EFAULT && errno != ENOMEM) || peer_->process().has_exited()) {
+      peer_->mark_process_unreadable();
+      return false;
+    }
     if (copied != static_cast<ssize_t>(remote_bytes) || stamp != header_.stamp) return false;
   }
   return true;

@@ -52,7 +52,7 @@ class ShmRead final : public DirectRead {
       : peer_(std::move(peer)), budget_(budget), close_later_(std::move(close_later)) {}
   ~ShmRead() override;
 
-  void allow_writes(BodyHold hold) override { hold_ = std::move(hold); }
+  void allow_writes(const BodyHold& hold) override { hold_ = hold; }
   Time stalled_since() const override { return withdrawn_at_; }
   Bytes request() const override { return {}; }
   std::optional<Body> borrow(Bytes offer, std::size_t size) override;

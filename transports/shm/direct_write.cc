@@ -41,7 +41,8 @@ void ShmWrite::write_next() {
 bool ShmWrite::write_chunk() {
   const InvitationMemory& terms = peer_.peers_invitation();
   const std::uint64_t unread_bytes = terms.unread_bytes;
-  if (terms.process != peer_.process() || unread_bytes <= written_bytes_) return false;
+  if (unread_bytes <= written_bytes_ || !peer_.watch_process(terms.process) || peer_.has_gone())
+    return false;
 
   // The list is built backwards, and has the new total at both ends.
   const iovec total{&written_bytes_, sizeof(written_bytes_)};
@@ -63,7 +64,7 @@ bool ShmWrite::write_chunk() {
   const std::array remote{at_address(terms.receipt + offsetof(Receipt, claimed), total.iov_len),
                           at_address(terms.destination_end - written_bytes_, size),
                           at_address(terms.receipt + offsetof(Receipt, written), total.iov_len)};
-  const ssize_t copied = process_vm_writev(peer_.process(), local.data(), local.size(),
+  const ssize_t copied = process_vm_writev(peer_.process().id(), local.data(), local.size(),
                                            remote.data(), remote.size(), 0);
   if (copied < 0 && errno != EFAULT && errno != ENOMEM) peer_.mark_peer_unwritable();
   return copied == static_cast<ssize_t>(size + 2 * total.iov_len) && !sources_.empty();

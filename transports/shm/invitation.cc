@@ -15,9 +15,10 @@ namespace {
 // The address is random so that it is unmapped in any other program. If this process calls `exec`,
 // or its id is reused, a late write then faults on the receipt before it reaches any data.
 std::shared_ptr<Receipt> map_receipt() {
+  // Stacks lie near the top of the address space, whose size varies, and heaps near the bottom.
+  const auto top = reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0));
   std::random_device random;
-  const std::uintptr_t hint =
-      std::uniform_int_distribution<std::uintptr_t>(1ULL << 40, 1ULL << 46)(random);
+  const auto hint = std::uniform_int_distribution<std::uintptr_t>(top / 128, top / 2)(random);
   void* const page = mmap(reinterpret_cast<void*>(hint & -getpagesize()), sizeof(Receipt),
                           PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (page == MAP_FAILED) return nullptr;
@@ -43,8 +44,8 @@ std::shared_ptr<Invitation> Invitation::issue(const std::shared_ptr<PeerMemory>&
   if (!is_supported()) return nullptr;
   std::shared_ptr<Receipt>& receipt = peer->receipt();
   if (receipt == nullptr) receipt = map_receipt();
-  // A sender has one thread, and so one invitation at a time, which holds the other reference.
-  if (receipt.use_count() != 1) return nullptr;
+  // A second reference is an open invitation. One is enough, since a sender has one thread.
+  if (receipt == nullptr || receipt.use_count() > 1) return nullptr;
   receipt->claimed = receipt->written = 0;
   InvitationMemory& terms = peer->own_invitation();
   terms.process = getpid();

@@ -42,7 +42,7 @@ struct alignas(8) Progress {
   std::uint32_t area_offset;
 };
 
-/// The reader's standing invitation to write the end of one transfer. See invitation.h.
+/// The reader's invitation to write the end of one offer. See invitation.h.
 struct InvitationMemory {
   /// The word of a lease that has the generation of the transfer's own lease.
   alignas(kSlotBytes) std::atomic<std::uint64_t> lease;

@@ -14,7 +14,7 @@ struct OfferHeader {
   std::int32_t process = 0;
   std::uint32_t regions_sent = 0;
   /// A unique value, and where it lies in that process. The receiver reads it along with the data,
-  /// which reveals a sender that has called `exec`, or whose process id has been reused.
+  /// which reveals a sender that has called `exec`.
   std::uint64_t stamp = 0;
   std::uint64_t stamp_address = 0;
 };

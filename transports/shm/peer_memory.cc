@@ -1,10 +1,7 @@
 #include "transports/shm/peer_memory.h"
 
-#include <unistd.h>
-
 #include <array>
 #include <cerrno>
-#include <csignal>
 #include <utility>
 
 #include "transports/shm/unix_socket.h"
@@ -12,22 +9,11 @@
 namespace rpc::shm {
 
 PeerMemory::PeerMemory(Segment segment, LeaseMemory& own, LeaseMemory& peers, int socket)
-    : segment_(std::move(segment)), own_(own), peers_(peers), socket_(socket) {
-  // The process id of another user's peer is not used: that peer could exit, let a third process
-  // take the id, and so trick this side into reading that process's memory.
-  ucred peer{};
-  is_same_user_ = find_credentials(socket, peer) && peer.uid == geteuid();
-  if (is_same_user_) process_ = peer.pid;
-}
+    : segment_(std::move(segment)), own_(own), peers_(peers), socket_(socket), process_(socket) {}
 
 void PeerMemory::close() {
   socket_ = -1;
   regions_.clear();
-}
-
-// A signal of 0 is not sent. It only checks that the process exists.
-bool PeerMemory::has_gone() const {
-  return has_hung_up_ || (kill(process_, 0) != 0 && errno == ESRCH);
 }
 
 bool PeerMemory::read_socket() {

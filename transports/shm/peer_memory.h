@@ -1,8 +1,6 @@
 // What an endpoint and one peer can see of each other's memory, beside their rings.
 #pragma once
 
-#include <sys/types.h>
-
 #include <atomic>
 #include <bitset>
 #include <cstddef>
@@ -12,6 +10,7 @@
 #include <vector>
 
 #include "transports/shm/lease.h"
+#include "transports/shm/peer_process.h"
 #include "transports/shm/shared_file.h"
 
 namespace rpc::shm {
@@ -31,15 +30,19 @@ class PeerMemory {
   /// Returns false if the peer has hung up.
   bool read_socket();
 
+  const PeerProcess& process() const { return process_; }
+  /// Whether `process` has this id, and can be watched for its exit. Call it before any copy.
+  bool watch_process(pid_t id) { return id == process_.id() && process_.watch(socket_); }
+
   void mark_hung_up() { has_hung_up_ = true; }
   /// Whether the peer's endpoint has certainly stopped for good. This side may also close a channel
-  /// whose peer is still running. Requires a `process`. Any thread.
-  bool has_gone() const;
+  /// whose peer is still running. `watch_process` must have succeeded. Any thread.
+  bool has_gone() const { return has_hung_up_ || process_.has_exited(); }
 
   // These are for the sender.
 
   /// Whether the peer may be able to read any memory of this process.
-  bool can_read_this_process() const { return is_same_user_ && own_.is_unreadable == 0; }
+  bool can_read_this_process() const { return process_.is_same_user() && own_.is_unreadable == 0; }
   /// Returns the region's number, or 0 if it could not be sent.
   std::uint8_t send_region(const net::FileDescriptor& file);
   void withdraw_region(std::uint8_t number);
@@ -54,13 +57,11 @@ class PeerMemory {
   void release_lease(LeaseId id) { leases_taken_.reset(id.index); }
   Lease own_lease(LeaseId id) const { return {own_.words[id.index], id.generation}; }
   InvitationMemory& peers_invitation() const { return own_.invitation; }
-  bool can_write_to_peer() const { return is_open() && process_ != 0 && !is_unwritable_; }
+  bool can_write_to_peer() const { return is_open() && !is_unwritable_; }
   void mark_peer_unwritable() { is_unwritable_ = true; }
 
   // These are for the receiver.
 
-  /// The peer's process id, or 0 if it runs as another user or is outside this PID namespace.
-  pid_t process() const { return process_; }
   void mark_process_unreadable() const { peers_.is_unreadable = 1; }
   /// Null if there is no such region. `sent` is how many the peer says that it has sent.
   const Mapping* find_region(std::uint32_t number, std::uint32_t sent);
@@ -77,8 +78,7 @@ class PeerMemory {
   LeaseMemory& own_;
   LeaseMemory& peers_;
   int socket_;
-  bool is_same_user_ = false;
-  pid_t process_ = 0;
+  PeerProcess process_;
   std::atomic<bool> has_hung_up_ = false;
 
   std::bitset<kLeases> leases_taken_;

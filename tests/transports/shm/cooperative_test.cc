@@ -1,5 +1,5 @@
-// The copy that a sender shares with its receiver. These tests wrap the sender's system call, to
-// pause it or to make it fail.
+// The copy that a sender shares with its receiver. These tests wrap the system calls that copy,
+// to pause them or to make them fail.
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -20,6 +20,7 @@ using Targets = std::array<iovec, 3>;
 /// Makes the real system call, to the given targets.
 using Write = absl::FunctionRef<ssize_t(std::span<const iovec>)>;
 std::function<ssize_t(Targets, Write)> on_write;
+std::function<void()> after_read;
 
 }  // namespace
 
@@ -35,7 +36,23 @@ extern "C" ssize_t process_vm_writev(pid_t process, const iovec* local, std::siz
   return on_write ? on_write(targets, write) : write(targets);
 }
 
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): glibc's names are reserved.
+extern "C" ssize_t process_vm_readv(pid_t process, const iovec* local, std::size_t local_count,
+                                    const iovec* remote, std::size_t remote_count,
+                                    std::size_t flags) noexcept {
+  const ssize_t result =
+      syscall(SYS_process_vm_readv, process, local, local_count, remote, remote_count, flags);
+  if (after_read) after_read();
+  return result;
+}
+
 namespace {
+
+/// Leaves the child a zombie, so that no other process can take its id.
+void await_exit(pid_t child) {
+  siginfo_t ended{};
+  waitid(P_PID, child, &ended, WEXITED | WNOWAIT);
+}
 
 std::span<std::byte> data_of(const Targets& targets) {
   return {static_cast<std::byte*>(targets[1].iov_base), targets[1].iov_len};
@@ -60,7 +77,10 @@ class Cooperation : public Endpoints {
       return result;
     };
   }
-  ~Cooperation() { on_write = nullptr; }
+  ~Cooperation() {
+    on_write = nullptr;
+    after_read = nullptr;
+  }
 
  protected:
   /// Sends `contents`, and has `step` make its first write. That runs inside the client's `poll`,
@@ -252,6 +272,57 @@ TEST_CASE_METHOD(Cooperation, "a sender that is killed during a write holds no m
   int status = 0;
   waitpid(child, &status, 0);
   CHECK(WTERMSIG(status) == SIGKILL);
+}
+
+// The next two tests have the system call succeed, as it would if the id had been reused.
+
+TEST_CASE_METHOD(Cooperation, "what is read from a sender that has exited is discarded",
+                 "[.][cooperative]") {
+  const std::string address = server->address();
+  const pid_t child = fork();
+  if (child == 0) {
+    Endpoint sender = make_endpoint();
+    const Body one_read(Bytes(contents).first(100'000));
+    sender.connect(address).call_and_wait(kHold, Bytes(), {.body = &one_read});
+    _exit(1);
+  }
+  bool was_read = false;
+  after_read = [&] {
+    was_read = kill(child, SIGKILL) == 0;
+    await_exit(child);
+  };
+  run_until([&] { return server->counters().sessions_failed == 1; });
+  CHECK((was_read && held.empty() && server->counters().direct_transfers == 0));
+  waitpid(child, nullptr, 0);
+}
+
+TEST_CASE_METHOD(Cooperation, "nothing is written to a receiver that has exited",
+                 "[.][cooperative]") {
+  std::array<int, 2> ends{};
+  REQUIRE(pipe(ends.data()) == 0);
+  server->serve(kHold, {});
+  server->serve(kHold, [&](Request request) { request.respond(contents); });
+  const std::string address = server->address();
+  const pid_t child = fork();
+  if (child == 0) {
+    close(ends[1]);
+    // The invitation is open by now. A grandchild keeps the socket, so there is no hang-up.
+    after_read = [&] { _exit(fork() == 0 ? static_cast<int>(read(ends[0], ends.data(), 1)) : 0); };
+    make_endpoint().connect(address).call_and_wait(kHold, Bytes());
+    _exit(1);
+  }
+  int writes = 0;
+  on_write = [&](Targets targets, Write) {
+    ++writes;
+    await_exit(child);
+    return static_cast<ssize_t>(targets[0].iov_len + targets[1].iov_len + targets[2].iov_len);
+  };
+  int status = 0;
+  run_until([&] { return waitpid(child, &status, WNOHANG) == child; });
+  poll_server();
+  // One write may have begun before the exit.
+  CHECK((status == 0 && writes <= 1));
+  for (const int end : ends) close(end);
 }
 
 }  // namespace

@@ -12,6 +12,7 @@
 #include "tests/support/datagrams.h"
 #include "tests/support/forked.h"
 #include "tests/transports/shm/endpoints.h"
+#include "tests/transports/shm/mapped_segments.h"
 #include "transports/shm/direct_read.h"
 
 namespace rpc::test::shm_direct {
@@ -229,6 +230,31 @@ TEST_CASE_METHOD(Transports,
   const bool is_same_program = GENERATE(true, false);
   if (!is_same_program) offer[offsetof(shm::OfferHeader, stamp)] ^= std::byte{1};
   CHECK(is_read(offer) == is_same_program);
+}
+
+TEST_CASE_METHOD(Transports, "a sender that has hung up on a corrupt ring writes nothing more") {
+  Buffer source = pattern(kLarge);
+  const auto exposure = expose({source, std::nullopt});
+  Buffer room(kLarge);
+  shm::Receipt receipt;
+  shm::RingMemory& ring = shm::mapped_segments().at(0)->to_listener;
+  shm::InvitationMemory& terms = ring.leases.invitation;
+  terms.process = getpid();
+  terms.destination_end = reinterpret_cast<std::uintptr_t>(std::to_address(room.end()));
+  terms.receipt = reinterpret_cast<std::uintptr_t>(&receipt);
+  terms.unread_bytes = room.size();
+  shm::Lease(terms.lease, decode<shm::OfferHeader>(exposure->offer()).lease.generation).offer();
+  // With the time held still, the sender does not read its socket and remove the channel.
+  const Time now = sender.now();
+  sender->receive(now);
+  const std::uint64_t written_before = receipt.written;
+  REQUIRE(written_before != 0);
+
+  ring.progress = shm::Progress{.slots = 1 << 20, .area_offset = 0};
+  const TxPacket packet{.route = there, .head = as_bytes("hello"), .body = {}, .hold = {}};
+  sender->send({&packet, 1}, now + std::chrono::seconds(1));
+  sender->receive(now);
+  CHECK(receipt.written == written_before);
 }
 
 TEST_CASE_METHOD(Transports, "a forged offer reads nothing") {

@@ -5,7 +5,6 @@
 #include <sys/resource.h>
 
 #include <algorithm>
-#include <fstream>
 #include <random>
 #include <thread>
 
@@ -13,6 +12,7 @@
 #include "lib/net/host_port.h"
 #include "librpc/endpoint.h"
 #include "tests/support/bare_transport.h"
+#include "tests/transports/shm/mapped_segments.h"
 #include "transports/shm/control_socket.h"
 #include "transports/shm/poll_set.h"
 
@@ -27,17 +27,6 @@ using test::must;
 
 BareTransport bare(const SettingTexts& settings = {}) {
   return BareTransport(test::open_transport("shm", "", settings));
-}
-
-/// This process's mappings of rings: two for each pair of peers.
-std::vector<SegmentMemory*> mapped_segments() {
-  std::vector<SegmentMemory*> segments;
-  std::ifstream maps("/proc/self/maps");
-  for (std::string line; std::getline(maps, line);) {
-    if (line.find("memfd:librpc-shm") == std::string::npos) continue;
-    segments.push_back(reinterpret_cast<SegmentMemory*>(std::stoull(line, nullptr, 16)));
-  }
-  return segments;
 }
 
 std::size_t open_descriptors() { return detail::list_directory("/proc/self/fd").size(); }
