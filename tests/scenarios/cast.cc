@@ -69,6 +69,8 @@ Member any_member(Stage& stage, std::int64_t max_message_bytes) {
   const sim::HostOptions host = any_host(stage);
   Member member{stage.network(), stage.network().add_host(host),
                 any_options(stage, max_message_bytes)};
+  constexpr std::uint32_t kReceiveBurst = 32;
+  member.busy_pass = (kReceiveBurst + host.tx_queue_packets) * host.packet_cost;
   stage.count("cc " + *member.options.cc);
   stage.note(member.address(), ": mtu=", *host.mtu, " rx_ring=", host.rx_ring_packets,
              " tx_queue=", host.tx_queue_packets);

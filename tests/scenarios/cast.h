@@ -43,6 +43,8 @@ struct Member {
   const sim::Network& network;
   sim::Host& host;
   Options options;
+  /// The time of a pass that receives a full burst and fills the transmit queue.
+  Duration busy_pass = {};
   /// When its latest stall ends.
   Time free_since = {};
   /// The largest message that travels in one packet, and the size of a larger one's pieces.

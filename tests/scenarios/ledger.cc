@@ -137,7 +137,8 @@ void Ledger::completed(CallRecord& call, const Outcome& outcome, Time now, Time 
   check(explains(call, outcome, now), "ended in a way that nothing explains");
   check(promised_execution(outcome.cause).value_or(outcome.execution) == outcome.execution,
         "has an execution that its cause rules out");
-  check(now - kDeadlineSlack <= std::max(call.deadline, free_since), "outlived its deadline");
+  check(now - kDeadlineSlack - call.report_delay <= std::max(call.deadline, free_since),
+        "outlived its deadline");
   check(outcome.payload.size() ==
                 (call.is_answered(outcome.cause, outcome.execution) ? call.response_bytes : 0) &&
             is_pattern(outcome.payload, response_seed(call)),

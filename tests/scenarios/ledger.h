@@ -47,6 +47,8 @@ struct CallRecord {
   SessionEnd* session = nullptr;
   Time started_at = {};
   Time deadline = kNever;
+  /// How much later than other calls it may be reported.
+  Duration report_delay = {};
   /// One piece or none, which is lent until the call ends.
   Destination response_buffer = {};
   Cargo cargo = {};

@@ -171,6 +171,25 @@ TEST_CASE_METHOD(LedgerFixture, "a bound explains overload only while it is reac
   CHECK_FALSE(ends(*session, Cause::kOverloaded, 20));
 }
 
+TEST_CASE_METHOD(LedgerFixture, "a call must end soon after its deadline", "[ledger]") {
+  const auto end_late = [&](Duration lateness, Duration report_delay) {
+    CallRecord& call = ledger.add({.session = session,
+                                   .started_at = at(20),
+                                   .deadline = at(22),
+                                   .report_delay = report_delay});
+    ledger.completed(call,
+                     {.cause = Cause::kDeadlineExceeded,
+                      .execution = Execution::kNotExecuted,
+                      .status = absl::DeadlineExceededError("")},
+                     call.deadline + lateness);
+    return take_violation();
+  };
+  CHECK(end_late(1000us, 0us).empty());
+  CHECK_THAT(end_late(1001us, 0us), has_text("outlived its deadline"));
+  CHECK(end_late(1300us, 300us).empty());
+  CHECK_THAT(end_late(1301us, 300us), has_text("outlived its deadline"));
+}
+
 TEST_CASE_METHOD(LedgerFixture, "a call may run once, with the time that it has", "[ledger]") {
   const CallRecord& call =
       ledger.add({.session = session, .started_at = at(20), .deadline = at(22)});

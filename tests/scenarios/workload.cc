@@ -203,6 +203,8 @@ void Workload::call(Member& member, const Session& session, SessionEnd& end, Cal
   record.session = &end;
   record.started_at = member.now();
   if (timeout) record.deadline = member.now() + *timeout;
+  // A stream's waiters run in the pass after the one that ends its call.
+  if (record.cargo.has_stream()) record.report_delay = member.busy_pass;
   stage_.note(member.address(), " makes call ", record.index, " to ", end.peer, ": plan ",
               static_cast<int>(record.plan), ", ", record.request_bytes, " bytes for ",
               record.response_bytes, ", timeout ", timeout ? timeout->count() : -1);
