@@ -197,10 +197,17 @@ TEST_CASE("a server answers others while a client scribbles on its rings") {
     }
     // The bytes that are in use: the control words and first slots, and the start of the area.
     RingMemory& ring = round % 4 == 0 ? own[0]->to_dialer : own[0]->to_listener;
+    const auto scribble = [&](void* bytes, std::size_t size) {
+      static_cast<std::byte*>(bytes)[random() % size] = static_cast<std::byte>(random());
+    };
+    constexpr std::size_t kUsedSlots = 8;
     for (int count = 0; count < 12; ++count) {
-      reinterpret_cast<std::uint8_t*>(&ring)[random() % 1536] = static_cast<std::uint8_t>(random());
-      ring.area[random() % 24'000] = static_cast<std::byte>(random());
+      scribble(&ring, offsetof(RingMemory, slots));
+      scribble(&ring.slots, kUsedSlots * sizeof(Slot));
+      scribble(&ring.area, 24'000);
     }
+    // The headers are too small a part of the slots to be hit often by chance.
+    scribble(&ring.slots[random() % kUsedSlots], sizeof(SlotHeader));
 
     std::optional<Response> answer;
     REQUIRE_OK(session.call(kEcho, test::pattern(20'000, round), {},
