@@ -209,6 +209,8 @@ absl::Status Endpoint::shutdown(ClampedDuration grace) {
     detail::ClientSweep answered;
     run_until([&] { return answered.is_done(loop.engine(), detail::has_no_open_requests); });
   }
+  // A channel's waiting calls make their last attempt in this pass, which needs its sessions open.
+  loop.poll();
   loop.engine().close_sessions(/*initiated=*/true);
   run_until([&] { return loop.engine().session_count() == 0 && !context.upcalls.has_deferred(); });
   const std::size_t left = loop.engine().count_sessions_with_work();

@@ -144,6 +144,20 @@ TEST_CASE("first-available waits for the first server even if the endpoint is fi
   CHECK(cluster.take_handled().at(does_answer ? 0 : 1) == 1);
 }
 
+TEST_CASE("first-available stops waiting for a silent first server when its endpoint shuts down") {
+  Cluster cluster;
+  cluster.server.host->stall(10s);
+  const Channel channel =
+      must(Channel::create(*cluster.client.host->endpoint(), cluster.addresses(),
+                           {.balancing = Balancing::kFirstAvailable}));
+  const Call& call = cluster.start(channel, kEcho);
+  cluster.network.run_for(10ms);
+  REQUIRE(cluster.take_handled() == std::array<std::size_t, 3>{});
+  REQUIRE_OK(cluster.client->shutdown(1s));
+  CHECK(cluster.finish(call) == kSuccess);
+  CHECK(cluster.take_handled() == std::array<std::size_t, 3>{0, 1, 0});
+}
+
 TEST_CASE("a key has the same server on every channel, and moves only when that one is lost") {
   Cluster cluster;
   const auto owners = [&](const Channel& channel) {
