@@ -116,6 +116,10 @@ std::string summarize(const Json& report) {
   if (counters["direct_transfers"] != 0) {
     row("direct transfers", rounded(per_second("direct_bytes") * 8e-9) + " Gbit/s, in no packets");
   }
+  if (counters["cooperative_copy_bytes"] != 0) {
+    row("cooperative copy",
+        rounded(per_second("cooperative_copy_bytes") * 8e-9) + " Gbit/s, copied by the senders");
+  }
   if (!results["overload"].is_null() && traffic.size() == 1)
     row("overload", overload_text(results["overload"]));
   row("call latency", percentiles_text(results["latency_us"]));

@@ -90,6 +90,7 @@ struct Counters {
   std::uint64_t direct_fallbacks = 0;
   std::uint64_t bodies_borrowed = 0;
   std::uint64_t stream_credit_waits = 0;
+  std::uint64_t cooperative_copy_bytes = 0;
 };
 
 /// Describes one field of `Counters`. The strings are static.

@@ -153,6 +153,8 @@ struct TransportCounters {
   /// Accepted by `send` and then discarded: no route, a full ring to one peer, a device error.
   std::uint64_t send_drops = 0;
   std::uint64_t zero_copy_sends = 0;
+  /// Bytes of direct transfers that this side, as their sender, wrote into the receiver.
+  std::uint64_t cooperative_copy_bytes = 0;
 };
 
 /// What this host's kernel knows about whether a peer is running.

@@ -20,6 +20,7 @@ Counters EventLoop::counters() {
   counters.receive_errors = transport.receive_errors;
   counters.send_drops += transport.send_drops;
   counters.zero_copy_sends = transport.zero_copy_sends;
+  counters.cooperative_copy_bytes = transport.cooperative_copy_bytes;
   BufferPool& pool = context.pool;
   pool.collect();
   counters.buffers_in_use = pool.blocks_in_use();

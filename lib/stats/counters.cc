@@ -72,6 +72,8 @@ constexpr auto kCounterSpecs = std::to_array<CounterSpec>({
      "Those of them that stayed in shared memory, and were not copied at all"},
     {"direct_fallbacks", &Counters::direct_fallbacks,
      "Large messages that could not be read so, and came in datagrams"},
+    {"cooperative_copy_bytes", &Counters::cooperative_copy_bytes,
+     "Bytes of direct transfers that their idle sender wrote into the receiver"},
     {"stream_credit_waits", &Counters::stream_credit_waits,
      "Times that a stream had to wait for its reader"},
     {"congestion_events", &Counters::congestion_events, "Calls into congestion controllers"},

@@ -186,6 +186,15 @@ TEST_CASE("what was not measured is not shown as 0") {
   CHECK_THAT(summarize(build_report(run)), has_text("served") && !has_text("0 RPCs/s"));
 }
 
+TEST_CASE("the summary says how much of the direct transfers their senders copied") {
+  RunRecord run = example_run();
+  CHECK_THAT(summarize(build_report(run)), !has_text("cooperative copy"));
+  const double seconds = build_report(run)["results"]["measured_seconds"];
+  run.processes[1].threads[0].tally.counters.cooperative_copy_bytes =
+      static_cast<std::uint64_t>(seconds * 5e9);
+  CHECK_THAT(summarize(build_report(run)), has_text("cooperative copy  40.0 Gbit/s"));
+}
+
 TEST_CASE("a link of unknown speed is null in a report") {
   RunRecord run = example_run();
   run.processes[0].threads[0].facts = {{"link_gbps", 0.0}};

@@ -135,7 +135,7 @@ std::unique_ptr<Exposure> ShmDirect::expose(const Route& route, Bytes /*request*
 }
 
 [[gnu::noinline]] void ShmDirect::write_next() {
-  if (ShmWrite* const write = find_invited()) write->write_next();
+  if (ShmWrite* const write = find_invited()) written_bytes_ += write->write_next();
 }
 
 const ShmDirect::Region* ShmDirect::share(const MemoryPiece& piece,

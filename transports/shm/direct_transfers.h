@@ -47,6 +47,7 @@ class ShmDirect final : public DirectTransfers {
   void write_invited() {
     if (!writes_.empty()) write_next();
   }
+  std::uint64_t written_bytes() const { return written_bytes_; }
 
   /// When to recheck memory that was revoked while a peer was using it. The peer sends no notice
   /// when it is done, since that may happen on any thread, even after its endpoint is destroyed.
@@ -90,6 +91,7 @@ class ShmDirect final : public DirectTransfers {
   /// The invitations that were withdrawn during a write.
   std::vector<std::shared_ptr<Invitation>> withdrawn_;
   detail::List<ShmWrite, ShmWrite> writes_;
+  std::uint64_t written_bytes_ = 0;
   Time next_reap_ = kNever;
   Duration reap_interval_{};
 };

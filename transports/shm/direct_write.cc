@@ -30,19 +30,23 @@ ShmWrite::ShmWrite(PeerMemory& peer, PeerMemory::LeaseId transfer,
   for (const MemoryPiece& piece : pieces) sources_.push_back(piece.bytes);
 }
 
-void ShmWrite::write_next() {
+std::size_t ShmWrite::write_next() {
   // The receiver watches only the process that made the offer, so its forked child must not write.
-  if (getpid() != process_ || !peer_.can_write_to_peer()) return unlink();
-  if (!lease_.begin(Lease::Use::kCopying)) return;
-  const bool has_more = write_chunk();
-  if (!lease_.end(Lease::Use::kCopying) || !has_more) unlink();
+  if (getpid() != process_ || !peer_.can_write_to_peer()) {
+    unlink();
+    return 0;
+  }
+  if (!lease_.begin(Lease::Use::kCopying)) return 0;
+  const std::size_t size = write_chunk();
+  if (!lease_.end(Lease::Use::kCopying) || size == 0 || sources_.empty()) unlink();
+  return size;
 }
 
-bool ShmWrite::write_chunk() {
+std::size_t ShmWrite::write_chunk() {
   const InvitationMemory& terms = peer_.peers_invitation();
   const std::uint64_t unread_bytes = terms.unread_bytes;
   if (unread_bytes <= written_bytes_ || !peer_.watch_process(terms.process) || peer_.has_gone())
-    return false;
+    return 0;
 
   // The list is built backwards, and has the new total at both ends.
   const iovec total{&written_bytes_, sizeof(written_bytes_)};
@@ -67,7 +71,7 @@ bool ShmWrite::write_chunk() {
   const ssize_t copied = process_vm_writev(peer_.process().id(), local.data(), local.size(),
                                            remote.data(), remote.size(), 0);
   if (copied < 0 && errno != EFAULT && errno != ENOMEM) peer_.mark_peer_unwritable();
-  return copied == static_cast<ssize_t>(size + 2 * total.iov_len) && !sources_.empty();
+  return copied == static_cast<ssize_t>(size + 2 * total.iov_len) ? size : 0;
 }
 
 }  // namespace rpc::shm

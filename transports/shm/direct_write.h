@@ -22,12 +22,13 @@ class ShmWrite : public detail::ListNode<ShmWrite> {
 
   bool is_invited() const { return lease_.is_offered(); }
 
-  /// Writes one chunk, if invited. It unlinks itself once it can write no more.
-  void write_next();
+  /// Writes one chunk, if invited, and returns its size. It unlinks itself once it can write no
+  /// more.
+  std::size_t write_next();
 
  private:
-  /// Returns whether there may be more to write.
-  bool write_chunk();
+  /// Returns the chunk's size, or 0 if nothing is left for this side or the write failed.
+  std::size_t write_chunk();
 
   PeerMemory& peer_;
   const Lease lease_;

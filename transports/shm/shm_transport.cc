@@ -148,7 +148,9 @@ class ShmTransport final : public Transport {
   }
 
   TransportCounters counters() const override {
-    return {.receive_errors = peers_.errors(), .send_drops = send_drops_};
+    return {.receive_errors = peers_.errors(),
+            .send_drops = send_drops_,
+            .cooperative_copy_bytes = direct_.written_bytes()};
   }
 
  private:

@@ -1,6 +1,7 @@
 // The copy that a sender shares with its receiver. These tests wrap the system calls that copy,
 // to pause them or to make them fail.
 #include <sys/mman.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
@@ -10,6 +11,8 @@
 #include <iostream>
 
 #include "tests/transports/shm/endpoints.h"
+#include "transports/shm/channel.h"
+#include "transports/shm/direct_write.h"
 #include "transports/shm/invitation.h"
 
 namespace rpc::test::shm_direct {
@@ -121,6 +124,7 @@ TEST_CASE_METHOD(Cooperation, "an idle sender writes part of a body", "[.][coope
   const Body arrived = deliver(session, memory.body(contents, piece_bytes));
   CHECK(same_bytes(contents_of(arrived), contents));
   CHECK(written_bytes >= 256 << 10);
+  CHECK(client->counters().cooperative_copy_bytes == written_bytes);
   CHECK(server->counters().direct_fallbacks == 0);
   CHECK(memory.audit().empty());
 }
@@ -178,6 +182,7 @@ TEST_CASE_METHOD(Cooperation, "where process_vm_writev is denied, it is tried on
   for (int call = 0; call < 2; ++call)
     CHECK(same_bytes(contents_of(deliver(session, Body(contents))), contents));
   CHECK((tries == 1 && server->counters().direct_transfers == 2));
+  CHECK(client->counters().cooperative_copy_bytes == 0);
 }
 
 TEST_CASE_METHOD(Cooperation, "the receiver reads what a sender claimed and did not write",
@@ -272,6 +277,50 @@ TEST_CASE_METHOD(Cooperation, "a sender that is killed during a write holds no m
   int status = 0;
   waitpid(child, &status, 0);
   CHECK(WTERMSIG(status) == SIGKILL);
+}
+
+TEST_CASE_METHOD(Cooperation, "a sender's forked child does not write, since nobody watches it",
+                 "[.][cooperative]") {
+  bool is_invited = false;
+  after_read = [&] { is_invited = true; };
+  must(session.call(kHold, contents, {}, {}));
+  run_until([&] { return is_invited; });
+  const auto does_write = [&] {
+    for (int pass = 0; pass < 10; ++pass) client->poll();
+    return written_bytes != 0;
+  };
+  const pid_t child = fork();
+  if (child == 0) {
+    client->adopt();
+    _exit(does_write() ? 1 : 0);
+  }
+  int status = 0;
+  waitpid(child, &status, 0);
+  CHECK(status == 0);
+  // This shows that the invitation was open.
+  CHECK(does_write());
+}
+
+TEST_CASE_METHOD(Cooperation, "a sender that has hung up on a corrupt ring writes no more",
+                 "[.][cooperative]") {
+  std::array<int, 2> ends{};
+  REQUIRE(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends.data()) == 0);
+  const std::array sockets{net::FileDescriptor(ends[0]), net::FileDescriptor(ends[1])};
+  const shm::Segment segment = must(shm::to_segment(must(shm::create_segment_file()).mapping));
+  shm::Channel sender(segment, shm::Channel::Role::kDialer, ends[0], {});
+  const shm::Channel receiver(segment, shm::Channel::Role::kListener, ends[1], {});
+  Buffer source = contents;
+  Buffer destination(source.size());
+  const shm::PeerMemory::LeaseId lease = sender.memory()->acquire_lease().value();
+  shm::ShmWrite write(*sender.memory(), lease, std::array{MemoryPiece{source, std::nullopt}});
+  const auto invitation = shm::Invitation::issue(receiver.memory(), lease, destination, {});
+  REQUIRE(write.write_next() != 0);
+
+  REQUIRE(sender.write({.route = {}, .head = as_bytes("erased"), .body = {}, .hold = {}}));
+  segment->to_listener.slots[0].header = shm::SlotHeader{};
+  sender.flush(Time());
+  REQUIRE(sender.state() == shm::Channel::State::kCorrupt);
+  CHECK(write.write_next() == 0);
 }
 
 // The next two tests have the system call succeed, as it would if the id had been reused.
