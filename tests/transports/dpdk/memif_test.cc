@@ -25,7 +25,9 @@ SettingTexts memif_end(std::string_view name, std::string_view arguments) {
 
 // Catch2's assertions are not for other threads, so this only counts.
 std::size_t stream_and_count(BareTransport& own, const Route& route, std::uint32_t datagrams) {
-  constexpr std::uint32_t kWindow = 64;
+  // Four senders share a ring of 256, and each may be two windows ahead of its receiver. They must
+  // not fill it, since a full ring drops datagrams once its readers have stalled for 100 ms.
+  constexpr std::uint32_t kWindow = 24;
   std::uint32_t sent = 0;
   std::uint32_t in_order = 0;
   eventually([&] {
