@@ -110,9 +110,7 @@ TEST_CASE("round-robin takes the servers in turn") {
 TEST_CASE("first-available waits for the first server, and stays with one until it is lost") {
   Cluster cluster;
   cluster.server.host->stall(5ms);
-  const Channel channel =
-      must(Channel::create(*cluster.client.host->endpoint(), cluster.addresses(),
-                           {.balancing = Balancing::kFirstAvailable}));
+  const Channel channel = cluster.channel_to_all({.balancing = Balancing::kFirstAvailable});
   const auto ten_calls = [&] {
     for (int call = 0; call < 10; ++call) CHECK(cluster.call(channel, kEcho) == kSuccess);
     return cluster.take_handled();
@@ -134,9 +132,7 @@ TEST_CASE("first-available waits for the first server, and stays with one until 
 
 TEST_CASE("first-available waits for the first server even if the endpoint is first polled late") {
   Cluster cluster;
-  const Channel channel =
-      must(Channel::create(*cluster.client.host->endpoint(), cluster.addresses(),
-                           {.balancing = Balancing::kFirstAvailable}));
+  const Channel channel = cluster.channel_to_all({.balancing = Balancing::kFirstAvailable});
   const bool does_answer = GENERATE(true, false);
   cluster.client.host->stall(1s);
   cluster.server.host->stall(does_answer ? 1100ms : 1400ms);
@@ -147,9 +143,7 @@ TEST_CASE("first-available waits for the first server even if the endpoint is fi
 TEST_CASE("first-available stops waiting for a silent first server when its endpoint shuts down") {
   Cluster cluster;
   cluster.server.host->stall(10s);
-  const Channel channel =
-      must(Channel::create(*cluster.client.host->endpoint(), cluster.addresses(),
-                           {.balancing = Balancing::kFirstAvailable}));
+  const Channel channel = cluster.channel_to_all({.balancing = Balancing::kFirstAvailable});
   const Call& call = cluster.start(channel, kEcho);
   cluster.network.run_for(10ms);
   REQUIRE(cluster.take_handled() == std::array<std::size_t, 3>{});

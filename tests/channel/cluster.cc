@@ -21,8 +21,12 @@ std::vector<std::string> Cluster::addresses() const {
   return all;
 }
 
+Channel Cluster::channel_to_all(const ChannelOptions& options) {
+  return must(Channel::create(*client.host->endpoint(), addresses(), options));
+}
+
 Channel Cluster::open_channel(const ChannelOptions& options) {
-  Channel channel = must(Channel::create(*client.host->endpoint(), addresses(), options));
+  Channel channel = channel_to_all(options);
   network.run_for(1ms);
   for (const ServerStatus& each : channel.servers()) REQUIRE_OK(each.status);
   return channel;

@@ -22,6 +22,8 @@ struct Cluster : Testbed {
   ~Cluster();
 
   std::vector<std::string> addresses() const;
+  /// A channel to every server, which has yet to connect.
+  Channel channel_to_all(const ChannelOptions& options = {});
   /// A channel to every server, which has connected to them all.
   Channel open_channel(const ChannelOptions& options = {});
   /// A channel to the first server alone, which has yet to connect.

@@ -27,8 +27,7 @@ TEST_CASE("a rolling restart fails no call and runs none twice") {
   const double loss = GENERATE(0.0, 0.02);
   CAPTURE(drains, loss);
   Cluster cluster({.network = {.faults = {.loss = loss}}});
-  const Channel channel =
-      must(Channel::create(*cluster.client.host->endpoint(), cluster.addresses()));
+  const Channel channel = cluster.channel_to_all();
   Traffic traffic(cluster, channel, kCount, 32);
   for (Node* const node : cluster.servers) {
     cluster.run_until([&, end = node->handled + 2000] { return node->handled >= end; });

@@ -222,8 +222,7 @@ TEST_CASE("a call does not wait for servers that will never let it in") {
   for (Node* const node : cluster.servers) {
     (*node)->authorize_sessions([](const PeerIdentity&) { return false; });
   }
-  const Channel channel =
-      must(Channel::create(*cluster.client.host->endpoint(), cluster.addresses()));
+  const Channel channel = cluster.channel_to_all();
   const Call& call = cluster.start(channel, kEcho, {}, {.timeout = 1min});
   CHECK(cluster.finish(call) == not_run(Cause::kPermissionDenied));
   CHECK(call.took < 1ms);
