@@ -16,9 +16,9 @@ extern "C" [[gnu::noinline]] void counted_calls(EchoPair& pair, std::uint64_t& c
 
 namespace {
 
-void count(std::string_view name, EchoPair& pair, std::uint64_t calls_before) {
+void count(std::string_view name, EchoPair& pair, std::uint64_t calls_before,
+           std::uint64_t calls = 40'000) {
   pair.make_calls(calls_before);
-  std::uint64_t calls = 40'000;
   counted_calls(pair, calls);
   std::cout << name << ' ' << calls << '\n';
 }
@@ -41,6 +41,8 @@ void count_all() {
   count("unpacked_256", {.packing = false, .payload_bytes = 256});
   count("one_at_a_time_256", {.in_flight = 1, .payload_bytes = 256});
   count("long_4096", {.payload_bytes = 4096});
+  EchoPair bulk({.in_flight = 1, .payload_bytes = 1 << 20});
+  count("long_1m", bulk, 4, 20);
   count("many_sessions", {.active_sessions = kManySessions}, 2 * kManySessions);
   count("channel", {.active_sessions = 0, .channel_sessions = 1});
   count("channel_of_three", {.active_sessions = 0, .channel_sessions = 3});

@@ -142,6 +142,8 @@ struct TransportInfo {
   /// Whether the child of a `fork` may go on using it, or destroy its copy with no effect on the
   /// parent's. If not, the child never touches it.
   bool survives_fork = true;
+  /// How many bytes into a cache line a received datagram starts. Peers cut long messages to suit.
+  std::uint8_t datagram_offset = 0;
 };
 
 /// Totals that only the transport can know.

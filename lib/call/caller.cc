@@ -338,7 +338,7 @@ bool Caller::on_error(wire::CallKey key, Bytes body, Time arrived_at) {
 bool Caller::on_fragment(wire::CallKey key, const Fragment& fragment) {
   Call* const call = find(key);
   if (call == nullptr || !call->is_awaited()) return true;
-  const wire::MessageShape shape = fragment.header.shape;
+  const wire::MessageShape shape = fragment.shape();
   if (rarely(call->long_response == nullptr)) expect_fragments(*call, shape);
   if (call->long_response->shape() != shape) return false;
   const InboundMessage::Progress progress = call->long_response->add(fragment);

@@ -31,7 +31,7 @@ std::string Connection::peer_name() const {
 }
 
 wire::CallLimits Connection::agreed_limits() const {
-  const auto peer = std::bit_cast<wire::CallLimits>(link_.peer_parameters());
+  const wire::CallLimits peer = peer_limits(link_);
   const wire::CallLimits& own = context_.config.limits;
   return {.max_message_bytes = std::min(peer.max_message_bytes, own.max_message_bytes),
           .last_slot = std::min(peer.last_slot, own.last_slot)};

@@ -120,6 +120,11 @@ class Connection final : public LinkOwner {
   template <std::derived_from<RequestSink> Sink>
   bool receive(Bytes frames, Time arrived_at, Sink& sink);
 
+  /// Stores the leading packets that continue one long message in order, and returns their number.
+  std::size_t receive_run(std::span<const RxPacket> packets) {
+    return transfers_.is_receiving() ? receive_fragment_run(packets) : 0;
+  }
+
   /// Prefetches the memory that a call will touch, so that the cache misses overlap.
   void prefetch_for_send() const {
     if (!caller_.is_idle()) return;
@@ -170,6 +175,7 @@ class Connection final : public LinkOwner {
   bool on_request_with_metadata(wire::CallKey key, Bytes body, Time arrived_at, RequestSink& sink);
   bool on_fragment_frame(wire::FrameType type, wire::CallKey key, Bytes body, Time arrived_at,
                          RequestSink& sink);
+  std::size_t receive_fragment_run(std::span<const RxPacket> packets);
   Block* allocate_to_coalesce(wire::FrameType type, wire::CallKey key, const Fragment& first);
   bool on_coalesced(FragmentCoalescer& coalescer, RequestSink& sink);
   bool on_fragment(wire::FrameType type, wire::CallKey key, const Fragment& fragment,

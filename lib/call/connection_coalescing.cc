@@ -1,4 +1,4 @@
-// How a Connection takes fragments: through its FragmentCoalescer if it can, or else one by one.
+// How a Connection takes fragments: through its FragmentCoalescer, in runs, or else one by one.
 #include <utility>
 
 #include "lib/call/connection.h"
@@ -13,9 +13,11 @@ using wire::FrameType;
                                                                    RequestSink& sink) {
   FragmentCoalescer& coalescer = transfers_.coalescer(link_, context_);
   if (!coalescer.is_next(type, key, body)) {
-    const auto fragment = Fragment::parse(body, link_.max_payload_bytes(), max_message_bytes());
-    if (!fragment) return false;
-    const bool is_first = fragment->header.index == 0;
+    const std::optional<Fragment> fragment =
+        transfers_.parser(link_, context_)
+            .parse(body, link_.max_payload_bytes(), context_.config.limits, max_message_bytes());
+    if (rarely(!fragment)) return false;
+    const bool is_first = fragment->index == 0;
     if (rarely(coalescer.is_linked()) && (is_first || coalescer.holds(key))) flush_coalescer(sink);
     Block* const block = is_first ? allocate_to_coalesce(type, key, *fragment) : nullptr;
     if (block == nullptr) return on_fragment(type, key, *fragment, arrived_at, sink);
@@ -25,13 +27,23 @@ using wire::FrameType;
          on_coalesced(coalescer, sink);
 }
 
+[[gnu::flatten, gnu::noinline]] std::size_t Connection::receive_fragment_run(
+    std::span<const RxPacket> packets) {
+  const Bytes frames = packets.front().data.subspan(sizeof(wire::PacketHeader));
+  if (frames.size() < sizeof(wire::FrameHeader)) return 0;
+  const auto frame = load<wire::FrameHeader>(frames.data());
+  InboundMessage* const message =
+      find_inbound(frame.key, frame.type == FrameType::kResponseFragment);
+  return message != nullptr ? message->add_run(packets) : 0;
+}
+
 // Returns null unless the message is new, its sender will send all of it without a grant, and there
 // is no contest for memory or for the link, which only the general path can settle.
 Block* Connection::allocate_to_coalesce(FrameType type, wire::CallKey key, const Fragment& first) {
-  const wire::MessageShape shape = first.header.shape;
+  const wire::MessageShape shape = first.shape();
   const std::uint32_t unscheduled = wire::unscheduled_fragments(
       context_.config.limits.unscheduled_bytes, link_.max_payload_bytes());
-  if (shape.head_bytes != 0 || shape.bulk_bytes > unscheduled * first.place.size ||
+  if (shape.head_bytes != 0 || first.layout.count() > unscheduled ||
       context_.coalescers.bytes + shape.bulk_bytes > ActiveCoalescers::kMaxBytes ||
       context_.budget.has_waiting() || !context_.memory.has_room_for_all()) {
     return nullptr;
@@ -56,7 +68,7 @@ Block* Connection::allocate_to_coalesce(FrameType type, wire::CallKey key, const
   const Callee::Admission admission = callee_.admit(message.key);
   if (rarely(admission != Callee::Admission::kNew)) return on_unadmitted(admission, message.key);
   context_.inbound_requests.on_moved(message.buffer.size());
-  const wire::RequestHeader request = message.header.request;
+  const wire::RequestHeader request = message.request;
   sink.on_request(*this, {.key = message.key,
                           .deadline = request.deadline(message.arrived_at),
                           .method = request.method(),
@@ -68,11 +80,11 @@ Block* Connection::allocate_to_coalesce(FrameType type, wire::CallKey key, const
 // The fragments' packets have been acknowledged, so it is too late to report one as malformed.
 [[gnu::noinline]] void Connection::flush_coalescer(RequestSink& sink) {
   const FragmentCoalescer::Message message = transfers_.coalescer(link_, context_).take();
-  Fragment fragment{.header = message.header, .place = {}, .bytes = {}};
-  for (; fragment.header.index != message.fragments && is_live(); ++fragment.header.index) {
-    fragment.place = message.place_of(fragment.header.index);
-    fragment.bytes = message.buffer.bytes().subspan(fragment.place.offset, fragment.place.size);
-    on_fragment(message.type, message.key, fragment, message.arrived_at, sink);
+  for (std::uint32_t index = 0; index != message.fragments && is_live(); ++index) {
+    const wire::FragmentPlace place = message.layout.place_of(index);
+    const Bytes bytes = message.buffer.bytes().subspan(place.offset, place.size);
+    on_fragment(message.type, message.key, {message.layout, index, message.request, place, bytes},
+                message.arrived_at, sink);
   }
 }
 

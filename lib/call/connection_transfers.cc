@@ -33,10 +33,9 @@ using Progress = InboundMessage::Progress;
 
 bool Connection::on_request_fragment(wire::CallKey key, const Fragment& fragment, Time arrived_at,
                                      RequestSink& sink) {
-  const wire::MessageShape shape = fragment.header.shape;
+  const wire::MessageShape shape = fragment.shape();
   if (rarely(!callee_.is_current(key)) &&
-      !on_announcement(key, {fragment.header.request, shape}, arrived_at, sink,
-                       fragment.header.index)) {
+      !on_announcement(key, {fragment.request, shape}, arrived_at, sink, fragment.index)) {
     return false;
   }
   InboundMessage* const message = find_inbound(key, false);

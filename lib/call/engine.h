@@ -63,6 +63,13 @@ class Engine {
     };
   }
 
+  /// Returns the `deliver_run` of `Multiplexer::receive_predicted`.
+  static auto deliver_runs() {
+    return [](Link& link, std::span<const RxPacket> packets) {
+      return Connection::of(link).receive_run(packets);
+    };
+  }
+
   /// Sends what is ready, and returns whether the transport accepted any packet.
   bool flush();
 

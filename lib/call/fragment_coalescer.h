@@ -31,16 +31,12 @@ class FragmentCoalescer : public ListNode<FragmentCoalescer> {
  public:
   /// A message that has no head, and as many of its first fragments as have arrived.
   struct Message {
-    wire::FragmentPlace place_of(std::uint32_t index) const {
-      return wire::place_of_size(index, header.shape.bulk_bytes, fragment_bytes);
-    }
-
     wire::FrameType type = {};
     wire::CallKey key = {};
+    wire::FragmentLayout layout;
     /// The first fragment's header, and when it arrived.
-    wire::FragmentHeader header;
+    wire::RequestHeader request{};
     Time arrived_at;
-    std::uint32_t fragment_bytes = 0;
     std::uint32_t fragments = 0;
     MsgBuf buffer;
   };
@@ -56,11 +52,11 @@ class FragmentCoalescer : public ListNode<FragmentCoalescer> {
              Block* block) {
     message_.type = type;
     message_.key = key;
-    message_.header = first.header;
+    message_.layout = first.layout;
+    message_.request = first.request;
     message_.arrived_at = arrived_at;
-    message_.fragment_bytes = first.place.size;
     message_.fragments = 0;
-    message_.buffer = Access::adopt(block, first.header.shape.bulk_bytes);
+    message_.buffer = Access::adopt(block, first.shape().bulk_bytes);
     active_.list.push_back(*this);
     active_.bytes += message_.buffer.size();
   }
@@ -68,16 +64,14 @@ class FragmentCoalescer : public ListNode<FragmentCoalescer> {
   /// Whether a frame with this body is the message's next fragment.
   bool is_next(wire::FrameType type, wire::CallKey key, Bytes body) const {
     return holds(key) && type == message_.type &&
-           body.size() == sizeof(wire::FragmentHeader) + message_.fragment_bytes &&
-           load<wire::MessageShape>(body.data()) == message_.header.shape &&
-           load<std::uint32_t>(&body[offsetof(wire::FragmentHeader, index)]) == message_.fragments;
+           body.size() == sizeof(wire::FragmentHeader) + message_.layout.bulk_fragment_bytes() &&
+           is_fragment_of(body, message_.layout.shape(), message_.fragments);
   }
 
   /// Stores the next fragment's bytes, and returns whether they complete the message.
   bool append(Bytes bytes) {
-    const wire::FragmentPlace place = message_.place_of(message_.fragments++);
-    copy_bytes(bytes, message_.buffer.data() + place.offset);
-    return place.offset + place.size == message_.buffer.size();
+    copy_bytes(bytes, message_.buffer.data() + message_.layout.bulk_offset(message_.fragments));
+    return ++message_.fragments == message_.layout.count();
   }
 
   /// Empties the coalescer. The result has no fragments if it was empty already.

@@ -151,7 +151,7 @@ struct [[gnu::packed]] MessageShape {
 };
 static_assert(sizeof(MessageShape::HeaderSize) + kMaxHeaderBytes + Metadata::kMaxBytes <= 0xffff);
 
-/// Starts the body of a fragment. `place_of` says which bytes follow.
+/// Starts the body of a fragment. FragmentLayout says which bytes follow.
 struct [[gnu::packed]] FragmentHeader {
   MessageShape shape;
   std::uint32_t index = 0;
@@ -210,12 +210,12 @@ struct CallLimits {
   std::uint32_t max_message_bytes = 0;
   std::uint32_t unscheduled_bytes = 0;
   std::uint16_t last_slot = 0;
-  std::uint16_t reserved = 0;
+  /// See `TransportInfo::datagram_offset`.
+  std::uint8_t datagram_offset = 0;
+  std::uint8_t reserved = 0;
 };
 
 static_assert(sizeof(FrameHeader) == 12 && sizeof(RequestHeader) == 8);
-// The headers of a fragment are one cache line, so that its bytes are aligned.
-static_assert(sizeof(PacketHeader) + sizeof(FrameHeader) + sizeof(FragmentHeader) == 64);
 static_assert(sizeof(CallLimits) == sizeof(Parameters));
 
 /// The largest message that travels in one frame, in packets that carry `payload_bytes`.
@@ -225,55 +225,6 @@ constexpr std::uint32_t short_message_bytes(std::uint32_t payload_bytes) {
 
 constexpr std::uint32_t fragment_bytes(std::uint32_t payload_bytes) {
   return payload_bytes - sizeof(FrameHeader) - sizeof(FragmentHeader);
-}
-
-constexpr std::uint32_t fragment_count(std::uint32_t message_bytes, std::uint32_t payload_bytes) {
-  return (message_bytes + fragment_bytes(payload_bytes) - 1) / fragment_bytes(payload_bytes);
-}
-
-constexpr std::uint32_t fragment_count(MessageShape shape, std::uint32_t payload_bytes) {
-  return fragment_count(shape.head_bytes, payload_bytes) +
-         fragment_count(shape.bulk_bytes, payload_bytes);
-}
-
-/// Where the bytes of one fragment belong.
-struct FragmentPlace {
-  bool is_head = false;
-  std::size_t offset = 0;
-  /// 0 if the message has no such fragment.
-  std::size_t size = 0;
-};
-
-/// The last fragment of a part overlaps the one before it, if it must.
-constexpr FragmentPlace place_of_size(std::uint32_t index, std::uint32_t part_bytes,
-                                      std::uint32_t size) {
-  return {.offset = std::min(index * size, part_bytes - size), .size = size};
-}
-
-/// The fragments of one part have the same size. UDP's GSO joins only equal datagrams, so a short
-/// last fragment would cost each message a pass through the kernel's stack.
-constexpr FragmentPlace place_in_part(std::uint32_t index, std::uint32_t part_bytes,
-                                      std::uint32_t payload_bytes) {
-  constexpr std::uint32_t kAlignment = 16;
-  const std::uint32_t count = fragment_count(part_bytes, payload_bytes);
-  if (rarely(index >= count)) return {};
-  const std::uint32_t aligned = ((part_bytes - 1) / count | (kAlignment - 1)) + 1;
-  return place_of_size(index, part_bytes,
-                       std::min({aligned, fragment_bytes(payload_bytes), part_bytes}));
-}
-
-constexpr FragmentPlace place_of(std::uint32_t index, MessageShape shape,
-                                 std::uint32_t payload_bytes) {
-  if (rarely(shape.head_bytes != 0)) {
-    const std::uint32_t head_fragments = fragment_count(shape.head_bytes, payload_bytes);
-    if (index < head_fragments) {
-      FragmentPlace place = place_in_part(index, shape.head_bytes, payload_bytes);
-      place.is_head = true;
-      return place;
-    }
-    index -= head_fragments;
-  }
-  return place_in_part(index, shape.bulk_bytes, payload_bytes);
 }
 
 /// The sizes inside the head are checked later, by `MessageHead::parse`.
@@ -290,13 +241,6 @@ constexpr bool is_valid(MessageShape shape, std::size_t max_message_bytes) {
 /// Returns at least one, because the first fragment announces the message.
 constexpr std::uint32_t unscheduled_fragments(std::uint32_t bytes, std::uint32_t payload_bytes) {
   return std::max(bytes / fragment_bytes(payload_bytes), 1U);
-}
-
-/// How many fragments may be sent before any grant. A direct transfer sends only its head.
-constexpr std::uint32_t first_grant(MessageShape shape, std::uint32_t unscheduled,
-                                    std::uint32_t payload_bytes) {
-  if ((shape.flags & kOffersDirect) == 0) return unscheduled;
-  return std::min(unscheduled, fragment_count(shape.head_bytes, payload_bytes));
 }
 
 /// Calls `visit(FrameType, CallKey, Bytes body)` for each frame, for as long as it returns true.

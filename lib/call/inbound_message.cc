@@ -18,6 +18,13 @@ std::size_t cost_of(wire::MessageShape shape, const Destination& destination,
                                std::min<std::size_t>(shape.head_bytes, max_message_bytes));
 }
 
+// A large destination is seldom in the cache, and one fragment is too short for the CPU's own
+// prefetcher to get ahead of the copy.
+void prefetch_beyond(const PieceList& target, std::size_t offset, std::size_t fragment_bytes) {
+  constexpr std::size_t kFragmentsAhead = 4;
+  target.prefetch_to_write(offset + kFragmentsAhead * fragment_bytes, fragment_bytes);
+}
+
 }  // namespace
 
 InboundMessage::InboundMessage(InboundQueue& queue, wire::CallKey key, bool is_response,
@@ -26,18 +33,14 @@ InboundMessage::InboundMessage(InboundQueue& queue, wire::CallKey key, bool is_r
     : Claim(queue.link_.peer(), cost_of(shape, target.destination, max_message_bytes), is_response),
       queue_(queue),
       key_(key),
-      shape_(shape),
+      layout_(shape, queue.link_.max_payload_bytes(), queue.context_.config.limits),
       max_message_bytes_(static_cast<std::uint32_t>(max_message_bytes)),
-      count_(wire::fragment_count(shape, queue.link_.max_payload_bytes())),
       is_placed_by_application_(target.awaits_place),
       was_offered_destination_(target.awaits_place || !target.destination.empty()),
       awaits_place_(target.awaits_place),
       wants_direct_(shape.has(wire::kOffersDirect)) {
-  const std::uint32_t payload_bytes = queue.link_.max_payload_bytes();
-  grant_.fragments = wire::first_grant(
-      shape,
-      wire::unscheduled_fragments(queue.context_.config.limits.unscheduled_bytes, payload_bytes),
-      payload_bytes);
+  grant_.fragments = layout_.first_grant(wire::unscheduled_fragments(
+      queue.context_.config.limits.unscheduled_bytes, queue.link_.max_payload_bytes()));
   if (target.destination.size() >= shape.bulk_bytes) destination_ = std::move(target.destination);
 }
 
@@ -64,13 +67,8 @@ InboundMessage::Progress InboundMessage::add(const Fragment& fragment) {
     has_discarded_ = true;
     return Progress::kIncomplete;
   }
-  const std::uint32_t index = fragment.header.index;
-  std::uint64_t& word = arrived_[index / 64];
-  const std::uint64_t bit = std::uint64_t{1} << (index % 64);
-  if ((word & bit) != 0) return Progress::kIncomplete;
-  word |= bit;
-  ++received_;
-  if (!is_response()) queue_.context_.inbound_requests.on_moved(fragment.bytes.size());
+  if (has_arrived(fragment.index)) return Progress::kIncomplete;
+  mark_arrived(fragment.index, 1);
   if (rarely(fragment.place.is_head)) return on_head_fragment(fragment);
   const std::byte* next = fragment.bytes.data();
   target_.for_each_part(
@@ -78,30 +76,71 @@ InboundMessage::Progress InboundMessage::add(const Fragment& fragment) {
         std::memcpy(part.bytes.data(), std::exchange(next, next + part.bytes.size()),
                     part.bytes.size());
       });
-  // A large destination is seldom in the cache, and one fragment is too short for the CPU's own
-  // prefetcher to get ahead of the copy.
-  constexpr std::size_t kPrefetchDistance = 4;
-  target_.prefetch_to_write(fragment.place.offset + kPrefetchDistance * fragment.place.size,
-                            fragment.place.size);
-  queue_.on_stored(fragment.bytes.size());
-  return received_ == count_ ? Progress::kComplete : Progress::kIncomplete;
+  prefetch_beyond(target_, fragment.place.offset, fragment.place.size);
+  on_stored(1, fragment.bytes.size());
+  return received_ == layout_.count() ? Progress::kComplete : Progress::kIncomplete;
+}
+
+std::size_t InboundMessage::add_run(std::span<const RxPacket> packets) {
+  const std::uint32_t first = end_;
+  const auto [is_head, offset, size] = layout_.place_of(first);
+  if (!is_admitted() || !takes_bulk() || is_head || size == 0 || layout_.is_skewed_after(first))
+    return 0;
+  const std::span<std::byte> memory = target_.rest_of_piece(offset).bytes;
+  const std::size_t most =
+      std::min<std::size_t>({packets.size(), layout_.count() - first - 1, memory.size() / size});
+  const wire::FrameHeader frame{
+      .type =
+          is_response() ? wire::FrameType::kResponseFragment : wire::FrameType::kRequestFragment,
+      .size = static_cast<std::uint16_t>(sizeof(wire::FragmentHeader) + size),
+      .key = key_};
+  const wire::MessageShape expected_shape = shape();
+  std::uint32_t count = 0;
+  for (; count != most; ++count) {
+    const Bytes payload = packets[count].data.subspan(sizeof(wire::PacketHeader));
+    if (payload.size() != sizeof(frame) + frame.size ||
+        std::memcmp(payload.data(), &frame, sizeof(frame)) != 0 ||
+        !is_fragment_of(payload.subspan(sizeof(frame)), expected_shape, first + count)) {
+      break;
+    }
+    std::memcpy(&memory[count * size], payload.last(size).data(), size);
+    prefetch_beyond(target_, offset + count * size, size);
+  }
+  if (count == 0) return 0;
+  queue_.awaits_first_fragment_ = false;
+  mark_arrived(first, count);
+  on_stored(count, count * size);
+  return count;
+}
+
+void InboundMessage::mark_arrived(std::uint32_t first, std::uint32_t count) {
+  std::uint64_t* const words = arrived_.data();
+  for (std::uint32_t index = first; index != first + count; ++index)
+    words[index / 64] |= std::uint64_t{1} << (index % 64);
+  received_ += count;
+  end_ = std::max(end_, first + count);
+}
+
+void InboundMessage::on_stored(std::uint32_t fragments, std::size_t bytes) {
+  if (!is_response()) queue_.context_.inbound_requests.on_moved(bytes);
+  queue_.on_stored(fragments, bytes);
 }
 
 [[gnu::noinline]] InboundMessage::Progress InboundMessage::on_head_fragment(
     const Fragment& fragment) {
   copy_bytes(fragment.bytes, &head_bytes_[fragment.place.offset]);
   --head_left_;
-  queue_.on_stored(fragment.bytes.size());
+  on_stored(1, fragment.bytes.size());
   if (head_left_ != 0) {
     if (!takes_bulk()) queue_.grant_more();
     return Progress::kIncomplete;
   }
-  const auto head = MessageHead::parse(head_bytes_, shape_, max_message_bytes_);
+  const auto head = MessageHead::parse(head_bytes_, shape(), max_message_bytes_);
   if (!head) return Progress::kMalformed;
   head_ = *head;
   if (awaits_place_) return Progress::kNeedsPlace;
   if (wants_direct_) start_bulk();
-  return received_ == count_ ? Progress::kComplete : Progress::kIncomplete;
+  return received_ == layout_.count() ? Progress::kComplete : Progress::kIncomplete;
 }
 
 bool InboundMessage::place(Destination destination) {
@@ -114,7 +153,7 @@ bool InboundMessage::place(Destination destination) {
 
 void InboundMessage::start_bulk() {
   if (wants_direct_) {
-    const bool may_borrow = shape_.has(wire::kHasBody) && !was_offered_destination_;
+    const bool may_borrow = shape().has(wire::kHasBody) && !was_offered_destination_;
     direct_ = DirectReceiver::start(queue_.link_, queue_.context_, key_, is_response(), target_,
                                     may_borrow);
     if (direct_ != nullptr) {
@@ -155,7 +194,7 @@ AssembledMessage InboundMessage::take() {
   if (direct_ != nullptr) {
     Counters& counters = queue_.context_.counters;
     ++counters.direct_transfers;
-    counters.direct_bytes += shape_.bulk_bytes;
+    counters.direct_bytes += shape().bulk_bytes;
     borrowed = direct_->take_borrowed();
     if (borrowed) ++counters.bodies_borrowed;
     direct_.reset();
@@ -166,8 +205,8 @@ AssembledMessage InboundMessage::take() {
                            .buffer = {},
                            .metadata = Metadata::from_bytes(head_.metadata),
                            .body = {}};
-  if (!shape_.has(wire::kHasBody)) {
-    if (!destination_.empty()) message.payload = destination_.pieces()[0].first(shape_.bulk_bytes);
+  if (!shape().has(wire::kHasBody)) {
+    if (!destination_.empty()) message.payload = destination_.pieces()[0].first(shape().bulk_bytes);
     message.buffer = std::move(buffer_);
     return message;
   }
@@ -176,7 +215,7 @@ AssembledMessage InboundMessage::take() {
   message.is_body_pooled = !borrowed && destination_.empty();
   message.body = borrowed               ? *std::move(borrowed)
                  : destination_.empty() ? Body(std::move(buffer_))
-                                        : destination_.slice(0, shape_.bulk_bytes);
+                                        : destination_.slice(0, shape().bulk_bytes);
   return message;
 }
 
@@ -211,25 +250,25 @@ bool InboundMessage::take_memory() {
 }
 
 bool InboundMessage::choose_memory() {
-  if (shape_.bulk_bytes == 0) return true;
+  if (shape().bulk_bytes == 0) return true;
   CallContext& context = queue_.context_;
   const KeySources keys = context.key_sources(queue_.link_);
   if (!destination_.empty()) {
-    target_.assign(destination_.slice(0, shape_.bulk_bytes), keys);
+    target_.assign(destination_.slice(0, shape().bulk_bytes), keys);
     return true;
   }
   Block* const block = context.pool.allocate(
-      shape_.bulk_bytes, is_response() ? Purpose::kResponse : Purpose::kRequest);
+      shape().bulk_bytes, is_response() ? Purpose::kResponse : Purpose::kRequest);
   if (block == nullptr) return false;
-  buffer_ = Access::adopt(block, shape_.bulk_bytes);
+  buffer_ = Access::adopt(block, shape().bulk_bytes);
   target_.assign(Access::share(buffer_), keys);
   return true;
 }
 
 void InboundMessage::on_admitted() {
-  head_bytes_.resize(shape_.head_bytes);
-  head_left_ = wire::fragment_count(shape_.head_bytes, queue_.link_.max_payload_bytes());
-  arrived_.assign((count_ + 63) / 64, 0);
+  head_bytes_.resize(shape().head_bytes);
+  head_left_ = layout_.head_count();
+  arrived_.assign((layout_.count() + 63) / 64, 0);
   start_new_round();
   queue_.add(*this);
 }
@@ -237,7 +276,7 @@ void InboundMessage::on_admitted() {
 void InboundMessage::on_evicted() {
   give_up_direct();
   // Only a new fragment requeues the message, and the sender may have used up its grant.
-  grant(std::min(grant_.fragments + 1, count_));
+  grant(std::min(grant_.fragments + 1, layout_.count()));
   queue_.remove(*this);
   target_.clear();
   buffer_ = {};
@@ -245,7 +284,7 @@ void InboundMessage::on_evicted() {
   awaits_place_ = is_placed_by_application_;
   std::exchange(head_bytes_, {});
   arrived_.clear();
-  received_ = 0;
+  received_ = end_ = 0;
   has_discarded_ = true;
   evictions_ = std::min<std::uint8_t>(evictions_ + 1, kMaxBackoffExponent);
 }
@@ -293,14 +332,15 @@ void InboundQueue::count_progress(std::size_t bytes) {
   }
 }
 
-void InboundQueue::on_stored(std::size_t bytes) {
+void InboundQueue::on_stored(std::uint32_t fragments, std::size_t bytes) {
   count_progress(bytes);
-  if (--fragments_until_grant_ == 0) grant_more();
+  if (fragments >= fragments_until_grant_) return grant_more();
+  fragments_until_grant_ -= fragments;
 }
 
 [[gnu::noinline]] void InboundQueue::grant_more() {
-  std::uint32_t window = context_.budget.session_window_fragments(
-      link_.peer(), wire::fragment_bytes(link_.max_payload_bytes()));
+  std::uint32_t window =
+      context_.budget.session_window_fragments(link_.peer(), link_.datagram_bytes());
   fragments_until_grant_ = (window + 3) / 4;
   const auto grant_up_to = [&window](InboundMessage& message, std::uint32_t most) {
     const std::uint32_t more = std::min(most, message.fragments_to_grant());

@@ -63,13 +63,16 @@ class InboundMessage final : public ReceiveBudget::Claim,
                  BulkTarget target, std::size_t max_message_bytes);
   ~InboundMessage() override;
 
-  wire::MessageShape shape() const { return shape_; }
+  wire::MessageShape shape() const { return layout_.shape(); }
 
   /// Called for a new message whose sender sends no fragment until it gets a grant.
   void on_announced();
 
   /// The fragment's shape must equal `shape()`.
   Progress add(const Fragment& fragment);
+  /// Stores the leading packets that hold nothing but the next fragments of the bulk, and returns
+  /// their number. It leaves the last fragment to `add`, so the message stays incomplete.
+  std::size_t add_run(std::span<const RxPacket> packets);
   Progress on_offer(wire::DirectHeader header, Bytes offer);
   Progress advance_direct() { return on_direct_state(direct_->advance()); }
 
@@ -98,13 +101,18 @@ class InboundMessage final : public ReceiveBudget::Claim,
 
   /// The bytes charged to the peer's memory share. A response is free, as this side asked for it.
   std::size_t held_bytes() const { return is_response() ? 0 : cost(); }
-  std::uint32_t fragments_left() const { return count_ - received_; }
+  std::uint32_t fragments_left() const { return layout_.count() - received_; }
   /// The bulk is not granted until it has a destination, nor while it may be read directly.
   bool takes_bulk() const { return !awaits_place_ && !wants_direct_; }
   std::uint32_t fragments_to_grant() const { return takes_bulk() ? fragments_left() : head_left_; }
   void note_held_back();
 
   bool choose_memory();
+  bool has_arrived(std::uint32_t index) const {
+    return (arrived_[index / 64] >> (index % 64) & 1) != 0;
+  }
+  void mark_arrived(std::uint32_t first, std::uint32_t count);
+  void on_stored(std::uint32_t fragments, std::size_t bytes);
   Progress on_head_fragment(const Fragment& fragment);
   void start_bulk();
   Progress on_direct_state(DirectState state);
@@ -116,10 +124,11 @@ class InboundMessage final : public ReceiveBudget::Claim,
 
   InboundQueue& queue_;
   wire::CallKey key_;
-  wire::MessageShape shape_;
+  wire::FragmentLayout layout_;
   std::uint32_t max_message_bytes_;
-  std::uint32_t count_;
   std::uint32_t received_ = 0;
+  /// No fragment from this index on has been stored.
+  std::uint32_t end_ = 0;
   std::uint32_t head_left_ = 0;
   wire::Grant grant_;
   const bool is_placed_by_application_;
@@ -147,6 +156,8 @@ class InboundQueue {
  public:
   InboundQueue(Link& link, CallContext& context) : link_(link), context_(context) {}
 
+  bool empty() const { return by_age_.empty(); }
+
  private:
   friend class InboundMessage;
 
@@ -156,7 +167,7 @@ class InboundQueue {
   void add(InboundMessage& message);
   void remove(InboundMessage& message);
   void count_progress(std::size_t bytes);
-  void on_stored(std::size_t bytes);
+  void on_stored(std::uint32_t fragments, std::size_t bytes);
   void grant_more();
 
   Link& link_;

@@ -15,26 +15,25 @@ OutboundMessage::OutboundMessage(OutboundQueue& queue, wire::FrameType type, wir
     : queue_(queue), key_(key), deadline_(deadline), method_(method), type_(type) {
   const KeySources keys = queue_.context_.key_sources(queue_.link_);
   MessageHead head{.header = {}, .metadata = parts.metadata};
+  wire::MessageShape shape;
   if (parts.body != nullptr && !parts.body->empty()) {
-    shape_.flags = wire::kHasBody;
+    shape.flags = wire::kHasBody;
     head.header = payload.bytes();
     bulk_.assign(*parts.body, keys);
   } else {
     bulk_.assign(std::move(payload), keys);
   }
-  if (parts.opens_stream) shape_.flags |= wire::kOpensStream;
-  if (queue_.context_.direct != nullptr) offer_direct();
-  if (shape_.flags != 0 || !head.metadata.empty()) {
+  if (parts.opens_stream) shape.flags |= wire::kOpensStream;
+  if (queue_.context_.direct != nullptr && offer_direct(shape.has(wire::kHasBody)))
+    shape.flags |= wire::kOffersDirect;
+  if (shape.flags != 0 || !head.metadata.empty()) {
     head_.resize(head.size());
     head.write(head_.data());
   }
-  shape_.bulk_bytes = static_cast<std::uint32_t>(bulk_.size());
-  shape_.head_bytes = static_cast<std::uint16_t>(head_.size());
-  const std::uint32_t payload_bytes = queue_.link_.max_payload_bytes();
-  head_fragments_ = head_.empty() ? 0 : wire::fragment_count(shape_.head_bytes, payload_bytes);
-  count_ = head_fragments_ + wire::fragment_count(shape_.bulk_bytes, payload_bytes);
-  bulk_fragment_bytes_ = wire::place_in_part(0, shape_.bulk_bytes, payload_bytes).size;
-  grant_.fragments = wire::first_grant(shape_, queue_.unscheduled_fragments_, payload_bytes);
+  shape.bulk_bytes = static_cast<std::uint32_t>(bulk_.size());
+  shape.head_bytes = static_cast<std::uint16_t>(head_.size());
+  layout_ = {shape, queue_.link_.max_payload_bytes(), peer_limits(queue_.link_)};
+  grant_.fragments = layout_.first_grant(queue_.unscheduled_fragments_);
 
   const Time now = queue_.context_.clock.now();
   // On an overloaded link, unscheduled fragments that the callee then refuses only add to the load.
@@ -42,22 +41,21 @@ OutboundMessage::OutboundMessage(OutboundQueue& queue, wire::FrameType type, wir
     grant_.fragments = 0;
     write_frame(
         queue_.link_, wire::FrameType::kAnnounce, key, {},
-        wire::Announcement{wire::RequestHeader::with_deadline(method, deadline, now), shape_});
+        wire::Announcement{wire::RequestHeader::with_deadline(method, deadline, now), shape});
   }
   queue_.place(*this);
 }
 
-// A direct transfer is not paced, so it would escape a session's rate limit.
-[[gnu::noinline]] void OutboundMessage::offer_direct() {
+// Returns whether it did. A direct transfer is not paced, so it would escape a rate limit.
+[[gnu::noinline]] bool OutboundMessage::offer_direct(bool is_body) {
   Link& link = queue_.link_;
   if (bulk_.size() == 0 || link.has_rate_limit() ||
-      !queue_.context_.direct->suits(link.route(), bulk_.pieces(), bulk_.size(),
-                                     shape_.has(wire::kHasBody))) {
-    return;
+      !queue_.context_.direct->suits(link.route(), bulk_.pieces(), bulk_.size(), is_body)) {
+    return false;
   }
-  shape_.flags |= wire::kOffersDirect;
   direct_ = std::make_unique<DirectSender>(link, queue_.context_, key_,
                                            type_ == wire::FrameType::kResponseFragment, bulk_);
+  return true;
 }
 
 OutboundMessage::~OutboundMessage() { queue_.move(*this, nullptr); }
@@ -71,7 +69,7 @@ void OutboundMessage::on_grant(const wire::Grant& grant) {
   }
   grant_.fragments = std::max({grant_.fragments, grant.fragments, 1U});
   // A grant for any of the bulk means that the receiver has abandoned the direct transfer.
-  if (rarely(direct_ != nullptr) && grant_.fragments > head_fragments_) direct_.reset();
+  if (rarely(direct_ != nullptr) && grant_.fragments > layout_.head_count()) direct_.reset();
   queue_.place(*this);
 }
 
@@ -88,15 +86,12 @@ ChunkRun OutboundMessage::next_chunks(std::byte* head) const {
                 sizeof(wire::FrameHeader) + offsetof(wire::FragmentHeader, index));
   const bool is_resend = !lost_.empty();
   const std::uint32_t index = is_resend ? lost_.back() : next_;
-  RPC_ASSERT(index < count_ && index < grant_.fragments);
+  RPC_ASSERT(index < layout_.count() && index < grant_.fragments);
 
-  const wire::FragmentPlace place =
-      usually(index >= head_fragments_)
-          ? wire::place_of_size(index - head_fragments_, shape_.bulk_bytes, bulk_fragment_bytes_)
-          : wire::place_of(index, shape_, queue_.link_.max_payload_bytes());
+  const wire::FragmentPlace place = layout_.place_of(index);
   // The headers are stored in pieces, since a copy of a struct would go through the stack.
   std::byte* end = store_frame_header(head, type_, sizeof(wire::FragmentHeader) + place.size, key_);
-  end = store(store(end, shape_), index);
+  end = store(store(end, layout_.shape()), index);
   end = store(end,
               wire::RequestHeader::with_deadline(method_, deadline_, queue_.context_.clock.now()));
 
@@ -118,14 +113,15 @@ ChunkRun OutboundMessage::next_chunks(std::byte* head) const {
   run.body = piece.bytes.first(size);
   run.hold = bulk_.hold(piece);
   run.zero_copy = !is_resend;
-  if (usually(!is_resend) && usually(size == place.size)) {
+  if (usually(!is_resend) && usually(size == place.size) &&
+      usually(!layout_.is_skewed_after(index))) {
     const std::uint32_t unscheduled = queue_.unscheduled_fragments_;
     const std::uint32_t limit =
         index < unscheduled ? std::min(unscheduled, grant_.fragments) : grant_.fragments;
     run.readable_bytes = piece.bytes.size();
     const bool is_last_piece = place.offset + run.readable_bytes == bulk_.size();
     run.count = std::min<std::size_t>(
-        limit - index, is_last_piece ? count_ - index : run.readable_bytes / place.size);
+        limit - index, is_last_piece ? layout_.count() - index : run.readable_bytes / place.size);
   }
   return run;
 }
@@ -135,8 +131,9 @@ void OutboundMessage::on_chunks_sent(std::uint32_t count) {
   next_ += count;
   if (next_ <= first_unsent_) return;
   if (type_ == wire::FrameType::kResponseFragment) {
-    const std::size_t message_bytes = shape_.head_bytes + bulk_.size();
-    queue_.context_.outbound_responses.on_moved((next_ - first_unsent_) * message_bytes / count_);
+    const std::size_t message_bytes = head_.size() + bulk_.size();
+    queue_.context_.outbound_responses.on_moved((next_ - first_unsent_) * message_bytes /
+                                                layout_.count());
   }
   first_unsent_ = next_;
 }
@@ -145,9 +142,8 @@ OutboundQueue::OutboundQueue(Link& link, CallContext& context)
     : link_(link),
       context_(context),
       peer_(context.peer_transfers.join(link.peer())),
-      unscheduled_fragments_(wire::unscheduled_fragments(
-          std::bit_cast<wire::CallLimits>(link.peer_parameters()).unscheduled_bytes,
-          link.max_payload_bytes())) {}
+      unscheduled_fragments_(wire::unscheduled_fragments(peer_limits(link).unscheduled_bytes,
+                                                         link.max_payload_bytes())) {}
 
 ChunkRun OutboundQueue::next_chunks(std::byte* head) {
   RPC_ASSERT(!granted_.empty() || !unscheduled_.empty());
@@ -163,11 +159,11 @@ void OutboundQueue::on_chunks_sent(std::uint32_t count) {
 
 void OutboundQueue::place(OutboundMessage& message) {
   Messages* list = nullptr;
-  if (message.next_ < std::min(message.count_, message.grant_.fragments)) {
+  if (message.next_ < std::min(message.layout_.count(), message.grant_.fragments)) {
     list = message.next_ < unscheduled_fragments_ ? &unscheduled_ : &granted_;
   } else if (!message.lost_.empty()) {
     list = &unscheduled_;
-  } else if (message.next_ < message.count_) {
+  } else if (message.next_ < message.layout_.count()) {
     list = &blocked_;
   }
   if (list != message.list_) move(message, list);

@@ -1,6 +1,7 @@
 // The sending of long messages, which do not fit a packet.
 #pragma once
 
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -9,7 +10,7 @@
 #include "lib/base/list.h"
 #include "lib/call/call_context.h"
 #include "lib/call/direct_transfer.h"
-#include "lib/call/frames.h"
+#include "lib/call/fragment_layout.h"
 #include "lib/memory/piece_list.h"
 #include "lib/packet/link.h"
 #include "librpc/msgbuf.h"
@@ -17,6 +18,10 @@
 namespace rpc::detail {
 
 class OutboundQueue;
+
+inline wire::CallLimits peer_limits(const Link& link) {
+  return std::bit_cast<wire::CallLimits>(link.peer_parameters());
+}
 
 /// The optional parts of a long message. They need only outlive OutboundMessage's constructor.
 struct OutboundParts {
@@ -46,7 +51,7 @@ class OutboundMessage : public ListNode<OutboundQueue> {
 
   /// Whether every byte has been sent or offered at least once, so the peer may have it all.
   bool was_all_sent() const {
-    return first_unsent_ == count_ || (direct_ != nullptr && direct_->has_offered_all());
+    return first_unsent_ == layout_.count() || (direct_ != nullptr && direct_->has_offered_all());
   }
 
   void on_grant(const wire::Grant& grant);
@@ -58,7 +63,7 @@ class OutboundMessage : public ListNode<OutboundQueue> {
  private:
   friend class OutboundQueue;
 
-  void offer_direct();
+  bool offer_direct(bool is_body);
   ChunkRun next_chunks(std::byte* head) const;
   void on_chunks_sent(std::uint32_t count);
 
@@ -67,15 +72,12 @@ class OutboundMessage : public ListNode<OutboundQueue> {
   List<OutboundMessage, OutboundQueue>* list_ = nullptr;
   PieceList bulk_;
   std::vector<std::byte> head_;
-  wire::MessageShape shape_;
+  wire::FragmentLayout layout_;
   std::unique_ptr<DirectSender> direct_;
   wire::CallKey key_;
   Time deadline_;
   MethodId method_;
   wire::FrameType type_;
-  std::uint32_t count_ = 0;
-  std::uint32_t head_fragments_ = 0;
-  std::uint32_t bulk_fragment_bytes_ = 0;
   /// The first fragment that has never been sent.
   std::uint32_t first_unsent_ = 0;
   std::uint32_t next_ = 0;

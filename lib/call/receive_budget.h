@@ -68,14 +68,15 @@ class ReceiveBudget {
   std::size_t used_bytes() const { return budget_.used() + reserve_.used(); }
 
   /// The receive window is divided equally among the peers that have an admitted message, and each
-  /// peer's part equally among its sessions.
+  /// peer's part equally among its sessions. It counts whole datagrams, as the congestion window
+  /// does.
   void add_session(PeerId peer) { sessions_.add(peer, 1); }
   void remove_session(PeerId peer) { sessions_.subtract(peer, 1); }
-  std::uint32_t session_window_fragments(PeerId peer, std::uint32_t fragment_bytes) const {
+  std::uint32_t session_window_fragments(PeerId peer, std::uint32_t datagram_bytes) const {
     // With fewer fragments in flight, a loss would often be detected only by a timeout.
     constexpr std::size_t kLeastForPeer = 4;
     const std::size_t for_peer =
-        std::max(window_bytes_ / sessions_.peers() / fragment_bytes, kLeastForPeer);
+        std::max(window_bytes_ / sessions_.peers() / datagram_bytes, kLeastForPeer);
     return std::max<std::uint32_t>(for_peer / sessions_.of(peer), 1);
   }
 

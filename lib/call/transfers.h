@@ -17,10 +17,12 @@ class Transfers {
     return queues(link, context).outbound;
   }
   InboundQueue& inbound(Link& link, CallContext& context) { return queues(link, context).inbound; }
+  FragmentParser& parser(Link& link, CallContext& context) { return queues(link, context).parser; }
   FragmentCoalescer& coalescer(Link& link, CallContext& context) {
     return queues(link, context).coalescer;
   }
   StreamQueue& streams(Link& link, CallContext& context) { return queues(link, context).streams; }
+  bool is_receiving() const { return queues_ != nullptr && !queues_->inbound.empty(); }
   /// Null if no stream has anything to send.
   StreamQueue* ready_streams() const {
     return queues_ != nullptr && !queues_->streams.empty() ? &queues_->streams : nullptr;
@@ -36,6 +38,7 @@ class Transfers {
 
     OutboundQueue outbound;
     InboundQueue inbound;
+    FragmentParser parser;
     FragmentCoalescer coalescer;
     StreamQueue streams;
   };

@@ -257,9 +257,9 @@ void EventLoop::throw_misuse() const {
     Link& link, std::span<const RxPacket> packets, const Arrival& arrival, std::uint64_t flush_at) {
   // A prediction beyond the next flush would be wasted.
   packets = packets.first(std::min<std::size_t>(packets.size(), flush_threshold_));
-  return engine_.multiplexer().receive_predicted(link, packets, arrival,
-                                                 Engine::deliver_to(dispatcher_, arrival.latest),
-                                                 [&] { return messages_handled() >= flush_at; });
+  return engine_.multiplexer().receive_predicted(
+      link, packets, arrival, Engine::deliver_to(dispatcher_, arrival.latest),
+      Engine::deliver_runs(), [&] { return messages_handled() >= flush_at; });
 }
 
 // Returns whether the application's code ran, or anything was sent.

@@ -119,22 +119,23 @@ LinkConfig make_link_config(Settings& settings, const TransportInfo& info) {
           .seed = count(settings, setting::kSeed)};
 }
 
-CallConfig make_call_config(Settings& settings, std::uint32_t window_bytes) {
+CallConfig make_call_config(Settings& settings, const TransportInfo& info,
+                            std::uint32_t window_bytes) {
   const std::int64_t message_bytes = settings.integer(setting::kMaxMessageBytes);
-  return {
-      .limits = {.max_message_bytes = static_cast<std::uint32_t>(message_bytes),
-                 .unscheduled_bytes = static_cast<std::uint32_t>(
-                     settings.integer(setting::kUnscheduledBytes, window_bytes / 8)),
-                 .last_slot = static_cast<std::uint16_t>(settings.integer(setting::kSlots) - 1)},
-      .receive_window_bytes = window_bytes,
-      .stall_eviction = milliseconds(settings.integer(setting::kStallEvictionMs)),
-      .receive_budget_bytes = count(settings, setting::kReceiveBudgetBytes,
-                                    std::max<std::int64_t>(2 * message_bytes, 256 << 20)),
-      .max_pending_calls = count(settings, setting::kMaxPendingCalls),
-      .max_pending_requests = count(settings, setting::kMaxPendingRequests),
-      .max_inbound_slots = count(settings, setting::kMaxInboundSlots),
-      .stream_window_bytes =
-          static_cast<std::uint32_t>(settings.integer(setting::kStreamWindowBytes))};
+  return {.limits = {.max_message_bytes = static_cast<std::uint32_t>(message_bytes),
+                     .unscheduled_bytes = static_cast<std::uint32_t>(
+                         settings.integer(setting::kUnscheduledBytes, window_bytes / 8)),
+                     .last_slot = static_cast<std::uint16_t>(settings.integer(setting::kSlots) - 1),
+                     .datagram_offset = info.datagram_offset},
+          .receive_window_bytes = window_bytes,
+          .stall_eviction = milliseconds(settings.integer(setting::kStallEvictionMs)),
+          .receive_budget_bytes = count(settings, setting::kReceiveBudgetBytes,
+                                        std::max<std::int64_t>(2 * message_bytes, 256 << 20)),
+          .max_pending_calls = count(settings, setting::kMaxPendingCalls),
+          .max_pending_requests = count(settings, setting::kMaxPendingRequests),
+          .max_inbound_slots = count(settings, setting::kMaxInboundSlots),
+          .stream_window_bytes =
+              static_cast<std::uint32_t>(settings.integer(setting::kStreamWindowBytes))};
 }
 
 std::int64_t numa_node_of(const Transport& transport) {
@@ -251,7 +252,7 @@ absl::StatusOr<Setup> Setup::make(const Options& options, std::unique_ptr<Transp
   settings.text(setting::kAddress, info.address);
   settings.text(setting::kTransport, info.name);
   setup.engine.link = make_link_config(settings, info);
-  setup.engine.call = make_call_config(settings, setup.engine.link.limits.window_bytes);
+  setup.engine.call = make_call_config(settings, info, setup.engine.link.limits.window_bytes);
   setup.engine.link.parameters = std::bit_cast<wire::Parameters>(setup.engine.call.limits);
   absl::StatusOr<SecurityPolicy> security = make_security_policy(settings, info);
   if (!security.ok()) return security.status();

@@ -74,8 +74,9 @@ class Link : public ListNode<ReadyTag>,
   /// Null unless the link is encrypted and has finished its key exchange.
   LinkKeys* keys() const { return keys_.get(); }
 
-  /// The next three are valid once the link has opened.
+  /// The next four are valid once the link has opened.
   std::uint32_t window_packets() const { return sent_.window(); }
+  std::uint32_t datagram_bytes() const { return datagram_bytes_; }
   std::uint32_t max_payload_bytes() const {
     return wire::max_payload_bytes(datagram_bytes_, trailer_bytes_);
   }
@@ -210,6 +211,15 @@ class Link : public ListNode<ReadyTag>,
     }
     received_.record_next(wire::header_at(datagram.data()));
     return true;
+  }
+  /// The same, for packets that the owner has already processed. Returns their total size.
+  std::size_t on_predicted_run(std::span<const RxPacket> packets) {
+    std::size_t bytes = 0;
+    for (const RxPacket& packet : packets) {
+      received_.record_next(wire::header_at(packet.data.data()));
+      bytes += packet.data.size();
+    }
+    return bytes;
   }
   void schedule_ack(Time arrived_at);
 

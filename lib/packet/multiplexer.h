@@ -50,10 +50,11 @@ class Multiplexer {
 
   /// Follows a `receive` of the first of `packets` that returned `link`, if `may_predict`. Receives
   /// those that the link predicts, which takes less work, until `should_stop()`. Returns the first
-  /// that is left.
-  template <typename Deliver, typename ShouldStop>
+  /// that is left. They are first offered together to `deliver_run(link, packets)`, which returns
+  /// how many of the leading ones it has processed, and must not run the application's code.
+  template <typename Deliver, typename DeliverRun, typename ShouldStop>
   const RxPacket* receive_predicted(Link& link, std::span<const RxPacket> packets,
-                                    const Arrival& arrival, Deliver deliver,
+                                    const Arrival& arrival, Deliver deliver, DeliverRun deliver_run,
                                     ShouldStop should_stop);
 
   bool has_output() const { return !context_.ready.empty() || !context_.tx.empty(); }
@@ -158,12 +159,17 @@ Link* Multiplexer::receive(const RxPacket& packet, const Arrival& arrival, Deliv
   return link;
 }
 
-template <typename Deliver, typename ShouldStop>
+template <typename Deliver, typename DeliverRun, typename ShouldStop>
 const RxPacket* Multiplexer::receive_predicted(Link& link, std::span<const RxPacket> packets,
                                                const Arrival& arrival, Deliver deliver,
-                                               ShouldStop should_stop) {
+                                               DeliverRun deliver_run, ShouldStop should_stop) {
   const RxPacket* packet = packets.data() + 1;
   const RxPacket* const end = link.end_of_predicted(packets, arrival);
+  if (packet != end && usually(link.state() == Link::State::kOpen)) {
+    const std::span<const RxPacket> run(packet, deliver_run(link, std::span(packet, end)));
+    context_.counters.bytes_received += link.on_predicted_run(run);
+    packet += run.size();
+  }
   while (packet != end && usually(link.state() == Link::State::kOpen) && usually(!should_stop())) {
     context_.counters.bytes_received += packet->data.size();
     const bool is_well_formed =

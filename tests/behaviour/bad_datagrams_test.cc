@@ -254,9 +254,8 @@ TEST_CASE("a handshake with impossible limits opens nothing") {
 TEST_CASE("a connected peer's impossible frames are counted, and reach no handler") {
   using Type = wire::FrameType;
   const auto fragment = [](std::uint32_t message_bytes, std::uint32_t index, std::size_t bytes) {
-    Frame frame = RawPeer::fragment(0, 1, 5000, 0);
-    frame.body = joined(encode(wire::FragmentHeader{{message_bytes}, index}), pattern(bytes));
-    return frame;
+    return Frame{{.type = Type::kRequestFragment, .key = wire::make_key(0, 1)},
+                 joined(encode(wire::FragmentHeader{{message_bytes}, index}), pattern(bytes))};
   };
   const std::size_t full = wire::fragment_bytes(wire::max_payload_bytes(RawPeer::kDatagramBytes));
   constexpr std::uint16_t kTooLongHead = 0xffff;
@@ -377,8 +376,8 @@ TEST_CASE("a message cannot change its size, and a packet never sent cannot be a
   Testbed bed;
   RawPeer peer(bed, bed.server);
   peer.connect();
-  peer.send({RawPeer::fragment(0, 1, 2000, 0)});
-  peer.send({RawPeer::fragment(0, 1, 900'000, 100)});
+  peer.send({peer.fragment(0, 1, 2000, 0)});
+  peer.send({peer.fragment(0, 1, 900'000, 100)});
   wire::PacketHeader header = peer.next_header();
   header.ack += 1000;
   peer.exchange(data_packet(header, {}));

@@ -2,33 +2,19 @@
 #include <algorithm>
 #include <array>
 
-#include "tests/behaviour/raw_peer.h"
-#include "tests/behaviour/testbed.h"
+#include "tests/behaviour/fragments_bed.h"
 
 namespace rpc::test::behaviour {
 namespace {
 
 constexpr std::uint32_t kThreePackets = 4001;
 
-/// A hand-driven peer, and a server that keeps the payloads that it is sent.
-struct CoalescingBed : Testbed {
-  explicit CoalescingBed(const Setup& setup = {}) : Testbed(setup) {
-    server->serve(kSink, {});
-    server->serve(kSink, [this](Request request) {
-      payloads.emplace_back(request.payload().begin(), request.payload().end());
-      request.respond();
-    });
-    peer.connect();
-  }
-
+struct CoalescingBed : FragmentsBed {
   /// Returns too soon for any of the server's timers to run.
   void send_fragment(std::uint16_t slot, std::uint32_t index, std::uint32_t size = kThreePackets) {
-    peer.exchange(data_packet(peer.next_header(), {RawPeer::fragment(slot, 1, size, index)}));
+    peer.exchange(data_packet(peer.next_header(), {peer.fragment(slot, 1, size, index)}));
   }
   std::uint64_t budget_used() const { return server.counters().receive_budget_used_bytes; }
-
-  RawPeer peer{*this, server};
-  std::vector<Buffer> payloads;
 };
 
 TEST_CASE("fragments that arrive in order take none of the receive budget") {

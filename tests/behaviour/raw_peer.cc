@@ -4,6 +4,8 @@
 #include <bit>
 #include <utility>
 
+#include "lib/call/fragment_layout.h"
+
 namespace rpc::test::behaviour {
 
 namespace {
@@ -102,9 +104,11 @@ Frame RawPeer::request(std::uint16_t slot, std::uint64_t generation, MethodId me
 }
 
 Frame RawPeer::fragment(std::uint16_t slot, std::uint64_t generation, std::uint32_t message_bytes,
-                        std::uint32_t index) {
+                        std::uint32_t index) const {
   const wire::FragmentPlace place =
-      wire::place_of(index, {message_bytes}, wire::max_payload_bytes(kDatagramBytes));
+      wire::FragmentLayout({message_bytes}, wire::max_payload_bytes(kDatagramBytes),
+                           std::bit_cast<wire::CallLimits>(accept_.parameters))
+          .place_of(index);
   const Buffer prefix = pattern(place.offset + place.size);
   return {
       {.type = wire::FrameType::kRequestFragment, .key = wire::make_key(slot, generation)},

@@ -51,8 +51,8 @@ class RawPeer {
                        Bytes payload);
 
   /// One fragment of `pattern(message_bytes)`, in a request to kSink.
-  static Frame fragment(std::uint16_t slot, std::uint64_t generation, std::uint32_t message_bytes,
-                        std::uint32_t index);
+  Frame fragment(std::uint16_t slot, std::uint64_t generation, std::uint32_t message_bytes,
+                 std::uint32_t index) const;
 
  private:
   sim::Network& network_;

@@ -56,7 +56,7 @@ TEST_CASE("a peer that announces huge messages and sends nothing starves nobody"
   for (int sessions = 0; sessions < 4; ++sessions) {
     idler.connect();
     for (std::uint16_t slot = 0; slot < 100; ++slot) {
-      idler.send({RawPeer::fragment(slot, slot + 1, 64 << 20, 0)});
+      idler.send({idler.fragment(slot, slot + 1, 64 << 20, 0)});
     }
   }
   CHECK(bed.server.counters().receive_budget_used_bytes == 192 << 20);
@@ -80,8 +80,8 @@ TEST_CASE("a peer that trickles its messages starves nobody") {
   RawPeer trickler(bed, bed.server);
   trickler.connect();
   const auto trickle = [&](std::uint32_t index) {
-    trickler.send({RawPeer::fragment(0, 1, kMessageBytes, index)});
-    trickler.send({RawPeer::fragment(1, 2, kMessageBytes, index)});
+    trickler.send({trickler.fragment(0, 1, kMessageBytes, index)});
+    trickler.send({trickler.fragment(1, 2, kMessageBytes, index)});
     trickler.idle_for(50ms);
   };
   trickle(0);
@@ -133,11 +133,11 @@ TEST_CASE("small messages do not excuse a peer's stalled large ones") {
   const Session session = bed.open();
   RawPeer idler(bed, bed.server);
   idler.connect();
-  idler.send({RawPeer::fragment(0, 1, kMessageBytes, 0)});
-  idler.send({RawPeer::fragment(1, 2, kMessageBytes - 4096, 0)});
+  idler.send({idler.fragment(0, 1, kMessageBytes, 0)});
+  idler.send({idler.fragment(1, 2, kMessageBytes - 4096, 0)});
   const Call& call = bed.start(session, kSink, pattern(kMessageBytes));
   for (std::uint64_t id = 3; id < 20; ++id) {
-    idler.send({RawPeer::fragment(2, id, 1, 0)});
+    idler.send({idler.fragment(2, id, 1, 0)});
     idler.idle_for(50ms);
   }
   CHECK(call.completions == 1);

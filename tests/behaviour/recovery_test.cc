@@ -117,7 +117,8 @@ TEST_CASE("only the lost fragments of a large message are resent") {
   bed.network.set_filter([&](const sim::Datagram& datagram) {
     return !has_frame(datagram.data, wire::FrameType::kRequestFragment) || ++fragments % 100 != 0;
   });
-  CHECK(bed.echoes(session, 1000 * wire::fragment_bytes(wire::max_payload_bytes(1472))));
+  const std::size_t fragment_bytes = wire::fragment_bytes(wire::max_payload_bytes(1472));
+  CHECK(bed.echoes(session, 999 * fragment_bytes + 1));
   CHECK(fragments == 1010);
   CHECK(bed.client.counters().retransmissions == 10);
 }

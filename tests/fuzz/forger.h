@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "lib/call/fragment_layout.h"
 #include "lib/packet/pieces.h"
 #include "tests/fuzz/mock_transport.h"
 #include "tests/fuzz/script.h"
@@ -147,9 +148,7 @@ class Forger {
         is_response ? wire::FrameType::kResponseFragment : wire::FrameType::kRequestFragment;
     std::vector<Buffer> packets;
     for (int left = 1 + script_.byte() % 32; left != 0; --left, header.index += 1) {
-      const std::size_t size =
-          wire::place_of(header.index, header.shape, wire::max_payload_bytes(plaintext_bytes()))
-              .size;
+      const std::size_t size = fragment_size(header);
       if (size == 0) break;
       packets.push_back(data_packet(
           sound_header(), {{{.type = type, .key = key}, joined(encode(header), Buffer(size))}}));
@@ -329,8 +328,12 @@ class Forger {
         .shape = {script_.mostly_below<std::uint32_t>(64) * 97, any_head_size()},
         .index = script_.mostly_below<std::uint32_t>(32),
         .request = any_request_header()};
-    const std::uint32_t room = wire::max_payload_bytes(plaintext_bytes());
-    return joined(encode(header), Buffer(wire::place_of(header.index, header.shape, room).size));
+    return joined(encode(header), Buffer(fragment_size(header)));
+  }
+
+  std::size_t fragment_size(const wire::FragmentHeader& header) const {
+    const wire::FragmentLayout layout(header.shape, wire::max_payload_bytes(plaintext_bytes()), {});
+    return layout.place_of(header.index).size;
   }
 
   void scribble(std::span<std::byte> bytes) {

@@ -2,7 +2,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "lib/call/frames.h"
+#include "lib/call/fragment_layout.h"
 #include "tests/support/catch.h"
 
 namespace rpc::test {
@@ -11,29 +11,47 @@ namespace {
 namespace wire = detail::wire;
 
 /// Whether the fragments are equal, fit a packet, cover every byte, and repeat less than one of
-/// them.
-bool is_cut_well(std::uint32_t bytes, std::uint32_t payload_bytes) {
-  const wire::MessageShape shape{.bulk_bytes = bytes};
-  const std::uint32_t count = wire::fragment_count(shape, payload_bytes);
-  const std::size_t size = wire::place_of(0, shape, payload_bytes).size;
+/// them beside the skew.
+bool is_cut_well(std::uint32_t bytes, std::uint32_t payload_bytes, std::uint8_t skew) {
+  const wire::FragmentLayout layout({.bulk_bytes = bytes}, payload_bytes,
+                                    {.datagram_offset = static_cast<std::uint8_t>(64 - skew)});
+  const std::uint32_t count = layout.count();
+  const std::size_t size = layout.place_of(0).size;
   std::size_t covered = 0;
   for (std::uint32_t index = 0; index < count; ++index) {
-    const wire::FragmentPlace place = wire::place_of(index, shape, payload_bytes);
-    // A sender's runs rely on only the last fragment being out of step.
-    const bool is_in_step = place.offset == covered || index == count - 1;
+    const wire::FragmentPlace place = layout.place_of(index);
+    // Runs rely on every other fragment being in step.
+    const bool is_in_step = place.offset == covered || index == count - 1 ||
+                            (index != 0 && layout.is_skewed_after(index - 1));
     if (place.size != size || place.offset > covered || !is_in_step) return false;
     covered = place.offset + size;
   }
   return covered == bytes && size <= wire::fragment_bytes(payload_bytes) &&
-         count * size < bytes + size && wire::place_of(count, shape, payload_bytes).size == 0;
+         count * size < bytes + skew + size && layout.place_of(count).size == 0;
 }
 
 TEST_CASE("the fragments of a message have one size, and cover it exactly") {
   const std::uint32_t payload_bytes = GENERATE(136, 160, 1416, 1440, 8941);
+  const std::uint8_t skew = GENERATE(0, 22, 63);
+  CAPTURE(payload_bytes, +skew);
   for (std::uint32_t bytes = 1; bytes < 20'000; ++bytes) {
-    if (!is_cut_well(bytes, payload_bytes)) FAIL(bytes << " bytes in packets of " << payload_bytes);
+    if (!is_cut_well(bytes, payload_bytes, skew)) FAIL(bytes << " bytes");
   }
-  CHECK(is_cut_well((64 << 20) - 1, payload_bytes));
+  CHECK(is_cut_well((64 << 20) - 1, payload_bytes, skew));
+}
+
+TEST_CASE("a bulk that needs a grant has its fragments aligned as in the receiver's buffer") {
+  constexpr wire::CallLimits kReceiver{.unscheduled_bytes = 20 * 1408, .datagram_offset = 42};
+  const wire::FragmentLayout granted({.bulk_bytes = 1 << 20, .head_bytes = 2000}, 1440, kReceiver);
+  REQUIRE(granted.head_count() == 2);
+  CHECK(granted.place_of(1).is_head);
+  CHECK(granted.place_of(2).offset == 0);
+  for (std::uint32_t index = 3; index < granted.count() - 1; ++index)
+    REQUIRE(granted.place_of(index).offset % 64 == 42);
+
+  const wire::FragmentLayout unscheduled({kReceiver.unscheduled_bytes}, 1440, kReceiver);
+  CHECK(unscheduled.count() == 20);
+  CHECK(unscheduled.place_of(1).offset == 1408);
 }
 
 }  // namespace

@@ -63,7 +63,8 @@ class DpdkTransport final : public Transport {
              .tx_batch_packets = kBurst,
              .link_gbps = network_.properties().link_gbps,
              .has_ecn = true,
-             .survives_fork = false};
+             .survives_fork = false,
+             .datagram_offset = sizeof(FrameHeader)};
   }
 
   ~DpdkTransport() override { waiter_.disarm(); }

@@ -25,6 +25,7 @@ struct Address {
   std::uint16_t port = kFirstPort;
 };
 
+inline constexpr std::uint32_t kEthernetHeaderBytes = 14;
 /// The IPv4 and UDP headers.
 inline constexpr std::uint32_t kHeaderBytes = 28;
 /// Those headers plus Ethernet's header, checksum, preamble and gap.

@@ -27,7 +27,8 @@ SimTransport::SimTransport(SimHost& host, Core& core)
             .rx_capacity_packets = host.options_.rx_ring_packets,
             .link_gbps = *host.options_.link_gbps,
             .has_ecn = host.options_.has_ecn,
-            .has_rx_timestamps = host.options_.has_rx_timestamps} {
+            .has_rx_timestamps = host.options_.has_rx_timestamps,
+            .datagram_offset = kEthernetHeaderBytes + kHeaderBytes} {
   core_.transport = this;
   core_.nic.bring_up();
 }
