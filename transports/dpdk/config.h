@@ -28,10 +28,6 @@ struct Config {
 
   bool is_local() const { return device.name() == kLocalDevice; }
   std::uint16_t mtu_or_default() const { return mtu.value_or(RTE_ETHER_MTU); }
-  /// Chained mbufs slow some drivers by more than a copy costs, except for jumbo frames.
-  bool uses_zero_copy(std::uint16_t port_mtu, bool slows_on_chains) const {
-    return zero_copy.value_or(!slows_on_chains || port_mtu > RTE_ETHER_MTU);
-  }
 
   Devargs device;
   std::optional<PciDevice> pci;

@@ -1,102 +1,24 @@
-// Watches the shared memory of a memif link, to call its PMD only for frames, and to prefetch them.
+// Calls a memif link's PMD, and prepares the CPU's cache for it.
 #pragma once
 
+#include <rte_cycles.h>
 #include <rte_ethdev.h>
 #include <rte_version.h>
 
 #include <algorithm>
-#include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <optional>
 #include <span>
 
-#include "lib/base/bytes.h"
 #include "lib/base/prefetch.h"
+#include "transports/dpdk/memif_ring.h"
+#include "transports/dpdk/timed_choice.h"
 
 namespace rpc::dpdk {
 
-/// A read-only view of one ring, as version 2 of the memif protocol lays it out.
-class MemifRing {
- public:
-  /// What the handshake says of a ring.
-  struct Place {
-    std::uint32_t offset = 0;
-    std::uint8_t log2_size = 0;
-    bool is_to_server = false;
-  };
-
-  /// Returns nothing if the ring does not lie within `region`.
-  static std::optional<MemifRing> in(std::span<std::byte> region, Place place) {
-    constexpr int kMaxLog2Size = 14;
-    if (place.log2_size == 0 || place.log2_size > kMaxLog2Size ||
-        place.offset % detail::kCacheLineBytes != 0 ||
-        place.offset + kDescriptorsAt + (kDescriptorBytes << place.log2_size) > region.size()) {
-      return std::nullopt;
-    }
-    return MemifRing(region.data(), place);
-  }
-
-  /// The number of slots that the sender has filled, and that the receiver has emptied.
-  std::uint16_t produced() const { return read(producer_); }
-  std::uint16_t consumed() const { return read(consumer_) - consumer_lead_; }
-
-  const void* producer_index() const { return producer_; }
-  const void* consumer_index() const { return consumer_; }
-  const void* descriptor(std::uint32_t slot) const {
-    return descriptors_ + (slot & mask_) * kDescriptorBytes;
-  }
-  /// Only for prefetching. It is computed, since reading the descriptor would cost a cache miss.
-  const void* buffer(std::uint32_t slot) const {
-    return reinterpret_cast<const void*>(buffers_ + std::uintptr_t{slot & mask_} * buffer_bytes_);
-  }
-  /// Whether the receiver writes to the descriptors, to offer their buffers again.
-  bool is_refilled() const { return consumer_lead_ != 0; }
-
-  static constexpr std::uint32_t kDescriptorsPerLine = 4;
-
- private:
-  static constexpr std::size_t kHeadAt = 6;
-  /// The PMD aligns these two to its own build's cache line, which on arm64 may be 128 bytes.
-  static constexpr std::size_t kTailAt = RTE_CACHE_LINE_SIZE;
-  static constexpr std::size_t kDescriptorsAt = 2 * kTailAt;
-  static constexpr std::size_t kDescriptorBytes = 16;
-  static constexpr std::size_t kBufferOffsetAt = 8;
-
-  // The client always advances the head. Towards the client it thereby offers empty buffers, and so
-  // the head runs a whole ring ahead of what the client has read.
-  MemifRing(std::byte* region, Place place)
-      : producer_(index_at(region + place.offset + (place.is_to_server ? kHeadAt : kTailAt))),
-        consumer_(index_at(region + place.offset + (place.is_to_server ? kTailAt : kHeadAt))),
-        descriptors_(region + place.offset + kDescriptorsAt),
-        buffers_(reinterpret_cast<std::uintptr_t>(region) + buffer_offset(0)),
-        buffer_bytes_(buffer_offset(1) - buffer_offset(0)),
-        mask_((1U << place.log2_size) - 1),
-        consumer_lead_(place.is_to_server ? 0 : mask_ + 1) {}
-
-  static std::uint16_t* index_at(std::byte* place) {
-    return reinterpret_cast<std::uint16_t*>(place);
-  }
-  static std::uint16_t read(std::uint16_t* index) {
-    return std::atomic_ref(*index).load(std::memory_order_relaxed);
-  }
-  std::uint32_t buffer_offset(std::uint32_t slot) const {
-    return detail::load<std::uint32_t>(descriptors_ + slot * kDescriptorBytes + kBufferOffsetAt);
-  }
-
-  std::uint16_t* producer_;
-  std::uint16_t* consumer_;
-  const std::byte* descriptors_;
-  std::uintptr_t buffers_;
-  std::uint32_t buffer_bytes_;
-  std::uint16_t mask_;
-  std::uint16_t consumer_lead_;
-};
-
 /// The PMD reads an index, then a descriptor, and then a buffer. Each was last written by the other
 /// core, so it waits for one cache miss after another. Prefetching overlaps those misses, as a
-/// NIC's PMD does for itself. The frames still go through the PMD, and nothing here writes to the
-/// rings.
+/// NIC's PMD does for itself. The frames still go through the PMD.
 class MemifRings {
  public:
   MemifRings(MemifRing rx, MemifRing tx) : rx_(rx), tx_(tx) {}
@@ -108,6 +30,14 @@ class MemifRings {
     // A client's PMD would write its index even now, and take that line from the sender.
     if (waiting == 0) return 0;
     return receive_from(first, port, space.first(std::min<std::size_t>(waiting, space.size())));
+  }
+
+  /// Like `rte_eth_tx_burst` on the port's one queue, and also for one thread at a time.
+  std::size_t send(std::uint16_t port, std::span<rte_mbuf*> frames) {
+    const std::size_t frame_bytes = frames.front()->pkt_len;
+    const bool fills_buffers =
+        frames.size() * frame_bytes > kLeastClearedBytes && 2 * frame_bytes > tx_.buffer_bytes();
+    return fills_buffers ? send_full_frames(port, frames) : transmit(port, frames);
   }
 
   /// Call this before building a burst. Returns the slot that its first frame will take.
@@ -130,6 +60,26 @@ class MemifRings {
   static constexpr std::size_t kPrefetchBytes = 1536;
   /// Over a longer burst, the CPU's own prefetcher does better.
   static constexpr std::size_t kLongBurstBytes = 16 << 10;
+  /// A shorter `memset` fetches its lines as other stores do.
+  static constexpr std::size_t kLeastClearedBytes = 4 << 10;
+
+  static std::size_t transmit(std::uint16_t port, std::span<rte_mbuf*> frames) {
+    return rte_eth_tx_burst(port, 0, frames.data(), static_cast<std::uint16_t>(frames.size()));
+  }
+
+  // The PMD stores 16 bytes at a time, so the CPU first fetches each line from the receiver's
+  // cache. A long `memset` takes whole lines over without fetching them. That saves time if the two
+  // cores share no cache, and wastes it if they do, which changes as threads move.
+  [[gnu::noinline]] std::size_t send_full_frames(std::uint16_t port, std::span<rte_mbuf*> frames) {
+    const std::size_t frame_bytes = frames.front()->pkt_len;
+    std::size_t taken = 0;
+    clears_buffers_.run(rte_rdtsc, [&](bool clears) {
+      if (clears) tx_.clear_next(frames.size());
+      taken = transmit(port, frames);
+      return taken * frame_bytes;
+    });
+    return taken;
+  }
 
   [[gnu::noinline]] std::size_t receive_from(std::uint32_t first, std::uint16_t port,
                                              std::span<rte_mbuf*> space) {
@@ -186,6 +136,8 @@ class MemifRings {
   const MemifRing tx_;
   /// The size of a recent frame, which stands for those whose descriptors have not been read.
   std::uint32_t frame_bytes_ = 128;
+  /// On a cache line of its own, since another thread may be receiving.
+  alignas(detail::kCacheLineBytes) TimedChoice clears_buffers_;
 };
 
 }  // namespace rpc::dpdk

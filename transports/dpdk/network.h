@@ -62,6 +62,8 @@ class Network {
   const NetworkProperties& properties() const { return properties_; }
   VirtualSwitch& vswitch() { return vswitch_; }
   rte_mempool* pool() const { return pool_->get(); }
+  /// The pool of `BodySegments`. Null unless `body_access` is `kDuringSend`.
+  rte_mempool* segment_pool() const { return segment_pool_ ? segment_pool_->get() : nullptr; }
 
   /// Assigns the endpoint its address and queue. Calls of `admit` and `release` are serialized.
   virtual absl::Status admit(LocalEndpoint& endpoint, const Config& config) = 0;
@@ -96,8 +98,11 @@ class Network {
   /// Starts the EAL, and sets up the properties and mempool of a network of memif links.
   absl::Status prepare_for_memif(const Config& config);
 
+  absl::Status set_body_access(BodyAccess access);
+
   NetworkProperties properties_;
   std::shared_ptr<MbufPool> pool_;
+  std::unique_ptr<MbufPool> segment_pool_;
   VirtualSwitch vswitch_{MbufPool::kExtraMbufs / 4};
 };
 

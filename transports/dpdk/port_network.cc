@@ -91,7 +91,7 @@ absl::Status PortNetwork::start(const Config& config) {
   if (absl::Status status = isolates_late ? absl::OkStatus() : isolate(); !status.ok())
     return status;
 
-  choose_offloads(config);
+  if (absl::Status status = choose_offloads(config); !status.ok()) return status;
   Port::Params params{
       .mtu = port_mtu(config),
       .sets_mtu = sets_mtu(config),
@@ -184,20 +184,22 @@ BodyAccess PortNetwork::possible_body_access() const {
 }
 
 // A PMD picks its transmit function by the offloads, so only those that will be used are enabled.
-void PortNetwork::choose_offloads(const Config& config) {
+absl::Status PortNetwork::choose_offloads(const Config& config) {
   const std::uint64_t capable = port_->info().tx_offload_capa;
   properties_.can_offload_checksums = (capable & RTE_ETH_TX_OFFLOAD_UDP_CKSUM) != 0;
   const std::uint64_t checksums = config.offloads_checksums && properties_.can_offload_checksums
                                       ? capable & kChecksumOffloads
                                       : 0;
-  const bool slows_on_chains =
-      port_->driver() == "net_memif" || has_vector_transmit(port_->driver(), checksums);
-  if (config.uses_zero_copy(properties_.mtu, slows_on_chains))
-    properties_.body_access = possible_body_access();
+  // Chained mbufs slow a vectorized transmit by more than a copy costs, except for jumbo frames.
+  const bool pays =
+      properties_.mtu > RTE_ETHER_MTU || !has_vector_transmit(port_->driver(), checksums);
+  const BodyAccess access =
+      config.zero_copy.value_or(pays) ? possible_body_access() : BodyAccess::kNone;
   // Without zero-copy, every mbuf is from one pool and has one reference, as fast free requires.
-  properties_.tx_offloads = checksums | (properties_.body_access != BodyAccess::kNone
-                                             ? RTE_ETH_TX_OFFLOAD_MULTI_SEGS
-                                             : capable & RTE_ETH_TX_OFFLOAD_MBUF_FAST_FREE);
+  properties_.tx_offloads =
+      checksums | (access != BodyAccess::kNone ? RTE_ETH_TX_OFFLOAD_MULTI_SEGS
+                                               : capable & RTE_ETH_TX_OFFLOAD_MBUF_FAST_FREE);
+  return set_body_access(access);
 }
 
 // No query says whether rules, interrupts or a number of queues will work, so each is tried.

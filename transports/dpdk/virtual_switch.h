@@ -122,8 +122,10 @@ class VirtualSwitch {
     if (link.id == kLoopback) return loop_back(frames);
     const bool needs_lock = endpoint.queue == kSharedQueue && is_shared();
     if (needs_lock && !try_lock_tx(link)) return std::nullopt;
-    const std::size_t taken = rte_eth_tx_burst(link.port, endpoint.queue, frames.data(),
-                                               static_cast<std::uint16_t>(frames.size()));
+    const std::size_t taken = link.rings != nullptr
+                                  ? link.rings->send(link.port, frames)
+                                  : rte_eth_tx_burst(link.port, endpoint.queue, frames.data(),
+                                                     static_cast<std::uint16_t>(frames.size()));
     if (needs_lock) rte_spinlock_unlock(&send_locks_[slot_of(link.id)].lock);
     return taken;
   }

@@ -13,13 +13,8 @@ ZeroCopyTx::ZeroCopyTx(const Network& network, std::size_t min_bytes)
     : access_(min_bytes > 0 ? network.properties().body_access : BodyAccess::kNone),
       min_bytes_(access_ != BodyAccess::kNone ? min_bytes
                                               : std::numeric_limits<std::size_t>::max()),
-      device_(network.properties().device) {
-  // At a reference count of one, DPDK runs this callback without an atomic instruction.
-  untracked_.free_cb = [](void* /*body*/, void* shared) {
-    rte_mbuf_ext_refcnt_set(static_cast<rte_mbuf_ext_shared_info*>(shared), 1);
-  };
-  untracked_.fcb_opaque = &untracked_;
-  rte_mbuf_ext_refcnt_set(&untracked_, 1);
+      device_(network.properties().device),
+      segments_(network.segment_pool()) {
   if (access_ != BodyAccess::kDma) return;
   buffers_ = std::make_unique<ExternalBuffers>();
   for (ExternalBuffer& each : *buffers_) {
@@ -37,28 +32,20 @@ ZeroCopyTx::~ZeroCopyTx() {
   std::ignore = buffers_.release();  // NOLINT(bugprone-unused-return-value)
 }
 
-bool ZeroCopyTx::attach(const TxPacket& packet, rte_mbuf& frame) {
-  const bool needs_tracking = access_ == BodyAccess::kDma;
-  if (needs_tracking && (!packet.hold || !packet.hold.key() || next_ - oldest_ == kMaxInFlight)) {
-    return false;
-  }
-  rte_mbuf* segment = rte_pktmbuf_alloc(frame.pool);
-  if (segment == nullptr) return false;
-  rte_mbuf_ext_shared_info* shared = &untracked_;
-  if (needs_tracking) {
-    ExternalBuffer& taken = buffer_at(next_++);
-    taken.is_freed.store(false, std::memory_order_relaxed);
-    taken.hold = packet.hold;
-    shared = &taken.shared;
-    rte_mbuf_ext_refcnt_set(shared, 1);
-  }
+rte_mbuf* ZeroCopyTx::attach_for_dma(const TxPacket& packet, rte_mempool* pool) {
+  if (!packet.hold || !packet.hold.key() || next_ - oldest_ == kMaxInFlight) return nullptr;
+  rte_mbuf* const segment = rte_pktmbuf_alloc(pool);
+  if (segment == nullptr) return nullptr;
+  ExternalBuffer& taken = buffer_at(next_++);
+  taken.is_freed.store(false, std::memory_order_relaxed);
+  taken.hold = packet.hold;
+  rte_mbuf_ext_refcnt_set(&taken.shared, 1);
   auto* const body = const_cast<std::byte*>(packet.body.data());
   const auto size = static_cast<std::uint16_t>(packet.body.size());
-  rte_pktmbuf_attach_extbuf(segment, body, reinterpret_cast<std::uintptr_t>(body), size, shared);
+  rte_pktmbuf_attach_extbuf(segment, body, reinterpret_cast<std::uintptr_t>(body), size,
+                            &taken.shared);
   segment->data_len = size;
-  frame.next = segment;
-  frame.nb_segs = 2;
-  return true;
+  return segment;
 }
 
 void ZeroCopyTx::release_all() {

@@ -1,4 +1,4 @@
-// Sends large bodies without a copy, by attaching them to mbufs as external buffers.
+// Sends large bodies without a copy, by chaining them to their frames as a second segment.
 #pragma once
 
 #include <rte_mbuf.h>
@@ -9,6 +9,7 @@
 #include <span>
 
 #include "librpc/transport.h"
+#include "transports/dpdk/body_segments.h"
 #include "transports/dpdk/network.h"
 
 namespace rpc::dpdk {
@@ -25,7 +26,12 @@ class ZeroCopyTx {
 
   /// Chains the body of `packet` to `frame`. Returns false if the caller must copy it instead.
   bool try_attach(const TxPacket& packet, rte_mbuf& frame) {
-    return packet.zero_copy && packet.body.size() >= min_bytes_ && attach(packet, frame);
+    if (!packet.zero_copy || packet.body.size() < min_bytes_) return false;
+    frame.next = access_ == BodyAccess::kDma ? attach_for_dma(packet, frame.pool)
+                                             : segments_.point_at(packet.body);
+    if (frame.next == nullptr) return false;
+    frame.nb_segs = 2;
+    return true;
   }
 
   /// Releases the bodies that the PMD has freed. Returns whether any are still in flight.
@@ -57,7 +63,8 @@ class ZeroCopyTx {
   using ExternalBuffers = std::array<ExternalBuffer, kMaxInFlight>;
 
   ExternalBuffer& buffer_at(std::size_t number) const { return (*buffers_)[number % kMaxInFlight]; }
-  bool attach(const TxPacket& packet, rte_mbuf& frame);
+  /// Returns an mbuf with the body as its external buffer, or null.
+  rte_mbuf* attach_for_dma(const TxPacket& packet, rte_mempool* pool);
 
   const BodyAccess access_;
   const std::size_t min_bytes_;
@@ -66,8 +73,7 @@ class ZeroCopyTx {
   std::size_t oldest_ = 0;
   std::size_t next_ = 0;
   bool has_warned_of_mapping_ = false;
-  /// Shared by all bodies that the PMD copies during the send, which need no tracking.
-  rte_mbuf_ext_shared_info untracked_{};
+  BodySegments segments_;
 };
 
 }  // namespace rpc::dpdk

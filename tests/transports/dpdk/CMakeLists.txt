@@ -1,6 +1,6 @@
 rpc_add_test(dpdk_test OPTIMIZE
-  SOURCES fake_nic.cc frame_test.cc memif_test.cc nic_test.cc restart_test.cc setup_test.cc
-          wire_test.cc
+  SOURCES fake_nic.cc frame_test.cc memif_ring_test.cc memif_test.cc nic_test.cc restart_test.cc
+          setup_test.cc wire_test.cc
   LIBRARIES rpc_dpdk rpc_memif rpc_dpdk_flags ${CMAKE_DL_LIBS})
 set_target_properties(dpdk_test PROPERTIES UNITY_BUILD ON)
 if(RPC_SANITIZE MATCHES "thread")

@@ -230,10 +230,10 @@ TEST_CASE("endpoints with their own settings work together, whichever opens firs
   exchange(*jumbo, other, 8972);
 }
 
-TEST_CASE(
-    "memif gets chained mbufs by default only for jumbo frames, and a body arrives either way") {
-  const bool is_jumbo = GENERATE(false, true);
-  const SettingTexts settings{{"mtu", is_jumbo ? "9000" : "1500"}};
+TEST_CASE("memif gets chained mbufs by default, and a body arrives either way") {
+  const bool is_default = GENERATE(false, true);
+  SettingTexts settings{{"mtu", GENERATE("1500", "9000")}};
+  if (!is_default) settings["dpdk_zero_copy_bytes"] = "0";
   BareTransport from = open_dpdk(kHere, settings);
   BareTransport to = open_dpdk(kThere, settings);
   const test::Buffer datagram = pattern(from.max_bytes());
@@ -241,7 +241,7 @@ TEST_CASE(
       route_to(from, to), Bytes(datagram).first(64), Bytes(datagram).subspan(64), {}, true};
   REQUIRE(from->send({&packet, 1}, from.now()) == 1);
   CHECK(test::same_bytes(to.await(1).front().data, datagram));
-  const bool is_chained = is_jumbo && kMemifBodyAccess == BodyAccess::kDuringSend;
+  const bool is_chained = is_default && kMemifBodyAccess == BodyAccess::kDuringSend;
   CHECK(from->counters().zero_copy_sends == (is_chained ? 1 : 0));
 }
 

@@ -3,7 +3,11 @@
 # shellcheck source=tests/benchmarks/common.sh
 source "$(dirname "$0")/../../benchmarks/common.sh"
 
-"$bench" small_rpc_tput --transport dpdk --num_threads 4 --calls 4000 --verify on \
-  --peer_timeout_ms 60000 --json - >report.json 2>log || fail "$(cat log)"
-check report.json '.errors == [] and (.results | .failed + .corrupted + .duplicated == 0)'
-check report.json '[.processes[].threads[].results.completed] | length == 8 and all(. > 0)'
+# Long messages fill the rings, so a sender that cleared a buffer still in use would corrupt one.
+for load in "--calls 4000" "--calls 800 --msg_size 300001"; do
+  # shellcheck disable=SC2086  # It holds several flags.
+  "$bench" small_rpc_tput --transport dpdk --num_threads 4 $load --verify on \
+    --peer_timeout_ms 60000 --json - >report.json 2>log || fail "$(cat log)"
+  check report.json '.errors == [] and (.results | .failed + .corrupted + .duplicated == 0)'
+  check report.json '[.processes[].threads[].results.completed] | length == 8 and all(. > 0)'
+done

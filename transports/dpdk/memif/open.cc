@@ -17,14 +17,12 @@ absl::Status Network::prepare_for_memif(const Config& config) {
   properties_.driver = "net_memif";
   properties_.mtu = config.mtu_or_default();
   properties_.rx_capacity_frames = config.descriptors;
-  if (config.uses_zero_copy(properties_.mtu, /*slows_on_chains=*/true))
-    properties_.body_access = kMemifBodyAccess;
   properties_.why_no_flows = "net_memif has no rte_flow";
   auto pool = MbufPool::create({.frames = MbufPool::kExtraMbufs + config.descriptors,
                                 .frame_bytes = memif_buffer_bytes(properties_.mtu)});
   if (!pool.ok()) return pool.status();
   pool_ = *std::move(pool);
-  return absl::OkStatus();
+  return set_body_access(config.zero_copy.value_or(true) ? kMemifBodyAccess : BodyAccess::kNone);
 }
 
 absl::StatusOr<std::shared_ptr<Network>> open_memif(const Config& config) {
