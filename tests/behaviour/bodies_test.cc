@@ -12,12 +12,18 @@ namespace {
 
 constexpr std::size_t kFragmentBytes = 1408;
 
+/// The second polls seldom, and so takes its fragments in runs.
+sim::HostOptions any_host() {
+  return GENERATE(sim::HostOptions(),
+                  sim::HostOptions{.poll_cost = 5us, .has_rx_timestamps = false});
+}
+
 TEST_CASE("bodies in pieces of any size travel both ways, and land where they are told to") {
   const auto [security, loss] =
       GENERATE(std::pair("auto", 0.0), std::pair("auto", 0.1), std::pair("psk", 0.1));
   const bool is_placed = GENERATE(false, true);
   const SettingTexts settings = shared_credentials(security);
-  BodiesBed bed({settings, settings});
+  BodiesBed bed({.server = settings, .client = settings, .hosts = any_host()});
   const Session session = bed.open();
   bed.network.set_faults(
       {.loss = loss, .duplication = loss, .reordering = 2 * loss, .late_read = loss});
@@ -123,7 +129,7 @@ TEST_CASE("place_body sees the head first, and a body that it turns away is hard
 }
 
 TEST_CASE("a body that arrives before its head is asked for again, and is placed once") {
-  BodiesBed bed;
+  BodiesBed bed({.hosts = any_host()});
   bed.server->serve(kEchoBody, bed.echo_body(), bed.placing());
   const Session session = bed.open();
   bed.lose_next(wire::FrameType::kRequestFragment);

@@ -44,6 +44,17 @@ TEST_CASE("a message is whole, wherever its fragments are split into two bursts"
   CHECK(bed.server.counters().buffers_in_use == 0);
 }
 
+TEST_CASE("a message that was announced is whole, though a run begins with its first fragment") {
+  RunsBed bed;
+  std::vector<Packet> burst = bed.packets(0, RunsBed::kFragments);
+  const wire::Announcement announcement{wire::RequestHeader(kSink), {RunsBed::kBytes}};
+  burst.insert(burst.begin(),
+               Packet{{{.type = wire::FrameType::kAnnounce, .key = wire::make_key(0, 1)},
+                       encode(announcement)}});
+  bed.send_burst(burst);
+  CHECK(bed.has_whole_message());
+}
+
 TEST_CASE("fragments that arrived in a burst are known as duplicates afterwards") {
   RunsBed bed;
   for (int copy = 0; copy < 3; ++copy) bed.send_burst(bed.packets(0, RunsBed::kFragments - 1));

@@ -44,7 +44,9 @@ std::vector<SessionEvent::Kind> Node::event_kinds() const {
 }
 
 Testbed::Testbed(const Setup& setup)
-    : network(setup.network), server(add_node(setup.server)), client(add_node(setup.client)) {
+    : network(setup.network),
+      server(add_node(setup.server, setup.hosts)),
+      client(add_node(setup.client, setup.hosts)) {
   set_logger(nullptr);
 }
 

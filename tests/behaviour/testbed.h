@@ -76,6 +76,7 @@ struct Setup {
   SettingTexts server = {};
   SettingTexts client = {};
   sim::NetworkOptions network = {};
+  sim::HostOptions hosts = {};
 };
 
 struct Sent {
