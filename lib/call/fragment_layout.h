@@ -18,15 +18,24 @@ struct FragmentPlace {
   std::size_t size = 0;
 };
 
-/// Both sides derive it from the message's shape. That takes divisions, so it is done once for a
-/// message and not for each fragment.
+/// Both sides derive it, from the message's shape and what they agreed in the handshake. That takes
+/// divisions, so it is done once for a message and not for each fragment.
 class FragmentLayout {
  public:
   FragmentLayout() = default;
   FragmentLayout(MessageShape shape, std::uint32_t payload_bytes, const CallLimits& receiver)
       : shape_(shape),
         head_(cut(shape.head_bytes, payload_bytes, 0)),
-        bulk_(cut(shape.bulk_bytes, payload_bytes, skew_of(shape, receiver))) {}
+        bulk_(cut(shape.bulk_bytes, payload_bytes, shape.has(kIsSkewed) ? skew_for(receiver) : 0)) {
+  }
+
+  /// Whether a sender should set `kIsSkewed`. A skew helps only if a full fragment is whole cache
+  /// lines. It can take one more fragment, so it is not for a bulk that might then need a grant.
+  static bool gains_from_skew(std::size_t bulk_bytes, std::uint32_t payload_bytes,
+                              const CallLimits& receiver) {
+    return bulk_bytes > receiver.unscheduled_bytes && skew_for(receiver) != 0 &&
+           fragment_bytes(payload_bytes) % kLineBytes == 0;
+  }
 
   MessageShape shape() const { return shape_; }
   std::uint32_t count() const { return head_.count + bulk_.count; }
@@ -75,22 +84,20 @@ class FragmentLayout {
   };
 
   // A copy is fastest between addresses with the same offset in their cache lines. So all fragments
-  // but the first are moved back, to start in the message as they do in the receiver's buffer. That
-  // can take one more fragment, and is not done to a bulk that might then need a grant.
-  static std::uint32_t skew_of(MessageShape shape, const CallLimits& receiver) {
-    if (shape.bulk_bytes <= receiver.unscheduled_bytes) return 0;
+  // but the first are moved back by this much, to start in the message as they do in the buffer.
+  static std::uint32_t skew_for(const CallLimits& receiver) {
     return (kLineBytes - receiver.datagram_offset % kLineBytes) % kLineBytes;
   }
 
   // The fragments of one part have the same size. UDP's GSO joins only equal datagrams, so a short
   // last fragment would cost each message a pass through the kernel's stack.
   static Part cut(std::uint32_t part_bytes, std::uint32_t payload_bytes, std::uint32_t skew) {
-    constexpr std::uint32_t kAlignment = 16;
+    const std::uint32_t alignment = skew != 0 ? kLineBytes : 16;
     if (part_bytes == 0) return {};
     const std::uint32_t most = fragment_bytes(payload_bytes);
     const std::uint32_t last_byte = part_bytes + skew - 1;
     const std::uint32_t count = last_byte / most + 1;
-    const std::uint32_t aligned = (last_byte / count | (kAlignment - 1)) + 1;
+    const std::uint32_t aligned = (last_byte / count | (alignment - 1)) + 1;
     return {count, static_cast<std::uint16_t>(std::min({aligned, most, part_bytes})),
             static_cast<std::uint16_t>(skew)};
   }

@@ -109,10 +109,12 @@ class [[gnu::packed]] RequestHeader {
 /// What a message has beside its payload and metadata.
 enum MessageFlag : std::uint16_t {
   kOpensStream = 1,
-  /// This flag and the next are for long messages only.
+  /// The other flags are for long messages only.
   kHasBody = 2,
   /// The sender holds the bulk back until it gets a Pull or a grant.
   kOffersDirect = 4,
+  /// The bulk is cut to suit the receiver's `datagram_offset`. Unlike the others, it needs no head.
+  kIsSkewed = 8,
 };
 
 /// Follows the RequestHeader of a kRequestWithMetadata, and starts the body of a
@@ -230,7 +232,8 @@ constexpr std::uint32_t fragment_bytes(std::uint32_t payload_bytes) {
 /// The sizes inside the head are checked later, by `MessageHead::parse`.
 constexpr bool is_valid(MessageShape shape, std::size_t max_message_bytes) {
   if (shape.bulk_bytes > max_message_bytes) return false;
-  if (usually(shape.head_bytes == 0)) return shape.flags == 0 && shape.bulk_bytes != 0;
+  if (usually(shape.head_bytes == 0))
+    return (shape.flags & ~kIsSkewed) == 0 && shape.bulk_bytes != 0;
   const bool needs_bulk = (shape.flags & (kHasBody | kOffersDirect)) != 0;
   return shape.head_bytes <= sizeof(MessageShape::HeaderSize) +
                                  max_header_bytes(max_message_bytes) +

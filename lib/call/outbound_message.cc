@@ -32,7 +32,11 @@ OutboundMessage::OutboundMessage(OutboundQueue& queue, wire::FrameType type, wir
   }
   shape.bulk_bytes = static_cast<std::uint32_t>(bulk_.size());
   shape.head_bytes = static_cast<std::uint16_t>(head_.size());
-  layout_ = {shape, queue_.link_.max_payload_bytes(), peer_limits(queue_.link_)};
+  const std::uint32_t payload_bytes = queue_.link_.max_payload_bytes();
+  const wire::CallLimits receiver = peer_limits(queue_.link_);
+  if (wire::FragmentLayout::gains_from_skew(bulk_.size(), payload_bytes, receiver))
+    shape.flags |= wire::kIsSkewed;
+  layout_ = {shape, payload_bytes, receiver};
   grant_.fragments = layout_.first_grant(queue_.unscheduled_fragments_);
 
   const Time now = queue_.context_.clock.now();

@@ -47,7 +47,8 @@ TEST_CASE("a message is whole, wherever its fragments are split into two bursts"
 TEST_CASE("a message that was announced is whole, though a run begins with its first fragment") {
   RunsBed bed;
   std::vector<Packet> burst = bed.packets(0, RunsBed::kFragments);
-  const wire::Announcement announcement{wire::RequestHeader(kSink), {RunsBed::kBytes}};
+  const wire::Announcement announcement{wire::RequestHeader(kSink),
+                                        bed.peer.shape_of(RunsBed::kBytes)};
   burst.insert(burst.begin(),
                Packet{{{.type = wire::FrameType::kAnnounce, .key = wire::make_key(0, 1)},
                        encode(announcement)}});

@@ -20,8 +20,9 @@ const SettingTexts kGoldenLimits{{"max_message_bytes", "65536"},
                                  {"unscheduled_bytes", "1408"},
                                  {"slots", "8"}};
 
-// Window bytes and packets; datagram, message and unscheduled bytes; last slot; reserved.
-const std::string kOwnLimits = " 00400000 1000 c005 00000100 80050000 0700 0000";
+// Window bytes and packets; datagram, message and unscheduled bytes; last slot; datagram offset;
+// reserved.
+const std::string kOwnLimits = " 00400000 1000 c005 00000100 80050000 0700 00 00";
 const std::string kTheirLimits = " 00400000 .... c005 00000100 80050000 0700 2a 00";
 
 /// Talks to an endpoint in hexadecimal. Spaces part the fields, "ab*3" repeats, and ".." stands for
@@ -231,14 +232,16 @@ TEST_CASE("golden datagrams: the frames that a callee takes and sends") {
   talk.expect_frames("03 00 0500 0100 020000000000 01 02 01 0000");
   bed.server.held.clear();
 
-  // An echo of 2818 bytes. Shape, index, method and timeout precede each fragment. The callee's
-  // datagram offset of 42 gives three fragments of 960, which share 22 bytes and then 40. The
-  // caller's offset of 0 gives three of 944, of which the last two share 14.
-  talk.say_frames("04 00 d403 0200 030000000000 020b0000 00*4 00000000 0100 ff*6 aa*944 bb*16");
+  // An echo of 2818 bytes. Shape, index, method and timeout precede each fragment. The request is
+  // skewed for a datagram offset of 42: its three fragments of 960 share 22 bytes, and then 40. The
+  // response has three of 944, of which the last two share 14.
+  talk.say_frames(
+      "04 00 d403 0200 030000000000 020b0000 0000 0800 00000000 0100 ff*6 aa*944 bb*16");
   talk.expect_frames("06 00 0800 0200 030000000000 03000000 00000000");
   talk.say_frames(
-      "04 00 d403 0200 030000000000 020b0000 00*4 01000000 0100 ff*6 aa*6 bb*944 cc*10");
-  talk.say_frames("04 00 d403 0200 030000000000 020b0000 00*4 02000000 0100 ff*6 bb*30 cc*930");
+      "04 00 d403 0200 030000000000 020b0000 0000 0800 01000000 0100 ff*6 aa*6 bb*944 cc*10");
+  talk.say_frames(
+      "04 00 d403 0200 030000000000 020b0000 0000 0800 02000000 0100 ff*6 bb*30 cc*930");
   talk.expect_frames("05 00 c403 0200 030000000000 020b0000 00*4 00000000 0000 ff*6 aa*944");
   talk.say_frames("07 00 0800 0200 030000000000 03000000 01000000");
   talk.expect_frames("05 00 c403 0200 030000000000 020b0000 00*4 00000000 0000 ff*6 aa*944");
@@ -271,9 +274,9 @@ TEST_CASE("golden datagrams: the frames that a caller takes and sends") {
   const Call& large = bed.start(session, kEcho, Buffer(1500, std::byte{0xee}));
   talk.expect_frames("04 00 0403 $second dc050000 00*4 00000000 0100 ff*6 ee*752");
   talk.expect_frames("04 00 0403 $second dc050000 00*4 01000000 0100 ff*6 ee*752");
-  talk.say_frames("05 00 1403 $second dc050000 00*4 00000000 0000 ff*6 dd*768");
+  talk.say_frames("05 00 0403 $second dc050000 00*4 00000000 0000 ff*6 dd*752");
   talk.expect_frames("07 00 0800 $second 02000000 00000000");
-  talk.say_frames("05 00 1403 $second dc050000 00*4 01000000 0000 ff*6 dd*768");
+  talk.say_frames("05 00 0403 $second dc050000 00*4 01000000 0000 ff*6 dd*752");
   talk.expect_frames("09 00 0000 $second");
   CHECK((large.payload == Buffer(1500, std::byte{0xdd})));
 

@@ -103,18 +103,27 @@ Frame RawPeer::request(std::uint16_t slot, std::uint64_t generation, MethodId me
           joined(encode(wire::RequestHeader(method)), payload)};
 }
 
+wire::CallLimits RawPeer::target_limits() const {
+  return std::bit_cast<wire::CallLimits>(accept_.parameters);
+}
+
+wire::MessageShape RawPeer::shape_of(std::uint32_t message_bytes) const {
+  const bool is_skewed = wire::FragmentLayout::gains_from_skew(
+      message_bytes, wire::max_payload_bytes(kDatagramBytes), target_limits());
+  return {.bulk_bytes = message_bytes, .flags = is_skewed ? wire::kIsSkewed : wire::MessageFlag()};
+}
+
 Frame RawPeer::fragment(std::uint16_t slot, std::uint64_t generation, std::uint32_t message_bytes,
                         std::uint32_t index) const {
+  const wire::MessageShape shape = shape_of(message_bytes);
   const wire::FragmentPlace place =
-      wire::FragmentLayout({message_bytes}, wire::max_payload_bytes(kDatagramBytes),
-                           std::bit_cast<wire::CallLimits>(accept_.parameters))
+      wire::FragmentLayout(shape, wire::max_payload_bytes(kDatagramBytes), target_limits())
           .place_of(index);
   const Buffer prefix = pattern(place.offset + place.size);
-  return {
-      {.type = wire::FrameType::kRequestFragment, .key = wire::make_key(slot, generation)},
-      joined(encode(wire::FragmentHeader{
-                 .shape = {message_bytes}, .index = index, .request = wire::RequestHeader(kSink)}),
-             Bytes(prefix).subspan(place.offset))};
+  return {{.type = wire::FrameType::kRequestFragment, .key = wire::make_key(slot, generation)},
+          joined(encode(wire::FragmentHeader{
+                     .shape = shape, .index = index, .request = wire::RequestHeader(kSink)}),
+                 Bytes(prefix).subspan(place.offset))};
 }
 
 }  // namespace rpc::test::behaviour

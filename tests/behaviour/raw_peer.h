@@ -50,11 +50,16 @@ class RawPeer {
   static Frame request(std::uint16_t slot, std::uint64_t generation, MethodId method,
                        Bytes payload);
 
+  /// The shape that librpc would give a message to the target.
+  wire::MessageShape shape_of(std::uint32_t message_bytes) const;
+
   /// One fragment of `pattern(message_bytes)`, in a request to kSink.
   Frame fragment(std::uint16_t slot, std::uint64_t generation, std::uint32_t message_bytes,
                  std::uint32_t index) const;
 
  private:
+  wire::CallLimits target_limits() const;
+
   sim::Network& network_;
   sim::Host& host_;
   sim::Host& target_;

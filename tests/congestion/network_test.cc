@@ -120,6 +120,7 @@ TEST_CASE("sessions that connect through a standing queue do not push the others
   }
   std::ranges::sort(fairness);
   CAPTURE(*options.cc, fairness);
+  CHECK(fairness[0] > 0.8);
   CHECK(fairness[1] > 0.9);
 }
 

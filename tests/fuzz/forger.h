@@ -141,7 +141,7 @@ class Forger {
     wire::FragmentHeader header{
         .shape = {.bulk_bytes = kSizes[choice % 4],
                   .head_bytes = static_cast<std::uint16_t>(choice < 200 ? 2 : 300),
-                  .flags = static_cast<std::uint16_t>(choice / 4 % 8)},
+                  .flags = static_cast<std::uint16_t>(choice / 4 % 16)},
         .index = script_.mostly_below<std::uint32_t>(3),
         .request = wire::RequestHeader(script_.byte() % 2)};
     const auto type =
@@ -332,7 +332,8 @@ class Forger {
   }
 
   std::size_t fragment_size(const wire::FragmentHeader& header) const {
-    const wire::FragmentLayout layout(header.shape, wire::max_payload_bytes(plaintext_bytes()), {});
+    const wire::FragmentLayout layout(header.shape, wire::max_payload_bytes(plaintext_bytes()),
+                                      {.datagram_offset = MockTransport::kDatagramOffset});
     return layout.place_of(header.index).size;
   }
 

@@ -16,6 +16,7 @@ class MockTransport final : public Transport, public VirtualClock {
  public:
   /// Small, so that short inputs make large messages.
   static constexpr std::uint32_t kDatagramBytes = 256;
+  static constexpr std::uint8_t kDatagramOffset = 42;
 
   struct Arrival {
     /// Exactly as long as the datagram, so that a sanitizer sees a read past its end.
@@ -68,7 +69,8 @@ class MockTransport final : public Transport, public VirtualClock {
                       .max_datagram_bytes = kDatagramBytes,
                       .rx_capacity_packets = 64,
                       .link_gbps = 10,
-                      .has_ecn = true};
+                      .has_ecn = true,
+                      .datagram_offset = kDatagramOffset};
   std::vector<Arrival> lent_;
   std::vector<RxPacket> burst_;
 };

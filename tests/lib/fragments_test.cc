@@ -13,7 +13,7 @@ namespace wire = detail::wire;
 /// Whether the fragments are equal, fit a packet, cover every byte, and repeat less than one of
 /// them beside the skew.
 bool is_cut_well(std::uint32_t bytes, std::uint32_t payload_bytes, std::uint8_t skew) {
-  const wire::FragmentLayout layout({.bulk_bytes = bytes}, payload_bytes,
+  const wire::FragmentLayout layout({.bulk_bytes = bytes, .flags = wire::kIsSkewed}, payload_bytes,
                                     {.datagram_offset = static_cast<std::uint8_t>(64 - skew)});
   const std::uint32_t count = layout.count();
   const std::size_t size = layout.place_of(0).size;
@@ -40,18 +40,27 @@ TEST_CASE("the fragments of a message have one size, and cover it exactly") {
   CHECK(is_cut_well((64 << 20) - 1, payload_bytes, skew));
 }
 
-TEST_CASE("a bulk that needs a grant has its fragments aligned as in the receiver's buffer") {
-  constexpr wire::CallLimits kReceiver{.unscheduled_bytes = 20 * 1408, .datagram_offset = 42};
-  const wire::FragmentLayout granted({.bulk_bytes = 1 << 20, .head_bytes = 2000}, 1440, kReceiver);
-  REQUIRE(granted.head_count() == 2);
-  CHECK(granted.place_of(1).is_head);
-  CHECK(granted.place_of(2).offset == 0);
-  for (std::uint32_t index = 3; index < granted.count() - 1; ++index)
-    REQUIRE(granted.place_of(index).offset % 64 == 42);
+constexpr wire::CallLimits kReceiver{.unscheduled_bytes = 20 * 1408, .datagram_offset = 42};
 
-  const wire::FragmentLayout unscheduled({kReceiver.unscheduled_bytes}, 1440, kReceiver);
-  CHECK(unscheduled.count() == 20);
-  CHECK(unscheduled.place_of(1).offset == 1408);
+TEST_CASE("a skewed bulk has its fragments aligned as in the receiver's buffer, and no other has") {
+  const std::uint32_t bytes = GENERATE(30'000, 40'000, 1 << 20);
+  const wire::FragmentLayout skewed({bytes, 2000, wire::kIsSkewed}, 1440, kReceiver);
+  REQUIRE(skewed.head_count() == 2);
+  CHECK(skewed.place_of(1).is_head);
+  CHECK(skewed.place_of(2).offset == 0);
+  for (std::uint32_t index = 3; index < skewed.count() - 1; ++index)
+    REQUIRE(skewed.place_of(index).offset % 64 == 42);
+
+  const wire::FragmentLayout plain({bytes}, 1440, kReceiver);
+  CHECK(plain.place_of(1).offset == plain.place_of(0).size);
+}
+
+TEST_CASE("a skew is chosen only where it aligns the fragments and causes no grant") {
+  const auto gains = wire::FragmentLayout::gains_from_skew;
+  CHECK(gains(kReceiver.unscheduled_bytes + 1, 1440, kReceiver));
+  CHECK(!gains(kReceiver.unscheduled_bytes, 1440, kReceiver));
+  CHECK(!gains(1 << 20, 1416, kReceiver));
+  CHECK(!gains(1 << 20, 1440, {}));
 }
 
 }  // namespace

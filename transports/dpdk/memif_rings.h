@@ -34,10 +34,8 @@ class MemifRings {
 
   /// Like `rte_eth_tx_burst` on the port's one queue, and also for one thread at a time.
   std::size_t send(std::uint16_t port, std::span<rte_mbuf*> frames) {
-    const std::size_t frame_bytes = frames.front()->pkt_len;
-    const bool fills_buffers =
-        frames.size() * frame_bytes > kLeastClearedBytes && 2 * frame_bytes > tx_.buffer_bytes();
-    return fills_buffers ? send_full_frames(port, frames) : transmit(port, frames);
+    const bool may_fill_buffers = frames.size() * frames.front()->pkt_len > kLeastClearedBytes;
+    return may_fill_buffers ? send_long_burst(port, frames) : transmit(port, frames);
   }
 
   /// Call this before building a burst. Returns the slot that its first frame will take.
@@ -70,13 +68,15 @@ class MemifRings {
   // The PMD stores 16 bytes at a time, so the CPU first fetches each line from the receiver's
   // cache. A long `memset` takes whole lines over without fetching them. That saves time if the two
   // cores share no cache, and wastes it if they do, which changes as threads move.
-  [[gnu::noinline]] std::size_t send_full_frames(std::uint16_t port, std::span<rte_mbuf*> frames) {
-    const std::size_t frame_bytes = frames.front()->pkt_len;
+  [[gnu::noinline]] std::size_t send_long_burst(std::uint16_t port, std::span<rte_mbuf*> frames) {
+    std::size_t bytes = 0;
+    for (const rte_mbuf* frame : frames) bytes += frame->pkt_len;
+    if (2 * bytes < frames.size() * tx_.buffer_bytes()) return transmit(port, frames);
     std::size_t taken = 0;
     clears_buffers_.run(rte_rdtsc, [&](bool clears) {
       if (clears) tx_.clear_next(frames.size());
       taken = transmit(port, frames);
-      return taken * frame_bytes;
+      return bytes * taken / frames.size();
     });
     return taken;
   }

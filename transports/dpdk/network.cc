@@ -76,14 +76,16 @@ std::optional<Path> Network::find_local_endpoint(const Address& peer) const {
   return Path{properties_.mac, peer.port, peer.ip, VirtualSwitch::kLoopback};
 }
 
-absl::Status Network::set_body_access(BodyAccess access) {
+void Network::set_body_access(BodyAccess access) {
+  if (access == BodyAccess::kDuringSend) {
+    // Each thread's caches hold up to about 200. If the pool runs out, bodies are copied, and so
+    // they are if an application's own EAL has no memory for it.
+    constexpr std::uint32_t kSegments = 4095;
+    absl::StatusOr<std::unique_ptr<MbufPool>> pool = MbufPool::create({.frames = kSegments});
+    if (!pool.ok()) return;
+    segment_pool_ = *std::move(pool);
+  }
   properties_.body_access = access;
-  if (access != BodyAccess::kDuringSend) return absl::OkStatus();
-  // Each thread's caches hold up to about 200. If the pool runs out, bodies are copied.
-  constexpr std::uint32_t kSegments = 4095;
-  absl::StatusOr<std::unique_ptr<MbufPool>> pool = MbufPool::create({.frames = kSegments});
-  if (pool.ok()) segment_pool_ = *std::move(pool);
-  return pool.status();
 }
 
 absl::Status Network::choose_port(Address& address,

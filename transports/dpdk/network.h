@@ -98,7 +98,7 @@ class Network {
   /// Starts the EAL, and sets up the properties and mempool of a network of memif links.
   absl::Status prepare_for_memif(const Config& config);
 
-  absl::Status set_body_access(BodyAccess access);
+  void set_body_access(BodyAccess access);
 
   NetworkProperties properties_;
   std::shared_ptr<MbufPool> pool_;

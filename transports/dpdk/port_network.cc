@@ -91,7 +91,7 @@ absl::Status PortNetwork::start(const Config& config) {
   if (absl::Status status = isolates_late ? absl::OkStatus() : isolate(); !status.ok())
     return status;
 
-  if (absl::Status status = choose_offloads(config); !status.ok()) return status;
+  choose_offloads(config);
   Port::Params params{
       .mtu = port_mtu(config),
       .sets_mtu = sets_mtu(config),
@@ -184,7 +184,7 @@ BodyAccess PortNetwork::possible_body_access() const {
 }
 
 // A PMD picks its transmit function by the offloads, so only those that will be used are enabled.
-absl::Status PortNetwork::choose_offloads(const Config& config) {
+void PortNetwork::choose_offloads(const Config& config) {
   const std::uint64_t capable = port_->info().tx_offload_capa;
   properties_.can_offload_checksums = (capable & RTE_ETH_TX_OFFLOAD_UDP_CKSUM) != 0;
   const std::uint64_t checksums = config.offloads_checksums && properties_.can_offload_checksums
@@ -193,13 +193,11 @@ absl::Status PortNetwork::choose_offloads(const Config& config) {
   // Chained mbufs slow a vectorized transmit by more than a copy costs, except for jumbo frames.
   const bool pays =
       properties_.mtu > RTE_ETHER_MTU || !has_vector_transmit(port_->driver(), checksums);
-  const BodyAccess access =
-      config.zero_copy.value_or(pays) ? possible_body_access() : BodyAccess::kNone;
+  if (config.zero_copy.value_or(pays)) set_body_access(possible_body_access());
   // Without zero-copy, every mbuf is from one pool and has one reference, as fast free requires.
-  properties_.tx_offloads =
-      checksums | (access != BodyAccess::kNone ? RTE_ETH_TX_OFFLOAD_MULTI_SEGS
-                                               : capable & RTE_ETH_TX_OFFLOAD_MBUF_FAST_FREE);
-  return set_body_access(access);
+  properties_.tx_offloads = checksums | (properties_.body_access != BodyAccess::kNone
+                                             ? RTE_ETH_TX_OFFLOAD_MULTI_SEGS
+                                             : capable & RTE_ETH_TX_OFFLOAD_MBUF_FAST_FREE);
 }
 
 // No query says whether rules, interrupts or a number of queues will work, so each is tried.

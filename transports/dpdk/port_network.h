@@ -38,7 +38,7 @@ class PortNetwork final : public ArpNetwork {
   bool sets_mtu(const Config& config) const;
   /// How the device could read bodies from msgbufs, if it were started with multi-segment sends.
   BodyAccess possible_body_access() const;
-  absl::Status choose_offloads(const Config& config);
+  void choose_offloads(const Config& config);
   absl::Status start_port(Port::Params params);
   /// Leaves the port stopped unless it accepts both the queues of `params` and flow rules.
   absl::Status start_with_rules(const Port::Params& params);

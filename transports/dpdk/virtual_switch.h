@@ -47,7 +47,7 @@ struct Link {
   std::uint16_t port = 0;
   std::uint16_t queues = 1;
   std::uint16_t max_datagram_bytes = 0;
-  /// Null unless the port is a memif whose rings can be prefetched.
+  /// Null unless the port is a memif whose rings have a known layout.
   MemifRings* rings = nullptr;
 };
 

@@ -3,7 +3,7 @@
 # shellcheck source=tests/benchmarks/common.sh
 source "$(dirname "$0")/../../benchmarks/common.sh"
 
-# Long messages fill the rings, so a sender that cleared a buffer still in use would corrupt one.
+# The long messages fill the rings, and go as chained mbufs into buffers that may be cleared first.
 for load in "--calls 4000" "--calls 800 --msg_size 300001"; do
   # shellcheck disable=SC2086  # It holds several flags.
   "$bench" small_rpc_tput --transport dpdk --num_threads 4 $load --verify on \

@@ -22,7 +22,8 @@ absl::Status Network::prepare_for_memif(const Config& config) {
                                 .frame_bytes = memif_buffer_bytes(properties_.mtu)});
   if (!pool.ok()) return pool.status();
   pool_ = *std::move(pool);
-  return set_body_access(config.zero_copy.value_or(true) ? kMemifBodyAccess : BodyAccess::kNone);
+  if (config.zero_copy.value_or(true)) set_body_access(kMemifBodyAccess);
+  return absl::OkStatus();
 }
 
 absl::StatusOr<std::shared_ptr<Network>> open_memif(const Config& config) {
