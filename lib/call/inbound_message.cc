@@ -94,19 +94,22 @@ std::size_t InboundMessage::add_run(std::span<const RxPacket> packets) {
           is_response() ? wire::FrameType::kResponseFragment : wire::FrameType::kRequestFragment,
       .size = static_cast<std::uint16_t>(sizeof(wire::FragmentHeader) + size),
       .key = key_};
-  const wire::MessageShape expected_shape = shape();
+  const auto holds_fragment = [&, shape = shape()](Bytes payload, std::uint32_t index) {
+    return payload.size() == sizeof(frame) + frame.size &&
+           std::memcmp(payload.data(), &frame, sizeof(frame)) == 0 &&
+           is_fragment_of(payload.subspan(sizeof(frame)), shape, index);
+  };
+  // All the headers are checked first, since the copies push them out of the cache.
   std::uint32_t count = 0;
-  for (; count != most; ++count) {
-    const Bytes payload = packets[count].data.subspan(sizeof(wire::PacketHeader));
-    if (payload.size() != sizeof(frame) + frame.size ||
-        std::memcmp(payload.data(), &frame, sizeof(frame)) != 0 ||
-        !is_fragment_of(payload.subspan(sizeof(frame)), expected_shape, first + count)) {
-      break;
-    }
-    std::memcpy(&memory[count * size], payload.last(size).data(), size);
-    prefetch_beyond(target_, offset + count * size, size);
+  while (count != most &&
+         holds_fragment(packets[count].data.subspan(sizeof(wire::PacketHeader)), first + count)) {
+    ++count;
   }
   if (count == 0) return 0;
+  for (std::size_t index = 0; index != count; ++index) {
+    std::memcpy(&memory[index * size], packets[index].data.last(size).data(), size);
+    prefetch_beyond(target_, offset + index * size, size);
+  }
   queue_.awaits_first_fragment_ = false;
   mark_arrived(first, count);
   on_stored(count, count * size);
@@ -114,9 +117,11 @@ std::size_t InboundMessage::add_run(std::span<const RxPacket> packets) {
 }
 
 void InboundMessage::mark_arrived(std::uint32_t first, std::uint32_t count) {
-  std::uint64_t* const words = arrived_.data();
-  for (std::uint32_t index = first; index != first + count; ++index)
-    words[index / 64] |= std::uint64_t{1} << (index % 64);
+  for (std::uint32_t index = first; index != first + count;) {
+    const std::uint32_t bits = std::min(64 - index % 64, first + count - index);
+    arrived_[index / 64] |= ~std::uint64_t{0} >> (64 - bits) << (index % 64);
+    index += bits;
+  }
   received_ += count;
   end_ = std::max(end_, first + count);
 }

@@ -18,9 +18,10 @@ struct RunsBed : FragmentsBed {
   RunsBed() : FragmentsBed({.server = {{"unscheduled_bytes", "4000"}}}) {}
 
   /// The fragments from `first` up to `end`, each in a packet of its own.
-  std::vector<Packet> packets(std::uint32_t first, std::uint32_t end) const {
+  std::vector<Packet> packets(std::uint32_t first, std::uint32_t end,
+                              std::uint32_t bytes = kBytes) const {
     std::vector<Packet> made;
-    for (; first != end; ++first) made.push_back({peer.fragment(0, 1, kBytes, first)});
+    for (; first != end; ++first) made.push_back({peer.fragment(0, 1, bytes, first)});
     return made;
   }
 
@@ -29,7 +30,9 @@ struct RunsBed : FragmentsBed {
       network.inject(peer.host(), *server.host, data_packet(peer.next_header(), frames));
     peer.receive();
   }
-  bool has_whole_message() const { return payloads == std::vector<Buffer>{pattern(kBytes)}; }
+  bool has_whole_message(std::uint32_t bytes = kBytes) const {
+    return payloads == std::vector<Buffer>{pattern(bytes)};
+  }
 };
 
 TEST_CASE("a message is whole, wherever its fragments are split into two bursts") {
@@ -57,11 +60,15 @@ TEST_CASE("a message that was announced is whole, though a run begins with its f
 }
 
 TEST_CASE("fragments that arrived in a burst are known as duplicates afterwards") {
+  // The runs cross several words of the bitmap of arrivals.
+  constexpr std::uint32_t kBytes = 200'000;
+  constexpr std::uint32_t kLast = 142;
   RunsBed bed;
-  for (int copy = 0; copy < 3; ++copy) bed.send_burst(bed.packets(0, RunsBed::kFragments - 1));
+  bed.send_burst(bed.packets(0, 5, kBytes));
+  for (int copy = 0; copy < 3; ++copy) bed.send_burst(bed.packets(0, kLast, kBytes));
   CHECK(bed.payloads.empty());
-  bed.send_burst(bed.packets(RunsBed::kFragments - 1, RunsBed::kFragments));
-  CHECK(bed.has_whole_message());
+  bed.send_burst(bed.packets(kLast, kLast + 1, kBytes));
+  CHECK(bed.has_whole_message(kBytes));
 }
 
 TEST_CASE("a packet in a burst that only resembles the next fragment is not stored as it") {

@@ -38,7 +38,7 @@ class MbufCache {
     std::size_t kept = 0;
     for (; kept != most; ++kept) {
       rte_mbuf* const frame = frames[kept];
-      if (frame->nb_segs != 1 || !RTE_MBUF_DIRECT(frame)) [[unlikely]] {
+      if (!is_plain(frame)) [[unlikely]] {
         break;
       }
       // No PMD reads the other fields that a receive sets, unless their flags are set.
@@ -48,10 +48,20 @@ class MbufCache {
       places[kept] = frame;
     }
     count_ += kept;
-    if (kept != frames.size()) free_mbufs(frames.subspan(kept));
+    if (kept != frames.size()) return_to_pool(frames.subspan(kept));
   }
 
  private:
+  static bool is_plain(const rte_mbuf* frame) {
+    return frame->nb_segs == 1 && RTE_MBUF_DIRECT(frame);
+  }
+
+  // A plain mbuf that was received is already as the pool needs it, with one reference and no next.
+  [[gnu::noinline]] void return_to_pool(Mbufs frames) const {
+    if (!std::ranges::all_of(frames, is_plain)) return free_mbufs(frames);
+    rte_mempool_put_bulk(pool_, reinterpret_cast<void**>(frames.data()), frames.size());
+  }
+
   rte_mempool* pool_;
   std::size_t count_ = 0;
   std::array<rte_mbuf*, kBurst> frames_{};
