@@ -18,7 +18,6 @@ inline void prefetch(const void* address, std::size_t bytes = 1) {
 
 /// Like `prefetch`, but also takes the lines from other cores' caches, as a store would.
 inline void prefetch_to_write(const void* address, std::size_t bytes = 1) {
-#pragma GCC unroll 8
   for (std::size_t offset = 0; offset < bytes; offset += kCacheLineBytes) {
     const std::uintptr_t line = reinterpret_cast<std::uintptr_t>(address) + offset;
 #if defined(__x86_64__)

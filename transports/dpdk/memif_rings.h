@@ -34,7 +34,9 @@ class MemifRings {
 
   /// Like `rte_eth_tx_burst` on the port's one queue, and also for one thread at a time.
   std::size_t send(std::uint16_t port, std::span<rte_mbuf*> frames) {
-    const bool may_fill_buffers = frames.size() * frames.front()->pkt_len > kLeastClearedBytes;
+    const std::size_t first_bytes = frames.front()->pkt_len;
+    const bool may_fill_buffers =
+        2 * first_bytes > tx_.buffer_bytes() && frames.size() * first_bytes > kLeastClearedBytes;
     return may_fill_buffers ? send_long_burst(port, frames) : transmit(port, frames);
   }
 
