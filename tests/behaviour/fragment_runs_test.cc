@@ -92,6 +92,30 @@ TEST_CASE("a packet in a burst that only resembles the next fragment is not stor
   CHECK(bed.has_whole_message());
 }
 
+TEST_CASE("a burst of a body that has no place yet is not stored") {
+  RunsBed bed;
+  bed.server->serve(kSink, {});
+  int placements = 0;
+  bed.server->serve(kSink, [](Request request) { request.respond(); },
+                    {.place_body = [&](const IncomingBody&) {
+                      ++placements;
+                      return Destination();
+                    }});
+  // The head and the bulk both have fragments of 1408 bytes, and the head's first is left out.
+  constexpr wire::MessageShape kShape{10 * 1408, 2 * 1408, wire::kHasBody};
+  std::vector<Packet> burst;
+  for (std::uint32_t index = 1; index != 12; ++index) {
+    const wire::FragmentHeader header{kShape, index, wire::RequestHeader(kSink)};
+    burst.push_back({{{.type = wire::FrameType::kRequestFragment, .key = wire::make_key(0, 1)},
+                      joined(encode(header), pattern(1408))}});
+  }
+  bed.send_burst(burst);
+  CHECK(placements == 0);
+  CHECK(bed.server.counters().malformed_packets == 0);
+  CHECK(bed.server.counters().receive_budget_used_bytes == kShape.bulk_bytes);
+  CHECK(bed.server.counters().buffers_in_use == 0);
+}
+
 TEST_CASE("a frame that follows a fragment in its packet is not skipped") {
   RunsBed bed;
   std::vector<Packet> burst = bed.packets(0, RunsBed::kFragments);
