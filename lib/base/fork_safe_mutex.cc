@@ -8,7 +8,7 @@
 
 namespace rpc::detail {
 
-class ForkSafeMutex::Registry {
+class ForkRegistration::Registry {
  public:
   // Never destroyed, so that an endpoint may be a static object.
   static Registry& get() {
@@ -16,14 +16,14 @@ class ForkSafeMutex::Registry {
     return *kRegistry;
   }
 
-  void add(ForkSafeMutex& mutex) {
+  void add(ForkRegistration& entry) {
     const std::lock_guard lock(mutex_);
-    all_.push_back(mutex);
+    all_.push_back(entry);
   }
 
-  void remove(ForkSafeMutex& mutex) {
+  void remove(ForkRegistration& entry) {
     const std::lock_guard lock(mutex_);
-    mutex.unlink();
+    entry.unlink();
   }
 
  private:
@@ -32,21 +32,21 @@ class ForkSafeMutex::Registry {
                    [] { get().resume_in_child(); });
   }
 
-  static bool try_for_a_while(std::mutex& mutex) {
+  static bool try_for_a_while(Lock lock) {
     constexpr int kTries = 100;
     for (int tries = 0; tries < kTries; ++tries, std::this_thread::yield()) {
-      if (mutex.try_lock()) return true;
+      if (std::visit([](auto* held) { return held->try_lock(); }, lock)) return true;
     }
     return false;
   }
 
-  // The mutexes have no lock order. To avoid a deadlock, release them all and retry if one is busy.
+  // The locks have no order. To avoid a deadlock, release them all and retry if one is busy.
   void lock_all() {
     while (true) {
       mutex_.lock();
-      const ForkSafeMutex* busy = nullptr;
-      all_.visit_while([&](ForkSafeMutex& mutex) {
-        if (!try_for_a_while(mutex)) busy = &mutex;
+      const ForkRegistration* busy = nullptr;
+      all_.visit_while([&](ForkRegistration& entry) {
+        if (!try_for_a_while(entry.lock_)) busy = &entry;
         return busy == nullptr;
       });
       if (busy == nullptr) return;
@@ -55,29 +55,30 @@ class ForkSafeMutex::Registry {
     }
   }
 
-  void unlock_before(const ForkSafeMutex* end) {
-    all_.visit_while([end](ForkSafeMutex& mutex) {
-      if (&mutex != end) mutex.unlock();
-      return &mutex != end;
+  void unlock_before(const ForkRegistration* end) {
+    all_.visit_while([end](ForkRegistration& entry) {
+      if (&entry != end) std::visit([](auto* held) { held->unlock(); }, entry.lock_);
+      return &entry != end;
     });
     mutex_.unlock();
   }
 
   void resume_in_child() {
-    all_.for_each([](ForkSafeMutex& mutex) {
-      if (mutex.in_child_) mutex.in_child_();
+    all_.for_each([](ForkRegistration& entry) {
+      if (entry.in_child_) entry.in_child_();
     });
     unlock_before(nullptr);
   }
 
   std::mutex mutex_;
-  List<ForkSafeMutex, ForkSafeMutex> all_;
+  List<ForkRegistration, ForkRegistration> all_;
 };
 
-ForkSafeMutex::ForkSafeMutex(absl::AnyInvocable<void()> in_child) : in_child_(std::move(in_child)) {
+ForkRegistration::ForkRegistration(Lock lock, absl::AnyInvocable<void()> in_child)
+    : lock_(lock), in_child_(std::move(in_child)) {
   Registry::get().add(*this);
 }
 
-ForkSafeMutex::~ForkSafeMutex() { Registry::get().remove(*this); }
+ForkRegistration::~ForkRegistration() { Registry::get().remove(*this); }
 
 }  // namespace rpc::detail

@@ -81,7 +81,7 @@ class StreamState final : public StreamOwner, public std::enable_shared_from_thi
   absl::Status cancel_reason();
 
  private:
-  using Lock = std::unique_lock<std::mutex>;
+  using Lock = std::unique_lock<SpinLock>;
 
   /// A larger message is copied without the lock, which the endpoint's thread would wait for.
   static constexpr std::size_t kLargeMessageBytes = 1 << 20;
@@ -132,8 +132,8 @@ class StreamState final : public StreamOwner, public std::enable_shared_from_thi
   MessageReader reader_;
   std::atomic<bool> is_discarding_ = false;
 
-  /// Guards all the fields below.
-  ForkSafeMutex mutex_;
+  /// Guards all the fields below. Taking it is most of the cost of writing a small message.
+  ForkSafe<SpinLock> mutex_;
   ByteBuffer outbox_;
   std::uint64_t written_ = 0;
   std::uint64_t write_limit_ = wire::StreamOffset::kInitialWindow;

@@ -56,6 +56,17 @@ TEST_CASE("a child finds no lock held, whatever the other threads were doing") {
   }
 }
 
+TEST_CASE("a child finds a stream unlocked, although another thread was writing to it") {
+  Pair pair;
+  const ClientStream stream = must(pair.session.open_stream(kWork, {}, kPatient));
+  const std::jthread writer([&](const std::stop_token& stop) {
+    while (!stop.stop_requested()) stream.write(as_bytes("x")).IgnoreError();
+  });
+  for (int round = 0; round < 50; ++round) {
+    REQUIRE(status_of_child([&] { return stream.status().ok(); }) == 0);
+  }
+}
+
 TEST_CASE("a child does not wake its parent's loop") {
   Endpoint endpoint = make_endpoint();
   pollfd events{.fd = endpoint.fd(), .events = POLLIN, .revents = 0};
