@@ -32,6 +32,15 @@ class Ring {
     (*this)[end_++] = item;
   }
 
+  /// Indexes the ring until it grows. A loop can keep it in registers across stores of bytes.
+  struct View {
+    T& operator[](std::uint32_t position) const { return items[position & mask]; }
+
+    T* items;
+    std::uint32_t mask;
+  };
+  View view() { return {items_.get(), mask_}; }
+
   /// This many places after the last item may be filled, and then added with `push_until`.
   std::uint32_t room() const { return capacity_ - size(); }
   void push_until(std::uint32_t position) { end_ = position; }

@@ -120,10 +120,9 @@ class Connection final : public LinkOwner {
   template <std::derived_from<RequestSink> Sink>
   bool receive(Bytes frames, Time arrived_at, Sink& sink);
 
-  /// Stores the leading packets that continue one long message in order, and returns their number.
-  std::size_t receive_run(std::span<const RxPacket> packets) {
-    return transfers_.is_receiving() ? receive_fragment_run(packets) : 0;
-  }
+  /// Like `receive`, for as many of the leading packets as hold one frame each.
+  template <std::derived_from<RequestSink> Sink>
+  DeliveredRun receive_run(std::span<const RxPacket> packets, Time arrived_at, Sink& sink);
 
   /// Prefetches the memory that a call will touch, so that the cache misses overlap.
   void prefetch_for_send() const {
@@ -170,11 +169,14 @@ class Connection final : public LinkOwner {
   bool has_calls() const { return !caller_.is_idle() || !callee_.is_idle(); }
   wire::CallLimits agreed_limits() const;
 
+  template <typename Sink>
+  bool on_frame(wire::FrameType type, wire::CallKey key, Bytes body, Time arrived_at, Sink& sink);
   bool on_other_frame(wire::FrameType type, wire::CallKey key, Bytes body, Time arrived_at,
                       RequestSink& sink);
   bool on_request_with_metadata(wire::CallKey key, Bytes body, Time arrived_at, RequestSink& sink);
   bool on_fragment_frame(wire::FrameType type, wire::CallKey key, Bytes body, Time arrived_at,
                          RequestSink& sink);
+  /// Stores the leading packets that continue one long message in order, and returns their number.
   std::size_t receive_fragment_run(std::span<const RxPacket> packets);
   Block* allocate_to_coalesce(wire::FrameType type, wire::CallKey key, const Fragment& first);
   bool on_coalesced(FragmentCoalescer& coalescer, RequestSink& sink);
@@ -216,33 +218,61 @@ class Connection final : public LinkOwner {
   Callee callee_;
 };
 
+template <typename Sink>
+bool Connection::on_frame(wire::FrameType type, wire::CallKey key, Bytes body, Time arrived_at,
+                          Sink& sink) {
+  if (type == wire::FrameType::kResponse) {
+    if (rarely(body.size() > max_message_bytes())) return false;
+    caller_.on_response(key, body);
+    return true;
+  }
+  if (rarely(type != wire::FrameType::kRequest)) {
+    return wire::is_fragment(type) ? on_fragment_frame(type, key, body, arrived_at, sink)
+                                   : on_other_frame(type, key, body, arrived_at, sink);
+  }
+  // If the body is shorter than its header, the subtraction wraps and the check fails too.
+  if (rarely(body.size() - sizeof(wire::RequestHeader) > max_message_bytes())) return false;
+  const Callee::Admission admission = callee_.admit(key);
+  const auto request = load<wire::RequestHeader>(body.data());
+  if (rarely(admission != Callee::Admission::kNew)) {
+    return on_unadmitted(admission, key, request, body.subspan(sizeof(request)));
+  }
+  sink.on_request(*this, {.key = key,
+                          .deadline = request.deadline(arrived_at),
+                          .method = request.method(),
+                          .payload = body.subspan(sizeof(request))});
+  return true;
+}
+
 template <std::derived_from<RequestSink> Sink>
 bool Connection::receive(Bytes frames, Time arrived_at, Sink& sink) {
-  const auto on_frame = [&](wire::FrameType type, wire::CallKey key, Bytes body) {
-    if (type == wire::FrameType::kResponse) {
-      if (rarely(body.size() > max_message_bytes())) return false;
-      caller_.on_response(key, body);
-      return true;
-    }
-    if (rarely(type != wire::FrameType::kRequest)) {
-      return wire::is_fragment(type) ? on_fragment_frame(type, key, body, arrived_at, sink)
-                                     : on_other_frame(type, key, body, arrived_at, sink);
-    }
-    // If the body is shorter than its header, the subtraction wraps and the check fails too.
-    if (rarely(body.size() - sizeof(wire::RequestHeader) > max_message_bytes())) return false;
-    const Callee::Admission admission = callee_.admit(key);
-    const auto request = load<wire::RequestHeader>(body.data());
-    if (rarely(admission != Callee::Admission::kNew)) {
-      return on_unadmitted(admission, key, request, body.subspan(sizeof(request)));
-    }
-    sink.on_request(*this, {.key = key,
-                            .deadline = request.deadline(arrived_at),
-                            .method = request.method(),
-                            .payload = body.subspan(sizeof(request))});
-    return true;
+  const auto visit = [&](wire::FrameType type, wire::CallKey key, Bytes body) {
+    return on_frame(type, key, body, arrived_at, sink);
   };
-  // A session that ends part of the way through a packet is not blamed for the frames that follow.
-  return usually(wire::for_each_frame(frames, on_frame)) || has_ended();
+  const bool is_well_formed = wire::for_each_frame(frames, visit);
+  RPC_ASSERT(!has_ended());
+  return is_well_formed;
+}
+
+template <std::derived_from<RequestSink> Sink>
+DeliveredRun Connection::receive_run(std::span<const RxPacket> packets, Time arrived_at,
+                                     Sink& sink) {
+  constexpr std::size_t kHeadersBytes = sizeof(wire::PacketHeader) + sizeof(wire::FrameHeader);
+  const RxPacket* packet = packets.data();
+  const RxPacket* const end = packet + packets.size();
+  const auto done = [&] { return static_cast<std::size_t>(packet - packets.data()); };
+  if (transfers_.is_receiving()) packet += receive_fragment_run(packets);
+  for (; packet != end; ++packet) {
+    RPC_ASSERT(link_.state() == Link::State::kOpen);
+    const Bytes data = packet->data;
+    if (rarely(data.size() < kHeadersBytes)) break;
+    const std::byte* const header = &data[sizeof(wire::PacketHeader)];
+    const Bytes body = data.subspan(kHeadersBytes);
+    if (rarely(wire::size_in(header) != body.size())) break;
+    if (rarely(!on_frame(wire::type_in(header), wire::key_in(header), body, arrived_at, sink)))
+      return {done(), true};
+  }
+  return {done()};
 }
 
 }  // namespace rpc::detail

@@ -64,9 +64,10 @@ class Engine {
   }
 
   /// Returns the `deliver_run` of `Multiplexer::receive_predicted`.
-  static auto deliver_runs() {
-    return [](Link& link, std::span<const RxPacket> packets) {
-      return Connection::of(link).receive_run(packets);
+  template <typename Sink>
+  static auto deliver_runs_to(Sink& sink, Time arrived_at) {
+    return [&sink, arrived_at](Link& link, std::span<const RxPacket> packets) {
+      return Connection::of(link).receive_run(packets, arrived_at, sink);
     };
   }
 

@@ -75,6 +75,16 @@ struct [[gnu::packed]] FrameHeader {
   CallKey key = {};
 };
 
+/// These read one field of a FrameHeader each, since a copy of the whole would go through the
+/// stack.
+inline FrameType type_in(const std::byte* header) { return load<FrameType>(header); }
+inline std::size_t size_in(const std::byte* header) {
+  return load<std::uint16_t>(header + offsetof(FrameHeader, size));
+}
+inline CallKey key_in(const std::byte* header) {
+  return load<CallKey>(header + offsetof(FrameHeader, key));
+}
+
 /// Starts the body of a kRequest, and of a kReturn that carries a request back. The low 16 bits are
 /// the method, and the rest is the remaining timeout, rounded down to units of 1,024 ns.
 class [[gnu::packed]] RequestHeader {
@@ -254,15 +264,10 @@ bool for_each_frame(Bytes payload, Visit visit) {
   const std::byte* const end = payload.data() + payload.size();
   std::ptrdiff_t offset = -std::ssize(payload);
   while ((offset += sizeof(FrameHeader)) <= 0) {
-    // The fields are read one by one, since a copy of the header would go through the stack.
     const std::byte* const header = end + offset - sizeof(FrameHeader);
-    const Bytes body(end + offset, load<std::uint16_t>(header + offsetof(FrameHeader, size)));
+    const Bytes body(end + offset, size_in(header));
     offset += std::ssize(body);
-    if (rarely(offset > 0) ||
-        rarely(!visit(load<FrameType>(header), load<CallKey>(header + offsetof(FrameHeader, key)),
-                      body))) {
-      return false;
-    }
+    if (rarely(offset > 0) || rarely(!visit(type_in(header), key_in(header), body))) return false;
   }
   return offset == sizeof(FrameHeader);
 }

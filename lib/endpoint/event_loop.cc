@@ -255,11 +255,11 @@ void EventLoop::throw_misuse() const {
 // This is a function of its own so that its loop has the CPU's registers to itself.
 [[gnu::flatten, gnu::noinline]] const RxPacket* EventLoop::process_predicted(
     Link& link, std::span<const RxPacket> packets, const Arrival& arrival, std::uint64_t flush_at) {
-  // A prediction beyond the next flush would be wasted.
-  packets = packets.first(std::min<std::size_t>(packets.size(), flush_threshold_));
+  // Each packet of a run completes at most one message, so the run ends by the next flush.
+  const std::uint64_t until_flush = flush_at - std::min(flush_at, messages_handled());
+  packets = packets.first(std::min<std::uint64_t>(packets.size(), until_flush + 1));
   return engine_.multiplexer().receive_predicted(
-      link, packets, arrival, Engine::deliver_to(dispatcher_, arrival.latest),
-      Engine::deliver_runs(), [&] { return messages_handled() >= flush_at; });
+      link, packets, arrival, Engine::deliver_runs_to(dispatcher_, arrival.latest));
 }
 
 // Returns whether the application's code ran, or anything was sent.

@@ -200,28 +200,12 @@ class Link : public ListNode<ReadyTag>,
   /// plaintext. Returns the end of those that arrived with it, follow it in order, and acknowledge
   /// nothing new.
   const RxPacket* end_of_predicted(std::span<const RxPacket> packets, const Arrival& arrival) const;
-  /// Like `on_data`, for each predicted packet in turn. The link must still be open, and must not
-  /// have sent in between. `schedule_ack` must follow the last of them. A new `kWantsMarks` is
-  /// noticed only by the next `on_data`.
-  template <typename Deliver>
-  bool on_predicted_data(Bytes datagram, Deliver deliver) {
-    if (rarely(!deliver(datagram.subspan(sizeof(wire::PacketHeader))))) {
-      saw_malformed_ = true;
-      return false;
-    }
-    received_.record_next(wire::header_at(datagram.data()));
-    return true;
-  }
-  /// The same, for packets that the owner has already processed. Returns their total size.
-  std::size_t on_predicted_run(std::span<const RxPacket> packets) {
-    std::size_t bytes = 0;
-    for (const RxPacket& packet : packets) {
-      received_.record_next(wire::header_at(packet.data.data()));
-      bytes += packet.data.size();
-    }
-    return bytes;
-  }
-  void schedule_ack(Time arrived_at);
+  /// Like `on_data`, for leading predicted packets that the owner has processed. The link must not
+  /// have sent in between. Returns their total size. A new `kWantsMarks` is noticed only by the
+  /// next `on_data`.
+  std::size_t on_predicted(std::span<const RxPacket> packets, const Arrival& arrival);
+  /// The owner may have processed part of a malformed packet, which a Close then has to admit.
+  void on_malformed() { saw_malformed_ = true; }
 
   /// Called after `on_data` if the packet had an ECN CE mark.
   void on_congestion_mark(wire::PacketNumber number);
@@ -327,6 +311,7 @@ class Link : public ListNode<ReadyTag>,
 
   Time departure_of(const SentPacket& packet) const;
 
+  void schedule_ack(Time arrived_at);
   void start_reading_marks();
   bool process_ack(const wire::PacketHeader& header, const Arrival& arrival);
   bool process_ack_ranges(const wire::PacketHeader& header, Bytes ranges, const Arrival& arrival);
@@ -422,7 +407,7 @@ wire::Verdict Link::on_data(const wire::PacketHeader& header, Bytes payload, con
   }
   // An acknowledgement means that the payload was processed, so a malformed packet gets none.
   if (rarely(!deliver(payload))) {
-    saw_malformed_ = true;
+    on_malformed();
     return wire::Verdict::kMalformed;
   }
   if (rarely((header.flags & wire::PacketHeader::kWantsMarks) != 0) && !context_.are_marks_wanted)
@@ -438,22 +423,29 @@ inline const RxPacket* Link::end_of_predicted(std::span<const RxPacket> packets,
   // Predicted packets leave `largest_arrived_at` as it is, so it must already be their arrival. It
   // is older if the first packet filled a gap.
   if (rarely(received_.has_gaps()) || rarely(received_.largest_arrived_at() != arrival.earliest) ||
-      rarely(peer_->is_backlogged)) {
+      rarely(peer_->is_backlogged) || rarely(state_ != State::kOpen)) {
     return packet;
   }
   const RxPacket* const end = packets.data() + packets.size();
   const std::uint32_t waited_ns = packets.front().waited_ns;
-  const wire::PacketNumber ack = sent_.oldest();
-  wire::PacketNumber number = received_.end();
-  for (; packet != end && usually(wire::is_data_packet(packet->data)); ++packet) {
-    const wire::PacketHeader& header = wire::header_at(packet->data.data());
-    if (rarely(header.link != id_) || rarely(!matches(header)) ||
-        rarely(header.number != number++) || rarely(header.ack != ack) ||
-        rarely(packet->waited_ns != waited_ns) || rarely(packet->congestion_marked)) {
-      break;
-    }
+  wire::HeaderPrediction prediction(id_, ~token_, received_.end(), sent_.oldest());
+  for (; packet != end && usually(prediction.matches(packet->data)); ++packet) {
+    if (rarely(packet->waited_ns != waited_ns) || rarely(packet->congestion_marked)) break;
+    prediction.advance();
   }
   return packet;
+}
+
+inline std::size_t Link::on_predicted(std::span<const RxPacket> packets, const Arrival& arrival) {
+  std::size_t bytes = 0;
+  std::uint8_t flags = 0;
+  for (const RxPacket& packet : packets) {
+    bytes += packet.data.size();
+    flags |= wire::header_at(packet.data.data()).flags;
+  }
+  received_.record_next(packets.size(), flags);
+  schedule_ack(arrival.latest);
+  return bytes;
 }
 
 inline void Link::schedule_ack(Time arrived_at) {

@@ -13,6 +13,13 @@
 
 namespace rpc::detail {
 
+/// How many of the packets that were offered together an owner has processed.
+struct DeliveredRun {
+  std::size_t packets = 0;
+  /// Whether it stopped at a malformed packet, which must not be offered again.
+  bool is_next_malformed = false;
+};
+
 /// Consecutive chunks of bulk data. A chunk is the payload of one packet, sent from the owner's
 /// memory without a copy. The chunks of a run have the same size and layout, so the owner prepares
 /// only the first.

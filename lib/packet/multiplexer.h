@@ -48,14 +48,12 @@ class Multiplexer {
     return !seals_ && link.matches(next.data);
   }
 
-  /// Follows a `receive` of the first of `packets` that returned `link`, if `may_predict`. Receives
-  /// those that the link predicts, which takes less work, until `should_stop()`. Returns the first
-  /// that is left. They are first offered together to `deliver_run(link, packets)`, which returns
-  /// how many of the leading ones it has processed, and must not run the application's code.
-  template <typename Deliver, typename DeliverRun, typename ShouldStop>
+  /// Follows a `receive` of the first of `packets` that returned `link`, if `may_predict`. Those
+  /// that the link predicts take less work: `deliver_run(link, packets)` is offered them together,
+  /// and returns a DeliveredRun. Returns the first packet that is left.
+  template <typename DeliverRun>
   const RxPacket* receive_predicted(Link& link, std::span<const RxPacket> packets,
-                                    const Arrival& arrival, Deliver deliver, DeliverRun deliver_run,
-                                    ShouldStop should_stop);
+                                    const Arrival& arrival, DeliverRun deliver_run);
 
   bool has_output() const { return !context_.ready.empty() || !context_.tx.empty(); }
 
@@ -159,29 +157,20 @@ Link* Multiplexer::receive(const RxPacket& packet, const Arrival& arrival, Deliv
   return link;
 }
 
-template <typename Deliver, typename DeliverRun, typename ShouldStop>
+template <typename DeliverRun>
 const RxPacket* Multiplexer::receive_predicted(Link& link, std::span<const RxPacket> packets,
-                                               const Arrival& arrival, Deliver deliver,
-                                               DeliverRun deliver_run, ShouldStop should_stop) {
-  const RxPacket* packet = packets.data() + 1;
-  const RxPacket* const end = link.end_of_predicted(packets, arrival);
-  if (packet != end && usually(link.state() == Link::State::kOpen)) {
-    const std::span<const RxPacket> run(packet, deliver_run(link, std::span(packet, end)));
-    context_.counters.bytes_received += link.on_predicted_run(run);
-    packet += run.size();
-  }
-  while (packet != end && usually(link.state() == Link::State::kOpen) && usually(!should_stop())) {
-    context_.counters.bytes_received += packet->data.size();
-    const bool is_well_formed =
-        link.on_predicted_data(packet->data, [&](Bytes payload) { return deliver(link, payload); });
-    if (rarely(!is_well_formed)) {
-      count_dropped(*packet++, wire::Verdict::kMalformed);
-      break;
-    }
-    ++packet;
-  }
-  if (packet != packets.data() + 1) link.schedule_ack(arrival.latest);
-  return packet;
+                                               const Arrival& arrival, DeliverRun deliver_run) {
+  const RxPacket* next = packets.data() + 1;
+  const std::span predicted(next, link.end_of_predicted(packets, arrival));
+  if (predicted.empty()) return next;
+  const DeliveredRun run = deliver_run(link, predicted);
+  context_.counters.bytes_received += link.on_predicted(predicted.first(run.packets), arrival);
+  next += run.packets;
+  if (usually(!run.is_next_malformed)) return next;
+  link.on_malformed();
+  context_.counters.bytes_received += next->data.size();
+  count_dropped(*next, wire::Verdict::kMalformed);
+  return next + 1;
 }
 
 template <typename Transmit>

@@ -39,11 +39,11 @@ class ReceivedPackets {
     largest_arrived_at_ = arrived_at;
   }
 
-  /// Like `record`, for the packet numbered `end()`. There must be no gaps, and the previous packet
-  /// must have arrived at the same time.
-  void record_next(const wire::PacketHeader& header) {
-    pending_ack_ |= header.flags & kRequested;
-    ++end_;
+  /// Like `record`, for the `count` packets from `end()` on, whose headers together have `flags`.
+  /// There must be no gaps, and the previous packet must have arrived at the same time.
+  void record_next(std::uint32_t count, std::uint8_t flags) {
+    pending_ack_ |= flags & kRequested;
+    end_ += count;
   }
 
   /// Counts an ECN CE mark. Returns whether it starts a run of marks, which is acknowledged at

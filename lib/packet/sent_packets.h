@@ -109,10 +109,11 @@ class SentPackets {
     const wire::PacketNumber end = number + std::min(most, packets_.room());
     const std::uint64_t end_bytes = bytes_sent_ + bytes;
     std::uint64_t bytes_sent = bytes_sent_;
+    const auto places = packets_.view();
     for (; number != end && bytes_sent < end_bytes; ++number) {
       SentPacket packet = make(number);
       packet.end_offset = bytes_sent += packet.size;
-      packets_[number] = packet;
+      places[number] = packet;
     }
     packets_.push_until(number);
     bytes_sent_ = bytes_sent;

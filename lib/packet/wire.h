@@ -9,6 +9,7 @@
 #include <span>
 
 #include "lib/base/branch.h"
+#include "lib/base/bytes.h"
 
 namespace rpc::detail::wire {
 
@@ -116,6 +117,37 @@ inline bool is_data_packet(std::span<const std::byte> datagram) {
   const PacketHeader& header = header_at(datagram.data());
   return usually(header.kind == Kind::kData) && usually(header.length == datagram.size());
 }
+
+/// The header that the next kData of a link has, if it acknowledges nothing new. Neighbouring
+/// fields are compared as one word.
+class HeaderPrediction {
+ public:
+  HeaderPrediction(std::uint32_t link, std::uint64_t token, PacketNumber number, PacketNumber ack)
+      : kind_and_link_(std::uint64_t{link} << 32 | static_cast<std::uint8_t>(Kind::kData)),
+        token_(token),
+        number_(number),
+        ack_(ack) {}
+
+  bool matches(std::span<const std::byte> datagram) const {
+    static_assert(offsetof(PacketHeader, flags) == 1 && offsetof(PacketHeader, length) == 2 &&
+                  offsetof(PacketHeader, link) == 4);
+    constexpr std::uint64_t kAllButFlags = ~std::uint64_t{0xff00};
+    if (rarely(datagram.size() < sizeof(PacketHeader))) return false;
+    const PacketHeader& header = header_at(datagram.data());
+    return usually((load<std::uint64_t>(datagram.data()) & kAllButFlags) ==
+                   kind_and_link_ + (datagram.size() << 16)) &&
+           usually(header.token == token_) && usually(header.number == number_) &&
+           usually(header.ack == ack_);
+  }
+
+  void advance() { ++number_; }
+
+ private:
+  std::uint64_t kind_and_link_;
+  std::uint64_t token_;
+  PacketNumber number_;
+  PacketNumber ack_;
+};
 
 /// The payload of a kPath, which padding may follow.
 struct PathMessage {

@@ -15,6 +15,7 @@ rpc_add_test(behaviour_test
     drain_test.cc
     errors_test.cc
     fragment_runs_test.cc
+    frame_runs_test.cc
     golden_datagrams_test.cc
     host_hints_test.cc
     interceptors_test.cc

@@ -8,8 +8,6 @@
 namespace rpc::test::behaviour {
 namespace {
 
-using Packet = std::vector<Frame>;
-
 /// Its messages need a grant, and so are not coalesced.
 struct RunsBed : FragmentsBed {
   static constexpr std::uint32_t kFragments = 12;
@@ -25,11 +23,6 @@ struct RunsBed : FragmentsBed {
     return made;
   }
 
-  void send_burst(const std::vector<Packet>& burst) {
-    for (const Packet& frames : burst)
-      network.inject(peer.host(), *server.host, data_packet(peer.next_header(), frames));
-    peer.receive();
-  }
   bool has_whole_message(std::uint32_t bytes = kBytes) const {
     return payloads == std::vector<Buffer>{pattern(bytes)};
   }

@@ -8,6 +8,8 @@
 
 namespace rpc::test::behaviour {
 
+using Packet = std::vector<Frame>;
+
 struct FragmentsBed : Testbed {
   explicit FragmentsBed(const Setup& setup = {}) : Testbed(setup) {
     server->serve(kSink, {});
@@ -16,6 +18,13 @@ struct FragmentsBed : Testbed {
       request.respond();
     });
     peer.connect();
+  }
+
+  /// The packets reach the server together.
+  void send_burst(const std::vector<Packet>& burst) {
+    for (const Packet& frames : burst)
+      network.inject(peer.host(), *server.host, data_packet(peer.next_header(), frames));
+    peer.receive();
   }
 
   RawPeer peer{*this, server};

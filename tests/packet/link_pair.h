@@ -44,15 +44,19 @@ struct Side {
 
   bool is_open() const { return owner != nullptr && owner->link.state() == Link::State::kOpen; }
 
-  /// Returns how many of the packets were predicted. Up to `most_in_run` are delivered together.
-  std::size_t receive(std::span<const RxPacket> packets, std::size_t most_in_run = 0) {
+  /// Returns how many of the packets were predicted. The owner takes up to `most_in_run` together.
+  std::size_t receive(std::span<const RxPacket> packets, std::size_t most_in_run = 32) {
     const Time now = clock.refresh();
     const auto deliver = [this](Link&, Bytes payload) { return owner->take(payload); };
     const auto deliver_run = [&](Link& link, std::span<const RxPacket> run) {
-      run = run.first(std::min(run.size(), most_in_run));
-      for (const RxPacket& packet : run)
-        REQUIRE(deliver(link, packet.data.subspan(sizeof(detail::wire::PacketHeader))));
-      return run.size();
+      detail::DeliveredRun delivered;
+      for (const RxPacket& packet : run.first(std::min(run.size(), most_in_run))) {
+        delivered.is_next_malformed =
+            !deliver(link, packet.data.subspan(sizeof(detail::wire::PacketHeader)));
+        if (delivered.is_next_malformed) break;
+        ++delivered.packets;
+      }
+      return delivered;
     };
     std::size_t predicted = 0;
     while (!packets.empty()) {
@@ -60,10 +64,8 @@ struct Side {
       const detail::Arrival arrival{arrived_at, arrived_at, now};
       const RxPacket* next = packets.data() + 1;
       Link* const link = multiplexer.receive(packets.front(), arrival, deliver);
-      if (link != nullptr && packets.size() > 1 && multiplexer.may_predict(*link, *next)) {
-        next = multiplexer.receive_predicted(*link, packets, arrival, deliver, deliver_run,
-                                             [] { return false; });
-      }
+      if (link != nullptr && packets.size() > 1 && multiplexer.may_predict(*link, *next))
+        next = multiplexer.receive_predicted(*link, packets, arrival, deliver_run);
       predicted += next - packets.data() - 1;
       packets = packets.subspan(next - packets.data());
     }

@@ -70,7 +70,10 @@ TEST_CASE("every sixteenth packet of a batch requests an acknowledgement, and so
 TEST_CASE("the packets of a burst are predicted, counted, and acknowledged at the last's request") {
   HeldBatch batch(6);
   const std::uint64_t bytes_before = batch.acceptor.counters.bytes_received;
-  CHECK(batch.acceptor.receive(batch.packets, /*most_in_run=*/GENERATE(0, 3, 5)) == 5);
+  // The packet after a run takes the general path, and starts the next run.
+  const auto [most_in_run, predicted] =
+      GENERATE(table<std::size_t, std::size_t>({{0, 0}, {3, 4}, {5, 5}}));
+  CHECK(batch.acceptor.receive(batch.packets, most_in_run) == predicted);
   CHECK(batch.acceptor.owner->received == std::vector<std::uint32_t>{0, 1, 2, 3, 4, 5});
   CHECK(batch.acceptor.counters.bytes_received - bytes_before == 6 * batch.datagrams[0].size());
   CHECK(+batch.reply().ack == batch.header(5).number + 1);
