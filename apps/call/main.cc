@@ -1,6 +1,6 @@
 // rpc-call: pings a server, prints its metrics, or makes one call.
+#include <absl/strings/ascii.h>
 #include <absl/strings/str_format.h>
-#include <absl/time/time.h>
 #include <librpc/rpc.h>
 
 #include <array>
@@ -17,6 +17,7 @@
 
 #include "apps/common/command_line.h"
 #include "apps/common/process.h"
+#include "report/records.h"
 
 namespace apps::call {
 namespace {
@@ -37,6 +38,29 @@ struct Result {
   rpc::Duration round_trip;
 };
 
+std::string read_all(std::FILE* file, const std::string& name, std::size_t most_bytes) {
+  std::string bytes;
+  std::array<char, 65536> block;
+  while (file != nullptr && std::ferror(file) == 0) {
+    if (bytes.size() > most_bytes) {
+      throw std::runtime_error(
+          absl::StrFormat("%s has over %d bytes (--max_message_bytes)", name, most_bytes));
+    }
+    if (std::feof(file) != 0) return bytes;
+    bytes.append(block.data(), std::fread(block.data(), 1, block.size(), file));
+  }
+  throw std::system_error(errno, std::generic_category(), "cannot read " + name);
+}
+
+std::string read_payload(const std::string& path, const rpc::Endpoint& endpoint) {
+  const auto most_bytes = static_cast<std::size_t>(
+      rpc::bench::value_of<std::int64_t>(endpoint.settings(), "max_message_bytes").value());
+  if (path == "-") return read_all(stdin, "standard input", most_bytes);
+  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "rb"),
+                                                             std::fclose);
+  return read_all(file.get(), path, most_bytes);
+}
+
 // A channel would wait and retry, and so hide the first failure, which is what the user asks about.
 Result call_once(const Arguments& arguments, rpc::MethodId method) {
   rpc::Options options = arguments.options;
@@ -45,6 +69,8 @@ Result call_once(const Arguments& arguments, rpc::MethodId method) {
   const std::size_t scheme_end = arguments.address.find("://");
   if (scheme_end != std::string::npos) options.transport = arguments.address.substr(0, scheme_end);
   rpc::Endpoint endpoint = value_or_throw(rpc::Endpoint::create(options));
+  const std::string payload =
+      arguments.file ? read_payload(*arguments.file, endpoint) : arguments.payload;
 
   const rpc::Time started_at = endpoint.now();
   const rpc::Session server = endpoint.connect(arguments.address);
@@ -52,7 +78,7 @@ Result call_once(const Arguments& arguments, rpc::MethodId method) {
                      arguments.timeout);
   const rpc::Time sent_at = endpoint.now();
   rpc::Response response = server.call_and_wait(
-      method, rpc::as_bytes(arguments.payload),
+      method, rpc::as_bytes(payload),
       {.timeout = arguments.timeout - (sent_at - started_at), .metadata = &arguments.metadata});
   return {std::move(response), endpoint.now() - sent_at};
 }
@@ -80,30 +106,17 @@ void ping(const Arguments& arguments) {
                                std::chrono::duration<double, std::micro>(round_trip).count());
 }
 
-std::string read_all(std::FILE* file, const std::string& name) {
-  std::string bytes;
-  std::array<char, 65536> block;
-  while (file != nullptr && std::ferror(file) == 0) {
-    if (std::feof(file) != 0) return bytes;
-    bytes.append(block.data(), std::fread(block.data(), 1, block.size(), file));
-  }
-  throw std::system_error(errno, std::generic_category(), "cannot read " + name);
-}
-
-std::string read_payload(const std::string& path) {
-  if (path == "-") return read_all(stdin, "standard input");
-  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "rb"),
-                                                             std::fclose);
-  return read_all(file.get(), path);
-}
-
 void add_call_flags(CLI::App& app, Arguments& arguments) {
   const auto set_timeout = [&arguments](const std::string& text) {
-    absl::Duration time;
-    if (!absl::ParseDuration(text, &time) || time <= absl::ZeroDuration()) {
-      throw CLI::ValidationError("--timeout", "it must be a time with a unit, such as 50ms or 2s");
+    const absl::StatusOr<rpc::Value> seconds = rpc::parse_setting(
+        {.name = "timeout", .type = rpc::SettingType::kReal, .min = 1e-9, .max = 1e9, .unit = "s"},
+        text);
+    if (!seconds.ok() || absl::ascii_isdigit(text.back())) {
+      throw CLI::ValidationError("--timeout",
+                                 "it must be a time with a unit, such as 50ms, 2s or 1min");
     }
-    arguments.timeout = absl::ToChronoNanoseconds(time);
+    arguments.timeout = std::chrono::round<rpc::Duration>(
+        std::chrono::duration<double>(std::get<double>(*seconds)));
   };
   const auto set_metadata = [&arguments](const std::vector<std::string>& entries) {
     for (const std::string& entry : entries) {
@@ -138,10 +151,7 @@ int run(int argc, char** argv) {
   CLI::Option* payload = call->add_option("PAYLOAD", args.payload, "The request's bytes");
   call->add_option("--file", args.file, "Read those from this file, or - for stdin")
       ->excludes(payload);
-  call->callback([&] {
-    if (args.file) args.payload = read_payload(*args.file);
-    print_response(args, args.method);
-  });
+  call->callback([&] { print_response(args, args.method); });
 
   return run_command(app, argc, argv);
 }

@@ -22,15 +22,15 @@ namespace apps {
 inline void add_setting_flags(CLI::App& app, rpc::Options& options) {
   for (const rpc::SettingSpec& spec : rpc::setting_specs()) {
     const std::string name(spec.name);
-    const auto store = [&options, name](const std::string& text) { options.settings[name] = text; };
-    const auto check = [spec](const std::string& text) {
-      return std::string(rpc::parse_setting(spec, text).status().message());
+    const auto store = [&options, name, spec](const std::string& text) {
+      const absl::Status status = rpc::parse_setting(spec, text).status();
+      if (!status.ok()) throw CLI::ValidationError("--" + std::string(status.message()));
+      options.settings[name] = text;
     };
     const bool is_common = name == "address" || name == "transport" || name == "device" ||
                            name == "wait" || name == "workers" || name == "security" ||
                            name == "key_file";
     app.add_option_function<std::string>("--" + name, store, std::string(spec.help))
-        ->check(check)
         ->group(is_common ? "Library settings (docs/options.md lists the rest)" : "");
   }
   app.fallthrough();

@@ -119,9 +119,12 @@ int run(int argc, char** argv) {
   add_setting_flags(app, args.options);
   const auto add_command = [&](const char* name, const char* help) {
     CLI::App* command = app.add_subcommand(name, help);
-    command->add_option("--cluster", args.cluster, "The replicas, as host:port,host:port,...")
-        ->delimiter(',')
-        ->allow_extra_args(false)
+    const auto set_cluster = [&args](const std::string& list) {
+      args.cluster = rpc::Targets(list).addresses;
+    };
+    command
+        ->add_option_function<std::string>("--cluster", set_cluster,
+                                           "The replicas, as host:port,host:port,...")
         ->envname("RPC_SMR_CLUSTER")
         ->required();
     return command;

@@ -49,6 +49,9 @@ expect 1 "cause: deadline_exceeded" timeout 8 "$call" "$address" call 4 --timeou
 expect 1 "cannot read missing" "$call" "$address" call 1 --file missing
 expect 1 "cannot read ." "$call" "$address" call 1 --file .
 expect 2 "METHOD" "$call" "$address" call 65536
+expect 1 "over 65536 bytes" "$call" "$address" call 1 --file /dev/zero --max_message_bytes 64KiB
+expect 0 "round trip" "$call" "$address" ping --timeout 1min
+expect 2 "--peer_timeout_ms must be" "$call" "$address" ping --peer_timeout_ms banana
 expect 2 "with a unit" "$call" "$address" ping --timeout 5
 expect 2 "KEY=VALUE" "$call" "$address" ping --metadata key
 expect 2 "excludes" "$call" "$address" call 1 text --file payload

@@ -77,6 +77,7 @@ if [[ $2 == udp ]]; then
   expect 2 "from 1 to 3" "$smr" serve --id 4
   expect 2 "excludes" "$smr" serve --id 1 --memory_only --data_dir data
   expect 1 "another process is using it" "$smr" serve --id 1
+  expect 1 "another process is using it" "$smr" serve --id 2 --cluster " ${RPC_SMR_CLUSTER//,/, },"
   expect 1 "give --data_dir" env -u HOME -u XDG_STATE_HOME "$smr" serve --id 1
 
   # A replica whose data is gone copies the store, and the old data is then refused.
