@@ -250,6 +250,7 @@ bool Connection::receive(Bytes frames, Time arrived_at, Sink& sink) {
     return on_frame(type, key, body, arrived_at, sink);
   };
   const bool is_well_formed = wire::for_each_frame(frames, visit);
+  // No frame and no callback ends a session, so the frames need no check between them.
   RPC_ASSERT(!has_ended());
   return is_well_formed;
 }

@@ -255,7 +255,7 @@ void EventLoop::throw_misuse() const {
 // This is a function of its own so that its loop has the CPU's registers to itself.
 [[gnu::flatten, gnu::noinline]] const RxPacket* EventLoop::process_predicted(
     Link& link, std::span<const RxPacket> packets, const Arrival& arrival, std::uint64_t flush_at) {
-  // Each packet of a run completes at most one message, so the run ends by the next flush.
+  // Each packet of a run holds at most one message, so this ends the run at the next flush.
   const std::uint64_t until_flush = flush_at - std::min(flush_at, messages_handled());
   packets = packets.first(std::min<std::uint64_t>(packets.size(), until_flush + 1));
   return engine_.multiplexer().receive_predicted(

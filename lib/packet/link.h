@@ -201,8 +201,8 @@ class Link : public ListNode<ReadyTag>,
   /// nothing new.
   const RxPacket* end_of_predicted(std::span<const RxPacket> packets, const Arrival& arrival) const;
   /// Like `on_data`, for leading predicted packets that the owner has processed. The link must not
-  /// have sent in between. Returns their total size. A new `kWantsMarks` is noticed only by the
-  /// next `on_data`.
+  /// have sent since `end_of_predicted`. Returns their total size. A new `kWantsMarks` is noticed
+  /// only by the next `on_data`.
   std::size_t on_predicted(std::span<const RxPacket> packets, const Arrival& arrival);
   /// The owner may have processed part of a malformed packet, which a Close then has to admit.
   void on_malformed() { saw_malformed_ = true; }

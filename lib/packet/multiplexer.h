@@ -50,7 +50,8 @@ class Multiplexer {
 
   /// Follows a `receive` of the first of `packets` that returned `link`, if `may_predict`. Those
   /// that the link predicts take less work: `deliver_run(link, packets)` is offered them together,
-  /// and returns a DeliveredRun. Returns the first packet that is left.
+  /// and returns a DeliveredRun. It must not flush or close the link. Returns the first packet that
+  /// is left.
   template <typename DeliverRun>
   const RxPacket* receive_predicted(Link& link, std::span<const RxPacket> packets,
                                     const Arrival& arrival, DeliverRun deliver_run);
