@@ -55,6 +55,12 @@ void Balancer::find_ready() {
   }
 }
 
+bool Balancer::awaits_untried(std::span<const std::uint64_t> tried) const {
+  return std::ranges::any_of(backends_, [tried](const std::shared_ptr<Backend>& backend) {
+    return backend->is_awaited() && !contains(tried, backend->hash());
+  });
+}
+
 Backend* Balancer::choose(const ChoiceArgs& args) {
   if (policy_ == Balancing::kFirstAvailable) return first_available(args);
   if (policy_ == Balancing::kByKey && args.key) return by_key(args);

@@ -33,6 +33,8 @@ class Balancer {
   /// before the next `choose`.
   void find_ready();
   bool has_ready() const { return !ready_.empty(); }
+  /// Whether a server that is not among `tried` is in its first handshake, and worth waiting for.
+  bool awaits_untried(std::span<const std::uint64_t> tried) const;
   bool weighs_latency() const {
     return policy_ == Balancing::kLeastOutstanding && ready_.size() > 1;
   }

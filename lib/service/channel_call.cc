@@ -76,6 +76,8 @@ void ChannelCall::advance() {
   if (Backend* const backend = now >= not_before_ || is_last_chance ? choose() : nullptr) {
     return start_attempt(*backend, now);
   }
+  if (refusal_ != nullptr && (now >= give_up_at_ || !balancer().awaits_untried(tried_)))
+    return fail(std::move(*refusal_));
   if (channel_->is_permanently_unavailable())
     return fail({.payload = {}, .status = channel_->unavailability()});
   if (now >= give_up_at_)
@@ -91,6 +93,7 @@ void ChannelCall::wait(Time now) {
 
 void ChannelCall::start_attempt(Backend& backend, Time now) {
   stop_waiting();
+  refusal_.reset();
   Counters& counters = loop().context().counters;
   if (attempts_made_ != 0) ++(attempts_.empty() ? counters.calls_retried : counters.calls_hedged);
   // Two attempts cannot both receive into the application's memory.
@@ -193,16 +196,22 @@ void ChannelCall::on_failure(Backend* backend, ResponseParts failure) {
   if (!attempts_.empty() && !is_answer) return;
   if (kind != Retry::kNever && is_cancelled_)
     return give_up(Cause::kCancelled, "the call was cancelled");
-  if (!retry(kind, now)) fail(std::move(failure));
+  if (!retry(kind, failure, now)) fail(std::move(failure));
 }
 
-// Returns whether there will be another attempt, or at least a wait for one.
-bool ChannelCall::retry(Retry kind, Time now) {
+// Returns whether there will be another attempt, or at least a wait for one. Only then may it move
+// from `failure`.
+bool ChannelCall::retry(Retry kind, ResponseParts& failure, Time now) {
   if (kind == Retry::kNever || possible_runs_ >= channel_->max_attempts_) return false;
   if (kind == Retry::kOtherServer && ++permanent_refusals_ >= channel_->max_attempts_) return false;
   if (give_up_at_ == kNever) give_up_at_ = after(now, channel_->retry_timeout_);
   Backend* const untried = choose();
-  if (untried == nullptr && kind == Retry::kOtherServer) return false;
+  if (untried == nullptr && kind == Retry::kOtherServer) {
+    if (!balancer().awaits_untried(tried_) || !take_token(now)) return false;
+    refusal_ = std::make_unique<ResponseParts>(std::move(failure));
+    advance();
+    return true;
+  }
   if (untried == nullptr) not_before_ = now + back_off_.next(channel_->random_);
   if (std::max(now, not_before_) >= give_up_at_ && kind != Retry::kFailOver) return false;
   if (kind != Retry::kFailOver && !take_token(now)) return false;

@@ -58,7 +58,7 @@ class ChannelCall : public std::enable_shared_from_this<ChannelCall> {
   void hedge();
   void on_attempt_end(std::uint32_t number, Response& response);
   void on_failure(Backend* backend, ResponseParts failure);
-  bool retry(Retry kind, Time now);
+  bool retry(Retry kind, ResponseParts& failure, Time now);
   void wait(Time now);
 
   void succeed(const Backend& backend, Response& response);
@@ -87,6 +87,8 @@ class ChannelCall : public std::enable_shared_from_this<ChannelCall> {
   /// The hashes of the servers that the call has tried since it last backed off.
   absl::InlinedVector<std::uint64_t, 3> tried_;
   absl::Status last_error_;
+  /// Set while the call waits for an untried server to connect. It is the outcome if none does.
+  std::unique_ptr<ResponseParts> refusal_;
 
   /// For a call with no deadline, it is set when the call first has to wait or be retried.
   Time give_up_at_ = deadline_;

@@ -175,6 +175,18 @@ TEST_CASE("a refusal that would not change is tried once at each server") {
   for (int count = 0; count < 20; ++count) CHECK(cluster.call(channel, kSpare) == kSuccess);
 }
 
+TEST_CASE("a refusal waits a while for a server that is still in its first handshake") {
+  Cluster cluster;
+  const bool comes_up = GENERATE(true, false);
+  Node& late = *cluster.servers[2];
+  late.host->endpoint()->serve(kSpare, [](Request request) { request.respond(); });
+  late.host->stall(comes_up ? 50ms : 2s);
+  const Balancing balancing = GENERATE(Balancing::kLeastOutstanding, Balancing::kFirstAvailable);
+  const Call& call = cluster.start(cluster.channel_to_all({.balancing = balancing}), kSpare);
+  CHECK(cluster.finish(call) == (comes_up ? kSuccess : not_run(Cause::kUnknownMethod)));
+  CHECK((call.took >= 50ms && call.took < 300ms));
+}
+
 TEST_CASE("a busy refusal is retried with back-off, and is what the caller sees in the end") {
   Cluster cluster;
   for (Node* const node : cluster.servers) serve_refusals(*node, absl::UnavailableError("busy"));
