@@ -157,11 +157,27 @@ struct FinishAwaiter : std::suspend_always {
   std::optional<Response>& response;
 };
 
+/// Returns a function that wakes the endpoint from any thread, and may outlive it.
+LIBRPC_API absl::AnyInvocable<void()> waker_of(const Endpoint& endpoint);
+
+/// Awaits a task, and leaves its result in it.
+template <typename TaskAwaiter>
+struct DoneAwaiter : TaskAwaiter {
+  void await_resume() const {}
+};
+
+template <typename T>
+Task<> wake_when_done(std::shared_ptr<Task<T>> task, absl::AnyInvocable<void()> wake) {
+  DoneAwaiter<decltype(task->operator co_await())> done{task->operator co_await()};
+  co_await done;
+  wake();
+}
+
 }  // namespace detail
 
 /// Starts a call immediately, like `Session::call`, so no argument need outlive this function. A
-/// refused call yields a failed `Response`. The task finishes in the endpoint's `poll()`. `id`, if
-/// given, receives the id to pass to `cancel`. Any thread.
+/// refused call yields a failed `Response`. The task finishes where the target's callbacks run.
+/// `id`, if given, receives the id to pass to `cancel`. Any thread.
 template <Callable Target>
 Task<Response> async_call(const Target& target, MethodInfo method, Bytes payload,
                           const CallOptions& options = {}, CallId* id = nullptr) {
@@ -197,15 +213,17 @@ inline Task<> sleep_for(Endpoint& endpoint, ClampedDuration delay) {
   co_await sleep;
 }
 
-/// Runs the endpoint until `task` is done, and returns its result. The task must finish in this
-/// endpoint's `poll()`. A `stop()` does not interrupt this function, and applies to the next `run`
-/// method instead.
+/// Runs the endpoint until `task` is done, and returns its result. The task may finish on any
+/// thread. A `stop()` does not interrupt this function, and applies to the next `run` method
+/// instead.
 template <typename T>
 T run_task(Endpoint& endpoint, Task<T> task) {
+  const auto shared = std::make_shared<Task<T>>(std::move(task));
+  detail::wake_when_done(shared, detail::waker_of(endpoint));
   bool was_stopped = false;
-  while (!endpoint.run_until([&task] { return task.done(); })) was_stopped = true;
+  while (!endpoint.run_until([&shared] { return shared->done(); })) was_stopped = true;
   if (was_stopped) endpoint.stop();
-  return task.take();
+  return shared->take();
 }
 
 }  // namespace rpc

@@ -10,6 +10,7 @@
 #include "lib/endpoint/registered_memory.h"
 #include "lib/memory/access.h"
 #include "lib/security/aes_gcm.h"
+#include "librpc/coroutine.h"
 
 namespace rpc {
 namespace detail {
@@ -146,6 +147,12 @@ absl::StatusOr<RegisteredMemory> Endpoint::register_memory(Bytes memory) {
 
 absl::Status Endpoint::post(absl::AnyInvocable<void()> task) {
   return detail::any_thread(loop_).shared_handle()->mailbox.offer([&] { return std::move(task); });
+}
+
+absl::AnyInvocable<void()> detail::waker_of(const Endpoint& endpoint) {
+  return [loop = any_thread(Access::loop(endpoint)).shared_handle()] {
+    if (!loop->owner.is_current()) loop->mailbox.post([] {});
+  };
 }
 
 void Endpoint::run_after(ClampedDuration delay, absl::AnyInvocable<void()> task, TimerId* id) {

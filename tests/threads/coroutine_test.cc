@@ -32,6 +32,16 @@ TEST_CASE("Coroutines start on one thread, and finish on the endpoint's") {
   for (Task<>& task : kept) REQUIRE(eventually([&] { return task.done(); }));
 }
 
+TEST_CASE("run_task returns when its task finishes on a channel's own thread") {
+  Endpoint server = make_endpoint();
+  const Channel channel =
+      must(Channel::create(server.address(), {.endpoint = {.transport = "udp"}}));
+  const LoopThread loop(server);
+  Endpoint idle = make_endpoint();
+  for (int round = 0; round < 100; ++round)
+    REQUIRE(outcome_of(run_task(idle, async_call(channel, kEcho, as_bytes("a"), kPatient))) == "a");
+}
+
 TEST_CASE("A worker handler may be a coroutine, which goes on in the loop after it waits") {
   std::thread::id before;
   std::thread::id after;
