@@ -47,6 +47,16 @@ void set_logger(std::shared_ptr<spdlog::logger> replacement) {
   logger_slot().logger = std::move(replacement);
 }
 
+std::string detail::describe_exception(const std::exception_ptr& exception) {
+  try {
+    std::rethrow_exception(exception);
+  } catch (const std::exception& error) {
+    return error.what();
+  } catch (...) {
+    return "something that is not a std::exception";
+  }
+}
+
 bool detail::log_enabled(LogLevel level) { return logger()->should_log(to_spdlog(level)); }
 
 void detail::log(LogLevel level, std::string_view message) {

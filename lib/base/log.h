@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstdint>
+#include <exception>
+#include <string>
 #include <string_view>
 
 #include "librpc/types.h"
@@ -13,6 +15,9 @@ enum class LogLevel : std::uint8_t { kInfo, kWarning, kError };
 /// Check this before formatting a message that is likely to be discarded.
 bool log_enabled(LogLevel level);
 void log(LogLevel level, std::string_view message);
+
+/// Returns the message of an exception of any type.
+std::string describe_exception(const std::exception_ptr& exception);
 
 /// Limits the rate of a log message that a peer can trigger.
 class LogLimiter {

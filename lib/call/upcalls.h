@@ -3,12 +3,14 @@
 
 #include <absl/functional/any_invocable.h>
 
+#include <chrono>
 #include <cstddef>
 #include <deque>
 #include <exception>
 #include <utility>
 
 #include "lib/base/branch.h"
+#include "lib/base/log.h"
 #include "lib/time/alarm.h"
 
 namespace rpc::detail {
@@ -17,7 +19,8 @@ class Upcalls {
  public:
   explicit Upcalls(Alarm& alarm) : alarm_(alarm) {}
 
-  /// Stores the first exception for `rethrow`, so that the loop's pass can finish.
+  /// Stores the first exception for `rethrow`, so that the loop's pass can finish. Any more are
+  /// logged.
   template <typename Function>
   void run(Function&& function) noexcept {
     try {
@@ -54,12 +57,19 @@ class Upcalls {
   }
 
   [[gnu::noinline]] void store_exception() {
-    if (exception_ == nullptr) exception_ = std::current_exception();
+    if (exception_ == nullptr) {
+      exception_ = std::current_exception();
+    } else if (log_limiter_.allow(Time(std::chrono::steady_clock::now().time_since_epoch()))) {
+      log(LogLevel::kError,
+          "a callback or a task threw, after another whose exception is to be rethrown: " +
+              describe_exception(std::current_exception()));
+    }
   }
 
   Alarm& alarm_;
   std::deque<absl::AnyInvocable<void()>> deferred_;
   std::exception_ptr exception_;
+  LogLimiter log_limiter_;
 };
 
 }  // namespace rpc::detail

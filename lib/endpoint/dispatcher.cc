@@ -150,15 +150,8 @@ void Dispatcher::log_exception(const std::exception_ptr& exception, MethodId met
   std::unique_lock lock(log_mutex_);
   if (!exception_logs_[method].allow(now)) return;
   lock.unlock();
-  std::string message = concat(context_.method_names.describe(method), ": the handler threw");
-  try {
-    std::rethrow_exception(exception);
-  } catch (const std::exception& error) {
-    message += concat(": ", error.what());
-  } catch (...) {
-    message += " something that is not a std::exception";
-  }
-  log(LogLevel::kWarning, message);
+  log(LogLevel::kWarning, concat(context_.method_names.describe(method),
+                                 ": the handler threw: ", describe_exception(exception)));
 }
 
 RequestState* Dispatcher::defer(std::size_t payload_bytes) {

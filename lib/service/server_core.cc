@@ -92,7 +92,7 @@ absl::Status ServerCore::set_up(Shard& shard) {
     return absl::OkStatus();
   } catch (...) {
     return absl::InternalError(concat("setting up server thread ", shard.index(),
-                                      " threw: ", describe_current_exception()));
+                                      " threw: ", describe_exception(std::current_exception())));
   }
 }
 

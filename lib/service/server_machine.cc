@@ -153,7 +153,7 @@ class MachinePlatform final : public ServerPlatform {
       thread.loop.emplace(thread.shard.endpoints());
     } catch (...) {
       return absl::FailedPreconditionError(
-          concat("server thread ", index, ": ", describe_current_exception()));
+          concat("server thread ", index, ": ", describe_exception(std::current_exception())));
     }
     const cpu_set_t inherited = current_cpus();
     if (absl::Status status = try_cpus("worker_cpus", worker_cpus_); !status.ok()) return status;

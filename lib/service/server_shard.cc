@@ -22,16 +22,6 @@ Acceptor& acceptor_of(Endpoint& endpoint) {
 
 }  // namespace
 
-std::string describe_current_exception() {
-  try {
-    throw;
-  } catch (const std::exception& error) {
-    return error.what();
-  } catch (...) {
-    return "something that is not a std::exception";
-  }
-}
-
 void Shard::add(Endpoint endpoint) {
   if (endpoints_.empty()) first_loop_ = Access::loop(endpoint)->shared_handle();
   // Accept no sessions yet, since a set-up function that makes a blocking call polls the endpoint.
@@ -99,8 +89,8 @@ void Shard::run_guarded(absl::FunctionRef<void()> poll) {
     poll();
   } catch (...) {
     if (!exception_log_.allow(platform_.now())) return;
-    log(LogLevel::kError, concat("server thread ", index_,
-                                 ": a callback or a task threw: ", describe_current_exception()));
+    log(LogLevel::kError, concat("server thread ", index_, ": a callback or a task threw: ",
+                                 describe_exception(std::current_exception())));
   }
 }
 

@@ -20,9 +20,6 @@ namespace rpc::detail {
 
 struct LoopHandle;
 
-/// The message of the exception that is being handled.
-std::string describe_current_exception();
-
 /// Owns the endpoints of one server thread. Only that thread may call its methods, unless they say
 /// otherwise.
 class Shard final : public PolledThread {

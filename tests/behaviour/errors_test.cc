@@ -49,6 +49,15 @@ TEST_CASE("a request that gets no proper answer says why") {
   bed.check_nothing_left();
 }
 
+TEST_CASE("of two exceptions in one pass, the first is rethrown and the second is logged") {
+  Testbed bed;
+  const CapturedLog log;
+  for (const char* text : {"first", "second"})
+    REQUIRE(bed.client->post([text] { throw std::range_error(text); }).ok());
+  CHECK_THROWS_WITH(bed.client->poll(), "first");
+  CHECK_THAT(log.text(), has_text("second"));
+}
+
 TEST_CASE("a handler that throws after answering does not spoil the answer") {
   Testbed bed;
   bed.server->serve(kSpare, [](Request request) {
