@@ -147,7 +147,12 @@ void StreamFlow::wake() {
   if (link_ != nullptr && !is_linked() && has_frames()) Connection::of(*link_).queue(*this);
 }
 
-std::size_t StreamFlow::take_turn() { return write_credit() + write_data(); }
+std::size_t StreamFlow::take_turn() {
+  const bool was_waiting = awaits_credit();
+  const std::size_t bytes = write_credit() + write_data();
+  if (!was_waiting && awaits_credit()) ++context_->counters.stream_credit_waits;
+  return bytes;
+}
 
 std::size_t StreamFlow::write_credit() {
   if (!std::exchange(is_credit_due_, false)) return 0;
@@ -159,7 +164,9 @@ std::size_t StreamFlow::write_credit() {
 std::size_t StreamFlow::write_data() {
   if (send_limit_ == 0 || has_sent_final_) return 0;
   if (sending_.empty() && std::exchange(owner_has_more_, false)) {
-    is_owner_closed_ = owner_.take_written(sending_);
+    const StreamOwner::Rest rest = owner_.take_written(sending_);
+    owner_has_more_ = rest == StreamOwner::Rest::kMoreBytes;
+    is_owner_closed_ = rest == StreamOwner::Rest::kEnd;
   }
   const Bytes rest = sending_.bytes().subspan(sending_position_);
   const std::size_t room =
@@ -175,11 +182,10 @@ std::size_t StreamFlow::write_data() {
     sending_.clear(2 * std::size_t{window_});
     sending_position_ = 0;
     update_charge();
-  } else if (sent_ == send_limit_) {
-    ++context_->counters.stream_credit_waits;
   }
   grow_window();
-  owner_.on_write_limit(sent_ + window_);
+  // A large message keeps its memory to the end, so the next must wait until then.
+  if (sending_.size() <= 2 * std::size_t{window_}) owner_.on_write_limit(sent_ + window_);
   return size + sizeof(StreamOffset);
 }
 

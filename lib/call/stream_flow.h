@@ -23,8 +23,11 @@ class StreamOwner {
  public:
   virtual ~StreamOwner() = default;
 
-  /// Swaps `empty` with the buffer of written bytes. Returns whether the writer has closed.
-  virtual bool take_written(ByteBuffer& empty) = 0;
+  /// What follows the bytes that were taken.
+  enum class Rest : std::uint8_t { kNothingYet, kMoreBytes, kEnd };
+
+  /// Swaps `empty` with the oldest buffer of written bytes.
+  virtual Rest take_written(ByteBuffer& empty) = 0;
   /// More may be written while the total is below `offset`.
   virtual void on_write_limit(std::uint64_t offset) = 0;
   /// The peer has received all the data, and the end of the stream.
@@ -74,6 +77,7 @@ class StreamFlow : public ListNode<StreamQueue> {
   std::size_t write_credit();
   std::size_t write_data();
   bool has_frames() const;
+  bool awaits_credit() const { return !sending_.empty() && sent_ == send_limit_; }
   void wake();
   void grow_window();
   std::size_t large_output_bytes() const;

@@ -62,8 +62,10 @@ class Lender {
 
   /// Makes the calling thread the endpoint's owner, if it can.
   virtual void try_to_lend() = 0;
-  /// Whether the calling thread, which must own the endpoint, has only borrowed it.
-  virtual bool is_lent() const = 0;
+  /// Runs the application's `task` now, unless the endpoint is lent. A borrower may hold locks that
+  /// the task needs, so the usual thread then takes the endpoint back and runs it. The calling
+  /// thread must own the endpoint.
+  virtual void run_on_own_thread(absl::AnyInvocable<void()> task) = 0;
   /// Returns a callback that has the endpoint's usual thread run `on_done`.
   virtual Callback on_own_thread(Callback on_done) = 0;
 };
@@ -75,7 +77,7 @@ absl::StatusOr<CallId> submit_call(const std::shared_ptr<CallTarget>& target, Ne
 Response wait_for_call(const std::shared_ptr<CallTarget>& target, NewCall call,
                        Lender* lender = nullptr);
 absl::StatusOr<ClientStream> open_stream(const std::shared_ptr<CallTarget>& target, NewCall call,
-                                         const Lender* lender = nullptr);
+                                         Lender* lender = nullptr);
 void cancel_call(const std::shared_ptr<CallTarget>& target, CallId id);
 
 Response failure(absl::Status status, Execution execution);

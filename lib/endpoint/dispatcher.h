@@ -104,6 +104,7 @@ class Dispatcher final : public RequestSink {
 
   bool holds_for_stream(RequestState& state, const absl::Status& status, Execution execution,
                         Bytes payload, MsgBuf* buffer);
+  bool may_hold_answer(PeerId peer, std::size_t bytes) const;
   void notify_observers(const RequestState& state, RequestExtras& extras, absl::Status outcome,
                         std::size_t payload_bytes);
   /// Recycles the state of a deferred request. Returns the callee that waits for the answer, or

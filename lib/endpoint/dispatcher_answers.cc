@@ -137,18 +137,38 @@ void Dispatcher::answer_deferred(RequestState& state, const absl::Status& status
     return true;
   }
   if (stream.end_with_answer()) return false;
+  const std::size_t bytes = payload.size() + state.extras->response_body.size();
+  if (!may_hold_answer(state.peer, bytes)) {
+    state.extras->response_body = {};
+    return holds_for_stream(state, pool_exhausted(bytes, context_.pool.limit_bytes()),
+                            Execution::kExecuted, {}, nullptr);
+  }
+  context_.unpooled_bytes.acquire(state.peer, bytes);
+  context_.memory.acquire(state.peer, bytes);
+  state.held_bytes += bytes;
+  update_pressure();
   state.extras->on_abandoned.reset();
   state.is_watched = false;
   // The handler has finished, so a slow reader must not keep the method's next request waiting.
   if (state.passed_gate_at != kNever) scheduler_.leave_gate(state);
   state.passed_gate_at = kNever;
   stream.after_delivery([this, owner = std::unique_ptr<RequestState>(&state), status, execution,
-                         response = buffer != nullptr
-                                        ? std::move(*buffer)
-                                        : copy_anywhere(&context_.pool, payload)]() mutable {
+                         bytes,
+                         response = buffer != nullptr ? std::move(*buffer)
+                                                      : copy_anywhere(nullptr, payload)]() mutable {
+    context_.unpooled_bytes.release(owner->peer, bytes);
     answer_deferred(*owner.release(), status, execution, response.bytes(), &response);
   });
   return true;
+}
+
+// A held answer stays for as long as its reader likes, so it is kept out of the pool. A peer's
+// first may exceed its share, since the same answer to a call without a stream could.
+bool Dispatcher::may_hold_answer(PeerId peer, std::size_t bytes) const {
+  const FairQuota& unpooled = context_.unpooled_bytes;
+  return bytes <= MemoryShares::kTinyBytes ||
+         (unpooled.has_room(peer, bytes) && (unpooled.held_by(peer) <= MemoryShares::kTinyBytes ||
+                                             context_.memory.has_room(peer, bytes)));
 }
 
 [[gnu::noinline]] void Dispatcher::notify_observers(const RequestState& state,

@@ -46,7 +46,7 @@ void read_later(std::unique_ptr<ReadLoop> loop) {
 }  // namespace
 
 absl::StatusOr<ClientStream> open_stream(const std::shared_ptr<CallTarget>& target, NewCall call,
-                                         const Lender* lender) {
+                                         Lender* lender) {
   if (!call.options.response_buffer.empty()) {
     return absl::InvalidArgumentError("a stream cannot have a response_buffer; use response_body");
   }

@@ -8,7 +8,7 @@
 
 namespace rpc::detail {
 
-StreamState::StreamState(std::shared_ptr<LoopHandle> loop, bool is_caller, const Lender* lender)
+StreamState::StreamState(std::shared_ptr<LoopHandle> loop, bool is_caller, Lender* lender)
     : loop_(std::move(loop)),
       lender_(lender),
       is_caller_(is_caller),
@@ -141,6 +141,7 @@ void StreamState::sync() {
   run_due_tasks(lock);
   if (has_output && !flow_.on_written(written)) {
     lock.lock();
+    full_outboxes_.clear();
     outbox_.clear(0);
     lock.unlock();
   }

@@ -9,6 +9,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <list>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -30,7 +31,7 @@ class StreamState final : public StreamOwner, public std::enable_shared_from_thi
   enum class Event : std::uint8_t { kReadable, kWritable, kOutcome };
 
   /// If `lender` is not null, no task may run on a thread that has borrowed the endpoint.
-  StreamState(std::shared_ptr<LoopHandle> loop, bool is_caller, const Lender* lender = nullptr);
+  StreamState(std::shared_ptr<LoopHandle> loop, bool is_caller, Lender* lender = nullptr);
 
   // Any thread may call this group of methods, which implement those of Stream and ClientStream.
 
@@ -86,7 +87,7 @@ class StreamState final : public StreamOwner, public std::enable_shared_from_thi
   /// A larger message is copied without the lock, which the endpoint's thread would wait for.
   static constexpr std::size_t kLargeMessageBytes = 1 << 20;
 
-  bool take_written(ByteBuffer& empty) override;
+  Rest take_written(ByteBuffer& empty) override;
   void on_write_limit(std::uint64_t offset) override;
   void on_delivered() override;
   void on_bytes(Bytes bytes) override;
@@ -115,7 +116,7 @@ class StreamState final : public StreamOwner, public std::enable_shared_from_thi
   void run_task(Task task);
 
   const std::shared_ptr<LoopHandle> loop_;
-  const Lender* const lender_;
+  Lender* const lender_;
   const bool is_caller_;
   /// Only a caller's stream has a deadline. It is set before the application gets the stream, so it
   /// needs no lock.
@@ -134,6 +135,8 @@ class StreamState final : public StreamOwner, public std::enable_shared_from_thi
 
   /// Guards all the fields below. Taking it is most of the cost of writing a small message.
   ForkSafe<SpinLock> mutex_;
+  /// Large messages and what was written between them, oldest first. `outbox_` follows them.
+  std::list<ByteBuffer> full_outboxes_;
   ByteBuffer outbox_;
   std::uint64_t written_ = 0;
   std::uint64_t write_limit_ = wire::StreamOffset::kInitialWindow;

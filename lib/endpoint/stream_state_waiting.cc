@@ -46,10 +46,7 @@ void StreamState::run_due_tasks(Lock& lock) {
 }
 
 void StreamState::run_task(Task task) {
-  if (lender_ == nullptr || !lender_->is_lent()) return task();
-  run_soon(*loop_, [self = shared_from_this(), task = std::move(task)]() mutable {
-    self->run_task(std::move(task));
-  });
+  lender_ != nullptr ? lender_->run_on_own_thread(std::move(task)) : task();
 }
 
 void StreamState::check_may_block() const {

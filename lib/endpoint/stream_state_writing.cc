@@ -59,7 +59,8 @@ std::optional<absl::Status> StreamState::try_write(Bytes message) {
   ByteBuffer copy;
   const std::size_t added = append_message(copy, message);
   return add_to_outbox(message.size(), [&] {
-    outbox_.empty() ? outbox_.swap(copy) : outbox_.append(copy.bytes());
+    if (!outbox_.empty()) full_outboxes_.emplace_back().swap(outbox_);
+    full_outboxes_.emplace_back().swap(copy);
     return added;
   });
 }
@@ -74,11 +75,16 @@ void StreamState::close_writes() {
   if (!std::exchange(is_write_closed_, true)) request_sync(lock);
 }
 
-bool StreamState::take_written(ByteBuffer& empty) {
+StreamOwner::Rest StreamState::take_written(ByteBuffer& empty) {
   const Lock lock(mutex_);
+  if (!full_outboxes_.empty()) {
+    empty.swap(full_outboxes_.front());
+    full_outboxes_.pop_front();
+    return Rest::kMoreBytes;
+  }
   empty.swap(outbox_);
   // A caller that has cancelled must not look as if it had finished writing.
-  return is_write_closed_ && (!is_caller_ || status_.ok());
+  return is_write_closed_ && (!is_caller_ || status_.ok()) ? Rest::kEnd : Rest::kNothingYet;
 }
 
 void StreamState::on_write_limit(std::uint64_t offset) {

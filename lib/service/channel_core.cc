@@ -257,8 +257,7 @@ absl::Status ChannelCore::unavailability() const {
 
 bool ChannelCore::is_permanently_unavailable() const {
   if (loop().engine().is_shutting_down()) return true;
-  return backends_.empty() ? absl::IsInvalidArgument(targets_->status())
-                           : backends_.is_misconfigured();
+  return backends_.empty() ? targets_->is_hopeless() : backends_.is_misconfigured();
 }
 
 }  // namespace rpc::detail

@@ -64,6 +64,9 @@ class ChannelCore final : public CallTarget, public std::enable_shared_from_this
   /// ended. Any thread.
   void release();
 
+  /// Keeps the resolver off the threads that borrow the endpoint. `lender` must outlive the loop.
+  void set_lender(Lender& lender) { targets_->set_lender(lender); }
+
   bool is_idle() const;
   std::vector<ServerStatus> servers() const { return backends_.statuses(); }
 

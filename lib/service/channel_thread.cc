@@ -20,6 +20,7 @@ absl::Status ChannelThread::start() {
   core_->wake_thread = [weak = weak_from_this()] {
     if (const auto self = weak.lock()) self->wake();
   };
+  core_->set_lender(*this);
   const std::lock_guard lock(mutex_);
   loop_->loop.disown();
   try {
@@ -56,18 +57,18 @@ absl::StatusOr<CallId> ChannelThread::submit(const NewCall& call, Callback&& on_
 
 Callback ChannelThread::on_own_thread(Callback on_done) {
   return [this, on_done = std::move(on_done)](Response response) mutable {
-    deliver(on_done, response);
+    if (!is_lent()) return Access::forward(response, on_done);
+    run_on_own_thread([on_done = std::move(on_done), kept = std::move(response)]() mutable {
+      Access::forward(kept, on_done);
+    });
   };
 }
 
-// A thread that has borrowed the endpoint may hold locks that the callback needs. So the callback
-// is deferred until the channel's thread, which posting the call has woken, owns the endpoint
-// again.
-void ChannelThread::deliver(Callback& on_done, Response& response) {
-  if (!is_lent()) return Access::forward(response, on_done);
-  run_soon(*loop_, [this, on_done = std::move(on_done), kept = std::move(response)]() mutable {
-    deliver(on_done, kept);
-  });
+void ChannelThread::run_on_own_thread(absl::AnyInvocable<void()> task) {
+  if (!is_lent()) return task();
+  wake();
+  run_soon(*loop_,
+           [this, task = std::move(task)]() mutable { run_on_own_thread(std::move(task)); });
 }
 
 Response ChannelThread::call_and_wait(const NewCall& call) {
@@ -131,11 +132,9 @@ void ChannelThread::run() {
     if (is_last) break;
     try {
       endpoint_->run_until([this] { return may_lend(); });
-    } catch (const std::exception& error) {
-      log(LogLevel::kError, concat("a callback on a channel's thread threw: ", error.what()));
     } catch (...) {
-      log(LogLevel::kError,
-          "a callback on a channel's thread threw something that is not a std::exception");
+      log(LogLevel::kError, concat("a callback on a channel's thread threw: ",
+                                   describe_exception(std::current_exception())));
     }
     lock.lock();
     if (!has_work_ && !is_stopping_ && may_lend()) stand_by(lock);

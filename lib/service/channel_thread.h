@@ -47,10 +47,10 @@ class ChannelThread final : public Lender, public std::enable_shared_from_this<C
 
   void wake();
   void try_to_lend() override;
-  bool is_lent() const override { return std::this_thread::get_id() != thread_id_; }
+  bool is_lent() const { return std::this_thread::get_id() != thread_id_; }
   void give_back();
   Callback on_own_thread(Callback on_done) override;
-  void deliver(Callback& on_done, Response& response);
+  void run_on_own_thread(absl::AnyInvocable<void()> task) override;
 
   void run();
   bool may_lend() const;

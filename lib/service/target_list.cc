@@ -63,13 +63,24 @@ void TargetList::refresh_by(Time time) {
 }
 
 void TargetList::refresh() {
-  if (is_stopped_) return;
+  if (is_stopped_) {
+    if (!resolver_ || has_called_resolver_) return;
+    resolver_error_ = make_status(Cause::kSessionClosed,
+                                  "the channel was dropped before it had called its resolver");
+    return on_change_();
+  }
   refreshed_at_ = loop_->loop.context().clock.refresh();
   refresh_at_ = kNever;
   refresh_by(after(refreshed_at_, interval_));
   for (Name& name : names_) name.is_due = true;
   look_up_names();
   if (!resolver_) return;
+  if (lender_ == nullptr) return call_resolver();
+  lender_->run_on_own_thread([self = shared_from_this()] { self->call_resolver(); });
+}
+
+void TargetList::call_resolver() {
+  has_called_resolver_ = true;
   resolver_(
       [loop = loop_, weak = weak_from_this()](absl::StatusOr<std::vector<std::string>> targets) {
         run_soon(*loop, [weak, targets = std::move(targets)] {
@@ -153,6 +164,11 @@ void TargetList::report_change() {
     }
   }
   on_change_();
+}
+
+bool TargetList::is_hopeless() const {
+  const absl::Status reason = status();
+  return absl::IsInvalidArgument(reason) || cause_of(reason) == Cause::kSessionClosed;
 }
 
 absl::Status TargetList::status() const {

@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "lib/endpoint/call_target.h"
 #include "lib/endpoint/event_loop.h"
 #include "lib/service/backend.h"
 #include "lib/service/head_start.h"
@@ -30,6 +31,7 @@ class TargetList : public std::enable_shared_from_this<TargetList> {
   absl::Status start();
   /// Stops further calls to the application's resolver. Any thread.
   void stop() { is_stopped_ = true; }
+  void set_lender(Lender& lender) { lender_ = &lender; }
 
   /// Refreshes the list early, but at most once a second. It is used when a server is down, and so
   /// may have moved.
@@ -39,6 +41,9 @@ class TargetList : public std::enable_shared_from_this<TargetList> {
   const std::vector<ServerAddress>& addresses() const { return addresses_; }
   /// Returns why there are no addresses. It is meaningful only while the list is empty.
   absl::Status status() const;
+  /// Whether an empty list will stay so: every target is malformed, or the resolver was stopped
+  /// before it had been called.
+  bool is_hopeless() const;
 
  private:
   struct Name {
@@ -51,6 +56,7 @@ class TargetList : public std::enable_shared_from_this<TargetList> {
   };
 
   void refresh();
+  void call_resolver();
   void refresh_by(Time time);
   void on_update(const absl::StatusOr<std::vector<std::string>>& targets);
   void look_up_names();
@@ -61,6 +67,8 @@ class TargetList : public std::enable_shared_from_this<TargetList> {
 
   const std::shared_ptr<LoopHandle> loop_;
   const Resolver resolver_;
+  Lender* lender_ = nullptr;
+  bool has_called_resolver_ = false;
   const Duration interval_;
   /// Whether a call belongs to one server, so that a partial list would send it to the wrong one.
   const bool has_affinity_;

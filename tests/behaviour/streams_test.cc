@@ -261,6 +261,82 @@ TEST_CASE("a slow reader holds a bounded amount, and delays no other call or str
   CHECK(bed.network.now() - start < 100us);
 }
 
+TEST_CASE("a wait for credit counts once, even if it begins exactly between two messages") {
+  Testbed bed;
+  const HeldStream held(bed, bed.open());
+  const std::size_t size = GENERATE(4, 60, 1000, 1020);
+  for (int round = 0; round < 10; ++round) {
+    write_numbered(held.server, size, 10'000);
+    bed.network.run_for(1ms);
+  }
+  CHECK(bed.server.counters().stream_credit_waits == 1);
+}
+
+TEST_CASE("small and large messages keep their order, when several of each wait to be sent") {
+  const SettingTexts settings{{"stream_window_bytes", "16MiB"}};
+  Testbed bed({settings, settings});
+  const HeldStream held(bed, bed.open());
+  std::size_t in_order = 0;
+  held.server.read_each([&](Bytes message) { in_order += is_pattern(message, in_order) ? 1 : 0; },
+                        {});
+  constexpr std::size_t kMessages = 31;
+  for (std::size_t number = 0; number < kMessages; ++number) {
+    const Buffer message = pattern(number % 3 == 1 ? 10 : (1 << 20) + 1, number);
+    bed.network.run_until([&] { return held.client.is_writable(); });
+    REQUIRE(held.client.write(message).ok());
+  }
+  held.client.close_writes();
+  bed.network.run_for(100ms);
+  CHECK((in_order == kMessages && held.server.is_at_end() && held.server.status().ok()));
+}
+
+TEST_CASE("a lone stream of the largest messages fits the least memory that a server may have") {
+  Testbed bed({.server = {{"memory_limit_bytes", "4MiB"},
+                          {"max_message_bytes", "1MiB"},
+                          {"receive_budget_bytes", "1MiB"}}});
+  const HeldStream held(bed, bed.open());
+  std::size_t read = 0;
+  held.client.read_each([&](Bytes) { ++read; }, {});
+  for (int count = 0; count < 4; ++count) {
+    bed.network.run_until([&] { return held.server.is_writable(); });
+    CHECK(held.server.write(Buffer(1 << 20)).ok());
+  }
+  bed.network.run_for(10ms);
+  CHECK(read == 4);
+}
+
+TEST_CASE(
+    "answers that wait for slow readers stay within a share, and free it when they are read") {
+  Testbed bed({.server = {{"memory_limit_bytes", "16MiB"}, {"max_message_bytes", "1MiB"}}});
+  const Session session = bed.open();
+  const Session other = bed.open(bed.add_node());
+  const HeldStream watch(bed, other);
+  const bool is_body = GENERATE(false, true);
+  const Buffer answer(1 << 20);
+  std::vector<std::size_t> answered_by_round;
+  for (int round = 0; round < 2; ++round) {
+    std::deque<HeldStream> streams;
+    for (int count = 0; count < 30; ++count) streams.emplace_back(bed, session);
+    for (HeldStream& held : streams) {
+      write_numbered(held.server, 20'000, 1);
+      if (is_body) held.request.response_body() = Body(answer);
+      held.request.respond(is_body ? Bytes() : Bytes(answer));
+    }
+    CHECK(bed.call(other, kEcho, pattern(100'000), {.timeout = 1s}) == kSuccess);
+    std::size_t& answered = answered_by_round.emplace_back();
+    for (const HeldStream& held : streams) {
+      CHECK(read_numbered(held.client) == 1);
+      const Response response = held.client.finish_and_wait();
+      answered += response.ok() ? 1 : 0;
+      CHECK((response.ok() ||
+             ending_of(response) == Ending{Cause::kOverloaded, Execution::kExecuted}));
+    }
+    bed.network.run_for(1ms);
+  }
+  CHECK((answered_by_round[0] >= 4 && answered_by_round[0] <= 12));
+  CHECK(answered_by_round[1] == answered_by_round[0]);
+}
+
 TEST_CASE("a call waits behind little of what a busy stream has to send") {
   const SettingTexts settings{{"stream_window_bytes", "4MiB"}};
   Testbed bed({settings, settings, {.link_gbps = 1}});

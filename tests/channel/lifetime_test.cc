@@ -18,6 +18,18 @@ TEST_CASE("a channel that is dropped finishes its calls, and then closes its ses
   cluster.check_nothing_left();
 }
 
+TEST_CASE("a channel that is dropped before it has called its resolver fails its calls at once") {
+  Cluster cluster;
+  bool was_called = false;
+  const Call& call =
+      cluster.start(must(Channel::create(*cluster.client.host->endpoint(),
+                                         [&](const TargetUpdate&) { was_called = true; })),
+                    kEcho);
+  CHECK(cluster.finish(call) == not_run(Cause::kSessionClosed));
+  CHECK_THAT(message_of(call.status), has_text("before it had called its resolver"));
+  CHECK((call.took < 1ms && !was_called));
+}
+
 TEST_CASE("the end of its endpoint ends a channel's calls, waiting ones too") {
   const bool shuts_down = GENERATE(false, true);
   Cluster cluster;

@@ -102,12 +102,6 @@ TEST_CASE("a caller that has borrowed the endpoint runs no other's callback, and
   const auto note_thread = [&](const Response&) {
     on_borrower += std::this_thread::get_id() == borrower ? 1 : 0;
   };
-  ChannelOptions options = patient_channel({[&](OutgoingCall& call) {
-    if (call.method == kOther) call.on_end.emplace_back(note_thread);
-    return absl::OkStatus();
-  }});
-  // The resolver then runs in every pass, and so shows who is polling.
-  options.resolve_interval = 1ns;
   Channel channel;
   std::vector<std::future<void>> intruders;
   bool was_blocked = false;
@@ -117,18 +111,46 @@ TEST_CASE("a caller that has borrowed the endpoint runs no other's callback, and
       std::this_thread::sleep_for(2ms);
     }
   };
-  const auto resolver = [&, is_first = true](const TargetUpdate& update) mutable {
-    if (std::exchange(is_first, false)) update(std::vector{service.target});
+  // The observer of a blocking call runs on the caller's thread only if that is polling.
+  const auto intrude_on_borrower = [&](const Response&) {
     if (std::this_thread::get_id() != borrower || was_blocked) return;
     intruders.push_back(std::async(std::launch::async, intrude));
     was_blocked = intruders.back().wait_for(kPatience) != std::future_status::ready;
   };
-  channel = must(Channel::create(resolver, options));
+  channel = must(Channel::create(service.target, patient_channel({[&](OutgoingCall& call) {
+                                   if (call.method == kOther) call.on_end.emplace_back(note_thread);
+                                   if (call.method == kEcho)
+                                     call.on_end.emplace_back(intrude_on_borrower);
+                                   return absl::OkStatus();
+                                 }})));
   CHECK(eventually(
       [&] { return ask(channel, kEcho).empty() && (was_blocked || intruders.size() >= 10); }));
   intruders.clear();
   channel = {};
   CHECK(!was_blocked);
+  CHECK(on_borrower == 0);
+}
+
+TEST_CASE("a resolver never runs on a caller that has borrowed the endpoint") {
+  const Service service;
+  const std::thread::id borrower = std::this_thread::get_id();
+  std::atomic<int> resolutions = 0;
+  std::atomic<int> on_borrower = 0;
+  int loans = 0;
+  ChannelOptions options = patient_channel({[&](OutgoingCall& call) {
+    call.on_end.emplace_back([&](const Response&) {
+      if (std::this_thread::get_id() == borrower) ++loans;
+    });
+    return absl::OkStatus();
+  }});
+  options.resolve_interval = 15ms;
+  const auto resolver = [&](const TargetUpdate& update) {
+    ++(std::this_thread::get_id() == borrower ? on_borrower : resolutions);
+    update(std::vector{service.target});
+  };
+  const Channel channel = must(Channel::create(resolver, options));
+  const auto call_once = [&] { return ask(channel, kEcho).empty(); };
+  CHECK(eventually([&] { return call_once() && loans > 100 && resolutions + on_borrower > 10; }));
   CHECK(on_borrower == 0);
 }
 

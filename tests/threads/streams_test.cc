@@ -154,6 +154,29 @@ TEST_CASE("a channel with a thread of its own carries streams between blocking c
   CHECK(wrong_answers == 0);
 }
 
+TEST_CASE("a stream's task runs while another thread waits in a blocking call on its channel") {
+  Endpoint server = make_endpoint();
+  server.serve(kWork, [](Request request) { request.respond(); });
+  constexpr MethodId kLongPoll = 100;
+  std::promise<Request> arrived;
+  server.serve(kLongPoll, [&](Request request) { arrived.set_value(std::move(request)); });
+  const LoopThread loop(server);
+  const Channel channel =
+      must(Channel::create({server.address()}, {.endpoint = {.transport = "udp"}}));
+  const ClientStream stream = must(channel.open_stream(kWork, {}, kPatient));
+  CHECK(!stream.read_and_wait());
+  std::string answer;
+  std::jthread caller([&] {
+    // After a few blocking calls, this thread borrows the endpoint for each.
+    for (int count = 0; count < 200; ++count) ask(channel, kEcho, "hi");
+    answer = ask(channel, kLongPoll, "");
+  });
+  stream.on_readable(
+      [request = arrived.get_future().get()]() mutable { request.respond(as_bytes("seen")); });
+  caller.join();
+  CHECK(answer == "seen");
+}
+
 TEST_CASE("an endpoint that is destroyed wakes the readers and writers of its streams") {
   std::optional<Endpoint> server = make_endpoint();
   std::optional<Endpoint> client = make_endpoint();
