@@ -90,7 +90,10 @@ Response wait_for_call(const SharedTarget& target, NewCall call, Lender* lender)
     if (hold.emplace(shared.owner)) shared.loop.poll();
   }
   const auto wait = std::make_shared<CallWait>(shared.clock);
-  if (!*hold) return wait_on_other_thread(submission, wait);
+  if (!*hold) {
+    submission.lender = lender;
+    return wait_on_other_thread(submission, wait);
+  }
 
   const CallOptions& options = submission.call.options;
   const Time deadline = submission.deadline();

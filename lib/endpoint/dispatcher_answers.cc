@@ -137,9 +137,10 @@ void Dispatcher::answer_deferred(RequestState& state, const absl::Status& status
     return true;
   }
   if (stream.end_with_answer()) return false;
+  // An error is sent without the body.
+  if (!status.ok()) state.extras->response_body = {};
   const std::size_t bytes = payload.size() + state.extras->response_body.size();
   if (!may_hold_answer(state.peer, bytes)) {
-    state.extras->response_body = {};
     return holds_for_stream(state, pool_exhausted(bytes, context_.pool.limit_bytes()),
                             Execution::kExecuted, {}, nullptr);
   }

@@ -151,7 +151,7 @@ absl::Status Endpoint::post(absl::AnyInvocable<void()> task) {
 
 absl::AnyInvocable<void()> detail::waker_of(const Endpoint& endpoint) {
   return [loop = any_thread(Access::loop(endpoint)).shared_handle()] {
-    if (!loop->owner.is_current()) loop->mailbox.post([] {});
+    loop->owner.is_current() ? loop->wake_simulator() : loop->mailbox.post([] {});
   };
 }
 

@@ -52,7 +52,7 @@ absl::StatusOr<ClientStream> open_stream(const std::shared_ptr<CallTarget>& targ
   }
   const auto state = std::make_shared<StreamState>(target->shared, /*is_caller=*/true, lender);
   call.stream = {state, &state->flow()};
-  Submission submission{target, std::move(call)};
+  Submission submission{target, std::move(call), lender};
   if (absl::Status status = submission.set_up(); !status.ok()) return status;
   const absl::StatusOr<CallId> id =
       submission.launch([state](Response outcome) { state->on_call_ended(std::move(outcome)); });

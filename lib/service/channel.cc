@@ -19,7 +19,10 @@ class ChannelHandle {
       : core(std::move(channel)), thread(std::move(own_thread)) {}
   ChannelHandle(const ChannelHandle&) = delete;
   ChannelHandle& operator=(const ChannelHandle&) = delete;
-  ~ChannelHandle() { thread != nullptr ? thread->stop() : core->release(); }
+  ~ChannelHandle() {
+    core->stop_resolving();
+    thread != nullptr ? thread->stop() : core->release();
+  }
 
   const std::shared_ptr<ChannelCore> core;
   /// Null if the channel runs on the application's endpoint.

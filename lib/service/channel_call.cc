@@ -71,6 +71,7 @@ void ChannelCall::stop_waiting() {
 
 void ChannelCall::advance() {
   const Time now = loop().context().clock.now();
+  if (now >= deadline_ && refusal_ != nullptr) return fail(std::move(*refusal_));
   if (now >= deadline_) return give_up(Cause::kDeadlineExceeded, "the call's timeout has passed");
   const bool is_last_chance = loop().engine().is_shutting_down();
   if (Backend* const backend = now >= not_before_ || is_last_chance ? choose() : nullptr) {

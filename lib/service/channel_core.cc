@@ -237,7 +237,6 @@ bool ChannelCore::is_idle() const {
 }
 
 void ChannelCore::release() {
-  targets_->stop();
   // Go through the mailbox, so that the calls that other threads have posted start first.
   shared->mailbox.post([self = shared_from_this()] { self->close_when_idle(); });
 }

@@ -60,6 +60,9 @@ class ChannelCore final : public CallTarget, public std::enable_shared_from_this
   absl::StatusOr<StartedCall> start(const NewCall& call, CallId alias) override;
   void cancel(CallId id) override;
 
+  /// The resolver may capture whatever owns the last handle, and so must not outlive it. Any
+  /// thread.
+  void stop_resolving() { targets_->stop(); }
   /// Called when the last handle is destroyed. The sessions close once the channel's calls have
   /// ended. Any thread.
   void release();

@@ -126,8 +126,8 @@ void ChannelThread::run() {
     has_work_ = false;
     const bool is_last = is_stopping_;
     lock.unlock();
-    // The lock is released because `adopt` waits for any borrower, which may be running an observer
-    // or the resolver.
+    // The lock is released because `adopt` waits for any borrower, which may be running an
+    // observer.
     endpoint_->adopt();
     if (is_last) break;
     try {

@@ -64,7 +64,8 @@ void TargetList::refresh_by(Time time) {
 
 void TargetList::refresh() {
   if (is_stopped_) {
-    if (!resolver_ || has_called_resolver_) return;
+    // A channel with its own thread is about to end its calls itself.
+    if (!resolver_ || has_called_resolver_ || lender_ != nullptr) return;
     resolver_error_ = make_status(Cause::kSessionClosed,
                                   "the channel was dropped before it had called its resolver");
     return on_change_();
@@ -80,6 +81,7 @@ void TargetList::refresh() {
 }
 
 void TargetList::call_resolver() {
+  if (is_stopped_) return;
   has_called_resolver_ = true;
   resolver_(
       [loop = loop_, weak = weak_from_this()](absl::StatusOr<std::vector<std::string>> targets) {

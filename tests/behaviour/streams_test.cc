@@ -337,6 +337,21 @@ TEST_CASE(
   CHECK(answered_by_round[1] == answered_by_round[0]);
 }
 
+TEST_CASE("an error that waits for a slow reader is not charged for a body that it will not send") {
+  Testbed bed({.server = {{"memory_limit_bytes", "16MiB"}, {"max_message_bytes", "1MiB"}}});
+  const Session session = bed.open();
+  const Buffer body(1 << 20);
+  std::deque<HeldStream> streams;
+  for (int count = 0; count < 30; ++count) {
+    HeldStream& held = streams.emplace_back(bed, session);
+    write_numbered(held.server, 20'000, 1);
+    held.request.response_body() = Body(body);
+    held.request.fail(absl::NotFoundError("gone"));
+  }
+  for (const HeldStream& held : streams)
+    CHECK(absl::IsNotFound(held.client.finish_and_wait().status()));
+}
+
 TEST_CASE("a call waits behind little of what a busy stream has to send") {
   const SettingTexts settings{{"stream_window_bytes", "4MiB"}};
   Testbed bed({settings, settings, {.link_gbps = 1}});

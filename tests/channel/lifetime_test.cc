@@ -1,4 +1,5 @@
 // A channel, its endpoint and its calls can end in any order.
+#include "librpc/coroutine.h"
 #include "tests/channel/cluster.h"
 
 namespace rpc::test::behaviour {
@@ -28,6 +29,15 @@ TEST_CASE("a channel that is dropped before it has called its resolver fails its
   CHECK(cluster.finish(call) == not_run(Cause::kSessionClosed));
   CHECK_THAT(message_of(call.status), has_text("before it had called its resolver"));
   CHECK((call.took < 1ms && !was_called));
+}
+
+TEST_CASE("run_task returns as soon as its task has finished on another simulated endpoint") {
+  Cluster cluster;
+  const Channel channel = cluster.open_channel();
+  Node& idle = cluster.add_node();
+  const Time start = cluster.network.now();
+  CHECK(run_task(*idle.host->endpoint(), async_call(channel, kEcho, Bytes())).ok());
+  CHECK(cluster.network.now() - start < 1ms);
 }
 
 TEST_CASE("the end of its endpoint ends a channel's calls, waiting ones too") {

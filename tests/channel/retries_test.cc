@@ -182,7 +182,9 @@ TEST_CASE("a refusal waits a while for a server that is still in its first hands
   late.host->endpoint()->serve(kSpare, [](Request request) { request.respond(); });
   late.host->stall(comes_up ? 50ms : 2s);
   const Balancing balancing = GENERATE(Balancing::kLeastOutstanding, Balancing::kFirstAvailable);
-  const Call& call = cluster.start(cluster.channel_to_all({.balancing = balancing}), kSpare);
+  const CallOptions options{.timeout = GENERATE(100ms, 1000ms)};
+  const Call& call =
+      cluster.start(cluster.channel_to_all({.balancing = balancing}), kSpare, {}, options);
   CHECK(cluster.finish(call) == (comes_up ? kSuccess : not_run(Cause::kUnknownMethod)));
   CHECK((call.took >= 50ms && call.took < 300ms));
 }

@@ -154,6 +154,59 @@ TEST_CASE("a resolver never runs on a caller that has borrowed the endpoint") {
   CHECK(on_borrower == 0);
 }
 
+TEST_CASE("the observers of a stream or a blocking call never run on another thread's borrower") {
+  const Service service;
+  const std::thread::id borrower = std::this_thread::get_id();
+  std::atomic<int> on_borrower = 0;
+  const Channel channel =
+      must(Channel::create(service.target, patient_channel({[&](OutgoingCall& call) {
+                             if (call.method == kOther) {
+                               call.on_end.emplace_back([&](const Response&) {
+                                 on_borrower += std::this_thread::get_id() == borrower ? 1 : 0;
+                               });
+                             }
+                             return absl::OkStatus();
+                           }})));
+  const bool is_stream = GENERATE(true, false);
+  std::atomic<bool> is_done = false;
+  const std::jthread other([&] {
+    for (int round = 0; round < 40; ++round) {
+      // The endpoint is lent only when no callers have overlapped for a while.
+      std::this_thread::sleep_for(12ms);
+      if (!is_stream) channel.call_and_wait(kOther, Bytes(), {.timeout = 0s});
+      if (is_stream) channel.open_stream(kOther, {}, {.timeout = 0s}).value().finish_and_wait();
+    }
+    is_done = true;
+  });
+  while (!is_done) ask(channel, kEcho);
+  CHECK(on_borrower == 0);
+}
+
+TEST_CASE("a resolver is not called after a callback has dropped the channel's last handle") {
+  const Service service;
+  ChannelOptions options = patient_channel();
+  options.resolve_interval = 1ns;
+  std::atomic<bool> is_dropped = false;
+  std::atomic<bool> was_called_late = false;
+  auto capture = std::make_shared<int>();
+  const std::weak_ptr<int> resolver_lives = capture;
+  Channel channel = must(Channel::create(
+      [&, capture = std::move(capture)](const TargetUpdate& update) {
+        if (is_dropped) was_called_late = true;
+        update(std::vector{service.target});
+      },
+      options));
+  Latch has_started;
+  must(channel.call(kEcho, Bytes(), kPatient, [&](const Response&) {
+    has_started.wait();
+    channel = {};
+    is_dropped = true;
+  }));
+  has_started.count_down();
+  REQUIRE(eventually([&] { return resolver_lives.expired(); }));
+  CHECK(!was_called_late);
+}
+
 TEST_CASE("an interceptor can wait for another thread's call, as when a token is renewed") {
   const Service service;
   Channel channel;
