@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include <librpc/log.h>
 #include <librpc/rpc.h>
 #include "benchmarks/micro/pipe.h"
 
@@ -33,6 +34,8 @@ class EchoPair {
         payload_(shape.payload_bytes),
         client_(open(to_client_, to_server_)),
         server_(open(to_server_, to_client_)) {
+    // The calls in flight at the end fail, and their callbacks' exceptions would be logged.
+    set_logger(nullptr);
     server_.serve(kEcho, [](Request request) { request.respond(request.payload()); });
     while (sessions_.size() < shape.active_sessions + shape.idle_sessions) {
       sessions_.push_back(client_.connect("pipe:1"));

@@ -58,6 +58,17 @@ TEST_CASE("of two exceptions in one pass, the first is rethrown and the second i
   CHECK_THAT(log.text(), has_text("second"));
 }
 
+TEST_CASE("each different exception of a coroutine that nothing awaits is logged") {
+  const CapturedLog log;
+  const auto throw_in_task = [](const char* text) -> Task<> {
+    throw std::range_error(text);
+    co_return;
+  };
+  for (const char* text : {"frequent", "frequent", "frequent", "rare"}) throw_in_task(text);
+  CHECK_THAT(log.text(), has_text("rare") && has_text("frequent"));
+  CHECK(std::ranges::count(log.text(), '\n') <= 3);
+}
+
 TEST_CASE("a handler that throws after answering does not spoil the answer") {
   Testbed bed;
   bed.server->serve(kSpare, [](Request request) {
