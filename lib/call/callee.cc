@@ -205,7 +205,7 @@ void Callee::respond_short(wire::CallKey key, Bytes payload) {
   }
   BufferPool& pool = context_.pool;
   std::optional<MsgBuf> response =
-      hold_payload(payload, buffer, [&](std::size_t size) { return pool.allocate(size); });
+      hold_payload(payload, buffer, [&](std::size_t size) { return allocate_response(size); });
   const bool is_unpooled = sizes.body != 0 || (response && !response->empty() &&
                                                Access::block_of(*response)->pool != &pool);
   const PeerId peer = link_.peer();
@@ -222,6 +222,16 @@ void Callee::respond_short(wire::CallKey key, Bytes payload) {
                                                   wire::FrameType::kResponseFragment, key,
                                                   *std::move(response), parts);
   return absl::StatusCode::kOk;
+}
+
+// Handlers that answer later can owe one peer more than admission foresaw. What exceeds its share
+// goes to the heap, as far as the pool could have held it, which leaves the pool to the others.
+Block* Callee::allocate_response(std::size_t size) {
+  const MemoryShares& memory = context_.memory;
+  if (usually(memory.has_room_for_all()) || memory.has_room(link_.peer(), size))
+    return context_.pool.allocate(size);
+  const std::size_t free = context_.pool.account()->free_bytes(Purpose::kResponse);
+  return context_.unpooled_bytes.used() + size <= free ? allocate_on_heap(size) : nullptr;
 }
 
 [[gnu::noinline]] void Callee::fail(wire::CallKey key, const absl::Status& status,

@@ -168,6 +168,8 @@ class Callee {
   Admission classify_old(wire::CallKey key) const {
     return wire::generation_of(key) <= floor_ ? Admission::kDuplicate : Admission::kUnrecorded;
   }
+  /// Returns null if there is no memory for it.
+  Block* allocate_response(std::size_t size);
   void shrink(std::uint32_t size);
   PeerTransfers& peer() { return transfers_.outbound(link_, context_).peer(); }
   ActiveCall* active_call_in(std::uint32_t slot) const;

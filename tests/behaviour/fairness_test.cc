@@ -138,6 +138,39 @@ TEST_CASE("a client that asks for more large answers than the pool holds gets th
   bed.check_nothing_left();
 }
 
+TEST_CASE("a client that is owed more large answers than the pool holds fails no other's call") {
+  Testbed bed({.server = kLittleMemory, .network = {.link_gbps = 1}});
+  const Session greedy = bed.open();
+  const Session victim = bed.open(bed.add_node());
+  for (int count = 0; count < 100; ++count) bed.start(greedy, kHold);
+  bed.run_until_held(100);
+  const Buffer answer(256 << 10);
+  for (Request& request : bed.server.held) request.respond(answer);
+  bed.server.held.clear();
+  CHECK(bed.server.counters().pool_bytes <= 12 << 20);
+
+  // The link needs over 100 ms for those answers, so these calls are served beside them.
+  const CallOptions soon{.timeout = 30ms};
+  CHECK(bed.call(victim, kDownload, download(512 << 10), soon) == kSuccess);
+  CHECK(bed.call(victim, kSink, pattern(512 << 10), soon) == kSuccess);
+  // The limit holds 64 of the answers.
+  CHECK(bed.finish_all() == 100 - 64);
+  bed.check_nothing_left();
+}
+
+TEST_CASE("with max_concurrency, a client gets all the deferred answers that it asks for") {
+  Testbed bed({.server = kLittleMemory, .network = kJumboFrames});
+  const Buffer answer(256 << 10);
+  const auto answer_later = [&](Request request) {
+    bed.server->run_after(1ms, [&, kept = std::move(request)]() mutable { kept.respond(answer); });
+  };
+  bed.server->serve(kSpare, answer_later, {.max_concurrency = 1000});
+  const Session session = bed.open();
+  for (int count = 0; count < 20; ++count) REQUIRE(bed.call(session, kSpare) == kSuccess);
+  for (int count = 0; count < 200; ++count) bed.start(session, kSpare);
+  CHECK(bed.finish_all() == 0);
+}
+
 TEST_CASE("a client that would take every slot or pending request leaves another its share") {
   const std::string setting = GENERATE("max_inbound_slots", "max_pending_requests");
   Testbed bed({.server = {{setting, "1000"}}});
