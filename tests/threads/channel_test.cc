@@ -203,7 +203,7 @@ TEST_CASE("a resolver is not called after a callback has dropped the channel's l
     is_dropped = true;
   }));
   has_started.count_down();
-  REQUIRE(eventually([&] { return resolver_lives.expired(); }));
+  REQUIRE(eventually([&] { return is_dropped && resolver_lives.expired(); }));
   CHECK(!was_called_late);
 }
 
