@@ -107,7 +107,7 @@ bool FaultLog::explains_session_end(const SessionEnd& session, Cause cause, Time
     case Cause::kPeerUnreachable:
       // A peer that shuts down drops a handshake that is half done.
       return !session.has_connected &&
-             (has_outage(session, opened_at, now) || has_restarted_late(session.peer, opened_at) ||
+             (has_outage(session, opened_at, now, handshake_time_lost(session.peer, opened_at)) ||
               has_fault(FaultKind::kShutdown, session.peer, opened_at, now));
     case Cause::kPeerSilent:
       return has_outage(session, silent_since, now);
@@ -144,9 +144,10 @@ bool FaultLog::has_fault(FaultKind kind, std::string_view host, Time from, Time 
   });
 }
 
-bool FaultLog::has_outage(const SessionEnd& session, Time from, Time until) const {
-  std::vector<std::pair<Time, Time>> spans;
-  bool is_only_loss = true;
+bool FaultLog::has_outage(const SessionEnd& session, Time from, Time until,
+                          Duration lost_at_start) const {
+  std::vector<std::pair<Time, Time>> spans{{from, from + lost_at_start}};
+  bool is_only_loss = lost_at_start == Duration::zero();
   for (const Fault& fault : faults_) {
     if (!overlaps(fault, from, until) || !disrupts(fault, session)) continue;
     spans.emplace_back(std::max(fault.from, from), std::min(fault.until, until));
@@ -161,13 +162,16 @@ bool FaultLog::has_gone_down(std::string_view host, Time since) const {
   });
 }
 
-// A restart undoes a handshake, so all the time before it is lost. The dialer has backed off
-// meanwhile, and may take as long again to start over.
-bool FaultLog::has_restarted_late(std::string_view host, Time opened_at) const {
-  return std::ranges::any_of(faults_, [&](const Fault& fault) {
-    return fault.kind == FaultKind::kDown && fault.host == host && fault.until != kNever &&
-           2 * (fault.until - opened_at) >= least_outage_;
-  });
+// A restart or a device error undoes a handshake, so all the time before it is lost. The dialer has
+// backed off meanwhile, and may take as long again to start over.
+Duration FaultLog::handshake_time_lost(std::string_view host, Time opened_at) const {
+  Duration lost = {};
+  for (const Fault& fault : faults_) {
+    const bool undoes = fault.kind == FaultKind::kDown || fault.kind == FaultKind::kDeviceError;
+    if (undoes && fault.host == host && fault.until != kNever)
+      lost = std::max(lost, 2 * (fault.until - opened_at));
+  }
+  return lost;
 }
 
 bool FaultLog::was_closed(const SessionEnd& session) const {

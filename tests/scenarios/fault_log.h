@@ -82,9 +82,10 @@ class FaultLog {
   bool has_fault(FaultKind kind, std::string_view host, Time from, Time until) const;
 
  private:
-  bool has_outage(const SessionEnd& session, Time from, Time until) const;
+  bool has_outage(const SessionEnd& session, Time from, Time until,
+                  Duration lost_at_start = {}) const;
   bool has_gone_down(std::string_view host, Time since) const;
-  bool has_restarted_late(std::string_view host, Time opened_at) const;
+  Duration handshake_time_lost(std::string_view host, Time opened_at) const;
   bool was_closed(const SessionEnd& session) const;
   bool was_ended_by_peer(const SessionEnd& session, Time now) const;
   Time earliest_opening(const SessionEnd& session) const;

@@ -93,6 +93,18 @@ TEST_CASE_METHOD(LedgerFixture, "a brief restart excuses only a handshake that i
   CHECK_FALSE(is_excused(21));
 }
 
+TEST_CASE_METHOD(LedgerFixture, "an undone handshake and an outage add up", "[ledger]") {
+  const SessionEnd dialing{.host = "a", .peer = "b", .opened_at = at(20)};
+  const auto is_excused = [&] {
+    return ledger.faults().explains_session_end(dialing, Cause::kPeerUnreachable, at(21));
+  };
+  add(FaultKind::kSendsRefused, "b", 20.6, 20.9);
+  add(FaultKind::kDeviceError, "b", 20.05, 20.05);
+  CHECK_FALSE(is_excused());
+  add(FaultKind::kDeviceError, "b", 20.15, 20.15);
+  CHECK(is_excused());
+}
+
 TEST_CASE_METHOD(LedgerFixture, "silence needs a long outage, there and then", "[ledger]") {
   add(FaultKind::kPartition, "b", 20, 21, "a");
   CHECK(fails(Cause::kPeerSilent, 20, 21));
